@@ -1,0 +1,1 @@
+//! Sessions, physical planning, operators and files.

@@ -1,0 +1,1 @@
+//! Keys, aggregates, partitions and spilling: Arrow in, Arrow out.

@@ -1,0 +1,1 @@
+//! Spark's scalar functions and casts.

@@ -1,0 +1,1 @@
+//! Names and types by Spark's rules, to a DataFusion logical plan.

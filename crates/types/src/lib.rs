@@ -1,0 +1,7 @@
+//! Spark's data types and errors: the vocabulary that every other crate shares.
+
+mod error;
+mod semantics;
+
+pub use error::{Error, ErrorKind, Result};
+pub use semantics::Semantics;
