@@ -1,0 +1,11 @@
+//! The messages and the gRPC service of Spark Connect, generated from Spark's definitions.
+//!
+//! `scripts/export_descriptors.py` takes the definitions from the PySpark client. They have a crate
+//! of their own so that a change to the engine does not compile them again.
+
+#![allow(clippy::all, reason = "generated code")]
+
+/// The Spark release that the definitions come from, and that `spark.version` reports.
+pub const SPARK_VERSION: &str = "4.3.0";
+
+include!(concat!(env!("OUT_DIR"), "/spark.connect.rs"));

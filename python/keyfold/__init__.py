@@ -1,0 +1,9 @@
+"""keyfold runs PySpark group-by jobs on its own engine, with no JVM.
+
+`keyfold.session()` gives a `SparkSession` for notebooks and tests. For scripts, use `keyfold run`.
+"""
+
+from keyfold._server import ServerError
+from keyfold._session import session
+
+__all__ = ["ServerError", "session"]

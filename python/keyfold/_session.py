@@ -1,0 +1,71 @@
+"""`keyfold.session()`: a SparkSession with a server of its own."""
+
+from __future__ import annotations
+
+import atexit
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from keyfold._server import PrivateServer, find_binary
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+
+def builder_class() -> type[SparkSession.Builder]:
+    """PySpark's session builder. The wheel does not depend on PySpark, so it may be missing."""
+    try:
+        from pyspark.sql import SparkSession
+    except ModuleNotFoundError as error:
+        if error.name != "pyspark":
+            raise
+        message = "keyfold needs a PySpark client.\nHint: pip install pyspark-client"
+        raise ModuleNotFoundError(message, name="pyspark") from None
+    return SparkSession.Builder
+
+
+def session(
+    *,
+    threads: int | None = None,
+    memory_limit: int | str | None = None,
+    spill_dir: str | os.PathLike[str] | None = None,
+    config: Mapping[str, str | int | float | bool] | None = None,
+) -> SparkSession:
+    """Start a private server and return a session on it.
+
+    Each call starts a new server. It ends with `spark.stop()`, at the end of a `with` block, or
+    with this process.
+
+    Args:
+        threads: How many threads compute. Default: `KEYFOLD_THREADS`, or one for each core.
+        memory_limit: The server's memory, in bytes or as in `"512MiB"`. Default:
+            `KEYFOLD_MEMORY_LIMIT`, or a safe share of the machine.
+        spill_dir: Where data that outgrows memory goes. Default: `KEYFOLD_SPILL_DIR`, or the
+            system's temporary folder.
+        config: Spark settings, as for `SparkSession.builder.config(map=...)`.
+
+    Raises:
+        ServerError: If the server refuses these values or cannot start.
+    """
+    builder = builder_class()().config(map=dict(config or {}))
+    flags = {"threads": threads, "memory-limit": memory_limit, "spill-dir": spill_dir}
+    server = PrivateServer(
+        find_binary(), [f"--{flag}={value}" for flag, value in flags.items() if value is not None]
+    )
+    try:
+        spark = builder.remote(server.address).create()
+    except BaseException:
+        server.stop()
+        raise
+    server.adopt(spark)
+    stop_session = spark.stop
+
+    def stop() -> None:
+        atexit.unregister(stop)
+        stop_session()
+        server.stop()
+
+    atexit.register(stop)
+    spark.stop = stop  # type: ignore[method-assign]
+    return spark
