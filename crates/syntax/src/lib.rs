@@ -1,1 +1,28 @@
-//! The unresolved plan that Spark Connect and SQL both become, with Spark's types and errors.
+//! The unresolved tree that Spark Connect and SQL both become, and the parser for Spark SQL.
+//!
+//! Nothing here knows a schema: names are only names, and no expression has a type yet.
+
+mod command;
+mod expr;
+mod literal;
+mod operator;
+mod plan;
+mod sql;
+
+pub use command::{Catalog, Command, ExplainMode, SaveMode, Statement, Write, WriteTarget};
+pub use expr::{
+    Arguments, Bound, Call, CastMode, Expr, Frame, FrameUnit, SortOrder, Subquery, Window,
+};
+pub use literal::{Literal, Real};
+pub use operator::{
+    Aggregate, Join, JoinCondition, JoinType, Missing, Options, Pivot, Read, Sample, SetOperation,
+    SetOperator, Statistic, Unpivot, UnpivotValue, cube, rollup,
+};
+pub use plan::{Plan, Relation};
+pub use sql::{
+    Parameters, parse_column_name, parse_data_type, parse_expression, parse_name, parse_schema,
+    parse_statement,
+};
+
+/// A name of one or more parts, without quotes: `t.address.city` has three.
+pub type Name = Vec<String>;

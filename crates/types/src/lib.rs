@@ -1,7 +1,16 @@
 //! Spark's data types and errors: the vocabulary that every other crate shares.
 
+mod arrow_type;
+mod data_type;
 mod error;
+mod json;
+mod names;
+mod schema;
 mod semantics;
+mod text;
 
+pub use data_type::{DataType, IntervalUnit, MAX_DECIMAL_PRECISION};
 pub use error::{Error, ErrorKind, Result};
+pub use names::{did_you_mean, nearest_names, quote, quote_if_needed, quote_parts, same_name};
+pub use schema::{Field, Schema};
 pub use semantics::Semantics;

@@ -1,0 +1,53 @@
+//! How names are compared, quoted and suggested.
+
+/// Whether two names are the same under `spark.sql.caseSensitive`.
+pub fn same_name(a: &str, b: &str, case_sensitive: bool) -> bool {
+    if case_sensitive || a == b {
+        return a == b;
+    }
+    let folded = |name| str::chars(name).flat_map(char::to_lowercase);
+    folded(a).eq(folded(b))
+}
+
+/// The name in backticks.
+pub fn quote(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+/// The name as SQL needs it: in backticks unless it is a plain identifier.
+pub fn quote_if_needed(name: &str) -> String {
+    let plain = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    if plain { name.to_owned() } else { quote(name) }
+}
+
+/// A name of several parts as errors show it: `` `table`.`column` ``.
+pub fn quote_parts(parts: &[impl AsRef<str>]) -> String {
+    let quoted: Vec<_> = parts.iter().map(|part| quote(part.as_ref())).collect();
+    quoted.join(".")
+}
+
+/// Up to five candidates, the most like `name` first.
+pub fn nearest_names<T: AsRef<str>>(name: &str, candidates: impl IntoIterator<Item = T>) -> Vec<T> {
+    let name = name.to_lowercase();
+    let mut candidates: Vec<_> = candidates.into_iter().collect();
+    candidates.sort_by_cached_key(|candidate| {
+        strsim::damerau_levenshtein(&name, &candidate.as_ref().to_lowercase())
+    });
+    candidates.truncate(5);
+    candidates
+}
+
+/// The candidate that `name` is most likely a slip for, if any is close.
+pub fn did_you_mean<T: AsRef<str>>(
+    name: &str,
+    candidates: impl IntoIterator<Item = T>,
+) -> Option<T> {
+    nearest_names(name, candidates)
+        .into_iter()
+        .next()
+        .filter(|nearest| {
+            let (name, nearest) = (name.to_lowercase(), nearest.as_ref().to_lowercase());
+            strsim::normalized_damerau_levenshtein(&name, &nearest) >= 0.6
+        })
+}
