@@ -9,10 +9,11 @@ from __future__ import annotations
 import os
 import shutil
 import subprocess
+import sys
 import sysconfig
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -37,13 +38,19 @@ def find_binary() -> str:
 
 
 class PrivateServer:
-    """Runs `keyfold serve` on a free port. `address` is what a client connects to."""
+    """Runs `keyfold serve` on a free port. `address` is what a client connects to.
 
-    def __init__(self, binary: str, flags: Sequence[str]) -> None:
+    If the server ends unasked, `on_death` gets its exit status, on another thread.
+    """
+
+    def __init__(
+        self, binary: str, flags: Sequence[str], on_death: Callable[[int], None] | None = None
+    ) -> None:
         self._process = subprocess.Popen(
             [binary, "serve", "--private", "--port=0", *flags],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
             bufsize=0,
             # Ctrl-C is for the owner, which may catch it and go on using the server.
             start_new_session=True,
@@ -52,13 +59,34 @@ class PrivateServer:
         self._lifeline, self._output = self._process.stdin, self._process.stdout
         self._sessions: weakref.WeakSet[SparkSession] = weakref.WeakSet()
         _servers.add(self)
-
-        # The server's first line is its address, or why it could not start.
-        self.address = self._output.readline().decode().strip()
-        if not self.address.startswith("sc://"):
-            reason = f"{self.address}\n{self._output.readall().decode()}".strip()
+        try:
+            self.address = self._await_address()
+        except BaseException:
             self.stop()
-            raise ServerError(reason or f"The server exited with {self._process.returncode}.")
+            self._output.close()
+            raise
+        threading.Thread(target=self._watch, args=[on_death], name="keyfold", daemon=True).start()
+
+    def _lines(self) -> Iterator[str]:
+        return (line.decode(errors="replace") for line in self._output)
+
+    def _await_address(self) -> str:
+        said = ""
+        for line in self._lines():
+            if line.startswith("sc://"):
+                sys.stderr.write(said)
+                return line.strip()
+            said += line
+        silence = f"The server exited with status {self._process.wait()}."
+        raise ServerError(said.removeprefix("error: ").strip() or silence)
+
+    def _watch(self, on_death: Callable[[int], None] | None) -> None:
+        """Passes the server's messages to `sys.stderr`, where a notebook shows them."""
+        with self._output:
+            for line in self._lines():
+                sys.stderr.write(line)
+        if on_death and not self._lifeline.closed:
+            on_death(self._process.wait())
 
     def adopt(self, session: SparkSession) -> None:
         """Ties a session to this server, so that it never waits for one that has gone."""
@@ -67,16 +95,6 @@ class PrivateServer:
         # By default a client retries for ten minutes. A private server does not come back.
         session.client.set_retry_policies([DefaultPolicy(max_retries=2)])
         self._sessions.add(session)
-
-    def on_death(self, callback: Callable[[int], None]) -> None:
-        """Calls back, from another thread, with the exit status if the server ends unasked."""
-
-        def watch() -> None:
-            status = self._process.wait()
-            if not self._lifeline.closed:
-                callback(status)
-
-        threading.Thread(target=watch, name="keyfold-watch", daemon=True).start()
 
     def close_clients(self) -> None:
         """Lets the clients finish their calls, and keeps their destructors from making more."""
@@ -96,9 +114,8 @@ class PrivateServer:
             self._process.wait()
 
     def disown(self) -> None:
-        """Lets go of the pipes. The server stops unless another process still holds them."""
+        """Lets go of the server, which stops unless another process still holds it."""
         self._lifeline.close()
-        self._output.close()
 
 
 _servers: weakref.WeakSet[PrivateServer] = weakref.WeakSet()
