@@ -32,6 +32,13 @@ pub struct Aggregate {
     pub having: Option<Expr>,
 }
 
+/// Every row is folded once for each set, so a query with more could not finish.
+pub(crate) const MAX_GROUPING_SETS: usize = 1 << 16;
+
+pub(crate) fn too_many_sets() -> Error {
+    Error::unsupported(format_args!("more than {MAX_GROUPING_SETS} grouping sets"))
+}
+
 /// The grouping sets of a rollup: every prefix of `keys`, longest first.
 pub fn rollup<T: Clone>(keys: &[T]) -> Vec<Vec<T>> {
     (0..=keys.len())
@@ -42,12 +49,8 @@ pub fn rollup<T: Clone>(keys: &[T]) -> Vec<Vec<T>> {
 
 /// The grouping sets of a cube: every subset of `keys`, in Spark's order.
 pub fn cube<T: Clone>(keys: &[T]) -> Result<Vec<Vec<T>>> {
-    // Every row is folded once for each set, so a wider cube could not finish.
-    const MAX_KEYS: usize = 16;
-    if keys.len() > MAX_KEYS {
-        return Err(Error::unsupported(format_args!(
-            "a cube of more than {MAX_KEYS} keys"
-        )));
+    if keys.len() > MAX_GROUPING_SETS.ilog2() as usize {
+        return Err(too_many_sets());
     }
     let set = |omitted: usize| {
         let kept = (0..keys.len()).filter(|key| omitted >> (keys.len() - 1 - key) & 1 == 0);

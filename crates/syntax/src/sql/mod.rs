@@ -1,10 +1,34 @@
 //! Spark SQL text to the unresolved tree.
+//!
+//! sqlparser splits the text into tokens, and the modules here follow Spark's grammar from the
+//! tokens straight to the tree. sqlparser's own grammar reserves words that Spark does not, binds
+//! operators differently and accepts other databases' clauses. With no tree in between, a clause
+//! is either translated or is an error: none can be dropped.
+
+mod calls;
+mod commands;
+mod grouping;
+mod intervals;
+mod literals;
+mod names;
+mod operands;
+mod operators;
+mod parser;
+mod queries;
+mod relations;
+mod reshape;
+mod tokens;
+mod types;
+mod windows;
 
 use std::collections::HashMap;
 
-use keyfold_types::{DataType, Error, Result, Schema};
+use keyfold_types::{DataType, Result, Schema};
+
+pub use names::parse_column_name;
 
 use crate::{Expr, Name, Statement};
+use parser::{Parser, parse_error};
 
 /// The values of `:name` and `?` markers.
 #[derive(Clone, Debug, Default)]
@@ -14,31 +38,36 @@ pub struct Parameters {
 }
 
 /// A query or a command, with its parameters filled in.
-pub fn parse_statement(_text: &str, _parameters: &Parameters) -> Result<Statement> {
-    Err(Error::unsupported("SQL"))
+pub fn parse_statement(text: &str, parameters: &Parameters) -> Result<Statement> {
+    Parser::new(text, Some(parameters)).whole(Parser::statement)
 }
 
 /// An expression, perhaps with an alias, as `expr` and `selectExpr` take it.
-pub fn parse_expression(_text: &str) -> Result<Expr> {
-    Err(Error::unsupported("SQL"))
+pub fn parse_expression(text: &str) -> Result<Expr> {
+    Parser::new(text, None).whole(Parser::named_expression)
 }
 
 /// A type such as `array<int>`, a list of columns (a struct), or either in JSON form.
-pub fn parse_data_type(_text: &str) -> Result<DataType> {
-    Err(Error::unsupported("SQL"))
+pub fn parse_data_type(text: &str) -> Result<DataType> {
+    if text.trim_start().starts_with(['{', '"']) {
+        return DataType::from_json(text);
+    }
+    Parser::new(text, None).whole(Parser::type_or_columns)
 }
 
 /// Like [`parse_data_type`], but it must be a struct.
-pub fn parse_schema(_text: &str) -> Result<Schema> {
-    Err(Error::unsupported("SQL"))
+pub fn parse_schema(text: &str) -> Result<Schema> {
+    match parse_data_type(text)? {
+        DataType::Struct(schema) => Ok(schema),
+        other => Err(parse_error(
+            "INVALID_SCHEMA.NON_STRUCT_TYPE",
+            format!("A schema needs named columns, but this is the type {other}."),
+        )
+        .with_hint("Write it as in \"name string, age int\".")),
+    }
 }
 
 /// The name of a table or a function, by SQL's rules.
-pub fn parse_name(_text: &str) -> Result<Name> {
-    Err(Error::unsupported("SQL"))
-}
-
-/// A name as `col()` reads it: split at dots outside backticks, with any other character allowed.
-pub fn parse_column_name(text: &str) -> Result<Name> {
-    Ok(text.split('.').map(String::from).collect())
+pub fn parse_name(text: &str) -> Result<Name> {
+    Parser::new(text, None).whole(Parser::table_name)
 }
