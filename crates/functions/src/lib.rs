@@ -1,1 +1,29 @@
-//! Spark's scalar functions and casts.
+//! Spark's scalar functions, operators, casts and type coercion.
+//!
+//! [`call`] finds a function in the registry, checks and casts its arguments as Spark does, and
+//! gives a [`Typed`] expression that DataFusion can run without coercing it further. Every result
+//! has the one Arrow type that stands for its Spark type.
+//!
+//! A function is declared once, in a table under `library/`: its names, reference text, parameters
+//! and kernel. [`text`] holds the text forms of values, which casts, `show` and files share.
+
+mod binding;
+mod calendar;
+mod cast;
+mod coercion;
+mod decimal;
+mod failure;
+mod kernel;
+mod library;
+mod registry;
+pub mod text;
+mod typed;
+
+pub use cast::{CastMode, cast, cast_array};
+pub use coercion::{can_coerce, coerce, common_type, wider_type};
+pub use library::{extract, make_struct, normalize, struct_field, with_field};
+pub use registry::{
+    Argument, Function, LambdaBinder, call, call_at_row, call_higher_order, functions, is_function,
+    uses_row_id,
+};
+pub use typed::Typed;

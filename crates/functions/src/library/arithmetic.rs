@@ -1,0 +1,380 @@
+//! The arithmetic operators on numbers. Dates and intervals are handed to `intervals`.
+//!
+//! A batch first goes through Arrow's vectorised kernel. Only one in which that fails is redone row
+//! by row, to give Spark's error or its nulls.
+
+use arrow::array::{ArrayRef, Datum};
+use arrow::compute::kernels::numeric;
+use arrow::error::ArrowError;
+use datafusion_expr::{Operator, binary_expr};
+use keyfold_types::{DataType, Error, ErrorKind, Result};
+
+use super::intervals;
+use crate::binding::Call;
+use crate::binding::Param::{Any, Numeric};
+use crate::coercion::type_beside;
+use crate::decimal::{self, Decimal};
+use crate::failure::{decimal_out_of_range, overflow, tolerate_with};
+use crate::kernel::{Args, Values};
+use crate::registry::{Function, function};
+use crate::{CastMode, Typed};
+
+const ADD: Function = function(
+    "+",
+    "The sum of two numbers, or a date or timestamp moved forward.",
+)
+.takes(&[Any, Any])
+.optional(1)
+.infix("+")
+.binds(|c| bind(c, Op::Add))
+.runs(|a| run(a, Op::Add));
+const SUBTRACT: Function = function(
+    "-",
+    "The difference of two numbers, dates or timestamps, or the negative of one number.",
+)
+.takes(&[Any, Any])
+.optional(1)
+.infix("-")
+.binds(|c| bind(c, Op::Subtract))
+.runs(|a| run(a, Op::Subtract));
+const MULTIPLY: Function = function(
+    "*",
+    "The product of two numbers, or of an interval and a number.",
+)
+.takes(&[Any, Any])
+.infix("*")
+.binds(|c| bind(c, Op::Multiply))
+.runs(|a| run(a, Op::Multiply));
+const DIVIDE: Function = function("/", "The quotient, as a double or a decimal.")
+    .takes(&[Any, Any])
+    .infix("/")
+    .nullable()
+    .binds(|c| bind(c, Op::Divide))
+    .runs(|a| run(a, Op::Divide));
+const REMAINDER: Function = function("%", "The remainder, with the sign of the dividend.")
+    .takes(&[Any, Any])
+    .infix("%")
+    .nullable()
+    .binds(|c| bind(c, Op::Remainder))
+    .runs(|a| run(a, Op::Remainder));
+
+pub(super) const FUNCTIONS: &[Function] = &[
+    ADD,
+    SUBTRACT,
+    MULTIPLY,
+    DIVIDE,
+    REMAINDER,
+    ADD.tried("try_add", "As `+`, but null on overflow.")
+        .optional(0),
+    SUBTRACT
+        .tried("try_subtract", "As `-`, but null on overflow.")
+        .optional(0),
+    MULTIPLY.tried("try_multiply", "As `*`, but null on overflow."),
+    DIVIDE.tried("try_divide", "As `/`, but null for a zero divisor."),
+    REMAINDER.tried("try_mod", "As `%`, but null for a zero divisor."),
+    function("mod", "As `%`.")
+        .takes(&[Any, Any])
+        .binds(|c| c.forward("%")),
+    function(
+        "pmod",
+        "The remainder, made positive by adding the divisor.",
+    )
+    .takes(&[Any, Any])
+    .nullable()
+    .binds(|c| bind(c, Op::Modulus))
+    .runs(|a| run(a, Op::Modulus)),
+    function("div", "The whole part of the quotient, as a long.")
+        .takes(&[Any, Any])
+        .infix("div")
+        .nullable()
+        .binds(|c| bind(c, Op::Quotient))
+        .runs(|a| run(a, Op::Quotient)),
+    function("negative", "The value with the other sign.")
+        .takes(&[Any])
+        .binds(bind_signed)
+        .runs(|a| with_sign(a, |x| -x, |x| -x)),
+    function("abs", "The value without its sign.")
+        .takes(&[Any])
+        .binds(bind_signed)
+        .runs(|a| with_sign(a, f64::abs, i128::abs)),
+    function("positive", "The value itself.")
+        .takes(&[Any])
+        .infix("+")
+        .binds(|c| {
+            require_signed(c)?;
+            Ok(c.args.remove(0))
+        }),
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Op {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+    Modulus,
+    Quotient,
+}
+
+fn require_signed(c: &mut Call) -> Result<()> {
+    if intervals::is_interval(&c.args[0].data_type) {
+        Ok(())
+    } else {
+        c.require(0, Numeric)
+    }
+}
+
+fn bind_signed(c: &mut Call) -> Result<Typed> {
+    require_signed(c)?;
+    match c.data_type(0) {
+        DataType::CalendarInterval if c.called == "abs" => Err(c.unexpected(0, "a number")),
+        data_type => c.finish(data_type),
+    }
+}
+
+fn with_sign(a: &Args, floating: fn(f64) -> f64, exact: fn(i128) -> i128) -> Result<ArrayRef> {
+    match a.result {
+        DataType::Double => a.map_first(floating),
+        DataType::Float => a.map_first(|x: f32| floating(x.into()) as f32),
+        DataType::Decimal(..) => a.map_first(exact),
+        DataType::CalendarInterval => Ok(numeric::neg_wrapping(&a.values[0])?),
+        _ => {
+            let values = a.longs(0);
+            a.each_integer(|row| {
+                a.or_wrap(exact(values[row].into()), || {
+                    overflow(format_args!("Changing the sign of {}", values[row]))
+                })
+            })
+        }
+    }
+}
+
+fn bind(c: &mut Call, op: Op) -> Result<Typed> {
+    if c.args.len() == 1 {
+        return c.forward(if op == Op::Add {
+            "positive"
+        } else {
+            "negative"
+        });
+    }
+    if let Some(result) = intervals::arithmetic(c, op)? {
+        return Ok(result);
+    }
+    let result = number_type(c, op)?;
+    let never_fails = result.is_floating() || (result.is_integral() && c.mode == CastMode::Legacy);
+    let operator = match op {
+        Op::Add if never_fails && c.mode != CastMode::Try => Operator::Plus,
+        Op::Subtract if never_fails && c.mode != CastMode::Try => Operator::Minus,
+        Op::Multiply if never_fails && c.mode != CastMode::Try => Operator::Multiply,
+        _ => {
+            if matches!(result, DataType::Decimal(..)) && c.mode == CastMode::Legacy {
+                c.nullable = Some(true);
+            }
+            return c.finish(result);
+        }
+    };
+    c.native(result, |[left, right]| binary_expr(left, operator, right))
+}
+
+/// Casts both operands to the type in which the operator works, and gives the type of the result.
+fn number_type(c: &mut Call, op: Op) -> Result<DataType> {
+    let (left, right) = (c.data_type(0), c.data_type(1));
+    let is_operand =
+        |t: &DataType| t.is_numeric() || matches!(t, DataType::String | DataType::Null);
+    let wrong = |c: &Call| {
+        let condition = if left == right {
+            "DATATYPE_MISMATCH.BINARY_OP_WRONG_TYPE"
+        } else {
+            "DATATYPE_MISMATCH.BINARY_OP_DIFF_TYPES"
+        };
+        c.mismatch(
+            condition,
+            format!(
+                "the operator does not take {} and {}",
+                left.sql(),
+                right.sql()
+            ),
+        )
+    };
+    let both_text = left == DataType::String && right == DataType::String;
+    if !is_operand(&left) || !is_operand(&right) || (both_text && c.semantics.ansi) {
+        return Err(wrong(c));
+    }
+    for index in 0..2 {
+        if c.args[index].data_type == DataType::String && !c.semantics.ansi {
+            c.cast(index, &DataType::Double)?;
+        }
+    }
+    let shapes = [(0, &right), (1, &left)]
+        .map(|(index, other)| decimal::shape(&type_beside(&c.args[index], other)));
+    if let ([Some(left_shape), Some(right_shape)], false) =
+        (shapes, left.is_integral() && right.is_integral())
+    {
+        for (index, (precision, scale)) in [left_shape, right_shape].into_iter().enumerate() {
+            c.cast(index, &decimal::bounded(precision, scale))?;
+        }
+        return Ok(decimal_type(op, left_shape, right_shape));
+    }
+    let common = crate::common_type(c.args.iter().map(|arg| &arg.data_type), c.semantics)
+        .ok_or_else(|| wrong(c))?;
+    let working = match (op, common) {
+        (_, decimal @ DataType::Decimal(..)) => {
+            c.unify_all()?;
+            let shape = decimal::shape(&decimal).unwrap_or_default();
+            return Ok(decimal_type(op, shape, shape));
+        }
+        (Op::Quotient, DataType::Float | DataType::Double) => return Err(wrong(c)),
+        (Op::Quotient, _) => DataType::Long,
+        (Op::Divide, _) | (_, DataType::Null) => DataType::Double,
+        (_, common) => common,
+    };
+    (0..2).try_for_each(|index| c.cast(index, &working))?;
+    Ok(working)
+}
+
+fn decimal_type(op: Op, (p1, s1): (i32, i32), (p2, s2): (i32, i32)) -> DataType {
+    let scale = s1.max(s2);
+    match op {
+        Op::Add | Op::Subtract => decimal::adjusted((p1 - s1).max(p2 - s2) + scale + 1, scale),
+        Op::Multiply => decimal::adjusted(p1 + p2 + 1, s1 + s2),
+        Op::Divide => {
+            let scale = (s1 + p2 + 1).max(6);
+            decimal::adjusted(p1 - s1 + s2 + scale, scale)
+        }
+        Op::Remainder | Op::Modulus => decimal::adjusted((p1 - s1).min(p2 - s2) + scale, scale),
+        Op::Quotient => DataType::Long,
+    }
+}
+
+fn by_zero(op: Op) -> Error {
+    let (condition, tolerant) = match op {
+        Op::Remainder | Op::Modulus => ("REMAINDER_BY_ZERO", "try_mod"),
+        _ => ("DIVIDE_BY_ZERO", "try_divide"),
+    };
+    Error::new(ErrorKind::Arithmetic, condition, "Division by zero.")
+        .with_hint(tolerate_with(tolerant))
+}
+
+fn run(a: &Args, op: Op) -> Result<ArrayRef> {
+    match a.types[0] {
+        DataType::Decimal(..) => on_decimals(a, op),
+        DataType::Double | DataType::Float => on_floats(a, op),
+        _ => on_integers(a, op),
+    }
+}
+
+type ArrowKernel = fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError>;
+
+/// Arrow's answer, if it has a kernel for the operator and that does not fail.
+fn by_arrow(a: &Args, op: Op) -> Option<ArrayRef> {
+    let kernel: ArrowKernel = match op {
+        Op::Add => numeric::add,
+        Op::Subtract => numeric::sub,
+        Op::Multiply => numeric::mul,
+        Op::Divide | Op::Quotient => numeric::div,
+        Op::Remainder => numeric::rem,
+        Op::Modulus => return None,
+    };
+    kernel(a.datum(0).as_ref(), a.datum(1).as_ref()).ok()
+}
+
+fn on_integers(a: &Args, op: Op) -> Result<ArrayRef> {
+    if let Some(result) = by_arrow(a, op) {
+        return Ok(result);
+    }
+    let (left, right) = (a.longs(0), a.longs(1));
+    a.each_integer(|row| {
+        let (x, y) = (left[row], right[row]);
+        let (exact, symbol) = match op {
+            Op::Add => (i128::from(x) + i128::from(y), "+"),
+            Op::Subtract => (i128::from(x) - i128::from(y), "-"),
+            Op::Multiply => (i128::from(x) * i128::from(y), "*"),
+            _ if y == 0 => return a.fail(|| by_zero(op)),
+            Op::Divide | Op::Quotient => (i128::from(x) / i128::from(y), "div"),
+            Op::Remainder | Op::Modulus => {
+                let rest = x.wrapping_rem(y);
+                return Ok(Some(if op == Op::Modulus && rest < 0 && y > 0 {
+                    rest + y
+                } else {
+                    rest
+                }));
+            }
+        };
+        a.or_wrap(exact, || match a.result {
+            DataType::Byte | DataType::Short => {
+                let message = format!("{x} {symbol} {y} overflows {}.", a.result.sql());
+                Error::new(ErrorKind::Arithmetic, "BINARY_ARITHMETIC_OVERFLOW", message)
+                    .with_hint("Cast to INT first.")
+            }
+            wide => overflow(format_args!("The {wide} {x} {symbol} {y}")),
+        })
+    })
+}
+
+fn on_floats(a: &Args, op: Op) -> Result<ArrayRef> {
+    let widen = |index: usize| arrow::compute::cast(&a.values[index], &DataType::Double.to_arrow());
+    let right = Values::<f64>::of(&widen(1)?);
+    let may_fail = !matches!(op, Op::Add | Op::Subtract | Op::Multiply)
+        && right.all().iter().fold(false, |zero, y| zero | (*y == 0.0));
+    if !may_fail && let Some(result) = by_arrow(a, op) {
+        return Ok(result);
+    }
+    let left = Values::<f64>::of(&widen(0)?);
+    let compute = |row| {
+        let (x, y): (f64, f64) = (left[row], right[row]);
+        Ok(Some(match op {
+            _ if y == 0.0 => return a.fail(|| by_zero(op)),
+            Op::Divide => x / y,
+            Op::Modulus if x % y < 0.0 => (x % y + y) % y,
+            _ => x % y,
+        }))
+    };
+    match a.result {
+        DataType::Float => a.each(|row| Ok(compute(row)?.map(|value| value as f32))),
+        _ => a.each(compute),
+    }
+}
+
+fn on_decimals(a: &Args, op: Op) -> Result<ArrayRef> {
+    let (left, right) = (a.values::<i128>(0), a.values::<i128>(1));
+    let (left_scale, right_scale) = (
+        decimal::scale_of(&a.types[0]),
+        decimal::scale_of(&a.types[1]),
+    );
+    let operands = |row| {
+        (
+            Decimal::new(left[row], left_scale),
+            Decimal::new(right[row], right_scale),
+        )
+    };
+    let DataType::Decimal(precision, scale) = *a.result else {
+        return a.each_integer(|row| match operands(row) {
+            (_, y) if y.unscaled == 0 => a.fail(|| by_zero(op)),
+            (x, y) => a.or_wrap(x.quotient(y).unwrap_or(i128::MAX), || {
+                overflow("The quotient")
+            }),
+        });
+    };
+    let scale = i32::from(scale);
+    a.each(|row| {
+        let (x, y) = operands(row);
+        let result = match op {
+            Op::Add => x.plus(y, scale),
+            Op::Subtract => x.plus(Decimal::new(-y.unscaled, y.scale), scale),
+            Op::Multiply => x.times(y, scale),
+            _ if y.unscaled == 0 => return a.fail(|| by_zero(op)),
+            Op::Divide | Op::Quotient => x.over(y, scale),
+            Op::Remainder | Op::Modulus => x.remainder(y).and_then(|rest| match rest {
+                ..0 if op == Op::Modulus && y.unscaled > 0 => {
+                    Decimal::new(rest, scale).plus(y, scale)
+                }
+                _ => Some(rest),
+            }),
+        };
+        a.or_fail(
+            result.and_then(|result| decimal::fit(result, precision)),
+            || decimal_out_of_range("The result", a.result),
+        )
+    })
+}

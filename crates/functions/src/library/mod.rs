@@ -1,0 +1,88 @@
+//! The functions themselves: one table to a topic.
+
+mod arithmetic;
+mod array_order;
+mod arrays;
+mod comparison;
+mod conditional;
+mod dates;
+mod datetime_forms;
+mod encodings;
+mod hashes;
+mod intervals;
+mod lambdas;
+mod maps;
+mod math;
+mod random;
+mod regex;
+mod regex_syntax;
+mod rounding;
+mod search;
+mod sequence;
+mod session;
+mod strings;
+mod structs;
+mod timestamps;
+
+pub use comparison::normalize;
+pub(crate) use maps::make_maps;
+pub use structs::{extract, make_struct, struct_field, with_field};
+
+use crate::registry::Function;
+
+/// The registry: each table under its heading in the reference.
+pub(crate) static CATEGORIES: &[(&str, &[Function])] = &[
+    ("Arithmetic", arithmetic::FUNCTIONS),
+    ("Comparison and logic", comparison::FUNCTIONS),
+    ("Conditionals", conditional::FUNCTIONS),
+    ("Mathematics", math::FUNCTIONS),
+    ("Mathematics", rounding::FUNCTIONS),
+    ("Random values and row positions", random::FUNCTIONS),
+    ("Dates and times", dates::FUNCTIONS),
+    ("Dates and times", timestamps::FUNCTIONS),
+    ("Dates and times", datetime_forms::FUNCTIONS),
+    ("Dates and times", intervals::FUNCTIONS),
+    ("Strings", strings::FUNCTIONS),
+    ("Strings", search::FUNCTIONS),
+    ("Regular expressions", regex::FUNCTIONS),
+    ("Encodings", encodings::FUNCTIONS),
+    ("Hashes", hashes::FUNCTIONS),
+    ("Arrays", arrays::FUNCTIONS),
+    ("Arrays", array_order::FUNCTIONS),
+    ("Arrays", sequence::FUNCTIONS),
+    ("Higher-order functions", lambdas::FUNCTIONS),
+    ("Maps", maps::FUNCTIONS),
+    ("Structs", structs::FUNCTIONS),
+    ("Session and types", session::FUNCTIONS),
+    ("Session and types", &[crate::cast::CAST]),
+];
+
+/// The family of a function that Spark has and keyfold leaves out.
+pub(crate) fn refusal(name: &str) -> Option<&'static str> {
+    const FAMILIES: [(&str, &[&str]); 11] = [
+        ("XML", &["xml", "xpath"]),
+        ("variant", &["variant", "parse_json"]),
+        ("JVM reflection", &["reflect", "java_method", "unwrap_udt"]),
+        ("encryption", &["aes_"]),
+        ("collation", &["collat"]),
+        (
+            "sketch",
+            &["sketch", "theta_", "tuple_", "hll_", "approx_top_k"],
+        ),
+        ("Avro and Protobuf", &["_avro", "_protobuf"]),
+        ("nanosecond", &["_nanos"]),
+        ("linguistic", &["sentences"]),
+        ("CSV", &["_csv"]),
+        ("vector", &["vector_"]),
+    ];
+    if name.starts_with("st_") {
+        return Some("geospatial");
+    }
+    if name.starts_with("time_") || name.ends_with("_time") || name == "localtime" {
+        return Some("TIME");
+    }
+    let family = FAMILIES
+        .iter()
+        .find(|(_, parts)| parts.iter().any(|part| name.contains(part)));
+    family.map(|(family, _)| *family)
+}

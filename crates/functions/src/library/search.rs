@@ -1,0 +1,215 @@
+//! Finding one string in another, `LIKE`, and how alike two strings are.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray, Datum};
+use arrow::compute::kernels::comparison;
+use arrow::error::ArrowError;
+use datafusion_expr::{Expr, Like};
+use keyfold_types::{DataType, Error, Result};
+
+use super::strings::{char_offset, text_or_binary};
+use crate::Typed;
+use crate::binding::Call;
+use crate::binding::Omitted::Number;
+use crate::binding::Param::{Double, Int, Text, TextOrBytes};
+use crate::failure::illegal;
+use crate::kernel::Args;
+use crate::registry::{Function, function, internal};
+
+const fn test(names: &'static str, summary: &'static str) -> Function {
+    function(names, summary)
+        .takes(&[TextOrBytes, TextOrBytes])
+        .binds(|c| {
+            text_or_binary(c, 0..2)?;
+            c.finish(DataType::Boolean)
+        })
+}
+
+pub(super) const FUNCTIONS: &[Function] = &[
+    test("contains", "Whether the second string is in the first.").runs(|a| by_arrow(a, comparison::contains)),
+    test("startswith", "Whether the first string starts with the second.").runs(|a| by_arrow(a, comparison::starts_with)),
+    test("endswith", "Whether the first string ends with the second.").runs(|a| by_arrow(a, comparison::ends_with)),
+    function("like", "Whether text matches a pattern, in which % is any text and _ any character.")
+        .takes(&[Text, Text, Text]).optional(1).binds(|c| {
+            c.name = format!("{} LIKE {}", c.args[0].name, c.args[1].name);
+            bind_like(c, false)
+        }),
+    function("ilike", "As `like`, in any case.").takes(&[Text, Text, Text]).optional(1).binds(|c| {
+        c.name_after(2);
+        bind_like(c, true)
+    }),
+    internal("like_pattern").takes(&[Text, Text]).runs(like_pattern),
+    function("instr", "Where the second string is in the first, or 0. It may be given a start and which occurrence.")
+        .takes(&[Text, Text, Int, Int]).defaults(&[Number(1), Number(1)])
+        .binds(|c| {
+            if c.args[2..].iter().all(|arg| arg.name == "1") {
+                c.name_after(2);
+            }
+            c.finish(DataType::Integer)
+        })
+        .runs(instr),
+    function("locate position", "Where the first string is in the second, from a start, or 0.")
+        .takes(&[Text, Text, Int]).defaults(&[Number(1)]).returns(Int).strict_in(2).runs(|a| {
+            let (sought, texts, starts) = (a.texts(0), a.texts(1), a.ints(2));
+            a.map(|row| match starts[row] {
+                start if start < 1 || a.is_null(2, row) => 0,
+                start => find_from(&texts[row], &sought[row], start as usize),
+            })
+        }),
+    function("find_in_set", "The position of a string in a list with commas, or 0.").takes(&[Text, Text]).returns(Int).runs(|a| {
+        let (sought, lists) = (a.texts(0), a.texts(1));
+        a.map(|row| lists[row].split(',').position(|item| *item == sought[row]).map_or(0, |index| index as i32 + 1))
+    }),
+    function("levenshtein", "The edit distance, or -1 if it is over a given limit.").takes(&[Text, Text, Int]).optional(1).returns(Int).runs(|a| {
+        let (first, second, limits) = (a.texts(0), a.texts(1), (a.count() == 3).then(|| a.ints(2)));
+        a.map(|row| match strsim::levenshtein(&first[row], &second[row]) as i32 {
+            distance if limits.as_ref().is_some_and(|limits| distance > limits[row]) => -1,
+            distance => distance,
+        })
+    }),
+    function("jaro_winkler_similarity", "How alike two strings are, from 0 to 1.").takes(&[Text, Text]).returns(Double).nullable().runs(|a| {
+        let (first, second) = (a.texts(0), a.texts(1));
+        a.map(|row| strsim::jaro_winkler(&first[row], &second[row]))
+    }),
+    function("soundex", "The four-character code of how an English name sounds.").takes(&[Text]).runs(|a| {
+        let texts = a.texts(0);
+        a.each_text(|row, out| soundex(&texts[row], out))
+    }),
+];
+
+fn by_arrow(
+    a: &Args,
+    test: fn(&dyn Datum, &dyn Datum) -> Result<BooleanArray, ArrowError>,
+) -> Result<ArrayRef> {
+    Ok(Arc::new(test(a.datum(0).as_ref(), a.datum(1).as_ref())?))
+}
+
+fn bind_like(c: &mut Call, any_case: bool) -> Result<Typed> {
+    let escape = if c.args.len() == 3 {
+        c.constant_text(2)?.unwrap_or_default()
+    } else {
+        "\\".into()
+    };
+    if escape.chars().count() != 1 {
+        let message = format!("The escape '{escape}' is not one character.");
+        return Err(
+            Error::analysis("INVALID_ESCAPE_CHAR", message).with_hint("Give a single character.")
+        );
+    }
+    c.args.truncate(2);
+    c.args[1] = c.invoke(
+        "like_pattern",
+        vec![c.args[1].clone(), Typed::string(&escape)],
+    )?;
+    c.native(DataType::Boolean, |[text, pattern]| {
+        Expr::Like(Like::new(
+            false,
+            text.into(),
+            pattern.into(),
+            None,
+            any_case,
+        ))
+    })
+}
+
+/// Checks a pattern's escapes, and writes them with the backslash that Arrow expects.
+fn like_pattern(a: &Args) -> Result<ArrayRef> {
+    let (patterns, escapes) = (a.texts(0), a.texts(1));
+    a.try_each_text(&mut |row, out| {
+        let mut rest = patterns[row].chars();
+        while let Some(mut character) = rest.next() {
+            let is_escape = |character| escapes[row].starts_with(character);
+            let escaped = is_escape(character);
+            if escaped {
+                character = rest
+                    .next()
+                    .filter(|next| matches!(next, '%' | '_') || is_escape(*next))
+                    .ok_or_else(|| {
+                        Error::analysis(
+                            "INVALID_FORMAT.ESC_IN_THE_MIDDLE",
+                            format!("The pattern '{}' has a stray escape.", &patterns[row]),
+                        )
+                        .with_hint("The escape character goes only before %, _ or itself.")
+                    })?;
+            }
+            if character == '\\' || (escaped && matches!(character, '%' | '_')) {
+                out.push('\\');
+            }
+            out.push(character);
+        }
+        Ok(Some(()))
+    })
+}
+
+/// The position of the first occurrence at or after `start`, or 0.
+fn find_from(text: &str, sought: &str, start: usize) -> i32 {
+    let from = char_offset(text, start - 1);
+    match text[from..].find(sought) {
+        _ if sought.is_empty() => 1,
+        Some(at) => (start + text[from..from + at].chars().count()) as i32,
+        None => 0,
+    }
+}
+
+fn instr(a: &Args) -> Result<ArrayRef> {
+    let (texts, sought, starts, occurrences) = (a.texts(0), a.texts(1), a.longs(2), a.ints(3));
+    a.each(|row| {
+        let (text, sought, start) = (&texts[row], &sought[row], starts[row]);
+        let skipped = match occurrences[row] {
+            1 if start == 1 => return Ok(Some(find_from(text, sought, 1))),
+            occurrence @ 1.. => occurrence as usize - 1,
+            _ => {
+                return Err(illegal(
+                    "INVALID_PARAMETER_VALUE.OCCURRENCE",
+                    "The occurrence is not positive.",
+                    "Count occurrences from 1.",
+                ));
+            }
+        };
+        let places: Vec<_> = (1..)
+            .zip(text.char_indices())
+            .filter(|(_, (at, _))| text[*at..].starts_with(sought))
+            .map(|(place, _)| place)
+            .collect();
+        let last = text.chars().count() as i64 + start + 1;
+        let found = match start {
+            0 => None,
+            1.. => places
+                .into_iter()
+                .filter(|place| *place >= start)
+                .nth(skipped),
+            _ => places
+                .into_iter()
+                .rev()
+                .filter(|place| *place <= last)
+                .nth(skipped),
+        };
+        Ok(Some(found.unwrap_or(0) as i32))
+    })
+}
+
+fn soundex(text: &str, out: &mut String) {
+    /// By letter. A 0 separates equal codes, and a 7 does not.
+    const CODES: &[u8; 26] = b"01230127022455012623017202";
+    let code = |byte: u8| {
+        if byte.is_ascii_alphabetic() {
+            CODES[usize::from(byte.to_ascii_uppercase() - b'A')]
+        } else {
+            b'0'
+        }
+    };
+    let Some(first) = text.bytes().next().filter(u8::is_ascii_alphabetic) else {
+        return out.push_str(text);
+    };
+    out.push(first.to_ascii_uppercase().into());
+    let mut last = code(first);
+    for next in text.bytes().skip(1).map(code).filter(|next| *next != b'7') {
+        if next != b'0' && next != last {
+            out.push(next.into());
+        }
+        last = next;
+    }
+    out.push_str("000");
+    out.truncate(4);
+}

@@ -1,0 +1,559 @@
+//! Measuring, cutting, padding and joining strings. Positions count characters, from 1.
+
+use std::ops::Range;
+
+use arrow::array::{ArrayRef, AsArray, StringViewArray};
+use keyfold_types::{DataType, Result};
+
+use super::arrays::bad_index;
+use crate::Typed;
+use crate::binding::Call;
+use crate::binding::Omitted::{Number, Word};
+use crate::binding::Param::{Any, Bytes, Int, Long, Text, TextArray, TextOrBytes};
+use crate::failure::{check_length, runtime};
+use crate::kernel::{Args, Blobs, Texts, picked};
+use crate::registry::{Function, function};
+
+pub(super) const FUNCTIONS: &[Function] = &[
+    function(
+        "length len char_length character_length",
+        "The number of characters, or of bytes in a binary value.",
+    )
+    .takes(&[TextOrBytes])
+    .returns(Int)
+    .runs(|a| match a.values[0].as_string_view_opt() {
+        Some(texts) => a.map(|row| count_chars(texts, row) as i32),
+        None => byte_length(a, 1),
+    }),
+    function("octet_length", "The number of bytes.")
+        .takes(&[TextOrBytes])
+        .returns(Int)
+        .runs(|a| byte_length(a, 1)),
+    function("bit_length", "The number of bits.")
+        .takes(&[TextOrBytes])
+        .returns(Int)
+        .runs(|a| byte_length(a, 8)),
+    function("upper ucase", "The text in upper case.")
+        .takes(&[Text])
+        .runs(|a| change_case(a, str::make_ascii_uppercase, str::to_uppercase)),
+    function("lower lcase", "The text in lower case.")
+        .takes(&[Text])
+        .runs(|a| change_case(a, str::make_ascii_lowercase, str::to_lowercase)),
+    function(
+        "initcap",
+        "The text in lower case, with a capital at the start and after each space.",
+    )
+    .takes(&[Text])
+    .runs(initcap),
+    function(
+        "substring substr",
+        "The part from a position, counted from the end if negative, of up to a length.",
+    )
+    .takes(&[TextOrBytes, Int, Int])
+    .defaults(&[Number(i32::MAX)])
+    .runs(|a| {
+        let (starts, lengths) = (a.longs(1), a.longs(2));
+        cut(a, |row| (starts[row], lengths[row]))
+    }),
+    function("left", "The first characters.")
+        .takes(&[TextOrBytes, Int])
+        .runs(|a| {
+            let lengths = a.longs(1);
+            cut(a, |row| (1, lengths[row]))
+        }),
+    function("right", "The last characters.")
+        .takes(&[Text, Int])
+        .nullable()
+        .runs(|a| {
+            let lengths = a.longs(1);
+            cut(a, |row| (-lengths[row], lengths[row]))
+        }),
+    function(
+        "overlay",
+        "Puts the second string in place of a part of the first, from a position.",
+    )
+    .takes(&[TextOrBytes, TextOrBytes, Int, Int])
+    .defaults(&[Number(-1)])
+    .binds(bind_overlay),
+    function(
+        "substring_index",
+        "The part before the nth delimiter, or after it if counted from the end.",
+    )
+    .takes(&[Text, Text, Int])
+    .runs(substring_index),
+    function(
+        "split_part",
+        "The nth piece between delimiters, counted from the end if negative.",
+    )
+    .takes(&[Text, Text, Int])
+    .nullable()
+    .runs(split_part),
+    function(
+        "trim",
+        "Drops spaces, or the characters given first, from both ends.",
+    )
+    .takes(&[Text, Text])
+    .optional(1)
+    .binds(|c| bind_trim(c, "BOTH"))
+    .runs(|a| trim(a, true, true)),
+    function(
+        "ltrim",
+        "Drops spaces, or the characters given first, from the start.",
+    )
+    .takes(&[Text, Text])
+    .optional(1)
+    .binds(|c| bind_trim(c, "LEADING"))
+    .runs(|a| trim(a, true, false)),
+    function(
+        "rtrim",
+        "Drops spaces, or the characters given first, from the end.",
+    )
+    .takes(&[Text, Text])
+    .optional(1)
+    .binds(|c| bind_trim(c, "TRAILING"))
+    .runs(|a| trim(a, false, true)),
+    function(
+        "btrim",
+        "Drops spaces, or the characters given second, from both ends.",
+    )
+    .takes(&[Text, Text])
+    .optional(1)
+    .runs(|a| trim(a, true, true)),
+    function("lpad", "Pads on the left to a length, or cuts to it.")
+        .takes(&[TextOrBytes, Int, TextOrBytes])
+        .optional(1)
+        .binds(bind_pad)
+        .runs(|a| pad(a, true)),
+    function("rpad", "Pads on the right to a length, or cuts to it.")
+        .takes(&[TextOrBytes, Int, TextOrBytes])
+        .optional(1)
+        .binds(bind_pad)
+        .runs(|a| pad(a, false)),
+    function("repeat", "The text several times over.")
+        .takes(&[Text, Int])
+        .runs(|a| {
+            let (texts, counts) = (a.texts(0), a.ints(1));
+            a.try_each_text(&mut |row, out| {
+                check_length(texts[row].len() as i128 * i128::from(counts[row]))?;
+                out.push_str(&texts[row].repeat(counts[row].max(0) as usize));
+                Ok(Some(()))
+            })
+        }),
+    function("space", "A number of spaces.")
+        .takes(&[Int])
+        .binds(|c| c.invoke("repeat", vec![Typed::string(" "), c.args[0].clone()])),
+    function(
+        "reverse",
+        "The characters of a string, or the elements of an array, in the opposite order.",
+    )
+    .takes(&[Any])
+    .binds(|c| match c.data_type(0) {
+        DataType::Array { .. } => c.forward("reverse_array"),
+        _ => c.require(0, Text).and_then(|()| c.finish(DataType::String)),
+    })
+    .runs(|a| {
+        let texts = a.texts(0);
+        a.each_text(|row, out| out.extend(texts[row].chars().rev()))
+    }),
+    function("concat ||", "Joins strings, binary values or arrays.")
+        .takes(&[Any])
+        .optional(1)
+        .variadic()
+        .shown_as("concat")
+        .binds(bind_concat)
+        .runs(concat),
+    function(
+        "concat_ws",
+        "Joins the strings that are not null, also those in arrays, with a separator.",
+    )
+    .takes(&[Text, Any])
+    .optional(1)
+    .variadic()
+    .strict_in(1)
+    .binds(bind_concat_ws)
+    .runs(concat_ws),
+    function("elt", "The nth of the values that follow.")
+        .takes(&[Int, TextOrBytes])
+        .variadic()
+        .strict_in(1)
+        .nullable()
+        .binds(|c| {
+            let result = text_or_binary(c, 1..c.args.len())?;
+            c.finish(result)
+        })
+        .runs(|a| {
+            let (choices, count) = (a.longs(0), a.count() - 1);
+            let pick = |row| match choices[row] as usize {
+                _ if !a.is_live(row) => Ok(None),
+                choice if (1..=count).contains(&choice) => {
+                    Ok(Some((choice - 1, a.position(choice, row))))
+                }
+                _ => a.fail(|| {
+                    bad_index(
+                        "INVALID_ARRAY_INDEX",
+                        choices[row],
+                        count,
+                        "a CASE expression",
+                    )
+                }),
+            };
+            picked(
+                &a.values[1..].iter().collect::<Vec<_>>(),
+                &(0..a.rows).map(pick).collect::<Result<Vec<_>>>()?,
+            )
+        }),
+    function("ascii", "The code point of the first character, or 0.")
+        .takes(&[Text])
+        .returns(Int)
+        .runs(|a| {
+            let texts = a.texts(0);
+            a.map(|row| texts[row].chars().next().map_or(0, |first| first as i32))
+        }),
+    function(
+        "char chr",
+        "The character whose code is the number modulo 256.",
+    )
+    .takes(&[Long])
+    .returns(Text)
+    .runs(|a| {
+        let codes = a.longs(0);
+        a.each_text(|row, out| out.extend((codes[row] >= 0).then(|| char::from(codes[row] as u8))))
+    }),
+    function(
+        "replace",
+        "Replaces each occurrence of a string by another, or by nothing.",
+    )
+    .takes(&[Text, Text, Text])
+    .defaults(&[Word("")])
+    .runs(replace),
+];
+
+/// The bits of an inline view that are set in a byte beyond ASCII.
+const NOT_ASCII: u128 = 0x8080_8080_8080_8080_8080_8080 << 32;
+const LONGEST_INLINE: u32 = 12;
+
+#[inline]
+fn count_chars(texts: &StringViewArray, row: usize) -> usize {
+    let view = texts.views()[row];
+    if view as u32 <= LONGEST_INLINE && view & NOT_ASCII == 0 {
+        return view as u32 as usize;
+    }
+    let text = texts.value(row);
+    if text.is_ascii() {
+        text.len()
+    } else {
+        text.chars().count()
+    }
+}
+
+fn byte_length(a: &Args, factor: i32) -> Result<ArrayRef> {
+    let values = a.blobs(0);
+    a.map(|row| (values[row].len() as i32).wrapping_mul(factor))
+}
+
+fn change_case(a: &Args, ascii: fn(&mut str), any: fn(&str) -> String) -> Result<ArrayRef> {
+    let texts = a.texts(0);
+    a.each_text(|row, out| match &texts[row] {
+        text if text.is_ascii() => {
+            out.push_str(text);
+            ascii(out);
+        }
+        text => *out = any(text),
+    })
+}
+
+fn initcap(a: &Args) -> Result<ArrayRef> {
+    let texts = a.texts(0);
+    a.each_text(|row, out| {
+        for word in texts[row].to_lowercase().split_inclusive(' ') {
+            let mut rest = word.chars();
+            let mut capital = rest.next().into_iter().flat_map(char::to_uppercase);
+            out.extend(capital.next());
+            out.extend(capital.flat_map(char::to_lowercase));
+            out.push_str(rest.as_str());
+        }
+    })
+}
+
+/// The part of `total` units that starts at a position and has a length.
+fn span(total: usize, start: i64, length: i64) -> Range<usize> {
+    let total = total as i64;
+    let from = if start < 0 {
+        total + start
+    } else {
+        (start - 1).max(0)
+    };
+    let first = from.clamp(0, total);
+    first as usize..(from + length).clamp(first, total) as usize
+}
+
+/// Where the character at an index from 0 starts, or the end of the text.
+pub(super) fn char_offset(text: &str, index: usize) -> usize {
+    text.char_indices()
+        .nth(index)
+        .map_or(text.len(), |(offset, _)| offset)
+}
+
+#[inline]
+fn substring(text: &str, start: i64, length: i64) -> &str {
+    if text.is_ascii() {
+        return &text[span(text.len(), start, length)];
+    }
+    let span = span(text.chars().count(), start, length);
+    &text[char_offset(text, span.start)..char_offset(text, span.end)]
+}
+
+fn cut(a: &Args, bounds: impl Fn(usize) -> (i64, i64)) -> Result<ArrayRef> {
+    if *a.result == DataType::String {
+        let texts = a.texts(0);
+        return a.each_piece(&mut |row| {
+            Ok(Some(substring(texts.at(row), bounds(row).0, bounds(row).1)))
+        });
+    }
+    let values = a.blobs(0);
+    a.try_each_blob(&mut |row, out| {
+        out.extend(&values[row][span(values[row].len(), bounds(row).0, bounds(row).1)]);
+        Ok(Some(()))
+    })
+}
+
+fn bind_overlay(c: &mut Call) -> Result<Typed> {
+    let (source, position, length) = (c.args[0].clone(), c.args[2].clone(), c.args[3].clone());
+    let is_given = c.invoke(">=", vec![length.clone(), Typed::int(0)])?;
+    let is_given = c.invoke("or", vec![is_given, c.invoke_on("isnull", &[3])?])?;
+    let length = c.invoke("if", vec![is_given, length, c.invoke_on("length", &[1])?])?;
+    let before = c.invoke(
+        "left",
+        vec![
+            source.clone(),
+            c.invoke("-", vec![position.clone(), Typed::int(1)])?,
+        ],
+    )?;
+    let after = c.invoke(
+        "substring",
+        vec![source, c.invoke("+", vec![position, length])?],
+    )?;
+    c.invoke("concat", vec![before, c.args[1].clone(), after])
+}
+
+fn substring_index(a: &Args) -> Result<ArrayRef> {
+    let (texts, delimiters, counts) = (a.texts(0), a.texts(1), a.longs(2));
+    a.each_piece(&mut |row| {
+        let (text, delimiter) = (texts.at(row), delimiters.at(row));
+        Ok(Some(match counts[row] {
+            count if count == 0 || delimiter.is_empty() => "",
+            count @ 1.. => text
+                .match_indices(delimiter)
+                .nth(count as usize - 1)
+                .map_or(text, |(at, _)| &text[..at]),
+            count => text
+                .rmatch_indices(delimiter)
+                .nth(!count as usize)
+                .map_or(text, |(at, _)| &text[at + delimiter.len()..]),
+        }))
+    })
+}
+
+fn split_part(a: &Args) -> Result<ArrayRef> {
+    let (texts, delimiters, numbers) = (a.texts(0), a.texts(1), a.longs(2));
+    a.each_piece(&mut |row| {
+        let (text, delimiter) = (texts.at(row), delimiters.at(row));
+        let piece = match (numbers[row], delimiter.as_bytes()) {
+            (0, _) => return Err(index_zero()),
+            (number, []) => (number.abs() == 1).then_some(text),
+            (number @ 1.., &[byte]) => text.split(char::from(byte)).nth(number as usize - 1),
+            (number @ 1.., _) => text.split(delimiter).nth(number as usize - 1),
+            (number, _) => (text.split(delimiter).count().checked_sub(-number as usize))
+                .and_then(|index| text.split(delimiter).nth(index)),
+        };
+        Ok(Some(piece.unwrap_or_default()))
+    })
+}
+
+pub(super) fn index_zero() -> keyfold_types::Error {
+    runtime(
+        "INVALID_INDEX_OF_ZERO",
+        "There is no position 0.",
+        "Count from 1, or from -1 at the end.",
+    )
+}
+
+fn bind_trim(c: &mut Call, side: &str) -> Result<Typed> {
+    if let [characters, text] = &c.args[..] {
+        c.name = format!("TRIM({side} {} FROM {})", characters.name, text.name);
+        c.args.swap(0, 1);
+    }
+    c.finish(DataType::String)
+}
+
+fn trim(a: &Args, start: bool, end: bool) -> Result<ArrayRef> {
+    let (texts, characters) = (a.texts(0), (a.count() == 2).then(|| a.texts(1)));
+    a.each_piece(&mut |row| {
+        let is_dropped = |character: char| {
+            characters.map_or(character == ' ', |dropped| dropped[row].contains(character))
+        };
+        let text = if start {
+            texts.at(row).trim_start_matches(is_dropped)
+        } else {
+            texts.at(row)
+        };
+        Ok(Some(if end {
+            text.trim_end_matches(is_dropped)
+        } else {
+            text
+        }))
+    })
+}
+
+/// Binary if all these arguments are. Otherwise they are cast to strings.
+pub(super) fn text_or_binary(
+    c: &mut Call,
+    mut indices: impl Iterator<Item = usize> + Clone,
+) -> Result<DataType> {
+    if indices
+        .clone()
+        .all(|index| c.data_type(index) == DataType::Binary)
+    {
+        return Ok(DataType::Binary);
+    }
+    indices.try_for_each(|index| c.require(index, Text))?;
+    Ok(DataType::String)
+}
+
+fn bind_pad(c: &mut Call) -> Result<Typed> {
+    if c.args.len() == 2 {
+        let is_binary = c.data_type(0) == DataType::Binary;
+        c.args.push(if is_binary {
+            Typed::string("\0").named("X'00'")
+        } else {
+            Typed::string(" ")
+        });
+        c.require(2, if is_binary { Bytes } else { Text })?;
+        c.name_after(3);
+    }
+    let result = text_or_binary(c, [0, 2].into_iter())?;
+    c.finish(result)
+}
+
+fn pad(a: &Args, in_front: bool) -> Result<ArrayRef> {
+    fn padded<T, I: Iterator<Item = T> + Clone>(
+        value: I,
+        fill: I,
+        length: i32,
+        in_front: bool,
+    ) -> impl Iterator<Item = T> {
+        let length = length.max(0) as usize;
+        let missing = length.saturating_sub(value.clone().count());
+        let before = if in_front { missing } else { 0 };
+        fill.clone()
+            .cycle()
+            .take(before)
+            .chain(value.take(length))
+            .chain(fill.cycle().take(missing - before))
+    }
+    let lengths = a.ints(1);
+    if *a.result == DataType::String {
+        let (texts, fills) = (a.texts(0), a.texts(2));
+        return a.each_text(|row, out| {
+            out.extend(padded(
+                texts[row].chars(),
+                fills[row].chars(),
+                lengths[row],
+                in_front,
+            ))
+        });
+    }
+    let (values, fills) = (a.blobs(0), a.blobs(2));
+    a.try_each_blob(&mut |row, out| {
+        out.extend(padded(
+            values[row].iter(),
+            fills[row].iter(),
+            lengths[row],
+            in_front,
+        ));
+        Ok(Some(()))
+    })
+}
+
+fn bind_concat(c: &mut Call) -> Result<Typed> {
+    if c.args.is_empty() {
+        return Ok(Typed::string(""));
+    }
+    if c.args
+        .iter()
+        .any(|arg| matches!(arg.data_type, DataType::Array { .. }))
+    {
+        return c.forward("concat_arrays");
+    }
+    let result = text_or_binary(c, 0..c.args.len())?;
+    c.finish(result)
+}
+
+fn concat(a: &Args) -> Result<ArrayRef> {
+    if *a.result == DataType::String {
+        let parts: Vec<_> = a.values.iter().map(Texts::of).collect();
+        return a.each_text(|row, out| out.extend(parts.iter().map(|part| part.at(row))));
+    }
+    let parts: Vec<_> = a.values.iter().map(Blobs::of).collect();
+    a.try_each_blob(&mut |row, out| {
+        out.extend(parts.iter().flat_map(|part| &part[row]));
+        Ok(Some(()))
+    })
+}
+
+fn bind_concat_ws(c: &mut Call) -> Result<Typed> {
+    c.nullable = Some(c.args[0].nullable);
+    for index in 1..c.args.len() {
+        c.require(
+            index,
+            if c.element(index).is_ok() {
+                TextArray
+            } else {
+                Text
+            },
+        )?;
+    }
+    c.finish(DataType::String)
+}
+
+fn concat_ws(a: &Args) -> Result<ArrayRef> {
+    let lists: Vec<_> = (0..a.count())
+        .map(|index| a.types[index].is_nested().then(|| a.lists(index)))
+        .collect();
+    let texts: Vec<_> = std::iter::zip(&lists, &a.values)
+        .map(|(lists, value)| Texts::of(lists.as_ref().map_or(value, |lists| &lists.elements)))
+        .collect();
+    a.each_text(|row, out| {
+        let mut separator = "";
+        for index in 1..a.count() {
+            let range = match &lists[index] {
+                Some(_) if a.is_null(index, row) => continue,
+                Some(lists) => lists.range(row),
+                None => row..row + 1,
+            };
+            for text in range.filter_map(|at| texts[index].get(at)) {
+                out.extend([separator, text]);
+                separator = texts[0].at(row);
+            }
+        }
+    })
+}
+
+fn replace(a: &Args) -> Result<ArrayRef> {
+    let (texts, replacements) = (a.texts(0), a.texts(2));
+    let mut finder = a.prepared(1, |sought| {
+        Ok(memchr::memmem::Finder::new(sought).into_owned())
+    });
+    a.try_each_text(&mut |row, out| {
+        let (finder, mut rest) = (finder.at(row)?, texts.at(row));
+        while let Some(at) = finder
+            .find(rest.as_bytes())
+            .filter(|_| !finder.needle().is_empty())
+        {
+            out.extend([&rest[..at], &replacements[row]]);
+            rest = &rest[at + finder.needle().len()..];
+        }
+        out.push_str(rest);
+        Ok(Some(()))
+    })
+}
