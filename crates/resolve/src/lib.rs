@@ -1,1 +1,18 @@
 //! Names and types by Spark's rules, to a DataFusion logical plan.
+//!
+//! One resolver serves DataFrame plans, `expr` and SQL, in two passes. The first walks the syntax
+//! tree (`relation`, `expression`), finds each name in a `scope`, and records `steps` over columns
+//! with opaque ids. The second turns the steps into DataFusion's nodes, for just the columns that
+//! the result needs. So the cost follows the size of the query, not its depth times its width.
+
+mod catalog;
+mod expression;
+mod nodes;
+mod relation;
+mod resolver;
+mod scope;
+mod steps;
+
+pub use catalog::{Catalog, Resolved, View};
+pub use nodes::{Arrange, Arrangement, Expand, FoldFunction, NumberRows};
+pub use resolver::resolve;

@@ -1,0 +1,71 @@
+//! What the resolver needs from the engine, and what it gives back.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use datafusion_expr::LogicalPlan;
+use keyfold_syntax::Plan;
+use keyfold_types::{Result, Schema, Semantics};
+
+use crate::scope::Scope;
+
+/// A plan that is ready to optimise, with the columns as Spark would describe them.
+///
+/// The plan's columns match the schema's by position only: their names are opaque and unique.
+/// Every expression is fully coerced, so DataFusion's analyzer need not run.
+#[derive(Clone, Debug)]
+pub struct Resolved {
+    pub plan: LogicalPlan,
+    pub schema: Schema,
+    /// Keeps qualifiers and `df["x"]` working when this plan stands in for a cached frame.
+    pub(crate) scope: Option<Arc<Scope>>,
+}
+
+impl Resolved {
+    /// A source of rows. The plan's columns must have the Arrow types of `schema`.
+    pub fn new(plan: LogicalPlan, schema: Schema) -> Self {
+        Self {
+            plan,
+            schema,
+            scope: None,
+        }
+    }
+
+    /// The same columns from another plan, such as a scan of the cached rows.
+    pub fn with_plan(&self, plan: LogicalPlan) -> Self {
+        Self {
+            plan,
+            schema: self.schema.clone(),
+            scope: self.scope.clone(),
+        }
+    }
+}
+
+/// What a table's name stands for.
+#[derive(Clone, Debug)]
+pub enum View {
+    /// Made by SQL's `CREATE VIEW`. Spark looks up the names in it again at each use.
+    Query(Arc<Plan>),
+    /// Made from a DataFrame, and so fixed when it was made. Also any other table.
+    Fixed(Resolved),
+}
+
+/// The resolver's way to a session. Calls may block: resolve on a thread that is allowed to.
+pub trait Catalog {
+    fn semantics(&self) -> Semantics;
+
+    /// The value of a setting, if the session has one.
+    fn setting(&self, key: &str) -> Option<String>;
+
+    /// The view or table with this name, split at its dots.
+    fn view(&self, name: &[String]) -> Result<Option<View>>;
+
+    /// A relation whose rows only the engine can supply: files, local rows, a range and the like.
+    fn source(&self, plan: &Plan) -> Result<Resolved>;
+
+    /// The cached form of this plan, if any. Asked of every node, so it must be cheap.
+    fn cached(&self, plan: &Plan) -> Option<Resolved>;
+
+    /// Runs a plan whose few rows shape the query, such as the values of a pivot.
+    fn collect(&self, plan: LogicalPlan) -> Result<Vec<RecordBatch>>;
+}

@@ -1,0 +1,209 @@
+//! What a name in an expression stands for.
+//!
+//! In order: a lambda's parameter, a column of the input, an earlier alias of the same select
+//! list, and a column of a query around this one.
+
+use keyfold_functions::Typed;
+use keyfold_syntax::Expr;
+use keyfold_types::{DataType, Error, Result, quote};
+
+use super::{Clause, Site};
+use crate::resolver::{Resolver, invalid};
+use crate::scope::{ColumnRef, Found, Scope, foreign_column, unresolved_column};
+use crate::steps::Step;
+
+/// A query around the subquery at hand.
+pub(crate) struct Enclosing {
+    pub site: Site,
+    /// The site's columns that the subquery reads.
+    pub captured: Vec<ColumnRef>,
+}
+
+impl Resolver<'_> {
+    /// The value of a name, and the column if the name is all of one of the site's.
+    pub fn column(
+        &mut self,
+        site: &mut Site,
+        name: &[String],
+        plan_id: Option<i64>,
+    ) -> Result<(Typed, Option<ColumnRef>)> {
+        let is_named = |parameter: &&Typed| {
+            name.first()
+                .is_some_and(|first| self.same_name(first, &parameter.name))
+        };
+        if let Some(parameter) = site
+            .parameters
+            .iter()
+            .rev()
+            .find(is_named)
+            .filter(|_| plan_id.is_none())
+        {
+            return Ok((self.fields_of(parameter.clone(), &name[1..])?, None));
+        }
+        let (Found { column, parts }, is_own) = match self.find(site, name, plan_id)? {
+            Some(found) => (found, true),
+            None => match self.capture(site, name, plan_id)? {
+                Some(found) => (found, false),
+                None => return Err(self.not_found(site, name, plan_id)),
+            },
+        };
+        let value = self.fields_of(column.typed().named(&name[parts - 1]), &name[parts..])?;
+        Ok((value, (is_own && parts == name.len()).then_some(column)))
+    }
+
+    pub(super) fn fields_of(&self, value: Typed, path: &[String]) -> Result<Typed> {
+        path.iter().try_fold(value, |value, field| {
+            keyfold_functions::extract(value, Typed::string(field), &self.semantics)
+        })
+    }
+
+    /// Looks in the site itself, and not in the queries around it.
+    pub fn find(
+        &self,
+        site: &Site,
+        name: &[String],
+        plan_id: Option<i64>,
+    ) -> Result<Option<Found>> {
+        let case_sensitive = self.semantics.case_sensitive;
+        let grouping = site.grouping.map(|grouping| &self.groupings[grouping]);
+        let beneath = site.clause.looks_beneath();
+        let ungrouped = grouping
+            .filter(|_| beneath)
+            .map(|grouping| &grouping.input.scope);
+        let layers = site
+            .scope
+            .layers()
+            .take(if beneath { usize::MAX } else { 1 });
+        let mut scopes = layers.chain(ungrouped);
+
+        if let Some(plan_id) = plan_id {
+            let Some((id, parts)) = site.scope.trace(plan_id, name, case_sensitive)? else {
+                return Ok(None);
+            };
+            let column = scopes.find_map(|scope| scope.with_id(&id)).cloned();
+            return Ok(column.map(|column| Found { column, parts }));
+        }
+        let search = |scope: &Scope| scope.find(name, case_sensitive).transpose();
+        let found = scopes.find_map(search).transpose()?;
+        // In HAVING, an alias comes before any column of the input that is not a key.
+        let is_key =
+            |found: &Found| grouping.is_some_and(|grouping| grouping.is_key(&found.column.id));
+        match found {
+            Some(found) if site.clause != Clause::Having || is_key(&found) => Ok(Some(found)),
+            found => Ok(self.find_alias(site, name)?.or(found)),
+        }
+    }
+
+    fn find_alias(&self, site: &Site, name: &[String]) -> Result<Option<Found>> {
+        let Some(first) = name.first() else {
+            return Ok(None);
+        };
+        let time_window = site.time_window.iter().map(|(_, column)| column);
+        let mut named = site
+            .aliases
+            .iter()
+            .filter(|alias| self.same_name(alias.name(), first));
+        let column = match (named.next(), named.next()) {
+            (Some(_), Some(_)) => {
+                return Err(invalid(
+                    "AMBIGUOUS_LATERAL_COLUMN_ALIAS",
+                    format!("The select list has more than one alias {}.", quote(first)),
+                    "Give them different names.",
+                ));
+            }
+            (alias, _) => alias.or_else(|| {
+                time_window
+                    .into_iter()
+                    .find(|column| self.same_name(column.name(), first))
+            }),
+        };
+        Ok(column.map(|column| Found {
+            column: column.clone(),
+            parts: 1,
+        }))
+    }
+
+    /// Looks in the queries around this one, and hands the column down through each of them.
+    fn capture(
+        &mut self,
+        site: &mut Site,
+        name: &[String],
+        plan_id: Option<i64>,
+    ) -> Result<Option<Found>> {
+        for home in (0..self.enclosing.len()).rev() {
+            let outer = &self.enclosing[home].site;
+            let Some(Found { column, parts }) = self.find(outer, name, plan_id)? else {
+                continue;
+            };
+            let value = self.regroup(outer, column.typed())?;
+            let mut column = self.store(&mut outer.step.clone(), value);
+            for depth in home..self.enclosing.len() {
+                let captured = &mut self.enclosing[depth].captured;
+                let value = captured
+                    .iter()
+                    .position(|known| known.id == column.id)
+                    .unwrap_or_else(|| {
+                        captured.push(column.clone());
+                        captured.len() - 1
+                    });
+                column = self.column_like(&column.typed());
+                let step = match self.enclosing.get_mut(depth + 1) {
+                    Some(inner) => &mut inner.site.step,
+                    None => &mut site.step,
+                };
+                *step = self.steps.push(Step::Outer {
+                    input: *step,
+                    id: column.id.clone(),
+                    depth,
+                    value,
+                });
+            }
+            return Ok(Some(Found { column, parts }));
+        }
+        Ok(None)
+    }
+
+    fn not_found(&self, site: &Site, name: &[String], plan_id: Option<i64>) -> Error {
+        let Some(plan_id) = plan_id else {
+            let columns: Vec<_> = site
+                .scope
+                .columns
+                .iter()
+                .chain(&site.aliases)
+                .cloned()
+                .collect();
+            return unresolved_column(name, &columns);
+        };
+        match site.scope.frame(plan_id) {
+            Some(frame) if matches!(frame.find(name, self.semantics.case_sensitive), Ok(None)) => {
+                unresolved_column(name, &frame.columns)
+            }
+            _ => foreign_column(name),
+        }
+    }
+
+    /// The name that a field of `struct(...)` takes from its expression, if any.
+    pub(super) fn field_name(&mut self, site: &Site, expr: &Expr) -> Result<Option<String>> {
+        Ok(match expr {
+            Expr::Cast { .. } => None,
+            Expr::Extract { value, key } => match self.part(&mut site.clone(), value)?.data_type {
+                DataType::Struct(_) => self.part(&mut site.clone(), key)?.constant_string()?,
+                _ => None,
+            },
+            _ => given_name(expr).map(String::from),
+        })
+    }
+}
+
+/// The name that a column of a result takes from a column or an alias, through any casts.
+pub(crate) fn given_name(mut expr: &Expr) -> Option<&str> {
+    loop {
+        match expr {
+            Expr::Cast { value, .. } => expr = value,
+            Expr::Column { name, .. } | Expr::Alias { names: name, .. } => {
+                return name.last().map(String::as_str);
+            }
+            _ => return None,
+        }
+    }
+}

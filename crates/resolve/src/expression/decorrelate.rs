@@ -1,0 +1,312 @@
+//! Runs a correlated subquery once for all rows of the query around it.
+//!
+//! The distinct outer values that the subquery reads are its *domain*. The domain is joined in
+//! where the subquery first needs it, and its columns are carried up as *keys*: every aggregation,
+//! window and limit on the way works for each key apart. The result joins back on those keys.
+
+use datafusion_expr::{Expr, JoinType, lit, when};
+use keyfold_functions::Typed;
+use keyfold_syntax::Plan;
+use keyfold_types::{Error, Result};
+use recursive::recursive;
+
+use super::{Enclosing, Over, Site};
+use crate::Arrangement;
+use crate::resolver::{Resolver, Rows};
+use crate::scope::ColumnRef;
+use crate::steps::{Id, Step, StepId, read};
+
+/// A subquery's rows for every value of its domain.
+pub(crate) struct Dependent {
+    pub rows: Rows,
+    /// The outer columns that it reads. None if it is not correlated.
+    pub outer: Vec<ColumnRef>,
+    /// For each of `outer`, the column that says which value a row belongs to.
+    pub keys: Vec<ColumnRef>,
+}
+
+struct Domain<'a> {
+    /// How many subqueries deep the outer query is.
+    depth: usize,
+    step: StepId,
+    columns: &'a [ColumnRef],
+}
+
+impl Resolver<'_> {
+    /// Resolves a plan that may read the columns of `site`.
+    pub fn dependent(&mut self, site: &mut Site, plan: &Plan) -> Result<Dependent> {
+        let depth = self.enclosing.len();
+        self.enclosing.push(Enclosing {
+            site: site.clone(),
+            captured: Vec::new(),
+        });
+        let rows = self.relation(plan);
+        let enclosing = self
+            .enclosing
+            .pop()
+            .ok_or_else(|| Error::internal("a subquery lost its outer query"))?;
+        let (mut rows, outer) = (rows?, enclosing.captured);
+        site.step = enclosing.site.step;
+        let keys = self.new_keys(&outer);
+        if !outer.is_empty() {
+            let domain = Domain {
+                depth,
+                step: self.source_of(site.step, &outer),
+                columns: &outer,
+            };
+            rows.step = self.with_keys(rows.step, &domain, &keys)?;
+        }
+        Ok(Dependent { rows, outer, keys })
+    }
+
+    /// The conditions under which two sets of columns hold the same values, nulls included.
+    pub fn ties(&self, left: &[ColumnRef], right: &[ColumnRef]) -> Result<Vec<Typed>> {
+        left.iter()
+            .zip(right)
+            .map(|(left, right)| self.call("<=>", [left.typed(), right.typed()]))
+            .collect()
+    }
+
+    /// Skips the joins of earlier subqueries, or each would run again for every later one.
+    fn source_of(&self, mut step: StepId, columns: &[ColumnRef]) -> StepId {
+        loop {
+            match &self.steps[step] {
+                Step::Compute { input, id, .. }
+                    if columns.iter().all(|column| column.id != *id) =>
+                {
+                    step = *input
+                }
+                Step::Join {
+                    left,
+                    is_subquery: true,
+                    ..
+                } => step = *left,
+                _ => return step,
+            }
+        }
+    }
+
+    fn new_keys(&mut self, like: &[ColumnRef]) -> Vec<ColumnRef> {
+        like.iter()
+            .map(|column| self.column_like(&column.typed()))
+            .collect()
+    }
+
+    fn domain_rows(&mut self, domain: &Domain, keys: &[ColumnRef]) -> StepId {
+        let mut step = domain.step;
+        for (key, column) in keys.iter().zip(domain.columns) {
+            self.define(&mut step, key, column.expr());
+        }
+        self.group_by(step, keys)
+    }
+
+    /// The rows of `step` for each value of the domain, which `keys` hold.
+    fn with_keys(&mut self, step: StepId, domain: &Domain, keys: &[ColumnRef]) -> Result<StepId> {
+        Ok(match self.carry(step, domain, keys)? {
+            Some(step) => step,
+            None => self.for_each_key(step, domain, keys),
+        })
+    }
+
+    fn for_each_key(&mut self, step: StepId, domain: &Domain, keys: &[ColumnRef]) -> StepId {
+        let values = self.domain_rows(domain, keys);
+        self.join_steps(values, step, JoinType::Inner, None)
+    }
+
+    /// Like [`Self::with_keys`], but `None` if nothing beneath the step reads the domain.
+    #[recursive]
+    fn carry(
+        &mut self,
+        original: StepId,
+        domain: &Domain,
+        keys: &[ColumnRef],
+    ) -> Result<Option<StepId>> {
+        let mut step = self.steps[original].clone();
+        match step {
+            Step::Outer {
+                input,
+                id,
+                depth,
+                value,
+            } if depth == domain.depth => {
+                let input = self.with_keys(input, domain, keys)?;
+                return Ok(Some(self.steps.push(Step::Compute {
+                    input,
+                    id,
+                    value: keys[value].expr(),
+                })));
+            }
+            Step::Aggregate {
+                input,
+                keys: own,
+                values,
+            } if own.is_empty() => return self.carry_total(input, values, domain, keys),
+            Step::Join { .. } => return self.carry_join(step, domain, keys),
+            Step::Union { ids, inputs } => return self.carry_union(ids, inputs, domain, keys),
+            _ => {}
+        }
+        let Some(input) = step.input_mut() else {
+            return Ok(None);
+        };
+        let Some(carried) = self.carry(*input, domain, keys)? else {
+            return Ok(None);
+        };
+        *input = carried;
+        match &mut step {
+            Step::Aggregate { keys: own, .. } => own.extend(keys.iter().map(|key| key.id.clone())),
+            Step::Window { values, .. } => {
+                for (_, value) in values {
+                    if let Expr::WindowFunction(call) = value {
+                        call.params
+                            .partition_by
+                            .extend(keys.iter().map(|key| key.expr()));
+                    }
+                }
+            }
+            Step::Limit { skip, fetch, .. } => {
+                return self.limit_each(carried, *skip, *fetch, keys).map(Some);
+            }
+            Step::Arrange {
+                arrangement: Arrangement::Tail(_),
+                ..
+            } => return Err(Error::unsupported("`tail` in a correlated subquery")),
+            _ => {}
+        }
+        Ok(Some(self.steps.push(step)))
+    }
+
+    /// An aggregation without keys has a row even for a value of the domain that has no input.
+    fn carry_total(
+        &mut self,
+        input: StepId,
+        values: Vec<(Id, Expr)>,
+        domain: &Domain,
+        keys: &[ColumnRef],
+    ) -> Result<Option<StepId>> {
+        let inner_keys = self.new_keys(keys);
+        let Some(input) = self.carry(input, domain, &inner_keys)? else {
+            return Ok(None);
+        };
+        let mut results = Vec::new();
+        let mut renamed = Vec::new();
+        for (id, value) in values {
+            let inner = self.steps.new_id(&id);
+            let empty = lit(self.empty_result(&value)?);
+            results.push((
+                id,
+                when(read(&inner).is_null(), empty).otherwise(read(&inner))?,
+            ));
+            renamed.push((inner, value));
+        }
+        let ids = inner_keys.iter().map(|key| key.id.clone()).collect();
+        let groups = self.steps.push(Step::Aggregate {
+            input,
+            keys: ids,
+            values: renamed,
+        });
+        let all = self.domain_rows(domain, keys);
+        let condition = self.combine("and", self.ties(keys, &inner_keys)?)?;
+        let mut input = self.join_steps(all, groups, JoinType::Left, condition);
+        for (id, value) in results {
+            input = self.steps.push(Step::Compute { input, id, value });
+        }
+        Ok(Some(input))
+    }
+
+    /// What an aggregate gives over no rows.
+    pub fn empty_result(&self, aggregate: &Expr) -> Result<datafusion_common::ScalarValue> {
+        match aggregate {
+            Expr::AggregateFunction(call) => {
+                Ok(call.func.default_value(&call.func.return_type(&[])?)?)
+            }
+            _ => Err(Error::internal(
+                "an aggregation holds something other than an aggregate",
+            )),
+        }
+    }
+
+    fn carry_join(
+        &mut self,
+        mut join: Step,
+        domain: &Domain,
+        keys: &[ColumnRef],
+    ) -> Result<Option<StepId>> {
+        let Step::Join {
+            left,
+            right,
+            join_type,
+            condition,
+            ..
+        } = &mut join
+        else {
+            return Ok(None);
+        };
+        let right_keys = self.new_keys(keys);
+        let (new_left, new_right) = (
+            self.carry(*left, domain, keys)?,
+            self.carry(*right, domain, &right_keys)?,
+        );
+        if new_left.is_none() && new_right.is_none() {
+            return Ok(None);
+        }
+        if matches!(join_type, JoinType::Right | JoinType::Full) {
+            return Err(Error::unsupported(
+                "a right or full join over columns of an outer query",
+            ));
+        }
+        *left = new_left.unwrap_or_else(|| self.for_each_key(*left, domain, keys));
+        if let Some(new_right) = new_right {
+            *right = new_right;
+            let ties = self
+                .ties(keys, &right_keys)?
+                .into_iter()
+                .map(|tie| tie.expr);
+            *condition = condition.take().into_iter().chain(ties).reduce(Expr::and);
+        }
+        Ok(Some(self.steps.push(join)))
+    }
+
+    fn carry_union(
+        &mut self,
+        mut ids: Vec<Id>,
+        mut inputs: Vec<(StepId, Vec<Expr>)>,
+        domain: &Domain,
+        keys: &[ColumnRef],
+    ) -> Result<Option<StepId>> {
+        let mut is_correlated = false;
+        for (input, row) in &mut inputs {
+            let own_keys = self.new_keys(keys);
+            let carried = self.carry(*input, domain, &own_keys)?;
+            is_correlated |= carried.is_some();
+            *input = carried.unwrap_or_else(|| self.for_each_key(*input, domain, &own_keys));
+            row.extend(own_keys.iter().map(|key| key.expr()));
+        }
+        ids.extend(keys.iter().map(|key| key.id.clone()));
+        Ok(is_correlated.then(|| self.steps.push(Step::Union { ids, inputs })))
+    }
+
+    /// A limit for each key, in the order of the sort beneath it.
+    fn limit_each(
+        &mut self,
+        mut step: StepId,
+        skip: usize,
+        fetch: Option<usize>,
+        keys: &[ColumnRef],
+    ) -> Result<StepId> {
+        let order = match self.steps.beneath_computed(step) {
+            Step::Sort { order, .. } => order.clone(),
+            _ => Vec::new(),
+        };
+        let number = self.row_number(
+            &mut step,
+            Over::running(keys.iter().map(|key| key.expr()).collect(), order),
+        );
+        let rows = |rows: usize| Typed::long(i64::try_from(rows).unwrap_or(i64::MAX));
+        let last = fetch.map_or(usize::MAX, |fetch| skip.saturating_add(fetch));
+        let within = self.call(
+            "between",
+            [number, rows(skip.saturating_add(1)), rows(last)],
+        )?;
+        Ok(self.keep(step, within))
+    }
+}

@@ -1,0 +1,187 @@
+//! Expressions over groups, which may read the input only through keys and aggregates.
+
+use std::collections::HashMap;
+
+use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion_expr::Expr;
+use keyfold_functions::{CastMode, Typed};
+use keyfold_syntax::Call;
+use keyfold_types::{DataType, Error, Result, quote};
+
+use super::call::wrong_argument_count;
+use super::{Clause, Site};
+use crate::resolver::{Resolver, invalid};
+use crate::scope::{Column, ColumnRef, unresolved_column};
+use crate::steps::{Id, StepId, reads};
+
+/// A position in the resolver's list of groupings.
+pub(crate) type GroupingId = usize;
+
+/// An aggregation. It stays open, since a filter or a sort above may ask for further aggregates.
+pub(crate) struct Grouping {
+    pub step: StepId,
+    /// The ungrouped rows.
+    pub input: Site,
+    /// Each key's value in the ungrouped rows, and its column in the groups.
+    keys: Vec<(Expr, ColumnRef)>,
+    /// The positions of the keys that are plain columns of the input, and of the others.
+    plain: HashMap<Id, usize>,
+    computed: Vec<usize>,
+    /// With grouping sets, the column whose bits say which keys a group's set leaves out.
+    set: Option<ColumnRef>,
+    /// The aggregates so far, so that none is computed twice.
+    pub folded: HashMap<Expr, ColumnRef>,
+}
+
+impl Grouping {
+    pub fn is_key(&self, id: &str) -> bool {
+        self.plain.contains_key(id)
+    }
+
+    fn position(&self, value: &Expr) -> Option<usize> {
+        match value {
+            Expr::Column(column) => self.plain.get(&column.name).copied(),
+            _ => self
+                .computed
+                .iter()
+                .copied()
+                .find(|&key| self.keys[key].0 == *value),
+        }
+    }
+}
+
+impl Resolver<'_> {
+    /// Groups the rows of `input`, and gives the site of the select list over those groups.
+    pub fn open_grouping(
+        &mut self,
+        mut input: Site,
+        keys: Vec<(Expr, ColumnRef)>,
+        set: Option<ColumnRef>,
+        step: StepId,
+    ) -> Site {
+        let (mut plain, mut computed) = (HashMap::new(), Vec::new());
+        for (position, (value, _)) in keys.iter().enumerate() {
+            match value {
+                Expr::Column(column) => drop(plain.insert(column.name.clone(), position)),
+                _ => computed.push(position),
+            }
+        }
+        input.clause = Clause::AggregateArgument;
+        let site = Site {
+            step,
+            clause: Clause::Select,
+            grouping: Some(self.groupings.len()),
+            ..input.clone()
+        };
+        self.groupings.push(Grouping {
+            step,
+            input,
+            keys,
+            plain,
+            computed,
+            set,
+            folded: HashMap::new(),
+        });
+        site
+    }
+
+    /// Puts the columns of the keys in place of their expressions, if the site is over groups.
+    pub fn regroup(&self, site: &Site, mut value: Typed) -> Result<Typed> {
+        let Some(grouping) = site.grouping.map(|grouping| &self.groupings[grouping]) else {
+            return Ok(value);
+        };
+        let mut reads_key = false;
+        let replace = |part: Expr| {
+            // A constant means the same everywhere, and some functions need to see it.
+            Ok(
+                match grouping
+                    .position(&part)
+                    .filter(|_| !reads(&part).is_empty())
+                {
+                    Some(key) => {
+                        reads_key = true;
+                        Transformed::new(grouping.keys[key].1.expr(), true, TreeNodeRecursion::Jump)
+                    }
+                    None => Transformed::no(part),
+                },
+            )
+        };
+        value.expr = value.expr.transform_down(replace)?.data;
+        value.nullable |= reads_key && grouping.set.is_some();
+        let mut others = reads(&value.expr)
+            .into_iter()
+            .filter(|id| !grouping.is_key(id));
+        match others.find_map(|id| grouping.input.scope.with_id(id)) {
+            Some(column) => Err(ungrouped(site, grouping, column)),
+            None => Ok(value),
+        }
+    }
+
+    /// `grouping(key)` and `grouping_id()`.
+    pub(super) fn grouping_call(&mut self, site: &Site, name: &str, call: &Call) -> Result<Typed> {
+        let grouping = site
+            .grouping
+            .map(|grouping| (grouping, self.groupings[grouping].set.clone()));
+        let Some((grouping, Some(set))) = grouping else {
+            return Err(invalid(
+                "UNSUPPORTED_GROUPING_EXPRESSION",
+                format!("`{name}` has no meaning without grouping sets."),
+                "Use it with rollup, cube or groupingSets.",
+            ));
+        };
+        let arguments =
+            self.arguments(&mut self.groupings[grouping].input.clone(), &call.arguments)?;
+        let grouping = &self.groupings[grouping];
+        let positions: Vec<_> = arguments
+            .iter()
+            .map(|key| grouping.position(&key.expr))
+            .collect();
+        let names: Vec<_> = arguments.iter().map(|key| key.name.as_str()).collect();
+        let title = format!("{name}({})", names.join(", "));
+        let mismatch = |condition| {
+            invalid(
+                condition,
+                format!("{title} does not match the keys of the aggregation."),
+                "Name keys exactly as they are grouped by.",
+            )
+        };
+        let keys = grouping.keys.len();
+        let value = match (name, positions.as_slice()) {
+            ("grouping", [Some(position)]) => {
+                let shifted = self.call(
+                    ">>>",
+                    [set.typed(), Typed::int((keys - 1 - position) as i32)],
+                )?;
+                let bit = self.call("&", [shifted, Typed::long(1)])?;
+                keyfold_functions::cast(bit, &DataType::Byte, CastMode::Legacy, &self.semantics)?
+            }
+            ("grouping", [None]) => return Err(mismatch("GROUPING_COLUMN_MISMATCH")),
+            ("grouping", _) => return Err(wrong_argument_count(name, "one key", positions.len())),
+            _ if positions.is_empty() || positions.iter().copied().eq((0..keys).map(Some)) => {
+                set.typed()
+            }
+            _ => return Err(mismatch("GROUPING_ID_COLUMN_MISMATCH")),
+        };
+        Ok(value.named(title))
+    }
+}
+
+fn ungrouped(site: &Site, grouping: &Grouping, column: &Column) -> Error {
+    let name = quote(column.name());
+    match site.clause {
+        Clause::Select if grouping.keys.is_empty() => invalid(
+            "MISSING_GROUP_BY",
+            format!("{name} stands beside an aggregate, but the query has no keys to group by."),
+            "Group by it, or compute the aggregate over a window to keep every row.",
+        ),
+        Clause::Select => invalid(
+            "MISSING_AGGREGATION",
+            format!("{name} is neither a key nor inside an aggregate."),
+            format!(
+                "Add it to the keys, or write any_value({name}) if any row of the group will do."
+            ),
+        ),
+        Clause::Having => unresolved_column(&[column.name().into()], &site.aliases),
+        _ => unresolved_column(&[column.name().into()], &site.scope.columns),
+    }
+}

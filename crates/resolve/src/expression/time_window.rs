@@ -1,0 +1,305 @@
+//! `window` and `session_window`: keys that are stretches of time.
+
+use arrow::datatypes::DataType as ArrowType;
+use datafusion_common::ScalarValue;
+use datafusion_expr::{WindowFrameBound, cast};
+use itertools::Itertools;
+use keyfold_functions::Typed;
+use keyfold_syntax::{Call, Expr, Literal};
+use keyfold_types::{DataType, Error, IntervalUnit, Result};
+
+use super::call::{not_constant, wrong_argument_count, wrong_type};
+use super::frame::{rows_up_to, whole_partition};
+use super::{Over, Site, without_alias};
+use crate::resolver::{Resolver, invalid};
+use crate::steps::Step;
+
+/// The call, if the expression is one of `session_window`.
+pub(crate) fn session_window_in(expr: &Expr) -> Option<&Call> {
+    match without_alias(expr) {
+        Expr::Call(call) if call.name.eq_ignore_ascii_case("session_window") => Some(call),
+        _ => None,
+    }
+}
+
+impl Resolver<'_> {
+    /// Repeats each row for each window that holds its time. Rows without a time are dropped.
+    pub(super) fn time_window(&mut self, site: &mut Site, call: &Call) -> Result<Typed> {
+        match &site.time_window {
+            Some((known, column)) if known == call => return Ok(column.typed()),
+            Some(_) => return Err(Error::unsupported("two different time windows in one step")),
+            None if call.name.eq_ignore_ascii_case("session_window") => {
+                return Err(Error::unsupported(
+                    "`session_window` anywhere but among the keys of a group-by",
+                ));
+            }
+            None => {}
+        }
+        let [time, durations @ ..] = &*call.arguments else {
+            return Err(wrong_argument_count("window", "two to four arguments", 0));
+        };
+        let durations: Vec<_> = durations
+            .iter()
+            .map(|duration| self.duration(duration))
+            .try_collect()?;
+        let (length, slide, offset) = match *durations {
+            [length] => (length, length, 0),
+            [length, slide] => (length, slide, 0),
+            [length, slide, offset] => (length, slide, offset),
+            _ => {
+                return Err(wrong_argument_count(
+                    "window",
+                    "two to four arguments",
+                    call.arguments.len(),
+                ));
+            }
+        };
+        if slide <= 0 || slide > length || offset.saturating_abs() >= slide {
+            return Err(invalid(
+                if slide <= 0 || length <= 0 {
+                    "DATATYPE_MISMATCH.VALUE_OUT_OF_RANGE"
+                } else {
+                    "DATATYPE_MISMATCH.PARAMETER_CONSTRAINT_VIOLATION"
+                },
+                "The durations of a time window do not fit together.",
+                "The slide is above zero and at most the window's length, and the start is less than the slide.",
+            ));
+        }
+        let (time, data_type) = self.event_time(site, "window", time)?;
+        let since = self.call(
+            "pmod",
+            [
+                self.call("-", [time.clone(), Typed::long(offset)])?,
+                Typed::long(slide),
+            ],
+        )?;
+        let mut start = self.call("-", [time.clone(), since])?;
+        if slide < length {
+            let earliest = self.call("-", [time, Typed::long(length - 1)])?;
+            let starts = self.call("sequence", [start.clone(), earliest, Typed::long(-slide)])?;
+            let starts = self.compute(&mut site.step, starts);
+            site.step = self.steps.push(Step::Unnest {
+                input: site.step,
+                lists: vec![starts.id.clone()],
+                outer: false,
+            });
+            start.expr = starts.expr();
+        }
+        let end = self.call("+", [start.clone(), Typed::long(length)])?;
+        self.stretch(site, call, start, end, &data_type)
+    }
+
+    /// Gives each row its session among the rows with the same `keys`.
+    pub fn session_window(
+        &mut self,
+        site: &mut Site,
+        call: &Call,
+        keys: Vec<Typed>,
+    ) -> Result<Typed> {
+        let [time, gap] = &*call.arguments else {
+            return Err(wrong_argument_count(
+                "session_window",
+                "two arguments",
+                call.arguments.len(),
+            ));
+        };
+        let (time, data_type) = self.event_time(site, "session_window", time)?;
+        let gap = match gap {
+            Expr::Literal(_) => Typed::long(self.duration(gap)?),
+            _ => self.dynamic_gap(site, gap)?,
+        };
+        let lasts = self.call(">", [gap.clone(), Typed::long(0)])?;
+        let mut step = self.keep(site.step, lasts);
+        let until = self.call("+", [time.clone(), gap])?;
+        let mut keys: Vec<_> = keys
+            .into_iter()
+            .map(|key| self.normalize(key).map(|key| key.expr))
+            .try_collect()?;
+        let running = Over::running(keys.clone(), vec![time.expr.clone().sort(true, true)]);
+
+        // A row starts a session if all earlier ones have run out before its time.
+        let earlier = Over {
+            frame: rows_up_to(WindowFrameBound::Preceding(1_u64.into())),
+            ..running.clone()
+        };
+        let open_until = self.fold("max", [until.clone()])?;
+        let open_until = self.fold_over(&mut step, open_until, earlier);
+        let joins = self.call("<=", [time.clone(), open_until])?;
+        let opened = self.call("when", [joins, Typed::null(DataType::Long), time])?;
+        let start = self.fold("max", [opened])?;
+        let start = self.fold_over(&mut step, start, running);
+        keys.push(start.expr.clone());
+        let session = Over {
+            partition_by: keys,
+            order_by: Vec::new(),
+            frame: whole_partition(),
+        };
+        let end = self.fold("max", [until])?;
+        let end = self.fold_over(&mut step, end, session);
+        site.step = step;
+        self.stretch(site, call, start, end, &data_type)
+    }
+
+    /// The last instant of a window.
+    pub(super) fn window_time(&mut self, site: &mut Site, call: &Call) -> Result<Typed> {
+        let [window] = &*call.arguments else {
+            return Err(wrong_argument_count(
+                "window_time",
+                "one argument",
+                call.arguments.len(),
+            ));
+        };
+        let window = self.part(site, window)?;
+        let name = format!("window_time({})", window.name);
+        let (end, data_type) = self.window_end("window_time", window)?;
+        Ok(from_micros(end, &data_type).named(name))
+    }
+
+    fn window_end(&self, name: &str, window: Typed) -> Result<(Typed, DataType)> {
+        match &window.data_type {
+            DataType::Struct(fields)
+                if fields.names().eq(["start", "end"]) && fields[1].data_type.is_datetime() =>
+            {
+                let data_type = fields[1].data_type.clone();
+                let end = keyfold_functions::struct_field(window, 1, &self.semantics)?;
+                Ok((self.call("-", [to_micros(end), Typed::long(1)])?, data_type))
+            }
+            _ => Err(wrong_type(name, "a time window", &window)),
+        }
+    }
+
+    /// The time of each row in microseconds, and its type. Drops the rows that have none.
+    fn event_time(
+        &mut self,
+        site: &mut Site,
+        name: &str,
+        time: &Expr,
+    ) -> Result<(Typed, DataType)> {
+        let time = self.value(site, time)?;
+        let (micros, data_type) = match time.data_type {
+            DataType::Struct(_) => self.window_end(name, time)?,
+            DataType::TimestampNtz => (to_micros(time), DataType::TimestampNtz),
+            DataType::Timestamp | DataType::Date | DataType::String | DataType::Null => (
+                to_micros(self.coerce(time, &DataType::Timestamp)?),
+                DataType::Timestamp,
+            ),
+            _ => return Err(wrong_type(name, "a timestamp", &time)),
+        };
+        let micros = self.compute(&mut site.step, micros).typed();
+        let known = self.call("isnotnull", [micros.clone()])?;
+        site.step = self.keep(site.step, known);
+        Ok((micros, data_type))
+    }
+
+    /// Makes the window's column, under the name of the function.
+    fn stretch(
+        &mut self,
+        site: &mut Site,
+        call: &Call,
+        start: Typed,
+        end: Typed,
+        data_type: &DataType,
+    ) -> Result<Typed> {
+        let field = |name: &str, micros| {
+            (
+                Some(name.into()),
+                Typed {
+                    nullable: true,
+                    ..from_micros(micros, data_type)
+                },
+            )
+        };
+        let window = keyfold_functions::make_struct(
+            vec![field("start", start), field("end", end)],
+            &self.semantics,
+        )?;
+        let column = self.compute(&mut site.step, window.named(call.name.to_lowercase()));
+        site.time_window = Some((call.clone(), column.clone()));
+        Ok(column.typed())
+    }
+
+    /// A constant length of time in microseconds, such as `'10 minutes'`.
+    fn duration(&mut self, duration: &Expr) -> Result<i64> {
+        let value = self.constant(duration, "a time window")?;
+        if let Some(micros) = value.constant_integer()? {
+            return Ok(micros);
+        }
+        let interval = match value.constant_string()? {
+            Some(text) => self.parse_duration(&text)?,
+            None => value,
+        };
+        match interval.constant()? {
+            Some(ScalarValue::DurationMicrosecond(Some(micros))) => Ok(micros),
+            Some(ScalarValue::IntervalMonthDayNano(Some(span))) if span.months == 0 => {
+                Ok(i64::from(span.days)
+                    .saturating_mul(IntervalUnit::Day.length())
+                    .saturating_add(span.nanoseconds / 1000))
+            }
+            Some(ScalarValue::IntervalMonthDayNano(_) | ScalarValue::IntervalYearMonth(_)) => {
+                Err(Error::unsupported("a time window of months or years")
+                    .with_hint("Group by date_trunc instead."))
+            }
+            _ => Err(not_constant("window", &interval)),
+        }
+    }
+
+    fn parse_duration(&mut self, text: &str) -> Result<Typed> {
+        let lowered = text.trim().to_lowercase();
+        let units = lowered.strip_prefix("interval").unwrap_or(&lowered);
+        match keyfold_syntax::parse_expression(&format!("INTERVAL {units}")) {
+            Ok(Expr::Literal(interval)) => self.literal(&interval),
+            _ => Err(invalid(
+                "CANNOT_PARSE_INTERVAL",
+                format!("'{text}' is not a length of time."),
+                "Write it as '10 minutes' or '1 day 12 hours'.",
+            )),
+        }
+    }
+
+    /// A gap that depends on the row: an interval, or a choice among written durations.
+    fn dynamic_gap(&mut self, site: &mut Site, gap: &Expr) -> Result<Typed> {
+        match gap {
+            Expr::Literal(Literal::String(_)) => return Ok(Typed::long(self.duration(gap)?)),
+            Expr::Call(choice) if choice.name.eq_ignore_ascii_case("when") => {
+                let mut arguments = Vec::new();
+                for (position, argument) in choice.arguments.iter().enumerate() {
+                    let is_condition = position % 2 == 0 && position + 1 < choice.arguments.len();
+                    arguments.push(if is_condition {
+                        self.value(site, argument)?
+                    } else {
+                        self.dynamic_gap(site, argument)?
+                    });
+                }
+                return self.call("when", arguments);
+            }
+            _ => {}
+        }
+        let gap = self.value(site, gap)?;
+        match gap.data_type {
+            DataType::DayTimeInterval(..) => Ok(to_micros(gap)),
+            _ => Err(Error::unsupported(format_args!(
+                "a session gap from a column of type {}",
+                gap.data_type
+            ))
+            .with_hint("Give the gap as a day-time interval.")),
+        }
+    }
+}
+
+fn to_micros(time: Typed) -> Typed {
+    Typed::new(
+        cast(time.expr, ArrowType::Int64),
+        DataType::Long,
+        time.nullable,
+        time.name,
+    )
+}
+
+fn from_micros(micros: Typed, data_type: &DataType) -> Typed {
+    Typed::new(
+        cast(micros.expr, data_type.to_arrow()),
+        data_type.clone(),
+        micros.nullable,
+        micros.name,
+    )
+}

@@ -1,0 +1,13 @@
+//! What a resolved plan may hold beyond DataFusion's own nodes. The engine executes these.
+
+mod arrange;
+mod expand;
+mod fold_function;
+mod number_rows;
+mod single_row;
+
+pub use arrange::{Arrange, Arrangement};
+pub use expand::Expand;
+pub use fold_function::FoldFunction;
+pub use number_rows::NumberRows;
+pub(crate) use single_row::SingleRow;

@@ -1,0 +1,165 @@
+//! Relations to steps and scopes, one module for each family of them.
+
+mod aggregate;
+mod join;
+mod missing;
+mod pivot;
+mod rows;
+mod sample;
+mod select;
+mod set;
+mod source;
+mod statistic;
+mod unpivot;
+
+use keyfold_functions::Typed;
+use keyfold_syntax::{Expr, Plan, Relation};
+use keyfold_types::Result;
+use recursive::recursive;
+pub(crate) use source::CommonTable;
+
+use crate::Arrangement;
+use crate::expression::{Clause, Site};
+use crate::resolver::{Cache, Resolver, Rows};
+use crate::scope::{ColumnRef, Scope};
+use crate::steps::Step;
+
+impl Resolver<'_> {
+    #[recursive]
+    pub fn relation(&mut self, plan: &Plan) -> Result<Rows> {
+        // The same text may mean other tables inside a WITH or a subquery.
+        let may_be_cached =
+            self.cache != Cache::Ignored && self.tables.is_empty() && self.enclosing.is_empty();
+        let mut rows = match may_be_cached.then(|| self.catalog.cached(plan)).flatten() {
+            Some(cached) => {
+                self.cache = Cache::Used;
+                self.adopt(cached)
+            }
+            None => self.uncached(plan)?,
+        };
+        if let Some(plan_id) = plan.id() {
+            rows.scope = rows.scope.with_plan_id(plan_id);
+        }
+        Ok(rows)
+    }
+
+    fn uncached(&mut self, plan: &Plan) -> Result<Rows> {
+        match plan.relation() {
+            Relation::OneRow => Ok(self.one_row()),
+            Relation::Table { name, options } => self.table(name, options),
+            Relation::Read(_)
+            | Relation::Local { .. }
+            | Relation::CachedLocal { .. }
+            | Relation::CachedRemote { .. }
+            | Relation::Range { .. }
+            | Relation::ShowString { .. }
+            | Relation::HtmlString { .. } => self.source(plan),
+            Relation::Values(rows) => self.values(rows),
+            Relation::TableFunction { name, arguments } => self.table_function(name, arguments),
+            Relation::With { input, tables } => self.with(tables, input),
+            Relation::Alias { input, name } => {
+                Ok(self.relation(input)?.qualified(std::slice::from_ref(name)))
+            }
+
+            Relation::Project { input, expressions } => self.project(input, expressions),
+            Relation::WithColumns { input, columns } => self.with_columns(input, columns),
+            Relation::Rename { input, renames } => self.rename(input, renames),
+            Relation::Drop {
+                input,
+                columns,
+                names,
+            } => self.drop(input, columns, names),
+            Relation::ToDf { input, names } => self.name_columns(input, names),
+            Relation::ToSchema { input, schema } => self.conform(input, schema),
+            Relation::LateralView {
+                input,
+                generator,
+                outer,
+                alias,
+                columns,
+            } => self.lateral_view(input, generator, *outer, alias, columns),
+
+            Relation::Filter { input, condition } => self.filter(input, condition, Clause::Where),
+            Relation::Qualify { input, condition } => {
+                self.filter(input, condition, Clause::Qualify)
+            }
+            Relation::Sort {
+                input,
+                order,
+                global,
+            } => self.sort(input, order, *global),
+            Relation::Limit { input, count } => {
+                let (rows, count) = (self.relation(input)?, self.row_count(count, "LIMIT")?);
+                Ok(Rows {
+                    step: self.limit(rows.step, 0, Some(count)),
+                    ..rows
+                })
+            }
+            Relation::Offset { input, count } => {
+                let (rows, count) = (self.relation(input)?, self.row_count(count, "OFFSET")?);
+                Ok(Rows {
+                    step: self.limit(rows.step, count, None),
+                    ..rows
+                })
+            }
+            Relation::Tail { input, count } => {
+                let (rows, count) = (
+                    self.relation(input)?,
+                    self.row_count(&Expr::literal(*count), "tail")?,
+                );
+                Ok(Rows {
+                    step: self.arrange(rows.step, Arrangement::Tail(count)),
+                    ..rows
+                })
+            }
+            Relation::Repartition {
+                input,
+                partitions,
+                by,
+                shuffle,
+            } => self.repartition(input, *partitions, by, *shuffle),
+            Relation::Hint {
+                input,
+                name,
+                parameters,
+            } => self.hint(input, name, parameters),
+            Relation::Sample(sample) => self.sample(sample),
+            Relation::Deduplicate { input, columns } => self.deduplicate(input, columns.as_deref()),
+
+            Relation::Aggregate(aggregate) => self.aggregate(aggregate),
+            Relation::Pivot(pivot) => self.pivot(pivot),
+            Relation::Unpivot(unpivot) => self.unpivot(unpivot),
+            Relation::Transpose { input, index } => self.transpose(input, index),
+            Relation::Join(join) => self.join(join),
+            Relation::SetOperation(operation) => self.set_operation(operation),
+            Relation::Missing { input, operation } => self.missing(input, operation),
+            Relation::Statistic { input, statistic } => self.statistic(input, statistic),
+        }
+    }
+
+    fn one_row(&mut self) -> Rows {
+        Rows {
+            step: self.steps.push(Step::OneRow),
+            scope: Scope::default(),
+        }
+    }
+
+    /// The value of a column's name as a DataFrame method takes it, and the column if it is whole.
+    fn named(&mut self, rows: &Rows, name: &str) -> Result<(Typed, Option<ColumnRef>)> {
+        let name = keyfold_syntax::parse_column_name(name)?;
+        self.column(
+            &mut Site::new(rows, Clause::Other("a list of columns")),
+            &name,
+            None,
+        )
+    }
+}
+
+impl Rows {
+    fn qualified(self, name: &[String]) -> Self {
+        Self {
+            scope: self.scope.qualify(name),
+            step: self.step,
+        }
+    }
+}

@@ -1,0 +1,372 @@
+//! `pivot` and `transpose`: values become columns.
+//!
+//! A pivot costs per row, not per row and column. It aggregates by the keys and the pivoted value,
+//! then gathers each group's results into one array with a slot for each column.
+
+use std::collections::{HashMap, HashSet};
+
+use datafusion_common::ScalarValue;
+use datafusion_common::tree_node::{Transformed, TreeNode};
+use datafusion_expr::{Case, Expr as Value, lit};
+use itertools::Itertools;
+use keyfold_functions::Typed;
+use keyfold_syntax::{Expr, Pivot, Plan};
+use keyfold_types::{DataType, Error, Result};
+
+use crate::expression::{Clause, Site, given_name, has_aggregate, without_alias};
+use crate::resolver::{Resolver, Rows, invalid};
+use crate::scope::{ColumnRef, Scope};
+use crate::steps::{Step, StepId, reads};
+
+const MAX_VALUES: &str = "spark.sql.pivotMaxValues";
+
+/// A value that becomes a column.
+struct Heading {
+    value: ScalarValue,
+    name: String,
+}
+
+impl Resolver<'_> {
+    pub(super) fn pivot(&mut self, pivot: &Pivot) -> Result<Rows> {
+        let rows = self.relation(&pivot.input)?;
+        let mut site = Site::new(&rows, Clause::GroupBy);
+        let pivoted = self.value(&mut site, &pivot.column)?;
+        if !pivoted.data_type.is_orderable() {
+            let message = format!(
+                "\"{}\" has the type {}, whose values cannot be compared.",
+                pivoted.name, pivoted.data_type
+            );
+            return Err(invalid(
+                "INCOMPARABLE_PIVOT_COLUMN",
+                message,
+                "Pivot by a part of it.",
+            ));
+        }
+        if !pivot.aggregates.iter().all(has_aggregate) {
+            return Err(invalid(
+                "MISSING_AGGREGATION",
+                "Each value of a pivot must hold an aggregate.",
+                "Wrap it in first() or any_value().",
+            ));
+        }
+        let headings = match pivot.values.as_slice() {
+            [] => self.find_headings(site.step, &pivoted)?,
+            values => values
+                .iter()
+                .map(|value| self.given_heading(value, &pivoted))
+                .try_collect()?,
+        };
+
+        let mut outputs = match &pivot.keys {
+            Some(keys) => keys.clone(),
+            None => vec![self.unused_columns(&site, pivot)?],
+        };
+        outputs.push(pivot.column.clone());
+        let key_items = outputs.len();
+        outputs.extend(pivot.aggregates.iter().cloned());
+        let mut selection = self.group(site, &outputs[..key_items], None, &[])?;
+        let items = self.select(&mut selection, &outputs)?;
+        let keys = items[..key_items - 1].concat();
+        let results = items[key_items..].concat();
+        let (mut step, groups) = (
+            selection.site.step,
+            selection.site.grouping.map(|id| self.groupings[id].step),
+        );
+        let (Some(pivoted), Some(groups)) = (items[key_items - 1].first(), groups) else {
+            return Err(Error::internal("a pivot lost its column"));
+        };
+        let empty = self.empty_cells(step, groups, &results)?;
+
+        let distinct = headings
+            .iter()
+            .map(|heading| &heading.value)
+            .unique()
+            .collect_vec();
+        let slots: HashMap<_, _> = distinct.iter().copied().zip(0..).collect();
+        let slot = self.slot(pivoted.typed(), &distinct)?;
+        let slot = self.compute(&mut step, slot).typed();
+        let gathered = self.group_by(step, &keys);
+        let mut gather = |value: Typed| {
+            self.add_aggregate(
+                gathered,
+                "pivot_first",
+                [
+                    value,
+                    slot.clone(),
+                    Typed::int(distinct.len().max(1) as i32),
+                ],
+            )
+        };
+        let filled = gather(Typed::boolean(true))?;
+        let arrays: Vec<_> = results
+            .iter()
+            .map(|result| gather(result.typed()))
+            .try_collect()?;
+
+        let (mut step, mut columns) = (gathered, keys);
+        for heading in &headings {
+            let cell = |array: &Typed| [array.clone(), Typed::int(slots[&heading.value])];
+            for ((result, array), empty) in results.iter().zip(&arrays).zip(&empty) {
+                let mut value = self.call("get", cell(array))?;
+                if let Some(empty) = empty {
+                    let is_filled = self.call("get", cell(&filled))?;
+                    value = Typed {
+                        nullable: result.field.nullable,
+                        ..self.call("when", [is_filled, value, empty.clone()])?
+                    };
+                }
+                value.data_type = result.field.data_type.clone();
+                value.name = match results.len() {
+                    1 => heading.name.clone(),
+                    _ => format!("{}_{}", heading.name, result.name()),
+                };
+                columns.push(self.compute(&mut step, value));
+            }
+        }
+        Ok(Rows {
+            step,
+            scope: Scope::derive(columns, &[&rows.scope]),
+        })
+    }
+
+    /// SQL groups a pivot by every column that it does not otherwise use.
+    fn unused_columns(&self, site: &Site, pivot: &Pivot) -> Result<Expr> {
+        let mut pending = pivot.aggregates.iter().chain([&pivot.column]).collect_vec();
+        let mut used = HashSet::new();
+        while let Some(expr) = pending.pop() {
+            if let Expr::Column { name, plan_id } = expr {
+                let found = self.find(site, name, *plan_id)?;
+                used.extend(found.map(|found| {
+                    found
+                        .column
+                        .full_name()
+                        .into_iter()
+                        .map(String::from)
+                        .collect_vec()
+                }));
+            }
+            pending.extend(expr.children());
+        }
+        Ok(Expr::Star {
+            target: None,
+            except: used.into_iter().collect(),
+            plan_id: None,
+        })
+    }
+
+    fn find_headings(&mut self, mut step: StepId, pivoted: &Typed) -> Result<Vec<Heading>> {
+        let most = self.count_setting(MAX_VALUES, 10_000);
+        let key = self.store(&mut step, pivoted.clone());
+        let distinct = self.group_by(step, std::slice::from_ref(&key));
+        let input = self.limit(distinct, 0, Some(most.saturating_add(1)));
+        let mut step = self.steps.push(Step::Sort {
+            input,
+            order: vec![key.expr().sort(true, true)],
+        });
+        let name = self.heading_name(key.typed())?;
+        let name = self.compute(&mut step, name);
+        let found = self.collect(step, &[key, name])?;
+        if found.num_rows() > most {
+            return Err(invalid(
+                "_LEGACY_ERROR_TEMP_1324",
+                format!(
+                    "The pivot column \"{}\" has more than {most} different values, which is the limit in {MAX_VALUES}.",
+                    pivoted.name
+                ),
+                "Group by it instead, or list the values that you want: pivot(column, values).",
+            ));
+        }
+        let heading = |row| {
+            let name = ScalarValue::try_from_array(found.column(1), row)?.to_string();
+            Ok(Heading {
+                value: ScalarValue::try_from_array(found.column(0), row)?,
+                name,
+            })
+        };
+        (0..found.num_rows()).map(heading).collect()
+    }
+
+    fn heading_name(&self, value: Typed) -> Result<Typed> {
+        self.call(
+            "coalesce",
+            [self.cast(value, &DataType::String)?, Typed::string("null")],
+        )
+    }
+
+    fn given_heading(&mut self, written: &Expr, pivoted: &Typed) -> Result<Heading> {
+        let value = self.constant(without_alias(written), "the values of a pivot")?;
+        let name = match written {
+            Expr::Alias { .. } => given_name(written).map(String::from),
+            _ => self.heading_name(value.clone())?.constant_string()?,
+        };
+        let mismatch = format!(
+            "The value {} cannot be compared with \"{}\" of type {}.",
+            value.name, pivoted.name, pivoted.data_type
+        );
+        let value = self.cast(value, &pivoted.data_type).map_err(|_| {
+            invalid(
+                "PIVOT_VALUE_DATA_TYPE_MISMATCH",
+                mismatch,
+                "List values of the column's type.",
+            )
+        })?;
+        match (self.normalize(value)?.constant()?, name) {
+            (Some(value), Some(name)) => Ok(Heading { value, name }),
+            _ => Err(invalid(
+                "NON_LITERAL_PIVOT_VALUES",
+                "The values of a pivot must be constants.",
+                "List literal values.",
+            )),
+        }
+    }
+
+    /// The position of a value among `values`, or null.
+    fn slot(&self, pivoted: Typed, values: &[&ScalarValue]) -> Result<Typed> {
+        let absent = lit(ScalarValue::Int32(None));
+        let (mut plain, mut compared) = (Vec::new(), Vec::new());
+        for (slot, &value) in (0_i32..).zip(values) {
+            // DataFusion looks plain constants up in a table, where it would compare others in turn.
+            if value.is_null() || pivoted.data_type.is_nested() {
+                let value =
+                    Typed::literal(value.clone(), pivoted.data_type.clone(), &self.semantics);
+                compared.push((
+                    self.call("<=>", [pivoted.clone(), value])?.expr.into(),
+                    lit(slot).into(),
+                ));
+            } else {
+                plain.push((lit(value.clone()).into(), lit(slot).into()));
+            }
+        }
+        let mut slot = absent;
+        for (operand, branches) in [(Some(pivoted.expr.into()), plain), (None, compared)] {
+            if !branches.is_empty() {
+                slot = Value::Case(Case::new(operand, branches, Some(slot.into())));
+            }
+        }
+        Ok(Typed::new(slot, DataType::Integer, true, "slot"))
+    }
+
+    /// What stands in each result's cells that have no rows. Spark leaves them null if all results
+    /// are numbers or booleans, and otherwise computes the aggregates over no rows.
+    fn empty_cells(
+        &self,
+        step: StepId,
+        groups: StepId,
+        results: &[ColumnRef],
+    ) -> Result<Vec<Option<Typed>>> {
+        let is_plain = |result: &ColumnRef| {
+            result.field.data_type.is_numeric() || result.field.data_type == DataType::Boolean
+        };
+        if results.iter().all(is_plain) {
+            return Ok(vec![None; results.len()]);
+        }
+        let mut known = HashMap::new();
+        if let Step::Aggregate { values, .. } = &self.steps[groups] {
+            for (id, value) in values {
+                known.insert(id.as_str(), lit(self.empty_result(value)?));
+            }
+        }
+        let mut computed = Vec::new();
+        let mut at = step;
+        while let Step::Compute { input, id, value } = &self.steps[at] {
+            computed.push((id, value));
+            at = *input;
+        }
+        for (id, value) in computed.into_iter().rev() {
+            let value = value.clone().transform_up(|part| {
+                let known = part
+                    .try_as_col()
+                    .and_then(|column| known.get(column.name.as_str()));
+                Ok(known
+                    .cloned()
+                    .map_or(Transformed::no(part), Transformed::yes))
+            })?;
+            known.insert(id, value.data);
+        }
+        let empty = |result: &ColumnRef| {
+            let value = known
+                .get(result.id.as_str())
+                .filter(|value| reads(value).is_empty())?;
+            Some(Typed {
+                expr: value.clone(),
+                ..result.typed()
+            })
+        };
+        Ok(results.iter().map(empty).collect())
+    }
+
+    /// The values of the index column become the columns, and the other columns become rows.
+    pub(super) fn transpose(&mut self, input: &Plan, index: &[Expr]) -> Result<Rows> {
+        let rows = self.relation(input)?;
+        let mut site = Site::new(&rows, Clause::Other("transpose"));
+        let index = match (index, rows.scope.columns.first()) {
+            ([index], _) => self.value(&mut site, index)?,
+            ([], Some(first)) => first.typed(),
+            _ => Typed::null(DataType::array(DataType::Null, true)),
+        };
+        if index.data_type.is_nested() {
+            return Err(invalid(
+                "TRANSPOSE_INVALID_INDEX_COLUMN",
+                "`transpose` needs one index column of a plain type.",
+                "Name that column.",
+            ));
+        }
+        let others = rows
+            .scope
+            .columns
+            .iter()
+            .map(|column| column.typed())
+            .filter(|column| column.expr != index.expr)
+            .collect_vec();
+        let common = match others.is_empty() {
+            true => DataType::String,
+            false => self
+                .common_column(
+                    "value",
+                    &others.iter().collect_vec(),
+                    "TRANSPOSE_NO_LEAST_COMMON_TYPE",
+                )?
+                .field
+                .data_type
+                .clone(),
+        };
+        let known = self.call("isnotnull", [index.clone()])?;
+        let input = self.keep(site.step, known);
+        let order = vec![self.normalize(index.clone())?.expr.sort(true, true)];
+        let sorted = self.steps.push(Step::Sort { input, order });
+        let most = self.count_setting("spark.sql.transposeMaxValues", 500);
+        let mut step = self.limit(sorted, 0, Some(most.saturating_add(1)));
+        let mut wanted = vec![self.cast(index, &DataType::String)?];
+        for other in &others {
+            wanted.push(self.coerce(other.clone(), &common)?);
+        }
+        let wanted = self.copies(&mut step, wanted);
+        let found = self.collect(step, &wanted)?;
+        if found.num_rows() > most {
+            let message = format!("`transpose` would give more than {most} columns.");
+            return Err(invalid(
+                "TRANSPOSE_EXCEED_ROW_LIMIT",
+                message,
+                "Take fewer rows, or raise spark.sql.transposeMaxValues.",
+            ));
+        }
+
+        let mut columns = vec![self.new_column("key", DataType::String, false)];
+        let mut cells = others
+            .iter()
+            .map(|other| vec![Typed::string(&other.name)])
+            .collect_vec();
+        for row in 0..found.num_rows() {
+            let name = ScalarValue::try_from_array(found.column(0), row)?.to_string();
+            columns.push(self.new_column(&name, common.clone(), true));
+            for (cells, values) in cells.iter_mut().zip(&found.columns()[1..]) {
+                cells.push(Typed::literal(
+                    ScalarValue::try_from_array(values, row)?,
+                    common.clone(),
+                    &self.semantics,
+                ));
+            }
+        }
+        self.constant_rows(columns, cells)
+    }
+}
