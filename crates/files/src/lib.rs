@@ -1,1 +1,26 @@
-//! Rows to and from Parquet and CSV files.
+//! Rows to and from files, as Spark reads and writes them. Arrow in, Arrow out.
+//!
+//! A [`Source`] is a table made of files. It splits into [`Piece`]s that threads read apart. An
+//! [`Output`] is a folder being written: threads add parts to it, and none shows before the commit.
+
+mod csv;
+mod failure;
+mod format;
+mod hive;
+mod json;
+mod listing;
+mod memo;
+mod options;
+mod output;
+mod parallel;
+mod parquet;
+mod request;
+mod source;
+mod storage;
+mod text;
+
+pub use self::parquet::{Bounds, StreamedList};
+pub use format::Piece;
+pub use output::{Output, PartWriter};
+pub use request::{ReadRequest, SaveMode, WriteRequest};
+pub use source::{Batches, Source};

@@ -1,0 +1,267 @@
+//! The operator that reads files, a partition to a thread.
+//!
+//! Each partition reads its own stretch of the pieces, so partition after partition the rows are
+//! in file order and the same in every run. A fold needs no order: under one, the partitions pull
+//! pieces from a shared queue instead, and finish together.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Schema, SchemaRef};
+use datafusion::common::Statistics;
+use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_plan::coop::cooperative;
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType};
+use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
+use datafusion::physical_plan::statistics::StatisticsArgs;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
+};
+use keyfold_files::{Batches, Piece, Source};
+use keyfold_fold::Domain;
+
+use crate::compact::CompactScan;
+
+/// Less than either is read by one thread in about the time that it takes to involve another.
+const PARTITION_ROWS: usize = 1 << 17;
+const PARTITION_BYTES: u64 = 2 << 20;
+
+#[derive(Clone, Debug)]
+pub(crate) struct FileScan {
+    source: Arc<Source>,
+    pieces: Arc<[Piece]>,
+    /// Positions in the source's schema.
+    columns: Arc<[usize]>,
+    limit: Option<usize>,
+    /// The next piece to read, if the partitions share them.
+    queue: Option<Arc<AtomicUsize>>,
+    properties: Arc<PlanProperties>,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+impl FileScan {
+    pub(super) fn new(
+        source: Arc<Source>,
+        pieces: Vec<Piece>,
+        columns: Vec<usize>,
+        limit: Option<usize>,
+        threads: usize,
+    ) -> Result<Self> {
+        let schema = Arc::new(source.schema().to_arrow().project(&columns)?);
+        let rows: usize = pieces.iter().filter_map(Piece::rows).sum();
+        let bytes: u64 = pieces.iter().map(Piece::bytes).sum();
+        let worthwhile = (rows / PARTITION_ROWS).max((bytes / PARTITION_BYTES) as usize);
+        let partitions = match limit {
+            Some(_) => 1,
+            None => worthwhile.min(pieces.len()).min(threads).max(1),
+        };
+        Ok(Self {
+            source,
+            pieces: pieces.into(),
+            columns: columns.into(),
+            limit,
+            queue: None,
+            properties: properties(schema, partitions),
+            metrics: ExecutionPlanMetricsSet::new(),
+        })
+    }
+
+    fn partitions(&self) -> usize {
+        self.properties.partitioning.partition_count()
+    }
+
+    /// The pieces whose middle lies in the partition's share of the bytes.
+    fn stretch(&self, partition: usize) -> Range<usize> {
+        let size = |piece: &Piece| piece.bytes() + 1;
+        let total: u64 = self.pieces.iter().map(size).sum();
+        let boundary = |partition: usize| {
+            let (share, mut end) = (total * partition as u64 / self.partitions() as u64, 0);
+            let lies_before = |piece: &&Piece| {
+                end += size(piece);
+                end - size(piece).div_ceil(2) < share
+            };
+            self.pieces.iter().take_while(lies_before).count()
+        };
+        boundary(partition)..boundary(partition + 1)
+    }
+}
+
+fn properties(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
+    let properties = PlanProperties::new(
+        EquivalenceProperties::new(schema),
+        Partitioning::UnknownPartitioning(partitions),
+        EmissionType::Incremental,
+        Boundedness::Bounded,
+    );
+    Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative))
+}
+
+impl CompactScan for FileScan {
+    fn compact(&self, columns: &[usize]) -> keyfold_types::Result<Arc<dyn ExecutionPlan>> {
+        let mut fields = self.schema().fields().to_vec();
+        for &column in columns {
+            if self.source.has_codes(&self.pieces, self.columns[column]) {
+                let coded =
+                    DataType::Dictionary(DataType::UInt32.into(), DataType::Utf8View.into());
+                fields[column] = Arc::new(fields[column].as_ref().clone().with_data_type(coded));
+            }
+        }
+        Ok(Arc::new(Self {
+            queue: Some(Arc::default()),
+            properties: properties(Arc::new(Schema::new(fields)), self.partitions()),
+            ..self.clone()
+        }))
+    }
+
+    fn domain(&self, column: usize) -> Domain {
+        let bounds = self.source.bounds(&self.pieces, self.columns[column]);
+        let range = bounds.and_then(|bounds| bounds.range());
+        range.map_or(Domain::Unknown, |(least, greatest)| {
+            Domain::Range(least, greatest)
+        })
+    }
+}
+
+impl DisplayAs for FileScan {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        let schema = self.schema();
+        let names: Vec<_> = schema
+            .fields()
+            .iter()
+            .map(|field| field.name().as_str())
+            .collect();
+        let (source, pieces) = (&self.source, self.pieces.len());
+        write!(
+            f,
+            "FileScan: {source:?}, pieces={pieces}, columns=[{}]",
+            names.join(", ")
+        )?;
+        self.limit
+            .map_or(Ok(()), |limit| write!(f, ", limit={limit}"))
+    }
+}
+
+impl ExecutionPlan for FileScan {
+    fn name(&self) -> &str {
+        "FileScan"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        Vec::new()
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        _: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        Ok(self)
+    }
+
+    fn reset_state(self: Arc<Self>) -> Result<Arc<dyn ExecutionPlan>> {
+        let queue = self.queue.as_ref().map(|_| Arc::default());
+        Ok(Arc::new(Self {
+            queue,
+            ..(*self).clone()
+        }))
+    }
+
+    fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let (queue, end) = match &self.queue {
+            Some(shared) => (shared.clone(), self.pieces.len()),
+            None => {
+                let own = self.stretch(partition);
+                (Arc::new(own.start.into()), own.end)
+            }
+        };
+        let mut reading = Reading {
+            scan: self.clone(),
+            queue,
+            end,
+            batches: Box::new(std::iter::empty()),
+            wanted: self.limit.unwrap_or(usize::MAX),
+            metrics: BaselineMetrics::new(&self.metrics, partition),
+        };
+        let batches = futures::stream::iter(std::iter::from_fn(move || reading.next().transpose()));
+        Ok(Box::pin(cooperative(RecordBatchStreamAdapter::new(
+            self.schema(),
+            batches,
+        ))))
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+
+    fn statistics_from_inputs(
+        &self,
+        _: &[Arc<Statistics>],
+        args: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
+        let rows = self.source.estimated_rows_in(&self.pieces);
+        let share = if args.partition().is_some() {
+            self.partitions()
+        } else {
+            1
+        };
+        let rows = rows.min(self.limit.unwrap_or(rows)).div_ceil(share);
+        let statistics =
+            Statistics::new_unknown(&self.schema()).with_num_rows(Precision::Inexact(rows));
+        Ok(Arc::new(statistics))
+    }
+}
+
+/// One partition's progress through the pieces up to `end`.
+struct Reading {
+    scan: FileScan,
+    queue: Arc<AtomicUsize>,
+    end: usize,
+    batches: Batches,
+    /// Rows still to give.
+    wanted: usize,
+    metrics: BaselineMetrics,
+}
+
+impl Reading {
+    fn next(&mut self) -> Result<Option<RecordBatch>> {
+        let _timer = self.metrics.elapsed_compute().timer();
+        while self.wanted > 0 {
+            if let Some(mut batch) = self.batches.next().transpose()? {
+                if batch.num_rows() > self.wanted {
+                    batch = batch.slice(0, self.wanted);
+                }
+                self.wanted -= batch.num_rows();
+                self.metrics.record_output(batch.num_rows());
+                return Ok(Some(batch));
+            }
+            // Frees the last pages of a piece before the next one needs its own.
+            self.batches = Box::new(std::iter::empty());
+            let scan = &self.scan;
+            let Some(piece) =
+                scan.pieces[..self.end].get(self.queue.fetch_add(1, Ordering::Relaxed))
+            else {
+                break;
+            };
+            self.batches = scan.source.read(piece, &scan.columns, &scan.schema())?;
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,77 @@
+//! A file source as a DataFusion table.
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::Statistics;
+use datafusion::common::stats::Precision;
+use datafusion::error::Result;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use keyfold_files::Source;
+
+use super::scan::FileScan;
+use super::{blocking, prune};
+
+#[derive(Debug)]
+pub(super) struct FileTable {
+    source: Arc<Source>,
+    schema: SchemaRef,
+}
+
+impl FileTable {
+    pub(super) fn new(source: Source) -> Self {
+        Self {
+            schema: source.schema().to_arrow(),
+            source: Arc::new(source),
+        }
+    }
+}
+
+#[async_trait]
+impl TableProvider for FileTable {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn statistics(&self) -> Option<Statistics> {
+        let rows = Precision::Inexact(self.source.estimated_rows()?);
+        Some(Statistics::new_unknown(&self.schema).with_num_rows(rows))
+    }
+
+    /// Filters only rule out whole files and row groups, so they stay in the plan.
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> Result<Vec<TableProviderFilterPushDown>> {
+        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let (source, threads) = (self.source.clone(), state.config().target_partitions());
+        let files = prune::files(&source, filters, state);
+        let pieces = blocking(move || source.pieces(&files, threads)).await?;
+        let pieces = prune::pieces(&self.source, &self.schema, pieces, filters, state);
+        let all = || (0..self.schema.fields().len()).collect();
+        let columns = projection.cloned().unwrap_or_else(all);
+        Ok(Arc::new(FileScan::new(
+            self.source.clone(),
+            pieces,
+            columns,
+            limit,
+            threads,
+        )?))
+    }
+}

@@ -1,0 +1,123 @@
+//! Renders rows as CSV, quoting where Spark does.
+
+use arrow::array::Array;
+use keyfold_types::{DataType, Result, Schema, Semantics};
+
+use super::dialect::{Dialect, is_blank};
+use crate::format;
+use crate::options::Options;
+use crate::text::output::LineWriter;
+use crate::text::values::Forms;
+
+pub(crate) fn writer(
+    schema: &Schema,
+    options: &Options,
+    semantics: &Semantics,
+) -> Result<LineWriter> {
+    super::check_types(schema)?;
+    options.refuse(&["extension"])?;
+    format::check_types("CSV", schema, |data_type| *data_type != DataType::Binary)?;
+    let lines = Lines {
+        dialect: Dialect::for_writing(options)?,
+        quotes_all: options.flag("quoteAll", false)?,
+        quotes_quotes: options.flag("escapeQuotes", true)?,
+        line_end: options.text("lineSep", "\n"),
+    };
+    let mut header = String::new();
+    if lines.dialect.has_header {
+        lines.write(schema.names().map(Some), &mut header);
+    }
+    let (forms, schema) = (Forms::new(options, semantics)?, schema.clone());
+    LineWriter::new(".csv", options, header, move |batch, text| {
+        let columns = batch.columns().iter().zip(&schema);
+        let columns = columns.map(|(column, field)| forms.write(column, &field.data_type));
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        for row in 0..batch.num_rows() {
+            lines.write(
+                columns
+                    .iter()
+                    .map(|c| c.is_valid(row).then(|| c.value(row))),
+                text,
+            );
+        }
+        Ok(())
+    })
+}
+
+struct Lines {
+    dialect: Dialect,
+    quotes_all: bool,
+    /// Whether holding a quote is reason enough to quote a value.
+    quotes_quotes: bool,
+    line_end: String,
+}
+
+impl Lines {
+    fn write<'a>(&self, values: impl Iterator<Item = Option<&'a str>>, text: &mut String) {
+        let start = text.len();
+        for (position, value) in values.enumerate() {
+            if position > 0 {
+                text.push_str(&self.dialect.separator);
+            }
+            match value.map(|value| self.trim(value)) {
+                None => self.field(&self.dialect.null, position, text),
+                Some("") => text.push_str(&self.dialect.empty),
+                Some(value) => self.field(value, position, text),
+            }
+        }
+        // Spark writes no line for a lone null.
+        if text.len() > start {
+            text.push_str(&self.line_end);
+        }
+    }
+
+    fn trim<'a>(&self, mut value: &'a str) -> &'a str {
+        if self.dialect.trims_start {
+            value = value.trim_start_matches(is_blank);
+        }
+        if self.dialect.trims_end {
+            value = value.trim_end_matches(is_blank);
+        }
+        value
+    }
+
+    fn field(&self, value: &str, position: usize, text: &mut String) {
+        let Dialect {
+            escape,
+            escape_escape,
+            ..
+        } = self.dialect;
+        let quote = self
+            .dialect
+            .quote
+            .filter(|&quote| self.needs_quotes(value, position, quote));
+        let Some(quote) = quote else {
+            return text.push_str(value);
+        };
+        text.push(quote.into());
+        for character in value.chars() {
+            let byte = u8::try_from(character).ok();
+            let mark = if byte == Some(quote) {
+                escape
+            } else {
+                escape_escape.filter(|_| byte == escape)
+            };
+            text.extend(mark.map(char::from).into_iter().chain([character]));
+        }
+        text.push(quote.into());
+    }
+
+    fn needs_quotes(&self, value: &str, position: usize, quote: u8) -> bool {
+        let (separator, first) = (&self.dialect.separator, value.bytes().next());
+        let is_special = |byte| {
+            matches!(byte, b'\n' | b'\r')
+                || (byte == quote && self.quotes_quotes)
+                || (byte == separator.as_bytes()[0] && value.contains(separator))
+        };
+        let looks_like_comment = position == 0 && first == self.dialect.comment.or(Some(b'#'));
+        self.quotes_all
+            || looks_like_comment
+            || first == Some(quote)
+            || value.bytes().any(is_special)
+    }
+}

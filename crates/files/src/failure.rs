@@ -1,0 +1,92 @@
+//! Errors that name the file they came from.
+
+use std::fmt::Display;
+use std::io;
+
+use keyfold_types::Error;
+use parquet::errors::ParquetError;
+
+/// A failure whose file is not yet known. Decoders return it, and their caller adds the path.
+#[derive(Debug)]
+pub(crate) enum Failure {
+    Io(io::Error),
+    /// The bytes are not what the format allows.
+    Damaged(String),
+    /// Already worded for the user.
+    Worded(Error),
+}
+
+pub(crate) type Attempt<T> = Result<T, Failure>;
+
+impl Failure {
+    pub(crate) fn damaged(what: impl Display) -> Self {
+        Self::Damaged(what.to_string())
+    }
+
+    pub(crate) fn reading(self, path: &str) -> Error {
+        let failed = |condition, cause: &dyn Display| {
+            Error::execution(condition, format!("Cannot read the file {path}: {cause}"))
+                .with_parameter("path", path)
+        };
+        match self {
+            Self::Io(error) if error.kind() == io::ErrorKind::NotFound => {
+                failed("FAILED_READ_FILE.FILE_NOT_EXIST", &error)
+                    .with_hint("It was removed after its folder was listed. Run the query again.")
+            }
+            Self::Io(error) => failed("FAILED_READ_FILE.NO_HINT", &error)
+                .with_hint("Check that the file is complete and that you may read it."),
+            Self::Damaged(what) => failed("FAILED_READ_FILE.NO_HINT", &what)
+                .with_hint("The file is damaged, cut short or in another format."),
+            Self::Worded(error) => {
+                let message = format!("Cannot read the file {path}: {}", error.message());
+                let named = Error::new(error.kind(), error.condition(), message)
+                    .with_parameter("path", path);
+                error.hint().into_iter().fold(named, Error::with_hint)
+            }
+        }
+    }
+
+    pub(crate) fn writing(self, path: &str) -> Error {
+        let cause = match self {
+            Self::Io(error) => error.to_string(),
+            Self::Damaged(what) => what,
+            Self::Worded(error) => return error,
+        };
+        Error::execution(
+            "TASK_WRITE_FAILED",
+            format!("Cannot write to {path}: {cause}"),
+        )
+        .with_parameter("path", path)
+        .with_hint("Check the free space and the permissions there.")
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Worded(error)
+    }
+}
+
+impl From<ParquetError> for Failure {
+    fn from(error: ParquetError) -> Self {
+        match error {
+            ParquetError::External(cause) => match cause.downcast::<io::Error>() {
+                Ok(error) => Self::Io(*error),
+                Err(cause) => Self::damaged(cause),
+            },
+            other => Self::damaged(other),
+        }
+    }
+}
+
+impl From<arrow::error::ArrowError> for Failure {
+    fn from(error: arrow::error::ArrowError) -> Self {
+        Error::find_in(&error).map_or_else(|| Self::damaged(error), Self::Worded)
+    }
+}

@@ -1,0 +1,122 @@
+//! Hive's partition folders, `column=value`, in both directions.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringViewArray};
+use keyfold_functions::text::{Pattern, Zone};
+use keyfold_functions::{CastMode, cast_array};
+use keyfold_types::{DataType, Error, Field, Result, Schema, Semantics, same_name};
+
+use crate::format;
+use crate::listing::Listed;
+use crate::text::infer;
+
+/// Stands for null and for the empty string.
+const NO_VALUE: &str = "__HIVE_DEFAULT_PARTITION__";
+
+/// A single path component, whatever the column and the value hold.
+pub(crate) fn folder_name(column: &str, value: Option<&str>) -> String {
+    let value = value.filter(|value| !value.is_empty()).unwrap_or(NO_VALUE);
+    format!("{}={}", escape(column), escape(value))
+}
+
+pub(crate) fn parse_folder(name: &str) -> Option<(String, Option<String>)> {
+    let (column, value) = name.split_once('=')?;
+    let value = (value != NO_VALUE && !value.is_empty()).then(|| unescape(value));
+    (!column.is_empty()).then(|| (unescape(column), value))
+}
+
+fn escape(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_ascii_control() || "\"#%'*/:=?\\{[]^".contains(c) {
+            let _ = write!(escaped, "%{:02X}", c as u32);
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped
+}
+
+fn unescape(text: &str) -> String {
+    let mut parts = text.split('%');
+    let mut plain = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let digits = part.get(..2).filter(|digits| !digits.starts_with('+'));
+        match digits.and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
+            Some(code) => plain.extend([char::from(code)].into_iter().chain(part[2..].chars())),
+            None => plain.extend(["%", part]),
+        }
+    }
+    plain
+}
+
+/// The partition columns and their values, a row for each file. A column has the type that the
+/// job's schema gives it, or else the narrowest that holds its values.
+pub(crate) fn columns(
+    files: &[Listed],
+    given: Option<&Schema>,
+    semantics: &Semantics,
+) -> Result<(Schema, RecordBatch)> {
+    let same = |a: &str, b: &str| same_name(a, b, semantics.case_sensitive);
+    let first = files.first().map_or(&[][..], |file| &file.partition);
+    let agrees = |file: &&Listed| {
+        let mut pairs = file.partition.iter().zip(first);
+        file.partition.len() == first.len() && pairs.all(|(a, b)| same(&a.0, &b.0))
+    };
+    if let Some(other) = files.iter().find(|file| !agrees(file)) {
+        let (one, other) = (&files[0].entry.path, &other.entry.path);
+        let message = format!("{one} and {other} are partitioned by different columns.");
+        return Err(
+            Error::execution("CONFLICTING_PARTITION_COLUMN_NAMES", message)
+                .with_hint("Read the two layouts apart and join them with unionByName."),
+        );
+    }
+
+    let (mut fields, mut arrays) = (Vec::new(), Vec::new());
+    for (index, (name, _)) in first.iter().enumerate() {
+        let values = || files.iter().map(|file| file.partition[index].1.as_deref());
+        let declared = given.and_then(|schema| schema.iter().find(|f| same(&f.name, name)));
+        let field = match declared {
+            Some(field) => Field::new(&field.name, field.data_type.clone(), true),
+            None => Field::new(name, infer_type(values().flatten())?, true),
+        };
+        let texts: ArrayRef = Arc::new(StringViewArray::from_iter(values()));
+        let (from, to) = (&DataType::String, &field.data_type);
+        arrays.push(cast_array(&texts, from, to, CastMode::Ansi, semantics)?);
+        fields.push(field);
+    }
+    let schema = Schema::new(fields);
+    let batch = format::batch(&schema.to_arrow(), arrays, files.len());
+    Ok((
+        schema,
+        batch.map_err(|failure| Error::internal(format!("{failure:?}")))?,
+    ))
+}
+
+fn infer_type<'a>(values: impl Iterator<Item = &'a str>) -> Result<DataType> {
+    let date = Pattern::compile("yyyy-MM-dd")?;
+    let timestamp = Pattern::compile("yyyy-MM-dd HH:mm:ss[.S]")?;
+    let type_of = |value: &str| {
+        let bytes = value.as_bytes();
+        infer::number_type(value)
+            .or_else(|| date.parse_date(bytes).map(|_| DataType::Date))
+            .or_else(|| {
+                timestamp
+                    .parse_timestamp(bytes, Zone::UTC)
+                    .map(|_| DataType::Timestamp)
+            })
+            .unwrap_or(DataType::String)
+    };
+    // Unlike a CSV column, a partition column never trades digits for a double.
+    let widen = |a: DataType, b: DataType| match (&a, &b) {
+        (DataType::Double, DataType::Long | DataType::Decimal(..))
+        | (DataType::Long | DataType::Decimal(..), DataType::Double) => DataType::String,
+        _ => infer::widen(&a, &b),
+    };
+    Ok(values
+        .map(type_of)
+        .reduce(widen)
+        .unwrap_or(DataType::String))
+}

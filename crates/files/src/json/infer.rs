@@ -1,0 +1,94 @@
+//! The type that holds all the JSON values seen in one place. Fields come out sorted by name.
+
+use std::collections::BTreeMap;
+
+use keyfold_types::{DataType, Field, Schema};
+
+use super::tape::{Kind, Value};
+use crate::text::infer::{number_type, widen};
+
+#[derive(Default)]
+pub(super) enum Shape {
+    #[default]
+    Unknown,
+    Scalar(DataType),
+    Array(Box<Shape>),
+    Object(BTreeMap<String, Shape>),
+}
+
+impl Shape {
+    /// With `as_strings`, numbers and booleans count as strings.
+    pub(super) fn add(&mut self, value: Value, as_strings: bool) {
+        let shape = match (value.kind(), &mut *self) {
+            (Kind::Null, _) | (_, Self::Scalar(DataType::String)) => return,
+            (Kind::Array, Self::Array(element)) => {
+                return value
+                    .children()
+                    .for_each(|child| element.add(child, as_strings));
+            }
+            (Kind::Object, Self::Object(fields)) => {
+                for (key, value) in value.members() {
+                    let key = key.text();
+                    match fields.get_mut(&*key) {
+                        Some(field) => field.add(value, as_strings),
+                        None => fields.entry(key.into()).or_default().add(value, as_strings),
+                    }
+                }
+                return;
+            }
+            (kind @ (Kind::Array | Kind::Object), Self::Unknown) => {
+                *self = match kind {
+                    Kind::Array => Self::Array(Box::default()),
+                    _ => Self::Object(BTreeMap::new()),
+                };
+                return self.add(value, as_strings);
+            }
+            _ if as_strings => DataType::String,
+            (Kind::Boolean, _) => DataType::Boolean,
+            (Kind::Real, _) => DataType::Double,
+            (Kind::Integer, _) => match number_type(&value.text()) {
+                Some(DataType::Integer) => DataType::Long,
+                wider => wider.unwrap_or(DataType::Double),
+            },
+            (Kind::String | Kind::Array | Kind::Object, _) => DataType::String,
+        };
+        self.merge(Self::Scalar(shape));
+    }
+
+    pub(super) fn merge(&mut self, other: Self) {
+        match (self, other) {
+            (_, Self::Unknown) => {}
+            (this @ Self::Unknown, other) => *this = other,
+            (Self::Scalar(this), Self::Scalar(other)) => *this = widen(this, &other),
+            (Self::Array(this), Self::Array(other)) => this.merge(*other),
+            (Self::Object(these), Self::Object(others)) => {
+                for (name, other) in others {
+                    these.entry(name).or_default().merge(other);
+                }
+            }
+            (this, _) => *this = Self::Scalar(DataType::String),
+        }
+    }
+
+    /// `None` for what holds only empty objects, and with `drops_nulls` for what holds only nulls.
+    fn data_type(&self, drops_nulls: bool) -> Option<DataType> {
+        match self {
+            Self::Unknown => (!drops_nulls).then_some(DataType::String),
+            Self::Scalar(data_type) => Some(data_type.clone()),
+            Self::Array(element) => Some(DataType::array(element.data_type(drops_nulls)?, true)),
+            Self::Object(_) => Some(self.schema(drops_nulls))
+                .filter(|s| !s.is_empty())
+                .map(DataType::Struct),
+        }
+    }
+
+    pub(super) fn schema(&self, drops_nulls: bool) -> Schema {
+        let Self::Object(fields) = self else {
+            return Schema::new([]);
+        };
+        let field = |(name, shape): (&String, &Self)| {
+            Some(Field::new(name, shape.data_type(drops_nulls)?, true))
+        };
+        fields.iter().filter_map(field).collect()
+    }
+}

@@ -1,0 +1,77 @@
+//! A reader's or writer's options. Names match in any case, and a later entry wins.
+//!
+//! A name that Spark does not know for the format is passed over, as Spark does. One that it knows
+//! is either followed or refused.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use keyfold_types::{Error, ErrorKind, Result};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Options(BTreeMap<String, String>);
+
+impl Options {
+    pub(crate) fn new(entries: &[(String, String)]) -> Self {
+        let lower = |(name, value): &(String, String)| (name.to_lowercase(), value.clone());
+        Self(entries.iter().map(lower).collect())
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(&name.to_lowercase()).map(String::as_str)
+    }
+
+    pub(crate) fn text(&self, name: &str, default: &str) -> String {
+        self.get(name).unwrap_or(default).to_owned()
+    }
+
+    pub(crate) fn flag(&self, name: &str, default: bool) -> Result<bool> {
+        let parse = |value: &str| value.to_lowercase().parse();
+        self.get(name)
+            .map_or(Ok(default), parse)
+            .map_err(|_| self.invalid(name, "true or false"))
+    }
+
+    pub(crate) fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>> {
+        let parsed = self.get(name).map(str::parse).transpose();
+        parsed.map_err(|_| self.invalid(name, "a number"))
+    }
+
+    /// An option that is one character, or switched off by being empty or NUL.
+    pub(crate) fn character(&self, name: &str, default: Option<u8>) -> Result<Option<u8>> {
+        match self.get(name) {
+            None => Ok(default),
+            Some("" | "\0") => Ok(None),
+            Some(value) if value.len() == 1 => Ok(value.bytes().next()),
+            Some(value) if value.chars().count() == 1 => Err(self.unsupported(name)),
+            Some(_) => Err(self.invalid(name, "one character")),
+        }
+    }
+
+    pub(crate) fn refuse(&self, names: &[&str]) -> Result<()> {
+        let given = names.iter().find(|name| self.get(name).is_some());
+        given.map_or(Ok(()), |name| Err(self.unsupported(name)))
+    }
+
+    /// Refuses each named option unless it has the one value that keyfold follows.
+    pub(crate) fn refuse_unless(&self, followed: &[(&str, &str)]) -> Result<()> {
+        let differs = |(name, value): &&(&str, &str)| {
+            self.get(name)
+                .is_some_and(|given| !given.eq_ignore_ascii_case(value))
+        };
+        let given = followed.iter().find(differs);
+        given.map_or(Ok(()), |(name, _)| Err(self.unsupported(name)))
+    }
+
+    pub(crate) fn unsupported(&self, name: &str) -> Error {
+        let value = self.get(name).unwrap_or_default();
+        Error::unsupported(format!("the option {name}={value:?}"))
+    }
+
+    pub(crate) fn invalid(&self, name: &str, expected: &str) -> Error {
+        let value = self.get(name).unwrap_or_default();
+        let message = format!("The option {name} cannot be {value:?}.");
+        Error::new(ErrorKind::IllegalArgument, "INVALID_OPTION_VALUE", message)
+            .with_hint(format!("Use {expected}."))
+    }
+}

@@ -1,0 +1,287 @@
+//! Decodes the columns that group-bys mostly read: top-level numbers, plain or through a
+//! dictionary, and text as its dictionary codes. The library's Arrow reader decodes the rest.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayData, ArrayRef, BooleanBufferBuilder, DictionaryArray, StringViewBuilder, UInt32Array,
+    make_array,
+};
+use arrow::buffer::{Buffer, NullBuffer};
+use arrow::datatypes::{ArrowNativeType, DataType};
+use arrow::util::bit_chunk_iterator::UnalignedBitChunk;
+use bytemuck::Pod;
+use bytes::{Buf, Bytes};
+use parquet::basic::{Encoding, Type};
+use parquet::column::page::{Page, PageReader};
+use parquet::file::metadata::ColumnChunkMetaData;
+
+use super::runs::Runs;
+use crate::failure::{Attempt, Failure};
+
+/// Reads the next so many rows of a column chunk.
+pub(super) type FlatReader = Box<dyn FnMut(usize) -> Attempt<ArrayRef> + Send>;
+
+fn is_dictionary(encoding: Encoding) -> bool {
+    matches!(
+        encoding,
+        Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY
+    )
+}
+
+#[expect(deprecated, reason = "files still name BIT_PACKED")]
+fn is_simple(chunk: &ColumnChunkMetaData) -> bool {
+    let column = chunk.column_descr();
+    let has_levels = column.max_def_level() > 0;
+    let known = |encoding| match encoding {
+        Encoding::PLAIN | Encoding::RLE => true,
+        // parquet-java names it for the levels that a column does not have.
+        Encoding::BIT_PACKED => !has_levels || chunk.encodings_mask().is_set(Encoding::RLE),
+        other => is_dictionary(other),
+    };
+    column.max_rep_level() == 0 && column.path().parts().len() == 1 && chunk.encodings().all(known)
+}
+
+/// Whether [`numbers`] can read the chunk: a value of `data_type` has the bits that are stored.
+pub(super) fn holds_numbers(chunk: &ColumnChunkMetaData, data_type: &DataType) -> bool {
+    let same_bits = matches!(
+        (chunk.column_type(), data_type),
+        (Type::INT32, DataType::Int32 | DataType::Date32)
+            | (Type::INT64, DataType::Int64 | DataType::Timestamp(..))
+            | (Type::FLOAT, DataType::Float32)
+            | (Type::DOUBLE, DataType::Float64)
+    );
+    same_bits && is_simple(chunk)
+}
+
+/// Whether [`codes`] can read the chunk: it is text, and no page fell back to plain values.
+pub(super) fn holds_codes(chunk: &ColumnChunkMetaData) -> bool {
+    let all_coded = match chunk.page_encoding_stats_mask() {
+        Some(data_pages) => data_pages.encodings().all(is_dictionary),
+        None => !chunk.encodings_mask().is_set(Encoding::PLAIN),
+    };
+    let coded = all_coded && chunk.encodings().any(is_dictionary);
+    chunk.column_type() == Type::BYTE_ARRAY && coded && is_simple(chunk)
+}
+
+pub(super) fn numbers(cursor: Cursor, data_type: DataType) -> FlatReader {
+    match data_type.primitive_width() {
+        Some(4) => numbers_of::<u32>(cursor, data_type),
+        _ => numbers_of::<u64>(cursor, data_type),
+    }
+}
+
+fn numbers_of<T: ArrowNativeType + Pod>(mut cursor: Cursor, data_type: DataType) -> FlatReader {
+    let mut dictionary: Option<Vec<T>> = None;
+    let mut codes = Vec::new();
+    Box::new(move |rows| {
+        let (values, nulls) = match cursor.lend::<T>(rows)? {
+            Some(values) => (values, None),
+            None => {
+                if let Some((page, count)) = cursor.dictionary.take() {
+                    let stored = page.get(..count * size_of::<T>()).ok_or_else(cut_short)?;
+                    append_plain(stored, dictionary.insert(Vec::new()));
+                }
+                cursor.read(rows, |stored, count, values: &mut Vec<T>| match stored {
+                    Values::Plain(bytes) => {
+                        append_plain(&split(bytes, count * size_of::<T>())?, values);
+                        Ok(())
+                    }
+                    Values::Coded(runs) => {
+                        codes.resize(count, 0);
+                        runs.read(&mut codes)?;
+                        look_up(&codes, dictionary.as_deref().unwrap_or_default(), values)
+                    }
+                })?
+            }
+        };
+        let data = ArrayData::builder(data_type.clone()).len(rows);
+        Ok(make_array(data.add_buffer(values).nulls(nulls).build()?))
+    })
+}
+
+fn append_plain<T: Pod>(bytes: &[u8], values: &mut Vec<T>) {
+    let stored = bytes.chunks_exact(size_of::<T>());
+    values.extend(stored.map(bytemuck::pod_read_unaligned::<T>));
+}
+
+fn look_up<T: Copy>(codes: &[u32], dictionary: &[T], values: &mut Vec<T>) -> Attempt<()> {
+    // Two passes without a branch are faster than one with it.
+    let size = u32::try_from(dictionary.len()).unwrap_or(u32::MAX);
+    if codes
+        .iter()
+        .fold(false, |stray, &code| stray | (code >= size))
+    {
+        return Err(Failure::damaged("a code is not in its dictionary"));
+    }
+    if let Some(last) = dictionary.len().checked_sub(1) {
+        values.extend(
+            codes
+                .iter()
+                .map(|&code| dictionary[last.min(code as usize)]),
+        );
+    }
+    Ok(())
+}
+
+/// Gives `Dictionary(UInt32, Utf8View)` arrays that share the chunk's dictionary.
+pub(super) fn codes(mut cursor: Cursor) -> FlatReader {
+    let mut dictionary: ArrayRef = Arc::new(StringViewBuilder::new().finish());
+    Box::new(move |rows| {
+        let (codes, nulls) = cursor.read(rows, |stored, count, codes: &mut Vec<u32>| {
+            let Values::Coded(runs) = stored else {
+                return Err(Failure::damaged("a page's encoding contradicts the footer"));
+            };
+            let start = codes.len();
+            codes.resize(start + count, 0);
+            runs.read(&mut codes[start..])
+        })?;
+        if let Some((page, count)) = cursor.dictionary.take() {
+            dictionary = text_dictionary(page, count)?;
+        }
+        let codes = UInt32Array::try_new(codes.into(), nulls)?;
+        Ok(Arc::new(DictionaryArray::try_new(
+            codes,
+            dictionary.clone(),
+        )?))
+    })
+}
+
+fn text_dictionary(page: Bytes, count: usize) -> Attempt<ArrayRef> {
+    let mut entries = StringViewBuilder::with_capacity(count.min(page.len()));
+    let block = entries.append_block(page.clone().into());
+    let mut position = 0;
+    for _ in 0..count {
+        let length = page.get(position..).and_then(<[u8]>::first_chunk);
+        let length = u32::from_le_bytes(*length.ok_or_else(cut_short)?);
+        entries.try_append_view(block, position as u32 + 4, length)?;
+        position += 4 + length as usize;
+    }
+    Ok(Arc::new(entries.finish()))
+}
+
+fn cut_short() -> Failure {
+    Failure::damaged("a column holds fewer values than the footer declares")
+}
+
+fn split(bytes: &mut Bytes, length: usize) -> Attempt<Bytes> {
+    let enough = length <= bytes.len();
+    enough.then(|| bytes.split_to(length)).ok_or_else(cut_short)
+}
+
+/// The values of a page that are not yet read. Nulls take no room here.
+enum Values {
+    Plain(Bytes),
+    Coded(Runs),
+}
+
+/// A position in a column chunk.
+pub(super) struct Cursor {
+    pages: Box<dyn PageReader>,
+    is_optional: bool,
+    /// The dictionary page and its number of entries, from when it is met until it is taken.
+    dictionary: Option<(Bytes, usize)>,
+    /// Which rows of the page have a value, unless all have.
+    presence: Option<Runs>,
+    values: Values,
+    rows_in_page: usize,
+}
+
+impl Cursor {
+    pub(super) fn new(pages: Box<dyn PageReader>, chunk: &ColumnChunkMetaData) -> Self {
+        Self {
+            pages,
+            is_optional: chunk.column_descr().max_def_level() > 0,
+            dictionary: None,
+            presence: None,
+            values: Values::Plain(Bytes::new()),
+            rows_in_page: 0,
+        }
+    }
+
+    /// The next `rows` values without a copy, if the page already has them as Arrow would.
+    fn lend<T>(&mut self, rows: usize) -> Attempt<Option<Buffer>> {
+        self.reach_rows()?;
+        match (&mut self.values, &self.presence) {
+            (Values::Plain(bytes), None)
+                if rows <= self.rows_in_page && bytes.as_ptr().cast::<T>().is_aligned() =>
+            {
+                self.rows_in_page -= rows;
+                Ok(Some(split(bytes, rows * size_of::<T>())?.into()))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// The next `rows` rows. `decode` appends so many of a page's values.
+    fn read<T: ArrowNativeType>(
+        &mut self,
+        rows: usize,
+        mut decode: impl FnMut(&mut Values, usize, &mut Vec<T>) -> Attempt<()>,
+    ) -> Attempt<(Buffer, Option<NullBuffer>)> {
+        let mut values = Vec::with_capacity(rows);
+        let mut valid = BooleanBufferBuilder::new(rows);
+        while valid.len() < rows {
+            self.reach_rows()?;
+            let (start, count) = (valid.len(), self.rows_in_page.min(rows - valid.len()));
+            match &mut self.presence {
+                Some(presence) => presence.read_bits(count, &mut valid)?,
+                None => valid.append_n(count, true),
+            }
+            let present = UnalignedBitChunk::new(valid.as_slice(), start, count).count_ones();
+            decode(&mut self.values, present, &mut values)?;
+            self.rows_in_page -= count;
+        }
+        if values.len() == rows {
+            return Ok((Buffer::from_vec(values), None));
+        }
+        let valid = valid.finish();
+        let mut spread = vec![T::default(); rows];
+        for (row, value) in valid.set_indices().zip(values) {
+            spread[row] = value;
+        }
+        Ok((Buffer::from_vec(spread), Some(valid.into())))
+    }
+
+    fn reach_rows(&mut self) -> Attempt<()> {
+        while self.rows_in_page == 0 {
+            let page = self.pages.get_next_page()?.ok_or_else(cut_short)?;
+            let (rows, mut bytes) = (page.num_values() as usize, page.buffer().clone());
+            let levels = match page {
+                Page::DictionaryPage { .. } => {
+                    self.dictionary = Some((bytes, rows));
+                    continue;
+                }
+                _ if rows == 0 => continue,
+                Page::DataPage { .. } if !self.is_optional => 0,
+                Page::DataPage {
+                    def_level_encoding: Encoding::RLE,
+                    ..
+                } => split(&mut bytes, 4)?.get_u32_le(),
+                Page::DataPage { .. } => return Err(Failure::damaged("levels are not in runs")),
+                Page::DataPageV2 {
+                    rep_levels_byte_len,
+                    def_levels_byte_len,
+                    ..
+                } => {
+                    split(&mut bytes, rep_levels_byte_len as usize)?;
+                    def_levels_byte_len
+                }
+            };
+            let mut presence = Runs::new(split(&mut bytes, levels as usize)?, 1)?;
+            let has_nulls = self.is_optional && !presence.repeats(1, rows)?;
+            self.presence = has_nulls.then_some(presence);
+            self.values = match page.encoding() {
+                Encoding::PLAIN => Values::Plain(bytes),
+                coded if is_dictionary(coded) => {
+                    // A page of nothing but nulls may lack even the width.
+                    let width = bytes.try_get_u8().unwrap_or(0);
+                    Values::Coded(Runs::new(bytes, width)?)
+                }
+                _ => return Err(Failure::damaged("a page's encoding contradicts the footer")),
+            };
+            self.rows_in_page = rows;
+        }
+        Ok(())
+    }
+}

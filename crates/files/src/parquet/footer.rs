@@ -1,0 +1,125 @@
+//! A file's footer, parsed once for as long as the file stays the same.
+
+use std::sync::{Arc, LazyLock};
+
+use arrow::datatypes::{DataType as Arrow, FieldRef, Fields, Schema as ArrowSchema};
+use keyfold_types::{DataType, Error, Result, Schema, same_name};
+use parquet::arrow::parquet_to_arrow_schema;
+use parquet::basic::{ConvertedType, Type};
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use parquet::schema::types::ColumnDescPtr;
+
+use crate::failure::{Attempt, Failure};
+use crate::memo::Memo;
+use crate::storage::Entry;
+
+/// Where Spark records its own schema, which alone tells an interval from an integer.
+pub(super) const SPARK_SCHEMA_KEY: &str = "org.apache.spark.sql.parquet.row.metadata";
+
+/// Holds the footers of a few thousand ordinary files.
+static FOOTERS: LazyLock<Memo<Entry, Arc<Footer>>> = LazyLock::new(|| Memo::new(16 << 20));
+
+#[derive(Debug)]
+pub(super) struct Footer {
+    pub(super) metadata: ParquetMetaData,
+    /// The top-level columns, in the Arrow types that they are decoded to.
+    pub(super) fields: Fields,
+    /// For each of `fields`, its first column chunk in a row group.
+    pub(super) first_leaves: Vec<usize>,
+}
+
+impl Footer {
+    pub(super) fn of(file: &Entry) -> Result<Arc<Self>> {
+        FOOTERS.recall(file, || {
+            let footer = Self::read(file).map_err(|failure| match failure {
+                Failure::Damaged(what) => Error::execution(
+                    "FAILED_READ_FILE.CANNOT_READ_FILE_FOOTER",
+                    format!("{} is not a whole Parquet file: {what}", file.path),
+                )
+                .with_parameter("path", &file.path)
+                .with_hint("If it is in another format, read it as that or use pathGlobFilter."),
+                other => other.reading(&file.path),
+            })?;
+            let weight = footer.metadata.memory_size() + footer.fields.size();
+            Ok((Arc::new(footer), weight))
+        })
+    }
+
+    fn read(file: &Entry) -> Attempt<Self> {
+        let metadata = ParquetMetaDataReader::new().parse_and_finish(&file.open()?)?;
+        if metadata
+            .row_groups()
+            .iter()
+            .any(|group| group.num_rows() < 0)
+        {
+            return Err(Failure::damaged("a row group has a negative length"));
+        }
+        let descriptor = metadata.file_metadata().schema_descr();
+        // Like Spark, this goes by Parquet's types and not by an Arrow schema stored beside them.
+        let plain = parquet_to_arrow_schema(descriptor, None)?;
+        let mut leaves = descriptor.columns().iter();
+        let (mut fields, mut first_leaves) = (Vec::new(), Vec::new());
+        for field in plain.fields() {
+            first_leaves.push(descriptor.num_columns() - leaves.len());
+            fields.push(decoded_field(field, &mut leaves));
+        }
+        Ok(Self {
+            fields: fields.into(),
+            first_leaves,
+            metadata,
+        })
+    }
+
+    /// The position in `fields` of a column, by its exact name if it can.
+    pub(super) fn find(&self, name: &str, case_sensitive: bool) -> Option<usize> {
+        find_field(&self.fields, name, case_sensitive)
+    }
+
+    pub(super) fn spark_schema(&self, file: &Entry) -> Result<Schema> {
+        let entries = self.metadata.file_metadata().key_value_metadata();
+        let recorded = (entries.into_iter().flatten())
+            .find(|entry| entry.key == SPARK_SCHEMA_KEY)
+            .and_then(|entry| DataType::from_json(entry.value.as_ref()?).ok());
+        let names = self.fields.iter().map(|field| field.name().as_str());
+        match recorded {
+            Some(DataType::Struct(schema)) if schema.names().eq(names) => Ok(schema),
+            _ => Schema::from_arrow(&ArrowSchema::new(self.fields.clone()))
+                .map_err(|error| Failure::from(error).reading(&file.path)),
+        }
+    }
+}
+
+pub(super) fn find_field(fields: &Fields, name: &str, case_sensitive: bool) -> Option<usize> {
+    let find = |exact| {
+        fields
+            .iter()
+            .position(|field| same_name(field.name(), name, exact))
+    };
+    find(true).or_else(|| find(case_sensitive))
+}
+
+/// Asks for views of text, and for INT96 in microseconds, as nanoseconds overflow after 2262.
+fn decoded_field(field: &FieldRef, leaves: &mut std::slice::Iter<ColumnDescPtr>) -> FieldRef {
+    let data_type = match field.data_type() {
+        Arrow::List(item) => Arrow::List(decoded_field(item, leaves)),
+        Arrow::Map(entries, sorted) => Arrow::Map(decoded_field(entries, leaves), *sorted),
+        Arrow::Struct(fields) => Arrow::Struct(
+            fields
+                .iter()
+                .map(|field| decoded_field(field, leaves))
+                .collect(),
+        ),
+        plain => match (
+            plain,
+            leaves
+                .next()
+                .map(|l| (l.physical_type(), l.converted_type())),
+        ) {
+            (_, Some((Type::INT96, _))) => DataType::Timestamp.to_arrow(),
+            (Arrow::Utf8, _) | (_, Some((_, ConvertedType::ENUM))) => Arrow::Utf8View,
+            (Arrow::Binary, _) => Arrow::BinaryView,
+            _ => plain.clone(),
+        },
+    };
+    Arc::new(field.as_ref().clone().with_data_type(data_type))
+}

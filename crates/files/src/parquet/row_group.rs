@@ -1,0 +1,212 @@
+//! Reads a row group batch by batch. It holds a page or two of each column, never a whole chunk.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, new_null_array};
+use arrow::datatypes::DataType as Arrow;
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
+use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
+use parquet::column::page::{PageIterator, PageReader};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
+
+use super::conform::Conform;
+use super::flat::{self, Cursor, FlatReader};
+use super::footer::Footer;
+use super::pages;
+use crate::failure::{Attempt, Failure};
+use crate::format::{self, BATCH_BYTES, BATCH_ROWS, Decoded, Selection};
+use crate::storage::Blob;
+
+#[derive(Clone, Debug)]
+pub(crate) struct RowGroup {
+    pub(super) footer: Arc<Footer>,
+    index: usize,
+}
+
+/// Where the values of a selected column come from.
+enum Decoder {
+    /// The file lacks the column.
+    Nulls,
+    Flat(FlatReader),
+    /// The library's reader, under the name that the file has for the column.
+    Library(String),
+}
+
+impl RowGroup {
+    /// Those that have rows.
+    pub(super) fn all(footer: &Arc<Footer>) -> impl Iterator<Item = Self> {
+        let group = |index| Self {
+            footer: footer.clone(),
+            index,
+        };
+        (0..footer.metadata.num_row_groups())
+            .map(group)
+            .filter(|group| group.rows() > 0)
+    }
+
+    pub(super) fn metadata(&self) -> &RowGroupMetaData {
+        self.footer.metadata.row_group(self.index)
+    }
+
+    pub(crate) fn rows(&self) -> usize {
+        self.metadata().num_rows() as usize
+    }
+
+    pub(crate) fn bytes(&self) -> u64 {
+        self.metadata().compressed_size().max(0) as u64
+    }
+
+    /// The column chunks of a top-level field.
+    pub(super) fn chunks(&self, field: usize) -> &[ColumnChunkMetaData] {
+        let (all, first) = (self.metadata().columns(), &self.footer.first_leaves);
+        let end = first.get(field + 1).copied().unwrap_or(all.len());
+        all.get(first[field]..end).unwrap_or_default()
+    }
+
+    pub(crate) fn has_codes(&self, column: &str, case_sensitive: bool) -> bool {
+        let field = self.footer.find(column, case_sensitive);
+        field.is_some_and(|field| self.holds_codes(field))
+    }
+
+    fn holds_codes(&self, field: usize) -> bool {
+        *self.footer.fields[field].data_type() == Arrow::Utf8View
+            && self.chunks(field).iter().all(flat::holds_codes)
+    }
+
+    pub(super) fn read(
+        &self,
+        blob: &Blob,
+        selection: Selection,
+        case_sensitive: bool,
+    ) -> Attempt<Decoded> {
+        let (mut decoders, mut left_to_library, mut bytes) = (Vec::new(), Vec::new(), 0);
+        for wanted in selection.output.fields() {
+            let Some(field) = self.footer.find(wanted.name(), case_sensitive) else {
+                decoders.push(Decoder::Nulls);
+                continue;
+            };
+            let sizes = self
+                .chunks(field)
+                .iter()
+                .map(|chunk| chunk.uncompressed_size());
+            bytes += sizes.sum::<i64>().max(0) as usize;
+            decoders.push(match self.flat_reader(blob, field, wanted.data_type())? {
+                Some(reader) => Decoder::Flat(reader),
+                None => {
+                    left_to_library.push(field);
+                    Decoder::Library(self.footer.fields[field].name().clone())
+                }
+            });
+        }
+        let batch_rows = (BATCH_BYTES / (bytes / self.rows()).max(1)).clamp(1, BATCH_ROWS);
+        let mut library = self.library_reader(blob, left_to_library, batch_rows)?;
+
+        let total = self.rows();
+        let mut next_batch = move |rows| -> Attempt<RecordBatch> {
+            let decoded = library.as_mut().and_then(Iterator::next).transpose()?;
+            let mut columns = Vec::with_capacity(decoders.len());
+            for (decoder, wanted) in decoders.iter_mut().zip(selection.output.fields()) {
+                let array: ArrayRef = match decoder {
+                    Decoder::Nulls => new_null_array(wanted.data_type(), rows),
+                    Decoder::Flat(reader) => reader(rows)?,
+                    Decoder::Library(name) => (decoded.as_ref())
+                        .and_then(|batch| batch.column_by_name(name).cloned())
+                        .ok_or_else(|| Failure::damaged("a column ends before its row group"))?,
+                };
+                let column = wanted.name();
+                let conform = Conform {
+                    column,
+                    case_sensitive,
+                };
+                columns.push(conform.apply(&array, wanted.data_type())?);
+            }
+            format::batch(&selection.output, columns, rows)
+        };
+        let starts = (0..total).step_by(batch_rows);
+        Ok(Box::new(starts.map(move |start| {
+            next_batch(batch_rows.min(total - start))
+        })))
+    }
+
+    fn flat_reader(
+        &self,
+        blob: &Blob,
+        field: usize,
+        wanted: &Arrow,
+    ) -> Attempt<Option<FlatReader>> {
+        let [chunk] = self.chunks(field) else {
+            return Ok(None);
+        };
+        let stored = self.footer.fields[field].data_type();
+        let cursor = || -> Attempt<_> {
+            let pages = pages::open(blob, self.metadata(), self.footer.first_leaves[field])?;
+            Ok(Cursor::new(pages, chunk))
+        };
+        Ok(if flat::holds_numbers(chunk, stored) {
+            Some(flat::numbers(cursor()?, stored.clone()))
+        } else if matches!(wanted, Arrow::Dictionary(..)) && self.holds_codes(field) {
+            Some(flat::codes(cursor()?))
+        } else {
+            None
+        })
+    }
+
+    fn library_reader(
+        &self,
+        blob: &Blob,
+        fields: Vec<usize>,
+        batch_rows: usize,
+    ) -> Attempt<Option<ParquetRecordBatchReader>> {
+        if fields.is_empty() {
+            return Ok(None);
+        }
+        let descriptor = self.metadata().schema_descr();
+        let mask = ProjectionMask::roots(descriptor, fields);
+        let levels = parquet_to_arrow_field_levels(descriptor, mask, Some(&self.footer.fields))?;
+        let pages = Opened { group: self, blob };
+        let reader =
+            ParquetRecordBatchReader::try_new_with_row_groups(&levels, &pages, batch_rows, None);
+        Ok(Some(reader?))
+    }
+}
+
+/// Feeds the library's reader from our pages.
+struct Opened<'a> {
+    group: &'a RowGroup,
+    blob: &'a Blob,
+}
+
+impl RowGroups for Opened<'_> {
+    fn num_rows(&self) -> usize {
+        self.group.rows()
+    }
+
+    fn column_chunks(&self, leaf: usize) -> Result<Box<dyn PageIterator>, ParquetError> {
+        Ok(Box::new(OneChunk(Some(pages::open(
+            self.blob,
+            self.group.metadata(),
+            leaf,
+        )?))))
+    }
+
+    fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
+        Box::new(std::iter::once(self.group.metadata()))
+    }
+
+    fn metadata(&self) -> &ParquetMetaData {
+        &self.group.footer.metadata
+    }
+}
+
+struct OneChunk(Option<Box<dyn PageReader>>);
+
+impl Iterator for OneChunk {
+    type Item = Result<Box<dyn PageReader>, ParquetError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.take().map(Ok)
+    }
+}
+
+impl PageIterator for OneChunk {}

@@ -1,0 +1,270 @@
+//! Writes Parquet files that Spark reads back with the same schema.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_array};
+use arrow::datatypes::{
+    DataType as Arrow, FieldRef, IntervalUnit, Schema as ArrowSchema, SchemaRef,
+};
+use arrow::row::{RowConverter, SortField};
+use keyfold_types::{Result, Schema};
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
+use parquet::basic::Compression;
+use parquet::file::metadata::KeyValue;
+use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
+use parquet::schema::types::SchemaDescriptor;
+
+use super::footer::SPARK_SCHEMA_KEY;
+use crate::failure::{Attempt, Failure};
+use crate::format::{BATCH_ROWS, Encoder, Writer};
+use crate::options::Options;
+
+/// How many values decide whether a column gets a dictionary.
+const SAMPLE: usize = 4096;
+/// A sample of `SAMPLE` values repeats fewer than one in this many once a column has about 100,000
+/// different ones, which is where its dictionary would overflow.
+const RARE_REPEAT: usize = 50;
+
+#[derive(Clone)]
+pub(crate) struct ParquetWriter {
+    /// The columns as the library takes them.
+    pub(super) stored: SchemaRef,
+    pub(super) descriptor: SchemaDescriptor,
+    pub(super) compression: Compression,
+    /// What Spark puts before `.parquet` for the codec.
+    suffix: &'static str,
+    spark_schema: String,
+}
+
+impl ParquetWriter {
+    pub(crate) fn new(schema: &Schema, options: &Options) -> Result<Self> {
+        super::check_types(schema)?;
+        let codec = options
+            .get("compression")
+            .or(options.get("parquet.compression"));
+        let (compression, suffix) = match codec.unwrap_or("snappy").to_lowercase().as_str() {
+            "none" | "uncompressed" => (Compression::UNCOMPRESSED, ""),
+            "snappy" => (Compression::SNAPPY, ".snappy"),
+            "gzip" => (Compression::GZIP(Default::default()), ".gz"),
+            "zstd" => (Compression::ZSTD(Default::default()), ".zstd"),
+            "lz4" => (Compression::LZ4, ".lz4hadoop"),
+            "lz4_raw" => (Compression::LZ4_RAW, ".lz4raw"),
+            "brotli" => (Compression::BROTLI(Default::default()), ".br"),
+            _ => return Err(options.invalid("compression", "snappy, zstd, gzip, lz4_raw or none")),
+        };
+        let fields: Vec<_> = schema.arrow_fields().iter().map(stored_field).collect();
+        let stored = Arc::new(ArrowSchema::new(fields));
+        // Coercion gives the parts of lists and maps the names that the format prescribes.
+        let converter = ArrowSchemaConverter::new().with_coerce_types(true);
+        let descriptor = converter.schema_root("spark_schema").convert(&stored);
+        Ok(Self {
+            descriptor: descriptor.map_err(keyfold_types::Error::internal)?,
+            stored,
+            compression,
+            suffix,
+            spark_schema: schema.to_json(),
+        })
+    }
+
+    /// Readers prune by row group, so bounds and an index for each page would only cost time.
+    pub(super) fn properties(&self) -> WriterPropertiesBuilder {
+        let schema = KeyValue::new(SPARK_SCHEMA_KEY.to_owned(), self.spark_schema.clone());
+        WriterProperties::builder()
+            .set_compression(self.compression)
+            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_offset_index_disabled(true)
+            .set_write_batch_size(BATCH_ROWS)
+            .set_key_value_metadata(Some(vec![schema]))
+    }
+
+    /// The columns of the engine's batches as the library takes them.
+    pub(super) fn to_stored(&self, columns: &[ArrayRef]) -> Attempt<RecordBatch> {
+        let pairs = columns.iter().zip(self.stored.fields());
+        let columns = pairs.map(|(column, field)| retype(column, field.data_type()));
+        Ok(RecordBatch::try_new(
+            self.stored.clone(),
+            columns.collect::<Attempt<_>>()?,
+        )?)
+    }
+
+    pub(super) fn open<W: std::io::Write + Send>(
+        &self,
+        sink: W,
+        properties: WriterPropertiesBuilder,
+    ) -> Attempt<ArrowWriter<W>> {
+        let options = ArrowWriterOptions::new()
+            .with_properties(properties.build())
+            .with_parquet_schema(self.descriptor.clone())
+            .with_skip_arrow_metadata(true);
+        Ok(ArrowWriter::try_new_with_options(
+            sink,
+            self.stored.clone(),
+            options,
+        )?)
+    }
+}
+
+impl Writer for ParquetWriter {
+    fn extension(&self) -> String {
+        format!("{}.parquet", self.suffix)
+    }
+
+    fn start(&self, file: File) -> Attempt<Box<dyn Encoder>> {
+        Ok(Box::new(ParquetEncoder {
+            format: self.clone(),
+            file: Some(file),
+            sample: Vec::new(),
+            writer: None,
+        }))
+    }
+
+    fn as_parquet(&self) -> Option<&ParquetWriter> {
+        Some(self)
+    }
+}
+
+/// Holds its first rows back until they are enough to choose the encodings by.
+struct ParquetEncoder {
+    format: ParquetWriter,
+    /// Until `writer` takes it.
+    file: Option<File>,
+    sample: Vec<RecordBatch>,
+    writer: Option<ArrowWriter<File>>,
+}
+
+impl ParquetEncoder {
+    fn writer(&mut self) -> Attempt<&mut ArrowWriter<File>> {
+        if let Some(file) = self.file.take() {
+            let mut samples = vec![Vec::new(); self.format.descriptor.num_columns()];
+            for batch in &self.sample {
+                let leaves = batch.columns().iter().flat_map(leaves);
+                samples
+                    .iter_mut()
+                    .zip(leaves)
+                    .for_each(|(sample, leaf)| sample.push(leaf));
+            }
+            let mut properties = self.format.properties();
+            for (column, sample) in self.format.descriptor.columns().iter().zip(samples) {
+                if rarely_repeats(&sample)? {
+                    properties =
+                        properties.set_column_dictionary_enabled(column.path().clone(), false);
+                }
+            }
+            let writer = self.writer.insert(self.format.open(file, properties)?);
+            self.sample
+                .drain(..)
+                .try_for_each(|batch| writer.write(&batch))?;
+        }
+        self.writer
+            .as_mut()
+            .ok_or_else(|| Failure::damaged("an earlier write failed"))
+    }
+}
+
+impl Encoder for ParquetEncoder {
+    fn write(&mut self, batch: &RecordBatch) -> Attempt<()> {
+        let batch = self.format.to_stored(batch.columns())?;
+        let sampled: usize = self.sample.iter().map(RecordBatch::num_rows).sum();
+        if self.writer.is_none() && sampled < SAMPLE {
+            self.sample.push(batch);
+            return Ok(());
+        }
+        Ok(self.writer()?.write(&batch)?)
+    }
+
+    fn buffered(&self) -> usize {
+        let sample: usize = self
+            .sample
+            .iter()
+            .map(RecordBatch::get_array_memory_size)
+            .sum();
+        sample + self.writer.as_ref().map_or(0, ArrowWriter::memory_size)
+    }
+
+    fn flush(&mut self) -> Attempt<()> {
+        // Encoding the sample frees it, and its rows need no row group of their own.
+        let is_sampling = self.writer.is_none();
+        let writer = self.writer()?;
+        Ok(if is_sampling { Ok(()) } else { writer.flush() }?)
+    }
+
+    fn finish(mut self: Box<Self>) -> Attempt<()> {
+        self.writer()?.finish()?;
+        Ok(())
+    }
+}
+
+/// The arrays that become column chunks, in their order.
+fn leaves(array: &ArrayRef) -> Vec<ArrayRef> {
+    match array.data_type() {
+        Arrow::List(_) => leaves(array.as_list::<i32>().values()),
+        Arrow::Map(..) => array
+            .as_map()
+            .entries()
+            .columns()
+            .iter()
+            .flat_map(leaves)
+            .collect(),
+        Arrow::Struct(_) => array
+            .as_struct()
+            .columns()
+            .iter()
+            .flat_map(leaves)
+            .collect(),
+        _ => vec![array.clone()],
+    }
+}
+
+fn rarely_repeats(sample: &[ArrayRef]) -> Attempt<bool> {
+    let (mut distinct, mut count) = (HashSet::new(), 0);
+    for array in sample {
+        let array = array.slice(0, array.len().min(SAMPLE - count));
+        let converter = RowConverter::new(vec![SortField::new(array.data_type().clone())])?;
+        let rows = converter.convert_columns(std::slice::from_ref(&array))?;
+        for row in (0..array.len()).filter(|&row| array.is_valid(row)) {
+            distinct.insert(rows.row(row).data().to_vec());
+            count += 1;
+        }
+    }
+    Ok((count - distinct.len()) * RARE_REPEAT < count)
+}
+
+/// Spark stores an interval as the integer that it is.
+fn stored_field(field: &FieldRef) -> FieldRef {
+    let data_type = match field.data_type() {
+        Arrow::Interval(IntervalUnit::YearMonth) => Arrow::Int32,
+        Arrow::Duration(_) => Arrow::Int64,
+        Arrow::List(item) => Arrow::List(stored_field(item)),
+        Arrow::Map(entries, sorted) => Arrow::Map(stored_field(entries), *sorted),
+        Arrow::Struct(fields) => Arrow::Struct(fields.iter().map(stored_field).collect()),
+        other => other.clone(),
+    };
+    Arc::new(field.as_ref().clone().with_data_type(data_type))
+}
+
+/// The same buffers under a type of the same layout.
+fn retype(array: &ArrayRef, to: &Arrow) -> Attempt<ArrayRef> {
+    if array.data_type() == to {
+        return Ok(array.clone());
+    }
+    let fields = match to {
+        Arrow::List(child) | Arrow::Map(child, _) => std::slice::from_ref(child),
+        Arrow::Struct(fields) => fields,
+        _ => &[],
+    };
+    let data = array.to_data();
+    let children =
+        data.child_data().iter().zip(fields).map(|(child, field)| {
+            Ok(retype(&make_array(child.clone()), field.data_type())?.to_data())
+        });
+    let children = children.collect::<Attempt<_>>()?;
+    Ok(make_array(
+        data.into_builder()
+            .data_type(to.clone())
+            .child_data(children)
+            .build()?,
+    ))
+}

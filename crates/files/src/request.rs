@@ -1,0 +1,42 @@
+//! What a job asks to read or write, in the words of `DataFrameReader` and `DataFrameWriter`.
+
+use keyfold_types::{Schema, Semantics};
+
+#[derive(Clone, Debug)]
+pub struct ReadRequest {
+    /// `parquet`, `csv`, `json` or `text`, in any case.
+    pub format: String,
+    /// Files, folders or globs. The `path` option adds one.
+    pub paths: Vec<String>,
+    pub options: Vec<(String, String)>,
+    pub schema: Option<Schema>,
+    pub semantics: Semantics,
+    /// How many threads may read at once to infer the schema.
+    pub threads: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct WriteRequest {
+    /// `parquet`, `csv`, `json`, `text` or `noop`, in any case.
+    pub format: String,
+    /// The folder to write. The `path` option can name it instead, and `noop` needs none.
+    pub path: Option<String>,
+    pub mode: SaveMode,
+    /// The session's `spark.sql.sources.partitionOverwriteMode` arrives as the option
+    /// `partitionOverwriteMode`, and its Parquet codec as `compression`. Later entries win.
+    pub options: Vec<(String, String)>,
+    pub partition_by: Vec<String>,
+    /// Spark's names and types for the plan's columns, by position.
+    pub schema: Schema,
+    pub semantics: Semantics,
+}
+
+/// What to do when the target exists.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SaveMode {
+    #[default]
+    ErrorIfExists,
+    Append,
+    Overwrite,
+    Ignore,
+}

@@ -1,0 +1,260 @@
+//! A table made of files: its schema, its pieces and their rows.
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, LazyLock};
+
+use arrow::array::{RecordBatch, UInt32Array};
+use arrow::compute::take;
+use arrow::datatypes::SchemaRef;
+use keyfold_types::{DataType, Error, Field, Result, Schema, Semantics, same_name};
+
+use crate::failure::{Attempt, Failure};
+use crate::format::{self, Piece, Reader, Selection};
+use crate::memo::Memo;
+use crate::options::Options;
+use crate::parquet::{self, Bounds};
+use crate::storage::Entry;
+use crate::{ReadRequest, hive, listing, parallel};
+
+pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+
+pub struct Source {
+    description: String,
+    reader: Arc<dyn Reader>,
+    files: Vec<Entry>,
+    schema: Schema,
+    /// For each column of `schema`, where its values are.
+    origins: Vec<Origin>,
+    /// The columns that are in the files.
+    stored: Schema,
+    partitions: RecordBatch,
+    case_sensitive: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Origin {
+    Stored(usize),
+    Folder(usize),
+}
+
+impl Source {
+    /// Lists the files and settles the schema, which may mean reading them all.
+    pub fn open(request: &ReadRequest) -> Result<Self> {
+        let (options, semantics) = (Options::new(&request.options), &request.semantics);
+        let reader = format::reader(&request.format, &options, semantics)?;
+        let mut paths = request.paths.clone();
+        paths.extend(options.get("path").map(str::to_owned));
+        let listed = listing::list(&paths, &options)?;
+        let (folders, partitions) = hive::columns(&listed, request.schema.as_ref(), semantics)?;
+        let files: Vec<_> = listed.into_iter().map(|file| file.entry).collect();
+
+        let same = |a: &Field, b: &Field| same_name(&a.name, &b.name, semantics.case_sensitive);
+        let folder_of = |field: &Field| folders.iter().position(|folder| same(folder, field));
+        let stored: Schema = match &request.schema {
+            Some(given) => given
+                .iter()
+                .filter(|f| folder_of(f).is_none())
+                .cloned()
+                .collect(),
+            None => infer(&*reader, &files, request, &paths)?,
+        };
+        let stored = stored.as_nullable();
+        reader.check(&stored)?;
+        check_names(&stored, semantics.case_sensitive)?;
+
+        let in_files = stored
+            .iter()
+            .enumerate()
+            .map(|(index, field)| match folder_of(field) {
+                Some(folder) => (folders[folder].clone(), Origin::Folder(folder)),
+                None => (field.clone(), Origin::Stored(index)),
+            });
+        let only_in_folders = (folders.iter().enumerate())
+            .filter(|(_, folder)| !stored.iter().any(|field| same(folder, field)))
+            .map(|(index, folder)| (folder.clone(), Origin::Folder(index)));
+        let (fields, origins): (Vec<_>, _) = in_files.chain(only_in_folders).unzip();
+        Ok(Self {
+            description: format!("{} {}", request.format.to_lowercase(), paths.join(", ")),
+            reader,
+            files,
+            schema: Schema::new(fields),
+            origins,
+            stored,
+            partitions,
+            case_sensitive: semantics.case_sensitive,
+        })
+    }
+
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// A guess at the number of rows that costs no more than one footer.
+    pub fn estimated_rows(&self) -> Option<usize> {
+        let largest = (0..self.files.len()).max_by_key(|&file| self.files[file].size)?;
+        let rows = self.estimated_rows_in(&self.pieces(&[largest], 1).ok()?);
+        let bytes: u64 = self.files.iter().map(|file| file.size).sum();
+        Some((rows as f64 * bytes as f64 / self.files[largest].size as f64) as usize)
+    }
+
+    /// Exact for Parquet. A line of text is taken to have a few bytes for each column.
+    pub fn estimated_rows_in(&self, pieces: &[Piece]) -> usize {
+        const VALUE_BYTES: usize = 8;
+        let line = VALUE_BYTES * self.stored.len().max(1);
+        let rows = |piece: &Piece| piece.rows().unwrap_or(piece.bytes() as usize / line + 1);
+        pieces.iter().map(rows).sum()
+    }
+
+    /// A row for each file, with the values that its Hive partition folders give it.
+    pub fn partitions(&self) -> &RecordBatch {
+        &self.partitions
+    }
+
+    /// The pieces, in order, of the files at these rows of [`Self::partitions`].
+    pub fn pieces(&self, files: &[usize], threads: usize) -> Result<Vec<Piece>> {
+        let extents = parallel::map(files, threads, |&file| self.reader.split(&self.files[file]))?;
+        let pieces = files.iter().zip(extents).flat_map(|(&file, extents)| {
+            extents
+                .into_iter()
+                .map(move |extent| Piece { file, extent })
+        });
+        Ok(pieces.collect())
+    }
+
+    /// What the files record of a column's values in each piece.
+    pub fn bounds(&self, pieces: &[Piece], column: usize) -> Option<Bounds> {
+        let groups: Option<Vec<_>> = pieces.iter().map(Piece::row_group).collect();
+        parquet::bounds(&groups?, self.stored_field(column)?, self.case_sensitive)
+    }
+
+    /// Whether a column is text that is mostly stored as dictionary codes. [`Self::read`] can give
+    /// such a column as `Dictionary(UInt32, Utf8View)`.
+    pub fn has_codes(&self, pieces: &[Piece], column: usize) -> bool {
+        let text = self
+            .stored_field(column)
+            .filter(|f| f.data_type == DataType::String);
+        let groups = || pieces.iter().filter_map(Piece::row_group);
+        text.is_some_and(|field| {
+            let coded = groups().filter(|group| group.has_codes(&field.name, self.case_sensitive));
+            let coded_rows: usize = coded.map(|group| group.rows()).sum();
+            coded_rows * 2 > groups().map(|group| group.rows()).sum()
+        })
+    }
+
+    fn stored_field(&self, column: usize) -> Option<&Field> {
+        match self.origins[column] {
+            Origin::Stored(index) => Some(&self.stored[index]),
+            Origin::Folder(_) => None,
+        }
+    }
+
+    /// These columns of a piece, in file order, as batches of the schema `output`.
+    pub fn read(&self, piece: &Piece, columns: &[usize], output: &SchemaRef) -> Result<Batches> {
+        let file = &self.files[piece.file];
+        let origins: Vec<_> = columns.iter().map(|&column| self.origins[column]).collect();
+        let stored = origins
+            .iter()
+            .enumerate()
+            .filter_map(|(slot, origin)| match origin {
+                Origin::Stored(index) => Some((slot, *index)),
+                Origin::Folder(_) => None,
+            });
+        let (slots, columns): (Vec<_>, _) = stored.unzip();
+        let selection = Selection {
+            table: self.stored.clone(),
+            columns,
+            output: Arc::new(output.project(&slots)?),
+        };
+        let path = file.path.clone();
+        let mut decoded = guarded(|| self.reader.read(file, &piece.extent, selection))
+            .map_err(|failure| failure.reading(&path))?;
+        let (folders, output) = (self.partitions.slice(piece.file, 1), output.clone());
+        let mut next = move || match decoded.next().transpose()? {
+            Some(batch) if batch.num_columns() < origins.len() => {
+                with_folder_values(&batch, &folders, &origins, &output).map(Some)
+            }
+            other => Ok(other),
+        };
+        Ok(Box::new(std::iter::from_fn(move || {
+            guarded(&mut next)
+                .map_err(|failure| failure.reading(&path))
+                .transpose()
+        })))
+    }
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.description)
+    }
+}
+
+/// The format, the files, and all that bears on how they are read.
+type Question = (String, Vec<Entry>, Options, Semantics);
+
+fn infer(
+    reader: &dyn Reader,
+    files: &[Entry],
+    request: &ReadRequest,
+    paths: &[String],
+) -> Result<Schema> {
+    /// Roughly what a file or a column weighs in `SCHEMAS`.
+    const ENTRY_BYTES: usize = 256;
+    static SCHEMAS: LazyLock<Memo<Question, Schema>> = LazyLock::new(|| Memo::new(4 << 20));
+
+    let (format, options) = (&request.format, Options::new(&request.options));
+    let question = (
+        format.clone(),
+        files.to_vec(),
+        options,
+        request.semantics.clone(),
+    );
+    SCHEMAS.recall(&question, || {
+        let schema = reader.infer(files, request.threads)?.ok_or_else(|| {
+            let message = format!("No {format} data is at {}.", paths.join(", "));
+            Error::analysis("UNABLE_TO_INFER_SCHEMA", message)
+                .with_hint("Check the path, or give the schema with .schema(...).")
+        })?;
+        let weight = (files.len() + schema.len()) * ENTRY_BYTES;
+        Ok((schema, weight))
+    })
+}
+
+/// The Parquet library panics on some damaged files.
+fn guarded<T>(decode: impl FnOnce() -> Attempt<T>) -> Attempt<T> {
+    catch_unwind(AssertUnwindSafe(decode))
+        .unwrap_or_else(|_| Err(Failure::damaged("its contents cannot be decoded")))
+}
+
+fn with_folder_values(
+    batch: &RecordBatch,
+    folders: &RecordBatch,
+    origins: &[Origin],
+    output: &SchemaRef,
+) -> Attempt<RecordBatch> {
+    let first_row = UInt32Array::from_value(0, batch.num_rows());
+    let mut columns = batch.columns().to_vec();
+    for (slot, origin) in origins.iter().enumerate() {
+        if let Origin::Folder(index) = origin {
+            columns.insert(slot, take(folders.column(*index), &first_row, None)?);
+        }
+    }
+    format::batch(output, columns, batch.num_rows())
+}
+
+pub(crate) fn check_names(schema: &Schema, case_sensitive: bool) -> Result<()> {
+    let mut seen = std::collections::HashSet::new();
+    for name in schema.names() {
+        if !seen.insert(if case_sensitive {
+            name.to_owned()
+        } else {
+            name.to_lowercase()
+        }) {
+            let message = format!("Two columns of a file are named `{name}`.");
+            return Err(Error::analysis("COLUMN_ALREADY_EXISTS", message)
+                .with_hint("Rename or drop one of them."));
+        }
+    }
+    Ok(())
+}

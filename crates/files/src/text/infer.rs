@@ -1,0 +1,83 @@
+//! Spark's rules for guessing a column's type from its text.
+
+use keyfold_functions::text::parse_integer;
+use keyfold_types::{DataType, MAX_DECIMAL_PRECISION, Result};
+
+use super::input::Layout;
+use super::values::java_double;
+use crate::failure::Attempt;
+use crate::format::Extent;
+use crate::parallel;
+use crate::storage::Entry;
+
+/// What `examine` finds in each piece of the files, in order. `samplingRatio` would allow a guess
+/// from fewer rows, but all of them never give a worse one.
+pub(crate) fn each_piece<T: Send>(
+    files: &[Entry],
+    layout: Layout,
+    threads: usize,
+    examine: impl Fn(&Entry, &Extent) -> Attempt<T> + Sync,
+) -> Result<Vec<T>> {
+    let split = |file| {
+        layout
+            .split(file)
+            .into_iter()
+            .map(move |extent| (file, extent))
+    };
+    let pieces: Vec<_> = files.iter().flat_map(split).collect();
+    parallel::map(&pieces, threads, |(file, extent)| {
+        examine(file, extent).map_err(|failure| failure.reading(&file.path))
+    })
+}
+
+/// The narrowest numeric type that reads `text`.
+pub(crate) fn number_type(text: &str) -> Option<DataType> {
+    if let Some(integer) = parse_integer(text.as_bytes()) {
+        let is_small = i32::try_from(integer).is_ok();
+        return Some(if is_small {
+            DataType::Integer
+        } else {
+            DataType::Long
+        });
+    }
+    java_double(text)?;
+    Some(whole_digits(text).map_or(DataType::Double, |digits| DataType::Decimal(digits, 0)))
+}
+
+/// The precision of a number that Java's `BigDecimal` gives a scale of zero, such as `2.5e1`.
+fn whole_digits(text: &str) -> Option<u8> {
+    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let mantissa = mantissa.strip_prefix(['+', '-']).unwrap_or(mantissa);
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let digits = || whole.bytes().chain(fraction.bytes());
+    if exponent.parse() != Ok(fraction.len()) || !digits().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    let precision = digits().skip_while(|&digit| digit == b'0').count().max(1);
+    u8::try_from(precision)
+        .ok()
+        .filter(|&precision| precision <= MAX_DECIMAL_PRECISION)
+}
+
+/// The narrowest inferred type that holds the values of both.
+pub(crate) fn widen(a: &DataType, b: &DataType) -> DataType {
+    use DataType::{Date, Decimal, Double, Integer, Long, Null, Timestamp, TimestampNtz};
+    let digits = |data_type: &DataType| match data_type {
+        Integer => Some(10),
+        Long => Some(20),
+        Decimal(precision, _) => Some(*precision),
+        _ => None,
+    };
+    match (a, b) {
+        _ if a == b => a.clone(),
+        (Null, other) | (other, Null) => other.clone(),
+        (Integer, Long) | (Long, Integer) => Long,
+        (Double, other) | (other, Double) if other.is_numeric() => Double,
+        (Date, TimestampNtz) | (TimestampNtz, Date) => TimestampNtz,
+        _ if a.is_datetime() && b.is_datetime() => Timestamp,
+        _ => match digits(a).zip(digits(b)) {
+            Some((a, b)) => Decimal(a.max(b), 0),
+            None => DataType::String,
+        },
+    }
+}
