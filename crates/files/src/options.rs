@@ -6,7 +6,8 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use keyfold_types::{Error, ErrorKind, Result};
+use keyfold_functions::text::forms::Forms;
+use keyfold_types::{Error, ErrorKind, Result, Semantics};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Options(BTreeMap<String, String>);
@@ -19,6 +20,13 @@ impl Options {
 
     pub(crate) fn get(&self, name: &str) -> Option<&str> {
         self.0.get(&name.to_lowercase()).map(String::as_str)
+    }
+
+    /// How numbers, dates and times are written.
+    pub(crate) fn forms(&self, semantics: &Semantics) -> Result<Forms> {
+        self.refuse_unless(&[("locale", "en-US")])?;
+        let falls_back = self.flag("enableDateTimeParsingFallback", false)?;
+        Forms::new(|name| self.get(name), falls_back, semantics)
     }
 
     pub(crate) fn text(&self, name: &str, default: &str) -> String {

@@ -13,6 +13,7 @@ mod cast;
 mod coercion;
 mod decimal;
 mod failure;
+pub mod json;
 mod kernel;
 mod library;
 mod registry;

@@ -9,7 +9,7 @@ use crate::failure::Attempt;
 use crate::format::Extent;
 use crate::storage::Entry;
 use crate::text::infer::{each_piece, number_type, widen};
-use crate::text::values::boolean;
+use keyfold_functions::text::forms::boolean;
 
 pub(super) fn schema(
     reader: &CsvReader,

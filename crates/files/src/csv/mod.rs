@@ -19,7 +19,7 @@ use crate::storage::Entry;
 use crate::text::batches;
 use crate::text::input::{Input, Layout};
 use crate::text::malformed::Mode;
-use crate::text::values::Forms;
+use keyfold_functions::text::forms::Forms;
 
 pub(crate) struct CsvReader {
     dialect: Dialect,
@@ -40,7 +40,7 @@ impl CsvReader {
         Ok(Self {
             dialect: Dialect::for_reading(options)?,
             layout: Layout::new(options, is_multi_line)?,
-            forms: Arc::new(Forms::new(options, semantics)?),
+            forms: Arc::new(options.forms(semantics)?),
             mode: Mode::new(options)?,
             prunes_columns: options.flag("columnPruning", !is_multi_line)?,
             options: options.clone(),

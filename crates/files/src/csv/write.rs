@@ -7,7 +7,6 @@ use super::dialect::{Dialect, is_blank};
 use crate::format;
 use crate::options::Options;
 use crate::text::output::LineWriter;
-use crate::text::values::Forms;
 
 pub(crate) fn writer(
     schema: &Schema,
@@ -27,7 +26,7 @@ pub(crate) fn writer(
     if lines.dialect.has_header {
         lines.write(schema.names().map(Some), &mut header);
     }
-    let (forms, schema) = (Forms::new(options, semantics)?, schema.clone());
+    let (forms, schema) = (options.forms(semantics)?, schema.clone());
     LineWriter::new(".csv", options, header, move |batch, text| {
         let columns = batch.columns().iter().zip(&schema);
         let columns = columns.map(|(column, field)| forms.write(column, &field.data_type));

@@ -1,9 +1,6 @@
 //! JSON: a document on each line, or with `multiLine` in each file. A document is an object, which
 //! is a row, or an array of them.
 
-mod build;
-mod infer;
-mod tape;
 mod write;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -13,17 +10,17 @@ use std::sync::Arc;
 use keyfold_types::{DataType, Result, Schema, Semantics};
 pub(crate) use write::writer;
 
-use self::build::Fit;
-use self::infer::Shape;
-use self::tape::{Kind, Tape};
 use crate::failure::Attempt;
 use crate::format::{self, Decoded, Extent, Reader, Selection};
 use crate::options::Options;
 use crate::storage::Entry;
 use crate::text::input::{Input, Layout};
 use crate::text::malformed::Mode;
-use crate::text::values::Forms;
 use crate::text::{self, batches, is_full};
+use keyfold_functions::json::Shape;
+use keyfold_functions::json::build::{self, Fit};
+use keyfold_functions::json::tape::{self, Kind, Tape};
+use keyfold_functions::text::forms::Forms;
 
 pub(crate) struct JsonReader {
     layout: Layout,
@@ -48,7 +45,7 @@ impl JsonReader {
         ])?;
         Ok(Self {
             layout: Layout::new(options, options.flag("multiLine", false)?)?,
-            forms: Arc::new(Forms::new(options, semantics)?),
+            forms: Arc::new(options.forms(semantics)?),
             mode: Mode::new(options)?,
             options: options.clone(),
         })

@@ -4,11 +4,11 @@ use keyfold_functions::text::parse_integer;
 use keyfold_types::{DataType, MAX_DECIMAL_PRECISION, Result};
 
 use super::input::Layout;
-use super::values::java_double;
 use crate::failure::Attempt;
 use crate::format::Extent;
 use crate::parallel;
 use crate::storage::Entry;
+use keyfold_functions::text::forms::java_double;
 
 /// What `examine` finds in each piece of the files, in order. `samplingRatio` would allow a guess
 /// from fewer rows, but all of them never give a worse one.

@@ -4,7 +4,6 @@ pub(crate) mod infer;
 pub(crate) mod input;
 pub(crate) mod malformed;
 pub(crate) mod output;
-pub(crate) mod values;
 
 use std::sync::Arc;
 

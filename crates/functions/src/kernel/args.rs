@@ -19,6 +19,9 @@ use super::{Blobs, Kernel, Lists, Texts, Values, integers, narrowed, primitive};
 use crate::CastMode;
 use crate::text::Zone;
 
+/// Pushes the items of a row. `None` makes the row null.
+pub(crate) type Fill<'f, T> = dyn FnMut(usize, &mut Vec<T>) -> Result<Option<()>> + 'f;
+
 pub(crate) struct Args<'a> {
     kernel: &'a Kernel,
     /// Each has `rows` rows, or one if it is a constant.
@@ -341,10 +344,7 @@ impl<'a> Args<'a> {
     }
 
     /// As [`Self::try_each_text`], for bytes. The result may be a string if they are UTF-8.
-    pub fn try_each_blob(
-        &self,
-        write: &mut dyn FnMut(usize, &mut Vec<u8>) -> Result<Option<()>>,
-    ) -> Result<ArrayRef> {
+    pub fn try_each_blob(&self, write: &mut Fill<u8>) -> Result<ArrayRef> {
         let mut results = BinaryViewBuilder::with_capacity(self.rows);
         let mut bytes = Vec::new();
         for row in 0..self.rows {

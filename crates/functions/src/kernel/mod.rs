@@ -24,10 +24,10 @@ use datafusion_expr::{
 };
 use keyfold_types::{DataType, Error, Result, Semantics};
 
-pub(crate) use args::Args;
+pub(crate) use args::{Args, Fill};
 pub(crate) use column::{Blobs, Texts, Values, integers, narrowed, primitive, with_nulls};
 pub(crate) use nested::{
-    Gathered, Keys, Lists, Pick, make_lists, make_struct_array, normalized, picked, taken,
+    Gathered, Keys, Lists, Pick, make_lists, make_struct_array, pairs, picked, taken,
 };
 
 use crate::CastMode;

@@ -11,12 +11,12 @@ use arrow::array::{
     new_null_array,
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::datatypes::{DataType as ArrowType, Float32Type, Float64Type};
+use arrow::datatypes::DataType as ArrowType;
 use arrow::row::{RowConverter, Rows, SortField};
 use keyfold_types::{Error, Result};
 
 use super::column::mask_for;
-use super::{Args, with_nulls};
+use super::{Args, Fill};
 use crate::failure::check_length;
 
 /// Arrays, or maps seen as arrays of their entries.
@@ -195,10 +195,7 @@ pub(crate) struct Gathered<T> {
 
 impl Args<'_> {
     /// Lets each row push its items. `None` makes the row null.
-    pub fn gather<T>(
-        &self,
-        fill: &mut dyn FnMut(usize, &mut Vec<T>) -> Result<Option<()>>,
-    ) -> Result<Gathered<T>> {
+    pub fn gather<T>(&self, fill: &mut Fill<T>) -> Result<Gathered<T>> {
         let (mut items, mut ends, mut missing) =
             (Vec::new(), Vec::with_capacity(self.rows), Vec::new());
         for row in 0..self.rows {
@@ -217,20 +214,13 @@ impl Args<'_> {
     }
 
     /// Each row is an array or a map of elements picked from the sources.
-    pub fn each_list(
-        &self,
-        sources: &[&ArrayRef],
-        fill: &mut dyn FnMut(usize, &mut Vec<Pick>) -> Result<Option<()>>,
-    ) -> Result<ArrayRef> {
+    pub fn each_list(&self, sources: &[&ArrayRef], fill: &mut Fill<Pick>) -> Result<ArrayRef> {
         let Gathered { items, ends, nulls } = self.gather(fill)?;
         make_lists(self.arrow_result, &ends, picked(sources, &items)?, nulls)
     }
 
     /// Each row is an array of strings.
-    pub fn each_text_list<T: AsRef<str>>(
-        &self,
-        fill: &mut dyn FnMut(usize, &mut Vec<T>) -> Result<Option<()>>,
-    ) -> Result<ArrayRef> {
+    pub fn each_text_list<T: AsRef<str>>(&self, fill: &mut Fill<T>) -> Result<ArrayRef> {
         let Gathered { items, ends, nulls } = self.gather(fill)?;
         let mut texts = StringViewBuilder::with_capacity(items.len());
         items
@@ -262,7 +252,9 @@ pub struct Keys(Rows);
 impl Keys {
     pub fn of(array: &ArrayRef) -> Result<Self> {
         let converter = RowConverter::new(vec![SortField::new(array.data_type().clone())])?;
-        Ok(Self(converter.convert_columns(&[normalized(array)?])?))
+        Ok(Self(
+            converter.convert_columns(&[keyfold_types::normalize(array)?])?,
+        ))
     }
 
     #[inline]
@@ -271,42 +263,20 @@ impl Keys {
     }
 }
 
-/// Gives equal values equal bits: one NaN, no negative zero, and map entries in key order.
-pub fn normalized(array: &ArrayRef) -> Result<ArrayRef> {
-    let nulls = array.nulls().cloned();
-    Ok(match array.data_type() {
-        ArrowType::Float32 => Arc::new(
-            (array.as_primitive::<Float32Type>())
-                .unary::<_, Float32Type>(|x| if x.is_nan() { f32::NAN } else { x + 0.0 }),
-        ),
-        ArrowType::Float64 => Arc::new(
-            (array.as_primitive::<Float64Type>())
-                .unary::<_, Float64Type>(|x| if x.is_nan() { f64::NAN } else { x + 0.0 }),
-        ),
-        ArrowType::List(_) => {
-            let lists = Lists::of(array);
-            lists.refilled(array.data_type(), normalized(&lists.elements)?, nulls)?
-        }
-        ArrowType::Map(..) => {
-            let maps = Lists::of(array);
-            let keys = Keys::of(maps.keys())?;
-            let mut order: Vec<_> = (0..maps.elements.len()).collect();
-            for row in 0..array.len() {
-                order[maps.range(row)].sort_by_key(|entry| keys.at(*entry));
-            }
-            let entries = taken(&normalized(&maps.elements)?, order.into_iter().map(Some))?;
-            maps.refilled(array.data_type(), entries, nulls)?
-        }
-        ArrowType::Struct(_) => {
-            let fields = array.as_struct().columns().iter();
-            let fields = fields.map(|field| with_nulls(&normalized(field)?, nulls.as_ref()));
-            make_struct_array(
-                array.data_type(),
-                fields.collect::<Result<_>>()?,
-                array.len(),
-                nulls.clone(),
-            )?
-        }
-        _ => array.clone(),
-    })
+/// Structs of a key and a value.
+pub fn pairs(keys: ArrayRef, values: ArrayRef) -> ArrayRef {
+    let field = |name, array: ArrayRef| {
+        (
+            Arc::new(arrow::datatypes::Field::new(
+                name,
+                array.data_type().clone(),
+                true,
+            )),
+            array,
+        )
+    };
+    Arc::new(StructArray::from(vec![
+        field("key", keys),
+        field("value", values),
+    ]))
 }

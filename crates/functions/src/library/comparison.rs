@@ -13,7 +13,7 @@ use keyfold_types::{DataType, Result, Semantics};
 use crate::binding::Param::{Any, Bool, Double, Int};
 use crate::binding::{Call, invoke, listed};
 use crate::coercion::type_beside;
-use crate::kernel::{Args, Keys, normalized};
+use crate::kernel::{Args, Keys};
 use crate::registry::{Function, function, internal};
 use crate::{CastMode, Typed, wider_type};
 
@@ -110,7 +110,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .runs(|a| extreme(a, Ordering::Less)),
     internal("normalize")
         .takes(&[Any])
-        .runs(|a| normalized(&a.values[0])),
+        .runs(|a| keyfold_types::normalize(&a.values[0])),
     internal("ordered")
         .takes(&[Any, Any, Int])
         .returns(Bool)
@@ -120,10 +120,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
 /// Gives equal values equal bits, for use as a key: one NaN, no negative zero, and map entries in
 /// the order of their keys. Types that need none of this are left alone.
 pub fn normalize(value: Typed, semantics: &Semantics) -> Result<Typed> {
-    if !value
-        .data_type
-        .contains(&|part| part.is_floating() || matches!(part, DataType::Map { .. }))
-    {
+    if !keyfold_types::needs_normalizing(&value.data_type.to_arrow()) {
         return Ok(value);
     }
     let name = value.name.clone();
@@ -357,7 +354,10 @@ fn extreme(a: &Args, wanted: Ordering) -> Result<ArrayRef> {
             } else {
                 cmp::lt
             };
-            compare(&normalized(&next)?, &normalized(&best)?)?
+            compare(
+                &keyfold_types::normalize(&next)?,
+                &keyfold_types::normalize(&best)?,
+            )?
         };
         let replace = boolean::or_kleene(&boolean::is_null(&best)?, &beats)?;
         best = zip::zip(&super::conditional::without_nulls(replace), &next, &best)?;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, StringViewArray, StructArray};
+use arrow::array::{Array, ArrayRef, StringViewArray};
 use keyfold_types::{DataType, Field, Result};
 
 use super::regex::Regex;
@@ -12,7 +12,7 @@ use crate::binding::Call;
 use crate::binding::Omitted::Word;
 use crate::binding::Param::{Any, Array as List, Map, Text};
 use crate::failure::runtime;
-use crate::kernel::{Args, Keys, Lists, make_lists, picked, taken};
+use crate::kernel::{Args, Fill, Keys, Lists, make_lists, pairs, picked, taken};
 use crate::registry::{Function, function, internal};
 use crate::text::{Style, to_text};
 
@@ -154,37 +154,17 @@ fn bind_value(c: &mut Call) -> Result<Typed> {
     c.finish(value)
 }
 
-/// Structs of a key and a value.
-fn pairs(keys: ArrayRef, values: ArrayRef) -> ArrayRef {
-    let field = |name, array: ArrayRef| {
-        (
-            Arc::new(arrow::datatypes::Field::new(
-                name,
-                array.data_type().clone(),
-                true,
-            )),
-            array,
-        )
-    };
-    Arc::new(StructArray::from(vec![
-        field("key", keys),
-        field("value", values),
-    ]))
-}
-
 fn as_lists(a: &Args, elements: fn(&Lists) -> ArrayRef) -> Result<ArrayRef> {
     let maps = a.lists(0);
     maps.refilled(a.arrow_result, elements(&maps), a.nulls.clone())
 }
-
-type FillEntries<'a> = dyn FnMut(usize, &mut Vec<(usize, usize)>) -> Result<Option<()>> + 'a;
 
 /// Builds every map. Each row pushes where its entries' keys and values are, or is null for `None`.
 pub(crate) fn make_maps(
     a: &Args,
     keys: &ArrayRef,
     values: &ArrayRef,
-    fill: &mut FillEntries,
+    fill: &mut Fill<(usize, usize)>,
 ) -> Result<ArrayRef> {
     let maps = a.gather(fill)?;
     let keys = taken(keys, maps.items.iter().map(|(key, _)| Some(*key)))?;

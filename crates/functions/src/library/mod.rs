@@ -3,6 +3,7 @@
 mod arithmetic;
 mod array_order;
 mod arrays;
+mod characters;
 mod comparison;
 mod conditional;
 mod dates;
@@ -10,9 +11,13 @@ mod datetime_forms;
 mod encodings;
 mod hashes;
 mod intervals;
+mod json;
 mod lambdas;
 mod maps;
 mod math;
+mod number_formats;
+mod options;
+mod printf;
 mod random;
 mod regex;
 mod regex_syntax;
@@ -23,6 +28,7 @@ mod session;
 mod strings;
 mod structs;
 mod timestamps;
+mod urls;
 
 pub use comparison::normalize;
 pub(crate) use maps::make_maps;
@@ -44,8 +50,12 @@ pub(crate) static CATEGORIES: &[(&str, &[Function])] = &[
     ("Dates and times", intervals::FUNCTIONS),
     ("Strings", strings::FUNCTIONS),
     ("Strings", search::FUNCTIONS),
+    ("Strings", characters::FUNCTIONS),
+    ("Formatting", printf::FUNCTIONS),
+    ("Formatting", number_formats::FUNCTIONS),
     ("Regular expressions", regex::FUNCTIONS),
     ("Encodings", encodings::FUNCTIONS),
+    ("Encodings", urls::FUNCTIONS),
     ("Hashes", hashes::FUNCTIONS),
     ("Arrays", arrays::FUNCTIONS),
     ("Arrays", array_order::FUNCTIONS),
@@ -53,6 +63,7 @@ pub(crate) static CATEGORIES: &[(&str, &[Function])] = &[
     ("Higher-order functions", lambdas::FUNCTIONS),
     ("Maps", maps::FUNCTIONS),
     ("Structs", structs::FUNCTIONS),
+    ("JSON", json::FUNCTIONS),
     ("Session and types", session::FUNCTIONS),
     ("Session and types", &[crate::cast::CAST]),
 ];
@@ -63,7 +74,7 @@ pub(crate) fn refusal(name: &str) -> Option<&'static str> {
         ("XML", &["xml", "xpath"]),
         ("variant", &["variant", "parse_json"]),
         ("JVM reflection", &["reflect", "java_method", "unwrap_udt"]),
-        ("encryption", &["aes_"]),
+        ("encryption", &["aes_", "hmac"]),
         ("collation", &["collat"]),
         (
             "sketch",

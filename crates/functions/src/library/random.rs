@@ -6,7 +6,6 @@
 
 use std::sync::LazyLock;
 
-use arrow::array::ArrayRef;
 use keyfold_types::{DataType, Result};
 
 use super::hashes::murmur3;

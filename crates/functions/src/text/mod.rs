@@ -4,6 +4,7 @@
 //! its inner loop. `None` means that the text is not a value of that type. The writers append.
 
 mod datetime;
+pub mod forms;
 pub(crate) mod interval;
 mod number;
 mod pattern;

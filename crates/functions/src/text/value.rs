@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use arrow::array::{Array, ArrayRef, AsArray, StringViewArray, StringViewBuilder};
+
 use arrow::datatypes::IntervalMonthDayNano;
 use keyfold_types::{DataType, Result, Semantics};
 
@@ -29,9 +30,10 @@ pub fn to_text(
 ) -> Result<StringViewArray> {
     let write = writer(array, data_type, style, Zone::parse(&semantics.time_zone)?)?;
     let nulls = array.logical_nulls().filter(|_| style == Style::Cast);
-    let mut texts = StringViewBuilder::with_capacity(array.len());
+    let rows = array.len();
+    let mut texts = StringViewBuilder::with_capacity(rows);
     let mut text = String::new();
-    for row in 0..array.len() {
+    for row in 0..rows {
         if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
             texts.append_null();
         } else {
@@ -50,16 +52,8 @@ pub(crate) fn writer(
     zone: Zone,
 ) -> Result<Writer> {
     let null = if style == Style::Cast { "null" } else { "NULL" };
-    Ok(or_null(
-        array,
-        null,
-        value_writer(array, data_type, style, zone)?,
-    ))
-}
-
-/// Writes `null` in place of the array's nulls.
-pub(crate) fn or_null(array: &ArrayRef, null: &'static str, write: Writer) -> Writer {
-    match array.logical_nulls() {
+    let write = value_writer(array, data_type, style, zone)?;
+    Ok(match array.logical_nulls() {
         Some(nulls) => Box::new(move |row, out| {
             if nulls.is_null(row) {
                 out.push_str(null)
@@ -68,19 +62,15 @@ pub(crate) fn or_null(array: &ArrayRef, null: &'static str, write: Writer) -> Wr
             }
         }),
         None => write,
-    }
+    })
 }
 
 /// Writes the elements of each list between brackets.
-pub(crate) fn listed(
-    lists: Lists,
-    [open, between, close]: [&'static str; 3],
-    element: Writer,
-) -> Writer {
+fn listed(lists: Lists, [open, close]: [&'static str; 2], element: Writer) -> Writer {
     Box::new(move |row, out| {
         out.push_str(open);
         for (place, index) in lists.range(row).enumerate() {
-            out.push_str(if place > 0 { between } else { "" });
+            out.push_str(if place > 0 { ", " } else { "" });
             element(index, out);
         }
         out.push_str(close);
@@ -151,7 +141,7 @@ fn value_writer(
         DataType::Array { ref element, .. } => {
             let lists = Lists::of(array);
             let element = writer(&lists.elements, element, style, zone)?;
-            listed(lists, ["[", ", ", "]"], element)
+            listed(lists, ["[", "]"], element)
         }
         DataType::Map {
             ref key, ref value, ..
@@ -164,7 +154,7 @@ fn value_writer(
                 out.push_str(" -> ");
                 value(index, out);
             };
-            listed(maps, ["{", ", ", "}"], Box::new(entry))
+            listed(maps, ["{", "}"], Box::new(entry))
         }
         DataType::Struct(ref fields) => {
             let fields = std::iter::zip(array.as_struct().columns(), fields)

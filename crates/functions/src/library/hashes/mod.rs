@@ -11,7 +11,7 @@ use super::encodings::write_hex;
 use crate::Typed;
 use crate::binding::Call;
 use crate::binding::Param::{Any, Bytes, Int, Long, Text};
-use crate::kernel::{Args, Blobs, Lists, Values, integers, normalized};
+use crate::kernel::{Args, Blobs, Lists, Values, integers};
 use crate::registry::{Function, function};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -99,7 +99,7 @@ fn hash_rows(a: &Args, mix: impl Fn(&[u8], u64) -> u64 + Copy + 'static) -> Resu
     const SEED: i64 = 42;
     let mut hashes = vec![SEED; a.rows];
     for (column, data_type) in std::iter::zip(a.columns()?, a.types) {
-        let hasher = hasher(&normalized(&column)?, data_type, mix);
+        let hasher = hasher(&keyfold_types::normalize(&column)?, data_type, mix);
         for (row, hash) in hashes.iter_mut().enumerate() {
             *hash = hasher(row, hash.cast_unsigned()).cast_signed();
         }

@@ -12,11 +12,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use keyfold_types::{DataType, Error, Field, Result};
 
 use super::tape::{Kind, NON_FINITE, Value};
-use crate::text::values::Forms;
+use crate::text::forms::Forms;
 
 /// How well a value suits its type.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Fit {
+pub enum Fit {
     Whole,
     /// A struct within it has a field that became null.
     Partial,
@@ -25,9 +25,10 @@ pub(super) enum Fit {
 }
 
 /// `None` is a value that is absent.
-pub(super) type Values<'a> = [Option<Value<'a>>];
+pub type Values<'a> = [Option<Value<'a>>];
 
-fn array(
+/// An array of the values, and how well each suits the type.
+pub fn array(
     forms: &Arc<Forms>,
     data_type: &DataType,
     values: &Values,
@@ -113,7 +114,7 @@ fn nested(
 }
 
 /// A column for each field, from the members of that very name. Of two the later wins.
-pub(super) fn fields(
+pub fn fields(
     forms: &Arc<Forms>,
     fields: &[Field],
     objects: &Values,

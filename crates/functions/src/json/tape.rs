@@ -19,7 +19,7 @@ pub(super) const NON_FINITE: [(&str, f64); 6] = [
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub enum Kind {
     Null,
     Boolean,
     Integer,
@@ -41,27 +41,27 @@ struct Node {
 
 /// Any number of documents.
 #[derive(Default)]
-pub(super) struct Tape {
+pub struct Tape {
     /// The documents, end to end.
-    pub(super) text: String,
+    pub text: String,
     nodes: Vec<Node>,
 }
 
 /// A node of a tape.
 #[derive(Clone, Copy)]
-pub(super) struct Value<'a> {
+pub struct Value<'a> {
     tape: &'a Tape,
-    pub(super) index: usize,
+    pub index: usize,
 }
 
 impl Tape {
-    pub(super) fn clear(&mut self) {
+    pub fn clear(&mut self) {
         self.text.clear();
         self.nodes.clear();
     }
 
     /// Adds the value that `document` starts with. `None` if it is malformed.
-    pub(super) fn parse(&mut self, document: &str) -> Option<Value<'_>> {
+    pub fn parse(&mut self, document: &str) -> Option<Value<'_>> {
         let (start, index) = (self.text.len(), self.nodes.len());
         self.text.push_str(document);
         let mut parser = Parser {
@@ -73,7 +73,7 @@ impl Tape {
         Some(self.value(index))
     }
 
-    pub(super) fn value(&self, index: usize) -> Value<'_> {
+    pub fn value(&self, index: usize) -> Value<'_> {
         Value { tape: self, index }
     }
 }
@@ -83,12 +83,12 @@ impl<'a> Value<'a> {
         &self.tape.nodes[self.index]
     }
 
-    pub(super) fn kind(self) -> Kind {
+    pub fn kind(self) -> Kind {
         self.node().kind
     }
 
     /// A string's characters, or any other value as it was written.
-    pub(super) fn text(self) -> Cow<'a, str> {
+    pub fn text(self) -> Cow<'a, str> {
         let node = self.node();
         let written = &self.tape.text[node.span.clone()];
         match node.kind {
@@ -98,7 +98,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    pub(super) fn children(self) -> impl Iterator<Item = Self> {
+    pub fn children(self) -> impl Iterator<Item = Self> {
         let (mut index, end) = (self.index + 1, self.node().next);
         std::iter::from_fn(move || {
             let child = (index < end).then(|| self.tape.value(index))?;
@@ -108,7 +108,7 @@ impl<'a> Value<'a> {
     }
 
     /// An object's keys and values.
-    pub(super) fn members(self) -> impl Iterator<Item = (Self, Self)> {
+    pub fn members(self) -> impl Iterator<Item = (Self, Self)> {
         let mut children = self.children();
         std::iter::from_fn(move || children.next().zip(children.next()))
     }

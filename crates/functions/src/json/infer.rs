@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use keyfold_types::{DataType, Field, Schema};
+use keyfold_types::{DataType, Field, Schema, Semantics};
 
 use super::tape::{Kind, Value};
-use crate::text::infer::{number_type, widen};
 
 #[derive(Default)]
-pub(super) enum Shape {
+pub enum Shape {
     #[default]
     Unknown,
     Scalar(DataType),
@@ -18,7 +17,7 @@ pub(super) enum Shape {
 
 impl Shape {
     /// With `as_strings`, numbers and booleans count as strings.
-    pub(super) fn add(&mut self, value: Value, as_strings: bool) {
+    pub fn add(&mut self, value: Value, as_strings: bool) {
         let shape = match (value.kind(), &mut *self) {
             (Kind::Null, _) | (_, Self::Scalar(DataType::String)) => return,
             (Kind::Array, Self::Array(element)) => {
@@ -46,16 +45,13 @@ impl Shape {
             _ if as_strings => DataType::String,
             (Kind::Boolean, _) => DataType::Boolean,
             (Kind::Real, _) => DataType::Double,
-            (Kind::Integer, _) => match number_type(&value.text()) {
-                Some(DataType::Integer) => DataType::Long,
-                wider => wider.unwrap_or(DataType::Double),
-            },
+            (Kind::Integer, _) => integer_type(&value.text()),
             (Kind::String | Kind::Array | Kind::Object, _) => DataType::String,
         };
         self.merge(Self::Scalar(shape));
     }
 
-    pub(super) fn merge(&mut self, other: Self) {
+    pub fn merge(&mut self, other: Self) {
         match (self, other) {
             (_, Self::Unknown) => {}
             (this @ Self::Unknown, other) => *this = other,
@@ -71,7 +67,7 @@ impl Shape {
     }
 
     /// `None` for what holds only empty objects, and with `drops_nulls` for what holds only nulls.
-    fn data_type(&self, drops_nulls: bool) -> Option<DataType> {
+    pub fn data_type(&self, drops_nulls: bool) -> Option<DataType> {
         match self {
             Self::Unknown => (!drops_nulls).then_some(DataType::String),
             Self::Scalar(data_type) => Some(data_type.clone()),
@@ -82,7 +78,7 @@ impl Shape {
         }
     }
 
-    pub(super) fn schema(&self, drops_nulls: bool) -> Schema {
+    pub fn schema(&self, drops_nulls: bool) -> Schema {
         let Self::Object(fields) = self else {
             return Schema::new([]);
         };
@@ -91,4 +87,18 @@ impl Shape {
         };
         fields.iter().filter_map(field).collect()
     }
+}
+
+fn integer_type(text: &str) -> DataType {
+    if text.parse::<i64>().is_ok() {
+        return DataType::Long;
+    }
+    DataType::decimal(text.trim_start_matches('-').len() as i64, 0).unwrap_or(DataType::Double)
+}
+
+/// A string holds what has nothing else in common.
+fn widen(a: &DataType, b: &DataType) -> DataType {
+    let is_shared = a == b || (a.is_numeric() && b.is_numeric());
+    let wider = crate::wider_type(a, b, &Semantics::default()).filter(|_| is_shared);
+    wider.unwrap_or(DataType::String)
 }

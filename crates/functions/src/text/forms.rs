@@ -1,4 +1,4 @@
-//! Single values to and from their text in a file, under the options that shape them.
+//! Single values to and from their text in CSV and JSON, under the options that shape them.
 
 use std::sync::Arc;
 
@@ -10,14 +10,12 @@ use arrow::datatypes::{
     ArrowPrimitiveType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type,
     Int32Type, Int64Type, TimestampMicrosecondType,
 };
-use keyfold_functions::text::{self, Pattern, Style, Zone};
 use keyfold_types::{DataType, Error, Result, Semantics};
 
-use crate::format::BATCH_ROWS;
-use crate::options::Options;
+use crate::text::{self, Pattern, Style, Zone};
 
 /// The options that say how numbers, dates and times are written.
-pub(crate) struct Forms {
+pub struct Forms {
     /// The texts of NaN, infinity and negative infinity.
     specials: [(String, f64); 3],
     date: Option<Pattern>,
@@ -30,25 +28,30 @@ pub(crate) struct Forms {
 }
 
 impl Forms {
-    pub(crate) fn new(options: &Options, semantics: &Semantics) -> Result<Self> {
-        options.refuse_unless(&[("locale", "en-US")])?;
-        let pattern = |name| options.get(name).map(Pattern::compile).transpose();
+    /// `option` finds an option by its name in any case.
+    pub fn new<'a>(
+        option: impl Fn(&str) -> Option<&'a str>,
+        falls_back: bool,
+        semantics: &Semantics,
+    ) -> Result<Self> {
+        let text = |name, default| option(name).unwrap_or(default).to_owned();
+        let pattern = |name| option(name).map(Pattern::compile).transpose();
         Ok(Self {
             specials: [
-                (options.text("nanValue", "NaN"), f64::NAN),
-                (options.text("positiveInf", "Inf"), f64::INFINITY),
-                (options.text("negativeInf", "-Inf"), f64::NEG_INFINITY),
+                (text("nanValue", "NaN"), f64::NAN),
+                (text("positiveInf", "Inf"), f64::INFINITY),
+                (text("negativeInf", "-Inf"), f64::NEG_INFINITY),
             ],
             date: pattern("dateFormat")?,
             timestamp: pattern("timestampFormat")?,
             timestamp_ntz: pattern("timestampNTZFormat")?,
-            falls_back: options.flag("enableDateTimeParsingFallback", false)?,
-            zone: Zone::parse(options.get("timeZone").unwrap_or(&semantics.time_zone))?,
+            falls_back,
+            zone: Zone::parse(option("timeZone").unwrap_or(&semantics.time_zone))?,
             semantics: semantics.clone(),
         })
     }
 
-    pub(crate) fn special(&self, value: &str) -> Option<f64> {
+    pub fn special(&self, value: &str) -> Option<f64> {
         self.specials
             .iter()
             .find(|(text, _)| text == value)
@@ -77,7 +80,7 @@ impl Forms {
         )
     }
 
-    pub(crate) fn timestamp(&self, value: &str) -> Option<i64> {
+    pub fn timestamp(&self, value: &str) -> Option<i64> {
         let (value, zone) = (value.as_bytes(), self.zone);
         let as_cast = || text::parse_timestamp(value, zone);
         self.by_pattern(&self.timestamp, |p| p.parse_timestamp(value, zone), as_cast)
@@ -93,7 +96,7 @@ impl Forms {
         )
     }
 
-    pub(crate) fn column(self: &Arc<Self>, data_type: &DataType) -> Result<Box<dyn Column>> {
+    pub fn column(self: &Arc<Self>, data_type: &DataType) -> Result<Box<dyn Column>> {
         fn integer<T: TryFrom<i64>>(value: &str) -> Option<T> {
             text::parse_integer(value.as_bytes())?.try_into().ok()
         }
@@ -133,14 +136,14 @@ impl Forms {
             }),
             _ => {
                 return Err(Error::unsupported(format!(
-                    "reading {data_type} from text files"
+                    "reading {data_type} from CSV or JSON"
                 )));
             }
         })
     }
 
     /// The text of each value, or null.
-    pub(crate) fn write(&self, array: &ArrayRef, data_type: &DataType) -> Result<StringViewArray> {
+    pub fn write(&self, array: &ArrayRef, data_type: &DataType) -> Result<StringViewArray> {
         let timestamps = |pattern: &Option<Pattern>, default, zone| -> Result<_> {
             let default = Pattern::compile(default)?;
             let pattern = pattern.as_ref().unwrap_or(&default);
@@ -174,7 +177,7 @@ fn write_each<T: ArrowPrimitiveType>(
     texts.finish()
 }
 
-pub(crate) fn java_double(value: &str) -> Option<f64> {
+pub fn java_double(value: &str) -> Option<f64> {
     java_number(value, text::parse_double)
 }
 
@@ -185,13 +188,13 @@ fn java_number<T>(value: &str, parse: fn(&[u8]) -> Option<T>) -> Option<T> {
     parse(value.as_bytes()).filter(|_| !is_word || matches!(word, "NaN" | "Infinity"))
 }
 
-pub(crate) fn boolean(value: &str) -> Option<bool> {
+pub fn boolean(value: &str) -> Option<bool> {
     let is_true = value.eq_ignore_ascii_case("true");
     (is_true || value.eq_ignore_ascii_case("false")).then_some(is_true)
 }
 
 /// An array being built from texts.
-pub(crate) trait Column: Send {
+pub trait Column: Send {
     /// False if the text is no value of the type. It is then added as null.
     fn push(&mut self, text: Option<&str>) -> bool;
 
@@ -207,8 +210,7 @@ fn parsed<T: ArrowPrimitiveType>(
     data_type: &DataType,
     parse: impl Fn(&str) -> Option<T::Native> + Send + 'static,
 ) -> Box<dyn Column> {
-    let values =
-        PrimitiveBuilder::<T>::with_capacity(BATCH_ROWS / 8).with_data_type(data_type.to_arrow());
+    let values = PrimitiveBuilder::<T>::new().with_data_type(data_type.to_arrow());
     Box::new(Parsed { values, parse })
 }
 
