@@ -1,1 +1,64 @@
-fn main() {}
+//! The `keyfold` command. Data goes to standard output, and everything else to standard error.
+
+mod flags;
+mod run;
+mod serve;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use keyfold_types::Error;
+use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::LevelFilter;
+
+#[global_allocator]
+static ALLOCATOR: keyfold_fold::Allocator = keyfold_fold::Allocator;
+
+/// Runs PySpark group-by jobs unchanged, on a fast engine with no JVM.
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a PySpark script on a private server
+    Run(run::Arguments),
+    /// Start a Spark Connect server, and print the address to connect to
+    Serve(serve::Arguments),
+}
+
+fn main() -> ExitCode {
+    let command = Arguments::parse().command;
+    let filter = EnvFilter::builder()
+        .with_default_directive(LevelFilter::WARN.into())
+        .with_env_var("KEYFOLD_LOG")
+        .from_env_lossy();
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_ansi(false)
+        .init();
+
+    let outcome = match command {
+        Command::Run(arguments) => run::run(arguments).map(|never| match never {}),
+        Command::Serve(arguments) => serve::serve(arguments),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {}", describe(&error));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Without the condition, which is for programs.
+fn describe(error: &Error) -> String {
+    match error.hint() {
+        Some(hint) => format!("{}\nHint: {hint}", error.message()),
+        None => error.message().to_owned(),
+    }
+}

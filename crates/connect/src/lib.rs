@@ -1,1 +1,21 @@
-//! The Spark Connect service.
+//! The Spark Connect service: sessions, executions, and messages to syntax trees.
+//!
+//! A call passes the [`Token`], finds its session, and is translated and run on the engine's
+//! threads. Whatever goes wrong there, a panic included, fails only that call.
+
+mod analyze;
+mod artifacts;
+mod config;
+mod execution;
+mod recent;
+mod server;
+mod service;
+mod sessions;
+mod sql_state;
+mod status;
+mod tasks;
+mod token;
+mod translate;
+
+pub use server::{Options, Server};
+pub use token::Token;

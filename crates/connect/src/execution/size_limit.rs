@@ -1,0 +1,65 @@
+//! `spark.driver.maxResultSize`: refuses a result before it floods the client, unless the client
+//! only iterates over it.
+//!
+//! `collect` and `toLocalIterator` send the very same request. They differ in one way: `collect`
+//! raises an error on a response that it does not know, and `toLocalIterator` skips it. So where the
+//! reader may be an iterator, the refusal goes out as such a response, and the rows go on.
+
+use std::sync::atomic::Ordering;
+
+use keyfold_protocol::execute_plan_response::ResponseType;
+use keyfold_types::{Error, Result};
+use prost::Message;
+
+use crate::sessions::Session;
+
+/// The client reads this setting before `toLocalIterator`, and after `collect`.
+const READ_FOR_ROWS: &str = "spark.sql.execution.pyspark.binaryAsBytes";
+/// The client reads this setting before `toPandas`.
+const READ_FOR_PANDAS: &str = "spark.sql.execution.arrow.pyspark.selfDestruct.enabled";
+
+/// Notes when the next reader cannot be an iterator, and so can be given a proper error.
+pub fn note_setting_read(session: &Session, key: &str) {
+    if key == READ_FOR_ROWS || key == READ_FOR_PANDAS {
+        session
+            .may_iterate
+            .store(key == READ_FOR_ROWS, Ordering::Relaxed);
+    }
+}
+
+pub struct SizeLimit {
+    limit: Option<u64>,
+    may_iterate: bool,
+    bytes: u64,
+}
+
+impl SizeLimit {
+    pub fn new(session: &Session) -> Self {
+        Self {
+            limit: session.engine.settings().max_result_size(),
+            may_iterate: session.may_iterate.load(Ordering::Relaxed),
+            bytes: 0,
+        }
+    }
+
+    /// Counts the next batch. Past the limit, fails, or gives the response that must go before it.
+    pub fn admit(&mut self, bytes: usize) -> Result<Option<ResponseType>> {
+        self.bytes += bytes as u64;
+        let Some(limit) = self.limit.take_if(|limit| self.bytes > *limit) else {
+            return Ok(None);
+        };
+        let message =
+            format!("The result is bigger than spark.driver.maxResultSize ({limit} bytes).");
+        let error = Error::execution("RESULT_TOO_LARGE", message).with_hint(
+            "Write it to files, stream it with toLocalIterator(), or add a limit(). \
+             To fetch it whole, raise the setting, or set it to 0.",
+        );
+        if !self.may_iterate {
+            return Err(error);
+        }
+        Ok(Some(ResponseType::Extension(prost_types::Any {
+            type_url: "type.googleapis.com/google.protobuf.StringValue".into(),
+            value: error.to_string().replace('\n', " ").encode_to_vec(),
+        })))
+    }
+}

@@ -1,0 +1,308 @@
+//! The gRPC methods. Each finds its session and hands over; none computes on the gRPC thread.
+
+use std::sync::Arc;
+
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use keyfold_protocol::artifact_statuses_response::ArtifactStatus;
+use keyfold_protocol::get_status_response::OperationStatus;
+use keyfold_protocol::get_status_response::operation_status::OperationState;
+use keyfold_protocol::interrupt_request::{Interrupt, InterruptType};
+use keyfold_protocol::release_execute_request::Release;
+use keyfold_protocol::spark_connect_service_server::SparkConnectService;
+use keyfold_protocol::*;
+use keyfold_types::{Error, Result};
+use tonic::{Request, Response, Status, Streaming};
+use uuid::Uuid;
+
+use crate::artifacts::{self, Upload};
+use crate::execution::{self, Responses};
+use crate::sessions::{Session, SessionKey, Sessions};
+use crate::status::status;
+use crate::tasks::Tasks;
+use crate::translate::{malformed, required};
+use crate::{analyze, config};
+
+type Reply<T> = Result<Response<T>, Status>;
+type ResponseStream = BoxStream<'static, Result<ExecutePlanResponse, Status>>;
+
+/// The session of a request. Every request names it by the same fields, but they share no type.
+macro_rules! session {
+    ($service:expr, $request:expr) => {
+        $service
+            .sessions
+            .open(
+                SessionKey::new(&$request.user_context, &$request.session_id),
+                $request.client_observed_server_side_session_id.as_deref(),
+            )
+            .map_err(status)?
+    };
+}
+
+pub struct Service {
+    sessions: Arc<Sessions>,
+    tasks: Tasks,
+}
+
+impl Service {
+    pub fn new(sessions: Arc<Sessions>, tasks: Tasks) -> Self {
+        Self { sessions, tasks }
+    }
+}
+
+fn reply<T>(session: &Session, outcome: Result<T>) -> Reply<T> {
+    outcome
+        .map(Response::new)
+        .map_err(|error| session.long_errors.status(error))
+}
+
+fn reply_with_stream(
+    session: &Arc<Session>,
+    responses: Result<Responses>,
+) -> Reply<ResponseStream> {
+    let owner = session.clone();
+    let with_statuses = |responses: Responses| {
+        responses
+            .map_err(move |error| owner.long_errors.status(error))
+            .boxed()
+    };
+    reply(session, responses.map(with_statuses))
+}
+
+#[tonic::async_trait]
+impl SparkConnectService for Service {
+    type ExecutePlanStream = ResponseStream;
+    type ReattachExecuteStream = ResponseStream;
+
+    async fn execute_plan(&self, request: Request<ExecutePlanRequest>) -> Reply<ResponseStream> {
+        let request = request.into_inner();
+        let session = session!(self, request);
+        reply_with_stream(
+            &session,
+            execution::start(session.clone(), request, &self.tasks),
+        )
+    }
+
+    async fn reattach_execute(
+        &self,
+        request: Request<ReattachExecuteRequest>,
+    ) -> Reply<ResponseStream> {
+        let request = request.into_inner();
+        let session = session!(self, request);
+        let execution = session.executions.get(&request.operation_id);
+        let after = request.last_response_id.as_deref();
+        reply_with_stream(
+            &session,
+            execution.and_then(|execution| execution.reattach(after)),
+        )
+    }
+
+    async fn release_execute(
+        &self,
+        request: Request<ReleaseExecuteRequest>,
+    ) -> Reply<ReleaseExecuteResponse> {
+        let request = request.into_inner();
+        let mut response = ReleaseExecuteResponse {
+            session_id: request.session_id.clone(),
+            ..Default::default()
+        };
+        // Releases are sent from other threads, and may come after their execution or session has gone.
+        if let Some(session) = self
+            .sessions
+            .find(&SessionKey::new(&request.user_context, &request.session_id))
+            && let Ok(execution) = session.executions.get(&request.operation_id)
+        {
+            match required(request.release, "release").map_err(status)? {
+                Release::ReleaseAll(_) => session
+                    .executions
+                    .release_where(|held| held.id == execution.id),
+                Release::ReleaseUntil(until) => {
+                    drop(execution.acknowledge(&until.response_id).map_err(status)?)
+                }
+            }
+            response.server_side_session_id = session.server_id.clone();
+            response.operation_id = Some(request.operation_id);
+        }
+        Ok(Response::new(response))
+    }
+
+    async fn interrupt(&self, request: Request<InterruptRequest>) -> Reply<InterruptResponse> {
+        let request = request.into_inner();
+        let session = session!(self, request);
+        let executions = &session.executions;
+        let interrupted_ids = match (request.interrupt_type(), &request.interrupt) {
+            (InterruptType::All, _) => executions.interrupt_where(|_| true),
+            (InterruptType::Tag, Some(Interrupt::OperationTag(tag))) => {
+                executions.interrupt_where(|execution| execution.tags.contains(tag))
+            }
+            (InterruptType::OperationId, Some(Interrupt::OperationId(id))) => {
+                executions.interrupt_where(|execution| execution.id == *id)
+            }
+            _ => return Err(status(malformed("an interrupt that names nothing"))),
+        };
+        Ok(Response::new(InterruptResponse {
+            session_id: session.id.clone(),
+            server_side_session_id: session.server_id.clone(),
+            interrupted_ids,
+        }))
+    }
+
+    async fn get_status(&self, request: Request<GetStatusRequest>) -> Reply<GetStatusResponse> {
+        let request = request.into_inner();
+        let session = session!(self, request);
+        let states = session.executions.states();
+        let ids = match request.operation_status {
+            Some(asked) if asked.operation_ids.is_empty() => states.keys().cloned().collect(),
+            Some(asked) => asked.operation_ids,
+            None => Vec::new(),
+        };
+        let statuses = ids.into_iter().map(|operation_id| OperationStatus {
+            state: (*states
+                .get(&operation_id)
+                .unwrap_or(&OperationState::Unknown))
+            .into(),
+            operation_id,
+            extensions: Vec::new(),
+        });
+        Ok(Response::new(GetStatusResponse {
+            session_id: session.id.clone(),
+            server_side_session_id: session.server_id.clone(),
+            operation_statuses: statuses.collect(),
+            extensions: Vec::new(),
+        }))
+    }
+
+    async fn analyze_plan(
+        &self,
+        request: Request<AnalyzePlanRequest>,
+    ) -> Reply<AnalyzePlanResponse> {
+        let request = request.into_inner();
+        let session = session!(self, request);
+        let engine = session.engine.clone();
+        let work = async move { analyze::analyze(&engine, request.analyze).await };
+        let response = self
+            .tasks
+            .run(work)
+            .await
+            .map(|answer| AnalyzePlanResponse {
+                session_id: session.id.clone(),
+                server_side_session_id: session.server_id.clone(),
+                result: Some(answer),
+            });
+        reply(&session, response)
+    }
+
+    async fn config(&self, request: Request<ConfigRequest>) -> Reply<ConfigResponse> {
+        let request = request.into_inner();
+        let session = session!(self, request);
+        reply(&session, config::config(&session, request.operation))
+    }
+
+    async fn add_artifacts(
+        &self,
+        requests: Request<Streaming<AddArtifactsRequest>>,
+    ) -> Reply<AddArtifactsResponse> {
+        let mut requests = requests.into_inner();
+        let Some(first) = requests.message().await? else {
+            return Ok(Response::new(AddArtifactsResponse::default()));
+        };
+        let session = session!(self, first);
+        let owner = session.clone();
+        let work = async move {
+            let mut upload = Upload::new(&owner);
+            upload.receive(first.payload)?;
+            let broken =
+                |status: Status| malformed(format_args!("a broken upload ({})", status.message()));
+            while let Some(request) = requests.message().await.map_err(broken)? {
+                upload.receive(request.payload)?;
+            }
+            upload.finish()
+        };
+        let response = self
+            .tasks
+            .run(work)
+            .await
+            .map(|artifacts| AddArtifactsResponse {
+                session_id: session.id.clone(),
+                server_side_session_id: session.server_id.clone(),
+                artifacts,
+            });
+        reply(&session, response)
+    }
+
+    async fn artifact_status(
+        &self,
+        request: Request<ArtifactStatusesRequest>,
+    ) -> Reply<ArtifactStatusesResponse> {
+        let request = request.into_inner();
+        let session = session!(self, request);
+        let statuses = request.names.into_iter().map(|name| {
+            let exists = artifacts::exists(&session, &name);
+            (name, ArtifactStatus { exists })
+        });
+        Ok(Response::new(ArtifactStatusesResponse {
+            session_id: session.id.clone(),
+            server_side_session_id: session.server_id.clone(),
+            statuses: statuses.collect(),
+        }))
+    }
+
+    async fn fetch_error_details(
+        &self,
+        request: Request<FetchErrorDetailsRequest>,
+    ) -> Reply<FetchErrorDetailsResponse> {
+        let request = request.into_inner();
+        let session = session!(self, request);
+        let error = session.long_errors.fetch(&request.error_id);
+        Ok(Response::new(FetchErrorDetailsResponse {
+            session_id: session.id.clone(),
+            server_side_session_id: session.server_id.clone(),
+            root_error_idx: error.is_some().then_some(0),
+            errors: error.into_iter().collect(),
+        }))
+    }
+
+    async fn clone_session(
+        &self,
+        request: Request<CloneSessionRequest>,
+    ) -> Reply<CloneSessionResponse> {
+        let request = request.into_inner();
+        let session = session!(self, request);
+        let id = request
+            .new_session_id
+            .unwrap_or_else(|| Uuid::new_v4().to_string());
+        let key = SessionKey::new(&request.user_context, &id);
+        if self.sessions.find(&key).is_some() {
+            let condition = "INVALID_CLONE_SESSION_REQUEST.TARGET_SESSION_ID_ALREADY_EXISTS";
+            let error = Error::execution(condition, format!("The session {id} already exists."));
+            return Err(status(
+                error.with_hint("Leave the clone's id out, to get a new one."),
+            ));
+        }
+        let clone = self
+            .sessions
+            .begin(key, session.engine.fork())
+            .map_err(status)?;
+        Ok(Response::new(CloneSessionResponse {
+            session_id: session.id.clone(),
+            server_side_session_id: session.server_id.clone(),
+            new_session_id: clone.id.clone(),
+            new_server_side_session_id: clone.server_id.clone(),
+        }))
+    }
+
+    async fn release_session(
+        &self,
+        request: Request<ReleaseSessionRequest>,
+    ) -> Reply<ReleaseSessionResponse> {
+        let request = request.into_inner();
+        let key = SessionKey::new(&request.user_context, &request.session_id);
+        let session = self.sessions.close(&key, request.allow_reconnect);
+        Ok(Response::new(ReleaseSessionResponse {
+            session_id: request.session_id,
+            server_side_session_id: session
+                .map(|session| session.server_id.clone())
+                .unwrap_or_default(),
+        }))
+    }
+}

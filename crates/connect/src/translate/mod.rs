@@ -1,0 +1,105 @@
+//! Connect's messages to the syntax tree.
+//!
+//! Each field of a message is either carried over or refused by name. Only those that cannot change
+//! an answer are dropped, such as the client's call site.
+
+mod catalog;
+mod command;
+mod data_type;
+mod expression;
+mod literal;
+mod operator;
+mod relation;
+mod sql;
+mod statistic;
+
+use std::collections::HashMap;
+use std::fmt::Display;
+
+use keyfold_protocol as proto;
+use keyfold_protocol::plan::OpType;
+use keyfold_protocol::plan::compressed_operation::OpType as CompressedType;
+use keyfold_syntax::{Options, Plan};
+use keyfold_types::{Error, ErrorKind, Result};
+use prost::Message;
+
+pub use command::{Action, action};
+pub use data_type::data_type_message;
+
+/// Translates one request.
+#[derive(Default)]
+struct Translator {
+    /// The plans that subqueries refer to by id.
+    references: HashMap<i64, Plan>,
+}
+
+/// The query in a relation.
+pub fn relation(relation: &Option<proto::Relation>) -> Result<Plan> {
+    Translator::default().input(relation)
+}
+
+/// The query in a plan.
+pub fn query(plan: Option<proto::Plan>) -> Result<Plan> {
+    match operation(plan)? {
+        Operation::Relation(relation) => Translator::default().relation(&relation),
+        Operation::Command(_) => Err(malformed("a command where a query belongs")),
+    }
+}
+
+enum Operation {
+    Relation(Box<proto::Relation>),
+    Command(Box<proto::Command>),
+}
+
+fn operation(plan: Option<proto::Plan>) -> Result<Operation> {
+    let compressed = match required(plan.and_then(|plan| plan.op_type), "plan")? {
+        OpType::Root(relation) => return Ok(Operation::Relation(relation.into())),
+        OpType::Command(command) => return Ok(Operation::Command(command.into())),
+        OpType::CompressedOperation(compressed) => compressed,
+    };
+    if compressed.compression_codec() != proto::CompressionCodec::Zstd {
+        return Err(Error::unsupported(
+            "plans that are compressed with anything but zstd",
+        ));
+    }
+    // On this condition the client stops compressing.
+    let unreadable = |error: &dyn Display| {
+        let message = format!("The compressed plan cannot be read: {error}.");
+        Error::new(
+            ErrorKind::IllegalArgument,
+            "CONNECT_INVALID_PLAN.CANNOT_PARSE",
+            message,
+        )
+        .with_hint("Run the query again.")
+    };
+    let data = zstd::decode_all(&*compressed.data).map_err(|error| unreadable(&error))?;
+    let data = bytes::Bytes::from(data);
+    match compressed.op_type() {
+        CompressedType::Relation => Message::decode(data).map(Operation::Relation),
+        CompressedType::Command => Message::decode(data).map(Operation::Command),
+        CompressedType::Unspecified => return Err(malformed("a compressed plan of no type")),
+    }
+    .map_err(|error| unreadable(&error))
+}
+
+fn options(options: &HashMap<String, String>) -> Options {
+    options.clone().into_iter().collect()
+}
+
+/// A field that the protocol cannot do without. One from a newer protocol reads as missing too.
+pub fn required<T>(field: Option<T>, what: impl Display) -> Result<T> {
+    field.ok_or_else(|| malformed(format_args!("no {what} that keyfold knows")))
+}
+
+/// The request breaks the protocol by having `what`.
+pub fn malformed(what: impl Display) -> Error {
+    let message = format!("The request has {what}.");
+    Error::new(ErrorKind::IllegalArgument, "INVALID_PLAN_INPUT", message).with_hint(format!(
+        "keyfold speaks the Spark Connect protocol of Spark {}. Use a client of that version.",
+        proto::SPARK_VERSION
+    ))
+}
+
+pub fn unsupported_extension(extension: &prost_types::Any) -> Error {
+    Error::unsupported(format_args!("the plugin message {}", extension.type_url))
+}
