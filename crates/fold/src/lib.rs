@@ -1,1 +1,31 @@
-//! Keys, aggregates, partitions and spilling: Arrow in, Arrow out.
+//! Grouping and aggregation within a memory budget: Arrow in, Arrow out.
+//!
+//! A [`Query`] names the key columns and the [`Aggregate`]s. Each thread pushes its batches into a
+//! [`Folder`], which folds rows into states while that pays and otherwise sorts them by partition
+//! into pages, which go to disk when the [`Memory`] is spent. After the exchange, [`Finisher`]s
+//! take a few partitions at a time and give their groups. A group whose values outgrow the budget
+//! is a [`Whale`], which is read in pieces and never held.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `run` | The steps above |
+//! | `aggregate` | The functions and their states, which know nothing of keys |
+//! | `key`, `table` | Keys and the numbering of groups, which know nothing of states |
+//! | `page`, `memory` | Partitioned rows, and the budget and disk that hold them |
+//! | `column` | Arrow columns as bytes and numbers |
+
+mod aggregate;
+mod column;
+mod cpu;
+mod key;
+mod memory;
+mod page;
+mod run;
+mod table;
+
+pub use aggregate::{
+    Aggregate, Argument, Call, Input, Ranking, Running, bind, is_aggregate, reference, top_rows,
+};
+pub use key::Domain;
+pub use memory::{Allocator, Disk, Memory, Reservation, SpillFile, SpillFolder, spill_failed};
+pub use run::{Column, Exchange, Finished, Finisher, Folder, Measure, Query, Whale};

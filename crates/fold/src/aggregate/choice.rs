@@ -1,0 +1,246 @@
+//! Aggregates that choose one row of each group, the least or greatest in some order, and give a
+//! value from it. The value and the order may have any type.
+
+use std::cmp::Ordering;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::buffer::NullBuffer;
+use arrow::datatypes::DataType;
+use keyfold_types::Result;
+
+use super::states::{Cell, for_each_row, heap_bytes};
+use super::{Method, States};
+use crate::column::{Codec, Lane, LaneBuilder, Ranks, Shape, without_nulls};
+use crate::table::Groups;
+
+/// The first input is the value.
+#[derive(Clone)]
+pub(super) struct Choice {
+    /// The inputs to order by, and for each whether it runs against the first. Rows in which one
+    /// of them is null are skipped.
+    pub by: Vec<(usize, bool)>,
+    /// `Less` chooses the least row.
+    pub wanted: Ordering,
+    pub skip_null_values: bool,
+}
+
+impl Choice {
+    /// `inputs` are the types of all the columns that the states will be given.
+    pub fn method(self, inputs: &[DataType]) -> Result<Method> {
+        let codec = Codec::new(&inputs[0])?;
+        let order: Vec<DataType> = self
+            .by
+            .iter()
+            .map(|&(input, _)| inputs[input].clone())
+            .collect();
+        let is_text = matches!(inputs[0], DataType::Utf8View | DataType::BinaryView);
+        let ties = match Ranks::need_ties(&order) {
+            false => Ties::None,
+            true if is_text && self.by == [(0, false)] => Ties::ByValue,
+            true => Ties::Kept,
+        };
+        Ok(Method::Mergeable(Arc::new(move || {
+            Box::new(Chosen {
+                choice: self.clone(),
+                codec: codec.clone(),
+                tie_kind: ties,
+                heads: Vec::new(),
+                values: Vec::new(),
+                ties: Vec::new(),
+                heap: 0,
+            })
+        })))
+    }
+}
+
+/// What decides between rows of equal prefix.
+#[derive(Clone, Copy, PartialEq)]
+enum Ties {
+    None,
+    ByValue,
+    Kept,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Head {
+    prefix: u64,
+    has_row: bool,
+    has_value: bool,
+}
+
+struct Chosen {
+    choice: Choice,
+    codec: Codec,
+    tie_kind: Ties,
+    heads: Vec<Head>,
+    values: Vec<Cell>,
+    /// Empty unless ties are [`Ties::Kept`].
+    ties: Vec<Cell>,
+    heap: usize,
+}
+
+impl Chosen {
+    fn grow(&mut self, count: usize) {
+        if count > self.heads.len() {
+            self.heads.resize(count, Head::default());
+            self.values.resize(count, Cell::new());
+            if self.tie_kind == Ties::Kept {
+                self.ties.resize(count, Cell::new());
+            }
+        }
+    }
+
+    fn tie(&self, group: usize) -> &[u8] {
+        match self.tie_kind {
+            Ties::None => &[],
+            Ties::ByValue => &self.values[group],
+            Ties::Kept => &self.ties[group],
+        }
+    }
+
+    #[inline(always)]
+    fn prefers<'a>(&self, group: usize, prefix: u64, tie: impl FnOnce() -> &'a [u8]) -> bool {
+        let head = self.heads[group];
+        let order = prefix
+            .cmp(&head.prefix)
+            .then_with(|| tie().cmp(self.tie(group)));
+        !head.has_row || order == self.choice.wanted
+    }
+
+    fn set(&mut self, group: usize, prefix: u64, tie: &[u8], value: Option<&[u8]>) {
+        self.heads[group] = Head {
+            prefix,
+            has_row: true,
+            has_value: value.is_some(),
+        };
+        overwrite(
+            &mut self.values[group],
+            value.unwrap_or_default(),
+            &mut self.heap,
+        );
+        if self.tie_kind == Ties::Kept {
+            overwrite(&mut self.ties[group], tie, &mut self.heap);
+        }
+    }
+
+    fn offer(&mut self, groups: Groups, mask: Option<&NullBuffer>, ranks: &Ranks, values: &Lane) {
+        self.grow(groups.count);
+        let tie = |row| {
+            ranks
+                .ties
+                .as_ref()
+                .and_then(|ties| ties.cell(row))
+                .unwrap_or_default()
+        };
+        for_each_row(groups, mask, |row, group| {
+            if self.prefers(group, ranks.prefixes[row], || tie(row)) {
+                self.set(group, ranks.prefixes[row], tie(row), values.cell(row));
+            }
+        });
+    }
+
+    fn value_lane(&self, groups: Range<usize>) -> Result<Lane> {
+        let value = |group: usize| self.heads[group].has_value.then(|| &self.values[group][..]);
+        LaneBuilder::collect(self.codec.shape(), groups.map(value))
+    }
+}
+
+fn overwrite(cell: &mut Cell, bytes: &[u8], heap: &mut usize) {
+    *heap -= heap_bytes(cell);
+    cell.clear();
+    cell.reserve_exact(bytes.len());
+    cell.extend_from_slice(bytes);
+    *heap += heap_bytes(cell);
+}
+
+impl States for Chosen {
+    fn fold(
+        &mut self,
+        groups: Groups,
+        inputs: &[ArrayRef],
+        mask: Option<&NullBuffer>,
+    ) -> Result<()> {
+        let by = |&(input, against): &(usize, bool)| (Arc::clone(&inputs[input]), against);
+        let (order, against): (Vec<_>, Vec<_>) = self.choice.by.iter().map(by).unzip();
+        let mask = without_nulls(mask, &order);
+        let mask = without_nulls(
+            mask.as_ref(),
+            &inputs[..self.choice.skip_null_values.into()],
+        );
+        let ranks = Ranks::ascending(&order, &against)?;
+        self.offer(
+            groups,
+            mask.as_ref(),
+            &ranks,
+            &self.codec.encode(&inputs[0])?,
+        );
+        Ok(())
+    }
+
+    fn shapes(&self) -> Vec<Shape> {
+        let ties = (self.tie_kind == Ties::Kept).then_some(Shape::Varying);
+        [Shape::Fixed(8), self.codec.shape()]
+            .into_iter()
+            .chain(ties)
+            .collect()
+    }
+
+    fn export(&mut self, groups: Range<usize>) -> Result<Vec<Lane>> {
+        self.grow(groups.end);
+        let heads = &self.heads[groups.clone()];
+        let prefixes: Vec<u64> = heads.iter().map(|head| head.prefix).collect();
+        let has_row = heads.iter().map(|head| head.has_row).collect();
+        let mut lanes = vec![
+            Lane::copy_of(&prefixes, Some(has_row)),
+            self.value_lane(groups.clone())?,
+        ];
+        if self.tie_kind == Ties::Kept {
+            let ties = groups.map(|group| Some(self.tie(group)));
+            lanes.push(LaneBuilder::collect(Shape::Varying, ties)?);
+        }
+        Ok(lanes)
+    }
+
+    fn merge(&mut self, groups: Groups, states: &[Lane]) -> Result<()> {
+        let ranks = Ranks {
+            prefixes: bytemuck::pod_collect_to_vec(states[0].data()),
+            ties: states
+                .last()
+                .filter(|_| self.tie_kind != Ties::None)
+                .cloned(),
+        };
+        self.offer(groups, states[0].nulls(), &ranks, &states[1]);
+        Ok(())
+    }
+
+    fn merge_within(&mut self, pairs: &[(u32, u32)], count: usize) {
+        self.grow(count);
+        for &(into, from) in pairs {
+            let (into, from) = (into as usize, from as usize);
+            let head = self.heads[from];
+            if head.has_row && self.prefers(into, head.prefix, || self.tie(from)) {
+                let (tie, value) = (Cell::from_slice(self.tie(from)), self.values[from].clone());
+                self.set(into, head.prefix, &tie, head.has_value.then_some(&value));
+            }
+        }
+    }
+
+    fn finish(&mut self, groups: Range<usize>) -> Result<ArrayRef> {
+        self.grow(groups.end);
+        self.codec.decode(self.value_lane(groups)?)
+    }
+
+    fn clear(&mut self) {
+        self.heads.clear();
+        self.values.clear();
+        self.ties.clear();
+        self.heap = 0;
+    }
+
+    fn bytes(&self) -> usize {
+        let cells = self.values.len() + self.ties.len();
+        size_of_val(self.heads.as_slice()) + cells * size_of::<Cell>() + self.heap
+    }
+}

@@ -1,0 +1,39 @@
+//! The first and last value of a group. Rows carry their position, so that these merge in any
+//! order like the other states.
+
+use std::cmp::Ordering;
+
+use arrow::datatypes::DataType;
+use keyfold_types::Result;
+
+use crate::aggregate::choice::Choice;
+use crate::aggregate::registry::Function;
+use crate::aggregate::{Aggregate, Call, Diet};
+
+pub const FUNCTIONS: &[Function] = &[
+    Function::new(
+        &["first", "first_value", "any_value"],
+        1..=2,
+        "The value in the first row, or in the first where it is not null if asked.",
+        |call| at_end(call, Ordering::Less),
+    )
+    .with_null_clause(),
+    Function::new(
+        &["last", "last_value"],
+        1..=2,
+        "The value in the last row, or in the last where it is not null if asked.",
+        |call| at_end(call, Ordering::Greater),
+    )
+    .with_null_clause(),
+];
+
+fn at_end(call: &Call, wanted: Ordering) -> Result<Aggregate> {
+    let choice = Choice {
+        by: vec![(1, false)],
+        wanted,
+        skip_null_values: call.ignore_nulls.or(call.flag(1)?).unwrap_or(false),
+    };
+    let given = [call.data_type(0).clone(), DataType::Int64];
+    let aggregate = Aggregate::new(call, &given[..1], given[0].clone(), choice.method(&given)?);
+    Ok(aggregate.fed(Diet::Positioned))
+}

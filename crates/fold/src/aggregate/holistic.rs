@@ -1,0 +1,92 @@
+//! Aggregates that need all of a group's values at once.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, ListArray};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::compute::SortOptions;
+use arrow::datatypes::{DataType, Field};
+use keyfold_types::Result;
+
+use crate::Whale;
+
+/// The values of some groups, those of each group together and in the order they came.
+pub(crate) struct Lists {
+    /// One array for each input.
+    pub columns: Vec<ArrayRef>,
+    pub offsets: OffsetBuffer<i32>,
+}
+
+impl Lists {
+    /// Values that all belong to one group.
+    pub fn single(columns: Vec<ArrayRef>) -> Self {
+        let offsets = OffsetBuffer::from_lengths([columns[0].len()]);
+        Self { columns, offsets }
+    }
+
+    /// The rows of each group.
+    pub fn groups(&self) -> impl ExactSizeIterator<Item = Range<usize>> {
+        self.offsets
+            .windows(2)
+            .map(|ends| ends[0] as usize..ends[1] as usize)
+    }
+}
+
+/// Says that a row cannot matter once `rows` others of its group come before it in the order of
+/// one input.
+#[derive(Clone, Copy)]
+pub(crate) struct Cutoff {
+    pub input: usize,
+    pub options: SortOptions,
+    pub rows: usize,
+    /// Rows that tie count as one.
+    pub dense: bool,
+}
+
+pub(crate) trait Holistic: Send + Sync {
+    /// The input whose nulls leave a row out.
+    fn skips_nulls_of(&self) -> Option<usize> {
+        Some(0)
+    }
+
+    /// One result for each group.
+    fn finish(&self, lists: Lists) -> Result<ArrayRef>;
+
+    /// The result of a group whose values must not all be held.
+    fn finish_whale(&self, whale: &Whale) -> Result<ArrayRef> {
+        self.finish(Lists::single(whale.gather()?))
+    }
+
+    /// Whether the result is simply the list of values, so that a whale is handed on unread.
+    fn streams(&self) -> bool {
+        false
+    }
+
+    fn cutoff(&self) -> Option<Cutoff> {
+        None
+    }
+
+    /// How many values a result has even for a group of one row.
+    fn result_width(&self) -> usize {
+        1
+    }
+}
+
+pub(super) fn list_type(element: &DataType) -> DataType {
+    DataType::new_list(element.clone(), true)
+}
+
+pub(super) fn list_array(
+    offsets: OffsetBuffer<i32>,
+    values: ArrayRef,
+    nulls: Option<NullBuffer>,
+) -> Result<ArrayRef> {
+    let item = Field::new_list_field(values.data_type().clone(), true);
+    Ok(Arc::new(ListArray::try_new(
+        item.into(),
+        offsets,
+        values,
+        nulls,
+    )?))
+}

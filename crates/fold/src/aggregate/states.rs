@@ -1,0 +1,65 @@
+//! The states of a mergeable aggregate, one for each group of a table.
+
+use std::ops::Range;
+
+use arrow::array::ArrayRef;
+use arrow::buffer::NullBuffer;
+use keyfold_types::Result;
+
+use crate::column::{Lane, Shape};
+use crate::table::Groups;
+
+/// Laws, which tests check against a recomputation: a group's result is the same, but for rounding,
+/// however its rows are split among states and in whatever order those are merged. A group that
+/// nothing was folded into has the state of no rows.
+pub(crate) trait States: Send {
+    /// Folds each row that `mask` doesn't null into its group.
+    fn fold(
+        &mut self,
+        groups: Groups,
+        inputs: &[ArrayRef],
+        mask: Option<&NullBuffer>,
+    ) -> Result<()>;
+
+    /// The shapes of the lanes that [`States::export`] gives.
+    fn shapes(&self) -> Vec<Shape>;
+
+    /// Some of the states as plain bytes, which can be paged, spilled and shipped.
+    fn export(&mut self, groups: Range<usize>) -> Result<Vec<Lane>>;
+
+    /// Merges each exported state into its group.
+    fn merge(&mut self, groups: Groups, states: &[Lane]) -> Result<()>;
+
+    /// For each pair in turn, merges the state of its second group into that of its first. All are
+    /// below `count`.
+    fn merge_within(&mut self, pairs: &[(u32, u32)], count: usize);
+
+    fn finish(&mut self, groups: Range<usize>) -> Result<ArrayRef>;
+
+    /// Forgets every group.
+    fn clear(&mut self);
+
+    fn bytes(&self) -> usize;
+}
+
+/// A state's value of any length. Most are short enough to need no allocation.
+pub(super) type Cell = smallvec::SmallVec<[u8; 16]>;
+
+/// What a cell has allocated.
+pub(super) fn heap_bytes(cell: &Cell) -> usize {
+    if cell.spilled() { cell.capacity() } else { 0 }
+}
+
+/// Calls `visit` with each row that `mask` doesn't null, and its group.
+#[inline(always)]
+pub(super) fn for_each_row(
+    groups: Groups,
+    mask: Option<&NullBuffer>,
+    mut visit: impl FnMut(usize, usize),
+) {
+    for (row, &group) in groups.of_rows.iter().enumerate() {
+        if mask.is_none_or(|mask| mask.is_valid(row)) {
+            visit(row, group as usize);
+        }
+    }
+}

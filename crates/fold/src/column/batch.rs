@@ -1,0 +1,65 @@
+//! Operations on the Arrow columns of a batch.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
+use arrow::buffer::NullBuffer;
+use arrow::compute::{cast, concat, take};
+use arrow::datatypes::DataType;
+use keyfold_types::Result;
+
+use super::Codec;
+
+/// A column that may be dictionary-coded or narrowed, in its own type.
+pub(crate) fn canonical(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
+    if array.data_type() == data_type {
+        return Ok(Arc::clone(array));
+    }
+    match array.as_any_dictionary_opt() {
+        Some(coded) => canonical(&take(coded.values(), coded.keys(), None)?, data_type),
+        None => Ok(cast(array, data_type)?),
+    }
+}
+
+/// The rows that `mask` keeps and in which no input is null.
+pub(crate) fn without_nulls(mask: Option<&NullBuffer>, inputs: &[ArrayRef]) -> Option<NullBuffer> {
+    let add = |all: Option<NullBuffer>, input: &ArrayRef| {
+        NullBuffer::union(all.as_ref(), input.logical_nulls().as_ref())
+    };
+    inputs
+        .iter()
+        .fold(mask.cloned(), add)
+        .filter(|nulls| nulls.null_count() > 0)
+}
+
+/// A mask that nulls the rows for which `filter` is false or null.
+pub(crate) fn kept_by(filter: &BooleanArray) -> NullBuffer {
+    match filter.nulls() {
+        Some(nulls) => NullBuffer::new(filter.values() & nulls.inner()),
+        None => NullBuffer::new(filter.values().clone()),
+    }
+}
+
+/// Batches of the same columns, as one.
+pub(crate) fn concatenate(batches: &[Vec<ArrayRef>]) -> Result<Vec<ArrayRef>> {
+    let column = |index: usize| {
+        let parts: Vec<&dyn Array> = batches.iter().map(|batch| &*batch[index]).collect();
+        Ok(concat(&parts)?)
+    };
+    (0..batches.first().map_or(0, Vec::len))
+        .map(column)
+        .collect()
+}
+
+/// Whether two arrays of strings are the same memory.
+pub(crate) fn same_dictionary(a: &ArrayRef, b: &ArrayRef) -> bool {
+    a.as_string_view()
+        .views()
+        .ptr_eq(b.as_string_view().views())
+}
+
+/// A copy that keeps no other memory alive, as a few strings taken from a large buffer do.
+pub(crate) fn detach(array: &ArrayRef) -> Result<ArrayRef> {
+    let codec = Codec::new(array.data_type())?;
+    codec.decode(codec.encode(array)?.detach())
+}

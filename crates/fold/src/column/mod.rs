@@ -1,0 +1,15 @@
+//! The few physical forms of a column that keys, states and pages work on, whatever its type.
+
+mod batch;
+mod codec;
+mod lane;
+mod numbers;
+mod ranks;
+mod views;
+
+pub(crate) use batch::{canonical, concatenate, detach, kept_by, same_dictionary, without_nulls};
+pub(crate) use codec::Codec;
+pub(crate) use lane::{Lane, LaneBuilder, Shape};
+pub(crate) use numbers::{Integers, Number, widen, with_integers};
+pub(crate) use ranks::{Ranks, ordered_bits, prefixes, unordered_bits};
+pub(crate) use views::{INLINE_BYTES, Texts, bytes_of, nulls_where, text_of};

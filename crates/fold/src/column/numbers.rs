@@ -1,0 +1,215 @@
+//! Numeric columns of any width, read as and made from the few widths that kernels are written for.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
+use arrow::datatypes::{ArrowNativeType, DataType, Decimal128Type, Float32Type, Float64Type};
+use keyfold_types::Result;
+
+use super::{Codec, Lane, Shape};
+use crate::cpu::vectorised;
+
+/// The values of a fixed-width column as integers of its own width, nulls aside.
+#[derive(Clone, Debug)]
+pub(crate) enum Integers {
+    U8(ScalarBuffer<u8>),
+    U16(ScalarBuffer<u16>),
+    I8(ScalarBuffer<i8>),
+    I16(ScalarBuffer<i16>),
+    I32(ScalarBuffer<i32>),
+    I64(ScalarBuffer<i64>),
+}
+
+/// Evaluates `$body` with `$values` bound to the buffer inside an [`Integers`].
+macro_rules! with_integers {
+    ($integers:expr, $values:ident => $body:expr) => {
+        match $integers {
+            Integers::U8($values) => $body,
+            Integers::U16($values) => $body,
+            Integers::I8($values) => $body,
+            Integers::I16($values) => $body,
+            Integers::I32($values) => $body,
+            Integers::I64($values) => $body,
+        }
+    };
+}
+pub(crate) use with_integers;
+
+impl Integers {
+    /// A float gives its bits. A 128-bit value that needs more than 64 gives `i64::MIN`.
+    pub fn of(array: &ArrayRef) -> Result<Self> {
+        let codec = Codec::new(array.data_type())?;
+        let bytes = codec.encode(array)?.buffer();
+        Ok(match (array.data_type(), codec.shape()) {
+            (DataType::UInt8, _) => Self::U8(bytes.into()),
+            (DataType::UInt16, _) => Self::U16(bytes.into()),
+            (_, Shape::Fixed(1)) => Self::I8(bytes.into()),
+            (_, Shape::Fixed(2)) => Self::I16(bytes.into()),
+            (_, Shape::Fixed(4)) => Self::I32(bytes.into()),
+            (_, Shape::Fixed(8)) => Self::I64(bytes.into()),
+            _ => {
+                let narrow =
+                    |cell: &[u8; 16]| i128::from_ne_bytes(*cell).try_into().unwrap_or(i64::MIN);
+                Self::I64(bytes.as_chunks().0.iter().map(narrow).collect())
+            }
+        })
+    }
+
+    pub fn take(&self, rows: &[u32]) -> Self {
+        let widened = with_integers!(self, values => rows.iter().map(|&row| widen(values[row as usize])).collect());
+        Self::I64(widened)
+    }
+
+    #[inline(always)]
+    fn convert_into<T>(&self, rows: Range<usize>, out: &mut Vec<T>, convert: impl Fn(i64) -> T) {
+        with_integers!(self, values => out.extend(values[rows].iter().map(|&v| convert(widen(v)))));
+    }
+}
+
+/// For code that is written once for every width.
+#[inline(always)]
+pub(crate) fn widen(value: impl Into<i64>) -> i64 {
+    value.into()
+}
+
+/// A type that arithmetic is done in.
+pub(crate) trait Number: ArrowNativeType {
+    /// A column prepared for [`Number::read`].
+    type Column;
+
+    fn column(array: &ArrayRef) -> Result<Self::Column>;
+
+    /// Some rows of a column: its own memory if that has this type, and otherwise `scratch`.
+    fn read<'a>(
+        column: &'a Self::Column,
+        rows: Range<usize>,
+        scratch: &'a mut Vec<Self>,
+    ) -> &'a [Self];
+
+    /// An array of `data_type`, which each value must fit.
+    fn array(
+        values: Vec<Self>,
+        nulls: Option<NullBuffer>,
+        data_type: &DataType,
+    ) -> Result<ArrayRef>;
+}
+
+impl Number for i64 {
+    type Column = Integers;
+
+    fn column(array: &ArrayRef) -> Result<Integers> {
+        Integers::of(array)
+    }
+
+    fn read<'a>(column: &'a Integers, rows: Range<usize>, scratch: &'a mut Vec<i64>) -> &'a [i64] {
+        if let Integers::I64(values) = column {
+            return &values[rows];
+        }
+        scratch.clear();
+        vectorised(
+            #[inline(always)]
+            || column.convert_into(rows, scratch, |v| v),
+        );
+        scratch
+    }
+
+    fn array(
+        values: Vec<i64>,
+        nulls: Option<NullBuffer>,
+        data_type: &DataType,
+    ) -> Result<ArrayRef> {
+        fn convert<T: ArrowNativeType>(values: &[i64], to: impl Fn(i64) -> T) -> (usize, Buffer) {
+            let converted: Vec<T> = values.iter().map(|&v| to(v)).collect();
+            (size_of::<T>(), Buffer::from_vec(converted))
+        }
+        let codec = Codec::new(data_type)?;
+        let (width, bytes) = match codec.shape() {
+            Shape::Fixed(1) => convert(&values, |v| v as i8),
+            Shape::Fixed(2) => convert(&values, |v| v as i16),
+            Shape::Fixed(4) => convert(&values, |v| v as i32),
+            Shape::Fixed(8) => (8, Buffer::from_vec(values)),
+            _ => convert(&values, i128::from),
+        };
+        codec.decode(Lane::fixed(width, bytes, nulls))
+    }
+}
+
+impl Number for i128 {
+    type Column = ScalarBuffer<i128>;
+
+    fn column(array: &ArrayRef) -> Result<Self::Column> {
+        Ok(array.as_primitive::<Decimal128Type>().values().clone())
+    }
+
+    fn read<'a>(column: &'a Self::Column, rows: Range<usize>, _: &'a mut Vec<i128>) -> &'a [i128] {
+        &column[rows]
+    }
+
+    fn array(
+        values: Vec<i128>,
+        nulls: Option<NullBuffer>,
+        data_type: &DataType,
+    ) -> Result<ArrayRef> {
+        match data_type {
+            DataType::Decimal128(..) => {
+                Codec::new(data_type)?.decode(Lane::fixed(16, Buffer::from_vec(values), nulls))
+            }
+            _ => i64::array(values.iter().map(|&v| v as i64).collect(), nulls, data_type),
+        }
+    }
+}
+
+pub(crate) enum Reals {
+    Doubles(ScalarBuffer<f64>),
+    Floats(ScalarBuffer<f32>),
+    Whole(Integers),
+}
+
+impl Number for f64 {
+    type Column = Reals;
+
+    fn column(array: &ArrayRef) -> Result<Reals> {
+        Ok(match array.data_type() {
+            DataType::Float64 => {
+                Reals::Doubles(array.as_primitive::<Float64Type>().values().clone())
+            }
+            DataType::Float32 => {
+                Reals::Floats(array.as_primitive::<Float32Type>().values().clone())
+            }
+            _ => Reals::Whole(Integers::of(array)?),
+        })
+    }
+
+    fn read<'a>(column: &'a Reals, rows: Range<usize>, scratch: &'a mut Vec<f64>) -> &'a [f64] {
+        scratch.clear();
+        match column {
+            Reals::Doubles(values) => return &values[rows],
+            Reals::Floats(values) => scratch.extend(values[rows].iter().map(|&v| f64::from(v))),
+            Reals::Whole(integers) => vectorised(
+                #[inline(always)]
+                || integers.convert_into(rows, scratch, |v| v as f64),
+            ),
+        }
+        scratch
+    }
+
+    fn array(
+        values: Vec<f64>,
+        nulls: Option<NullBuffer>,
+        data_type: &DataType,
+    ) -> Result<ArrayRef> {
+        let doubles = arrow::array::Float64Array::new(values.into(), nulls);
+        match data_type {
+            DataType::Float64 => Ok(Arc::new(doubles)),
+            DataType::Float32 | DataType::Decimal128(..) => {
+                Ok(arrow::compute::cast(&doubles, data_type)?)
+            }
+            _ => {
+                let whole = doubles.values().iter().map(|&v| v as i64).collect();
+                i64::array(whole, doubles.nulls().cloned(), data_type)
+            }
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! How the key columns of one fold become keys, and keys become columns again.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray};
+use arrow::datatypes::{DataType, UInt32Type};
+use keyfold_types::{Error, Result, normalize};
+
+use super::packing::Field;
+use super::{Digits, Domain, Interner, Keys, Packing, spelling};
+use crate::column::{Codec, Integers, Number, canonical, same_dictionary, with_integers};
+
+#[derive(Clone)]
+pub(crate) struct KeyColumn {
+    pub data_type: DataType,
+    /// The type in which it arrives.
+    pub stored: DataType,
+    pub domain: Domain,
+    /// For text that arrives dictionary-coded.
+    pub interner: Option<Arc<Interner>>,
+}
+
+pub(crate) struct Layout {
+    columns: Vec<KeyColumn>,
+    codecs: Vec<Codec>,
+    packing: Option<Packing>,
+}
+
+impl Layout {
+    pub fn new(columns: Vec<KeyColumn>) -> Result<Self> {
+        let field = |column: &KeyColumn| match &column.interner {
+            Some(interner) => Some(Field::between(0, interner.max_codes() as i64 - 1)),
+            None => Field::of(&column.stored, &column.domain),
+        };
+        let fields: Option<Vec<Field>> = columns.iter().map(field).collect();
+        let codecs = columns.iter().map(|column| Codec::new(&column.data_type));
+        Ok(Self {
+            codecs: codecs.collect::<Result<_>>()?,
+            packing: fields.and_then(Packing::new),
+            columns,
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.columns.len()
+    }
+
+    /// `None` if every key is spelled out.
+    pub fn packing(&self) -> Option<&Packing> {
+        self.packing.as_ref()
+    }
+
+    pub fn spell(&self, columns: &[ArrayRef]) -> Result<Keys> {
+        Ok(Keys::spelled(spelling::spell(&self.codecs, columns)?))
+    }
+
+    /// The key columns, with interned text still coded.
+    pub fn compact_columns(&self, keys: &Keys) -> Result<Vec<ArrayRef>> {
+        let unpack = |index: usize| {
+            let (values, nulls) = match (keys, &self.packing) {
+                (Keys::Word(words), Some(packing)) => packing.unpack(words, index),
+                (Keys::DoubleWord(words), Some(packing)) => packing.unpack(words, index),
+                _ => return Err(Error::internal("packed keys without a packing")),
+            };
+            let Some(interner) = &self.columns[index].interner else {
+                return i64::array(values, nulls, &self.columns[index].data_type);
+            };
+            let codes = i64::array(values, nulls, &DataType::UInt32)?;
+            let codes = codes.as_primitive::<UInt32Type>().clone();
+            Ok(Arc::new(DictionaryArray::try_new(codes, interner.dictionary()?)?) as ArrayRef)
+        };
+        match keys {
+            Keys::Spelled(_, bytes) => spelling::read(&self.codecs, bytes),
+            _ => (0..self.len()).map(unpack).collect(),
+        }
+    }
+
+    /// The key columns in their own types.
+    pub fn columns(&self, keys: &Keys) -> Result<Vec<ArrayRef>> {
+        let compact = self.compact_columns(keys)?;
+        let widen = |(array, column): (_, &KeyColumn)| canonical(array, &column.data_type);
+        compact.iter().zip(&self.columns).map(widen).collect()
+    }
+}
+
+/// One thread's memory of the dictionaries that it has met last.
+#[derive(Default)]
+pub(crate) struct Encoder {
+    /// For each column, a dictionary and the interned code of each of its entries.
+    translations: Vec<Option<(ArrayRef, Vec<i32>)>>,
+}
+
+impl Encoder {
+    /// The key columns as integers. Only for a layout that has a packing.
+    pub fn digits(&mut self, layout: &Layout, columns: &[ArrayRef]) -> Result<Vec<Digits>> {
+        self.translations.resize(layout.len(), None);
+        let mut digits = Vec::with_capacity(layout.len());
+        for (index, array) in columns.iter().enumerate() {
+            let values = match &layout.columns[index].interner {
+                Some(interner) => self.intern(index, interner, array)?,
+                None => Integers::of(&normalize(array)?)?,
+            };
+            digits.push(Digits::new(values, array.logical_nulls()));
+        }
+        Ok(digits)
+    }
+
+    fn intern(&mut self, column: usize, interner: &Interner, array: &ArrayRef) -> Result<Integers> {
+        let Some(coded) = array.as_any_dictionary_opt() else {
+            return Ok(Integers::I32(interner.codes(array).into()));
+        };
+        let codes = Integers::of(&coded.keys().slice(0, array.len()))?;
+        let dictionary = coded.values();
+        if interner.is_given(dictionary) {
+            return Ok(codes);
+        }
+        let last = &mut self.translations[column];
+        last.take_if(|(known, _)| !same_dictionary(known, dictionary));
+        let (_, translation) =
+            last.get_or_insert_with(|| (Arc::clone(dictionary), interner.codes(dictionary)));
+        // The code under a null may be anything.
+        let translate = |code: usize| translation.get(code).copied().unwrap_or_default();
+        let translated = with_integers!(codes, codes => codes.iter().map(|&code| translate(code as usize)).collect());
+        Ok(Integers::I32(translated))
+    }
+}

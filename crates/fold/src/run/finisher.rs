@@ -1,0 +1,274 @@
+//! One thread's part of a fold after the exchange: it takes a unit, merges its states, folds its
+//! rows, and gives its groups. A unit that proves too large for the budget is split, not held.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use keyfold_types::{Error, Result};
+use parking_lot::Mutex;
+
+use super::gather::{Gathered, gather};
+use super::plan::Plan;
+use super::sizes::BATCH_ROWS;
+use super::unit::Unit;
+use super::whale::Whale;
+use crate::aggregate::States;
+use crate::key::{Form, Keys};
+use crate::memory::Reservation;
+use crate::page::Pile;
+use crate::table::Table;
+
+/// The most values that results of a fixed width, such as a pivot's, put in one batch.
+const BATCH_CELLS: usize = 1 << 19;
+
+/// Some groups.
+pub struct Finished {
+    pub rows: usize,
+    /// The keys, and then the measures.
+    pub columns: Vec<ArrayRef>,
+    /// For the lists that are too large to hold, their column and their values. If there are any,
+    /// there is one row, and in it those lists are empty.
+    pub whales: Vec<(usize, Whale)>,
+}
+
+impl Finished {
+    /// The columns with every list in full, or an error if one does not fit.
+    pub fn into_whole(mut self) -> Result<Vec<ArrayRef>> {
+        for (column, whale) in &self.whales {
+            self.columns[*column] = whale.whole()?;
+        }
+        Ok(self.columns)
+    }
+}
+
+pub struct Finisher {
+    plan: Arc<Plan>,
+    /// The units that no thread has taken, and the parts of one that this thread split.
+    shared: Arc<Mutex<Vec<Unit>>>,
+    own: Vec<Unit>,
+    /// Whether interned text stays coded in the output.
+    compact: bool,
+    /// Reused from unit to unit, so that it stays in the cache.
+    table: Option<(Form, Table)>,
+    states: Vec<Option<Box<dyn States>>>,
+    ready: Option<Ready>,
+    claim: Reservation,
+}
+
+/// A unit whose groups are being given out.
+struct Ready {
+    unit: Unit,
+    keys: Keys,
+    gathered: Gathered,
+    next_group: usize,
+}
+
+impl Finisher {
+    /// `sealed` has the piles of each stream of each side of each thread.
+    pub(super) fn sharing(
+        plan: &Arc<Plan>,
+        sealed: Vec<Vec<Vec<Pile>>>,
+        compact: bool,
+    ) -> Vec<Self> {
+        let threads = sealed.len();
+        let sides = plan.forms().zip(transpose(sealed));
+        let units = sides.flat_map(|(form, piles)| Unit::divide(form, transpose(piles), 0));
+        let shared = Arc::new(Mutex::new(units.collect()));
+        let finisher = |_| Self {
+            plan: Arc::clone(plan),
+            shared: Arc::clone(&shared),
+            own: Vec::new(),
+            compact,
+            table: None,
+            states: plan.states(),
+            ready: None,
+            claim: plan.memory.reservation(),
+        };
+        (0..threads).map(finisher).collect()
+    }
+
+    fn advance(&mut self) -> Result<Option<Finished>> {
+        loop {
+            if let Some(mut ready) = self.ready.take().filter(|r| r.next_group < r.keys.len()) {
+                let finished = self.give(&mut ready)?;
+                self.ready = Some(ready);
+                return Ok(Some(finished));
+            }
+            let Some(unit) = self.own.pop().or_else(|| self.shared.lock().pop()) else {
+                (self.table, self.states) = (None, Vec::new());
+                self.claim.resize(0);
+                return Ok(None);
+            };
+            self.ready = self.prepare(&unit)?;
+            if self.ready.is_none() {
+                self.states = self.plan.states();
+                self.claim.resize(0);
+                self.own.extend(unit.split(&self.plan)?);
+            }
+        }
+    }
+
+    /// `None` if the unit is too large.
+    fn prepare(&mut self, unit: &Unit) -> Result<Option<Ready>> {
+        let kept = self.table.take().filter(|(form, _)| *form == unit.form);
+        let mut table = kept.map_or_else(|| Table::new(unit.form), |(_, table)| table);
+        self.states
+            .iter_mut()
+            .flatten()
+            .for_each(|states| states.clear());
+        if !self.combine(unit, &mut table)? {
+            return Ok(None);
+        }
+        let Some(gathered) = gather(&self.plan, unit, &mut table)? else {
+            return Ok(None);
+        };
+        self.claim
+            .resize(self.bytes(&table) + 3 * gathered.bytes as usize);
+        let keys = table.drain()?;
+        self.table = Some((unit.form, table));
+        Ok(Some(Ready {
+            unit: unit.clone(),
+            keys,
+            gathered,
+            next_group: 0,
+        }))
+    }
+
+    /// Runs the mergeable aggregates. Returns false if their groups outgrow the allowance.
+    fn combine(&mut self, unit: &Unit, table: &mut Table) -> Result<bool> {
+        let (plan, mut of_rows) = (Arc::clone(&self.plan), Vec::new());
+        let feeds = plan
+            .feeds
+            .iter()
+            .enumerate()
+            .filter(|(_, feed)| feed.is_combined());
+        let rows = feeds.map(|(index, feed)| (Some(feed), unit.read_feed(index, plan.sizes.block)));
+        for (feed, blocks) in [(None, unit.read_states(plan.sizes.block))]
+            .into_iter()
+            .chain(rows)
+        {
+            for lanes in blocks {
+                let lanes = lanes?;
+                let (keys, mut values) = Keys::split_off(unit.form, &lanes)?;
+                let groups = table.insert(&keys, &mut of_rows)?;
+                match feed {
+                    Some(feed) => feed.fold(&mut self.states, groups, &feed.decode(values)?)?,
+                    None => {
+                        for states in self.states.iter_mut().flatten() {
+                            let own = values
+                                .split_off(..states.shapes().len())
+                                .unwrap_or_default();
+                            states.merge(groups, own)?;
+                        }
+                    }
+                }
+                if self.bytes(table) > plan.sizes.unit && table.len() > 1 && unit.can_split() {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    fn bytes(&self, table: &Table) -> usize {
+        table.bytes()
+            + self
+                .states
+                .iter()
+                .flatten()
+                .map(|states| states.bytes())
+                .sum::<usize>()
+    }
+
+    /// The next groups that go in one batch. A whale has one to itself.
+    fn next_groups(&self, ready: &Ready) -> (Range<usize>, Option<u64>) {
+        let start = ready.next_group;
+        let members = self.plan.feeds.iter().flat_map(|feed| &feed.members);
+        let width = members
+            .filter_map(|m| self.plan.holistic(m))
+            .map(|h| h.result_width());
+        let most = (BATCH_CELLS / width.sum::<usize>().max(1)).clamp(1, BATCH_ROWS);
+        match ready
+            .gathered
+            .whales
+            .iter()
+            .find(|(group, _)| *group >= start)
+        {
+            Some(&(whale, bytes)) if whale == start => (start..start + 1, Some(bytes)),
+            whale => (
+                start..whale.map_or(ready.keys.len(), |w| w.0).min(start + most),
+                None,
+            ),
+        }
+    }
+
+    fn give(&mut self, ready: &mut Ready) -> Result<Finished> {
+        let (groups, whale_bytes) = self.next_groups(ready);
+        ready.next_group = groups.end;
+        let plan = &self.plan;
+        let keys = ready.keys.slice(groups.start, groups.len());
+        let mut results: Vec<Option<ArrayRef>> = Vec::new();
+        for states in &mut self.states {
+            results.push(
+                states
+                    .as_mut()
+                    .map(|states| states.finish(groups.clone()))
+                    .transpose()?,
+            );
+        }
+
+        let mut whales = Vec::new();
+        for (index, feed) in plan.feeds.iter().enumerate() {
+            for member in &feed.members {
+                let values = ready.gathered.values[member.aggregate].as_ref();
+                let Some((holistic, values)) = plan.holistic(member).zip(values) else {
+                    continue;
+                };
+                let whale = whale_bytes
+                    .map(|bytes| Whale::new(plan, &ready.unit, &keys, index, member, bytes));
+                results[member.aggregate] = Some(match whale {
+                    Some(whale) if !holistic.streams() => holistic.finish_whale(&whale)?,
+                    whale => {
+                        whales
+                            .extend(whale.map(|whale| (plan.keys.len() + member.aggregate, whale)));
+                        holistic.finish(values.lists(groups.clone())?)?
+                    }
+                });
+            }
+        }
+
+        let mut columns = match self.compact {
+            true => plan.layout.compact_columns(&keys)?,
+            false => plan.layout.columns(&keys)?,
+        };
+        for result in results {
+            columns.push(result.ok_or_else(|| Error::internal("an aggregate has no feed"))?);
+        }
+        Ok(Finished {
+            rows: groups.len(),
+            columns,
+            whales,
+        })
+    }
+}
+
+impl Iterator for Finisher {
+    type Item = Result<Finished>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.advance().transpose()
+    }
+}
+
+fn transpose<T>(rows: Vec<Vec<T>>) -> Vec<Vec<T>> {
+    let mut columns: Vec<Vec<T>> = Vec::new();
+    for row in rows {
+        columns.resize_with(row.len(), Vec::new);
+        columns
+            .iter_mut()
+            .zip(row)
+            .for_each(|(column, item)| column.push(item));
+    }
+    columns
+}

@@ -1,0 +1,278 @@
+//! One thread's part of a fold, up to the exchange.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, UInt32Array};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{nullif, take_arrays};
+use keyfold_types::Result;
+
+use super::plan::{Inner, Plan};
+use super::side::{Batch, Side};
+use super::sizes::BATCH_ROWS;
+use super::{Finisher, Query};
+use crate::column::kept_by;
+use crate::key::Encoder;
+use crate::memory::{Memory, Reservation};
+use crate::page::Pile;
+
+pub struct Folder {
+    plan: Arc<Plan>,
+    thread: usize,
+    encoder: Encoder,
+    /// One for each of the plan's forms of key. The spelled one is last.
+    sides: Vec<Side>,
+    /// Until the first exchange, this thread's part of each inner fold.
+    inner: Vec<Folder>,
+    /// After it, the distinct values that remain to be folded, the last source first.
+    distinct: Vec<Finisher>,
+    /// In the end, the pages of each side.
+    sealed: Vec<Vec<Pile>>,
+    rows: i64,
+    claim: Reservation,
+}
+
+/// What follows when every folder has run out of steps.
+pub enum Exchange {
+    /// The folders have distinct values to fold, and need to be stepped again.
+    Again(Vec<Folder>),
+    /// As many finishers as there were folders. They share the groups among them.
+    Done(Vec<Finisher>),
+}
+
+impl Folder {
+    /// One folder for each thread. Where the order of rows shows in a result, those of an earlier
+    /// folder come first.
+    pub fn for_query(query: &Query, memory: &Arc<Memory>, threads: usize) -> Result<Vec<Self>> {
+        let plan = Plan::new(query, memory, threads)?;
+        Ok((0..threads)
+            .map(|thread| Self::new(&plan, thread))
+            .collect())
+    }
+
+    fn new(plan: &Arc<Plan>, thread: usize) -> Self {
+        Self {
+            plan: Arc::clone(plan),
+            thread,
+            encoder: Encoder::default(),
+            sides: plan.forms().map(|form| Side::new(plan, form)).collect(),
+            inner: plan
+                .inner
+                .iter()
+                .map(|inner| Self::new(&inner.plan, thread))
+                .collect(),
+            distinct: Vec::new(),
+            sealed: Vec::new(),
+            rows: 0,
+            claim: plan.memory.reservation(),
+        }
+    }
+
+    /// Takes `rows` rows of the query's columns.
+    pub fn push(&mut self, columns: &[ArrayRef], rows: usize) -> Result<()> {
+        for start in (0..rows).step_by(2 * BATCH_ROWS) {
+            let rows = (rows - start).min(2 * BATCH_ROWS);
+            self.push_batch(
+                columns
+                    .iter()
+                    .map(|column| column.slice(start, rows))
+                    .collect(),
+                rows,
+            )?;
+            self.keep_within_budget()?;
+        }
+        Ok(())
+    }
+
+    fn push_batch(&mut self, columns: Vec<ArrayRef>, rows: usize) -> Result<()> {
+        let keys: Vec<ArrayRef> = self
+            .plan
+            .keys
+            .iter()
+            .map(|&key| Arc::clone(&columns[key]))
+            .collect();
+        for (folder, inner) in self.inner.iter_mut().zip(&self.plan.inner) {
+            folder.push_batch(inner_keys(inner, &keys, &columns)?, rows)?;
+        }
+        self.route(0, &keys, columns, rows)
+    }
+
+    /// Sends each row to the side that its key belongs on.
+    fn route(
+        &mut self,
+        source: usize,
+        keys: &[ArrayRef],
+        mut columns: Vec<ArrayRef>,
+        rows: usize,
+    ) -> Result<()> {
+        let layout = &self.plan.layout;
+        if !self.plan.feeds.iter().any(|feed| feed.source == source) {
+            return Ok(());
+        }
+        if self.plan.needs_positions() {
+            // No thread reaches 2⁴⁸ rows.
+            let first = ((self.thread as i64) << 48) + self.rows;
+            columns.push(Arc::new(Int64Array::from_iter_values(
+                first..first + rows as i64,
+            )));
+            self.rows += rows as i64;
+        }
+        let batch = Batch {
+            source,
+            columns: &columns,
+            rows,
+        };
+        let Some(packing) = layout.packing() else {
+            return self.sides[0].push(&layout.spell(keys)?, batch);
+        };
+        let digits = self.encoder.digits(layout, keys)?;
+        if self.sides[0].push_direct(&digits, packing, batch)? {
+            return Ok(());
+        }
+        let (packed, fits) = packing.pack(&digits, rows);
+        let Some(fits) = fits else {
+            return self.sides[0].push(&packed, batch);
+        };
+        let indices = |mask: &BooleanBuffer| UInt32Array::from_iter_values(mask.set_indices_u32());
+        let (fitting, others) = (indices(&fits), indices(&!&fits));
+        let spelled = layout.spell(&take_arrays(keys, &others, None)?)?;
+        let parts = [(packed.take(&fitting)?, fitting), (spelled, others)];
+        for (side, (keys, rows)) in self
+            .sides
+            .iter_mut()
+            .zip(parts)
+            .filter(|(_, (_, r))| !r.is_empty())
+        {
+            let columns = &take_arrays(&columns, &rows, None)?;
+            side.push(
+                &keys,
+                Batch {
+                    source,
+                    columns,
+                    rows: rows.len(),
+                },
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Spills the largest piles until this thread holds no more than its share, or a fraction of it
+    /// when others need the memory too.
+    fn keep_within_budget(&mut self) -> Result<()> {
+        let inner = self.inner.iter_mut().flat_map(|inner| &mut inner.sides);
+        let sides: Vec<&mut Side> = self.sides.iter_mut().chain(inner).collect();
+        self.claim
+            .resize(sides.iter().map(|side| side.working_bytes()).sum());
+        let mut piles: Vec<&mut Pile> = sides.into_iter().flat_map(Side::piles).collect();
+        let share = self.plan.sizes.held;
+        loop {
+            let held: usize = piles.iter().map(|pile| pile.held()).sum();
+            let too_much = held > share || held > share / 8 && self.plan.memory.is_crowded();
+            match piles.iter_mut().max_by_key(|pile| pile.held()) {
+                Some(largest) if too_much => largest.spill()?,
+                _ => return Ok(()),
+            }
+        }
+    }
+
+    /// Does a bounded piece of the work that follows the input. Returns false when there is no more
+    /// before the next exchange.
+    pub fn step(&mut self) -> Result<bool> {
+        if !self.inner.is_empty() {
+            self.inner.iter_mut().try_for_each(Self::seal)?;
+            return Ok(false);
+        }
+        let source = self.distinct.len();
+        let Some(values) = self.distinct.last_mut() else {
+            self.seal()?;
+            return Ok(false);
+        };
+        match values.next().transpose()? {
+            Some(finished) => {
+                let keys = finished.columns[..self.plan.keys.len()].to_vec();
+                self.route(source, &keys, finished.columns, finished.rows)?;
+                self.keep_within_budget()?;
+            }
+            None => self.distinct.truncate(source - 1),
+        }
+        Ok(true)
+    }
+
+    fn seal(&mut self) -> Result<()> {
+        if let Some(side) = self
+            .sides
+            .first_mut()
+            .filter(|_| self.plan.keys.is_empty() && self.thread == 0)
+        {
+            side.add_empty_group()?;
+        }
+        for side in std::mem::take(&mut self.sides) {
+            let mut piles = side.seal()?;
+            // The rest of a pile that spilled is a small part of it, and its memory is of more use
+            // to whatever reads the result.
+            for pile in &mut piles {
+                if pile.spilled_bytes() > 0 {
+                    pile.spill()?;
+                }
+            }
+            self.sealed.push(piles);
+        }
+        self.claim.resize(0);
+        Ok(())
+    }
+
+    /// Takes all the folders of a query, once none has a step left.
+    pub fn exchange(mut folders: Vec<Self>) -> Exchange {
+        let Some(plan) = folders.first().map(|folder| Arc::clone(&folder.plan)) else {
+            return Exchange::Done(Vec::new());
+        };
+        if folders[0].inner.is_empty() {
+            let sealed = folders.into_iter().map(|folder| folder.sealed).collect();
+            return Exchange::Done(Finisher::sharing(&plan, sealed, false));
+        }
+        for inner in &plan.inner {
+            let sealed = folders
+                .iter_mut()
+                .map(|folder| folder.inner.remove(0).sealed)
+                .collect();
+            for (folder, finisher) in
+                folders
+                    .iter_mut()
+                    .zip(Finisher::sharing(&inner.plan, sealed, true))
+            {
+                folder.distinct.push(finisher);
+            }
+        }
+        Exchange::Again(folders)
+    }
+
+    /// Takes the folders of a query through the exchange on this thread alone.
+    pub fn finish_here(mut folders: Vec<Self>) -> Result<Vec<Finisher>> {
+        loop {
+            for folder in &mut folders {
+                while folder.step()? {}
+            }
+            match Self::exchange(folders) {
+                Exchange::Again(again) => folders = again,
+                Exchange::Done(finishers) => return Ok(finishers),
+            }
+        }
+    }
+}
+
+/// The key columns of an inner fold. The values of rows that its filter rejects become null, so
+/// that those rows make one more group a key at most.
+fn inner_keys(inner: &Inner, keys: &[ArrayRef], columns: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
+    let values = inner
+        .values
+        .iter()
+        .map(|&value| Arc::clone(&columns[value]));
+    let Some(filter) = inner.filter.map(|filter| &columns[filter]) else {
+        return Ok(keys.iter().cloned().chain(values).collect());
+    };
+    let rejected = BooleanArray::new(!kept_by(filter.as_boolean()).inner(), None);
+    let values = values
+        .map(|value| nullif(&value, &rejected))
+        .collect::<Result<Vec<_>, _>>()?;
+    Ok([keys, &values, std::slice::from_ref(filter)].concat())
+}

@@ -1,0 +1,68 @@
+//! Deciding, again and again, whether a thread's table is worth its cost.
+//!
+//! A table that holds all groups is kept to the end. One that fills up is evicted to the pages, and
+//! used again if it absorbed enough rows, as it does for hot or clustered keys. If not, rows go
+//! straight to the pages for a while, and then the table gets another try.
+
+/// The first size at which a table is judged. A smaller one has seen too few repeats to tell.
+const FIRST_LOOK: usize = 1 << 14;
+
+/// Folding a row and paging a state cost about as much as paging this many rows.
+const ROWS_PER_STATE: usize = 3;
+
+/// The longest pause. A failed try then costs about a hundredth of the time.
+const MAX_PAUSE: usize = 1 << 22;
+
+#[derive(Default)]
+pub(super) struct Pace {
+    /// Rows to page before the next try, and the length of the last pause.
+    pause: usize,
+    last_pause: usize,
+    /// Rows folded since the table was empty.
+    rows: usize,
+    /// The rows and groups at the last look.
+    looked: (usize, usize),
+}
+
+impl Pace {
+    pub fn uses_table(&self) -> bool {
+        self.pause == 0
+    }
+
+    pub fn paged(&mut self, rows: usize) {
+        self.pause = self.pause.saturating_sub(rows);
+    }
+
+    /// Told of a batch that left the table with `groups`, filling `fullness` of its allowance.
+    /// Returns whether to evict it.
+    pub fn folded(&mut self, rows: usize, groups: usize, fullness: f64) -> bool {
+        self.rows += rows;
+        let absorbs = self.rows >= ROWS_PER_STATE * groups;
+        if fullness < 1.0 && (absorbs || !self.will_overflow(groups, fullness)) {
+            return false;
+        }
+        let pause = match absorbs {
+            true => 0,
+            false => (4 * self.last_pause).max(8 * self.rows).min(MAX_PAUSE),
+        };
+        *self = Self {
+            pause,
+            last_pause: pause,
+            ..Self::default()
+        };
+        true
+    }
+
+    /// Looks each time the groups have doubled. With `n` equally likely keys, a table of `g` groups
+    /// finds `g / n` of its rows, which gives away `n` long before the table is full.
+    fn will_overflow(&mut self, groups: usize, fullness: f64) -> bool {
+        let (rows_before, groups_before) = self.looked;
+        if groups < FIRST_LOOK.max(2 * groups_before) {
+            return false;
+        }
+        self.looked = (self.rows, groups);
+        let found = 1.0 - (groups - groups_before) as f64 / (self.rows - rows_before) as f64;
+        let share_seen = found * 2.0 * groups as f64 / (groups + groups_before) as f64;
+        fullness > share_seen
+    }
+}

@@ -1,0 +1,223 @@
+//! A query, rearranged by how its aggregates get their rows.
+//!
+//! Rows come from a *source*: the input, or an inner fold that finds the distinct values of some
+//! aggregates. An inner fold is keyed by key and value, so it spreads a whale by itself. Each source
+//! has *feeds*, which are the columns that some of its aggregates need, and which travel together.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use keyfold_types::Result;
+
+use super::feed::{Feed, Kind, Member};
+use super::sizes::Sizes;
+use super::{Column, Measure, Query};
+use crate::aggregate::{Aggregate, Diet, Holistic, Method, States};
+use crate::key::{Domain, Form, Interner, KeyColumn, Layout};
+use crate::memory::Memory;
+
+pub(super) struct Plan {
+    pub layout: Layout,
+    pub aggregates: Vec<Aggregate>,
+    /// The input's key columns.
+    pub keys: Vec<usize>,
+    /// Source `i + 1`. Its output starts with the keys.
+    pub inner: Vec<Inner>,
+    pub feeds: Vec<Feed>,
+    pub memory: Arc<Memory>,
+    pub sizes: Sizes,
+}
+
+pub(super) struct Inner {
+    pub plan: Arc<Plan>,
+    /// The input's columns whose distinct values it finds, and the filter on them.
+    pub values: Vec<usize>,
+    pub filter: Option<usize>,
+}
+
+impl Plan {
+    pub fn new(query: &Query, memory: &Arc<Memory>, threads: usize) -> Result<Arc<Self>> {
+        let describe = |Column {
+                            data_type,
+                            stored,
+                            domain,
+                        }: &Column| KeyColumn {
+            data_type: data_type.clone(),
+            stored: stored.clone(),
+            domain: domain.clone(),
+            interner: matches!(stored, DataType::Dictionary(..)).then(|| {
+                let given = match domain {
+                    Domain::Dictionary(given) => Some(Arc::clone(given)),
+                    _ => None,
+                };
+                Arc::new(Interner::new(
+                    given,
+                    memory.limit() / 32 / query.keys.len().max(1),
+                ))
+            }),
+        };
+        let columns: Vec<KeyColumn> = query.columns.iter().map(describe).collect();
+        let folds = 1 + query
+            .measures
+            .iter()
+            .filter(|m| m.aggregate.distinct)
+            .count();
+        let sizes = Sizes::new(memory.limit() / threads, folds);
+        Self::arrange(&columns, &query.keys, &query.measures, memory, sizes)
+    }
+
+    fn arrange(
+        columns: &[KeyColumn],
+        keys: &[usize],
+        measures: &[Measure],
+        memory: &Arc<Memory>,
+        sizes: Sizes,
+    ) -> Result<Arc<Self>> {
+        let mut plan = Self {
+            layout: Layout::new(keys.iter().map(|&key| columns[key].clone()).collect())?,
+            aggregates: measures.iter().map(|m| m.aggregate.clone()).collect(),
+            keys: keys.to_vec(),
+            inner: Vec::new(),
+            feeds: Vec::new(),
+            memory: Arc::clone(memory),
+            sizes,
+        };
+        for (index, measure) in measures.iter().enumerate() {
+            match measure.aggregate.distinct {
+                true => plan.add_distinct(index, measures, columns)?,
+                false => {
+                    let types: Vec<_> = columns.iter().map(|c| (&c.data_type, &c.stored)).collect();
+                    plan.add(index, measure, 0, &types)?;
+                }
+            }
+        }
+        if measures.is_empty() {
+            plan.feed(0, Kind::Combined);
+        }
+        Ok(Arc::new(plan))
+    }
+
+    fn add_distinct(
+        &mut self,
+        index: usize,
+        measures: &[Measure],
+        columns: &[KeyColumn],
+    ) -> Result<()> {
+        let Measure {
+            aggregate,
+            inputs,
+            filter,
+        } = &measures[index];
+        let inner_keys: Vec<usize> = self
+            .keys
+            .iter()
+            .chain(inputs)
+            .chain(filter)
+            .copied()
+            .collect();
+        let known = self
+            .inner
+            .iter()
+            .position(|i| (&i.values, &i.filter) == (inputs, filter));
+        if known.is_none() {
+            let is_counted = |m: &Measure| {
+                m.aggregate.diet == Diet::Counted && (&m.inputs, &m.filter) == (inputs, filter)
+            };
+            let count = measures.iter().any(is_counted).then(|| Measure {
+                aggregate: Aggregate::count_rows(),
+                inputs: Vec::new(),
+                filter: None,
+            });
+            let columns: Vec<_> = inner_keys.iter().map(|&key| columns[key].clone()).collect();
+            let keys: Vec<usize> = (0..columns.len()).collect();
+            self.inner.push(Inner {
+                plan: Self::arrange(&columns, &keys, count.as_slice(), &self.memory, self.sizes)?,
+                values: inputs.clone(),
+                filter: *filter,
+            });
+        }
+
+        let values = self.keys.len()..self.keys.len() + inputs.len();
+        let count = (aggregate.diet == Diet::Counted).then_some(inner_keys.len());
+        let measure = Measure {
+            aggregate: aggregate.clone(),
+            filter: filter.map(|_| values.end),
+            inputs: values.chain(count).collect(),
+        };
+        let types = inner_keys
+            .iter()
+            .map(|&key| &columns[key].data_type)
+            .chain([&DataType::Int64]);
+        let types: Vec<_> = types.map(|data_type| (data_type, data_type)).collect();
+        self.add(
+            index,
+            &measure,
+            known.map_or(self.inner.len(), |inner| inner + 1),
+            &types,
+        )
+    }
+
+    /// `types` are those of the source's columns: their own, and as stored.
+    fn add(
+        &mut self,
+        index: usize,
+        measure: &Measure,
+        source: usize,
+        types: &[(&DataType, &DataType)],
+    ) -> Result<()> {
+        let kind = match &measure.aggregate.method {
+            Method::Mergeable(_) => Kind::Combined,
+            Method::Holistic(holistic) => match holistic.cutoff() {
+                Some(cutoff) if measure.filter.is_none() && cutoff.rows > 0 => Kind::Gated(cutoff),
+                _ => Kind::Whole,
+            },
+        };
+        self.feed(source, kind).add(index, measure, types)
+    }
+
+    fn feed(&mut self, source: usize, kind: Kind) -> &mut Feed {
+        let shares = |feed: &Feed| {
+            feed.source == source
+                && matches!(
+                    (feed.kind, kind),
+                    (Kind::Combined, Kind::Combined) | (Kind::Whole, Kind::Whole)
+                )
+        };
+        let index = self.feeds.iter().position(shares).unwrap_or_else(|| {
+            self.feeds.push(Feed::new(source, kind));
+            self.feeds.len() - 1
+        });
+        &mut self.feeds[index]
+    }
+
+    /// The forms that keys may have.
+    pub fn forms(&self) -> impl Iterator<Item = Form> {
+        self.layout
+            .packing()
+            .map(|packing| packing.form())
+            .into_iter()
+            .chain([Form::Spelled])
+    }
+
+    pub fn needs_positions(&self) -> bool {
+        self.aggregates
+            .iter()
+            .any(|aggregate| aggregate.diet == Diet::Positioned)
+    }
+
+    /// Empty states for each aggregate that has any.
+    pub fn states(&self) -> Vec<Option<Box<dyn States>>> {
+        let states = |aggregate: &Aggregate| match &aggregate.method {
+            Method::Mergeable(states) => Some(states()),
+            Method::Holistic(_) => None,
+        };
+        self.aggregates.iter().map(states).collect()
+    }
+
+    pub fn holistic(&self, member: &Member) -> Option<&dyn Holistic> {
+        match &self.aggregates[member.aggregate].method {
+            Method::Holistic(holistic) => Some(&**holistic),
+            Method::Mergeable(_) => None,
+        }
+    }
+}
