@@ -182,16 +182,22 @@ impl<'a> Resolver<'a> {
         left: StepId,
         right: StepId,
         join_type: JoinType,
-        condition: Option<Typed>,
+        conditions: Vec<Typed>,
     ) -> StepId {
         self.steps.push(Step::Join {
             left,
             right,
             join_type,
-            condition: condition.map(|condition| condition.expr),
+            condition: all_of(conditions),
             is_subquery: false,
         })
     }
+}
+
+/// Plain `AND`s, among which the optimiser finds the keys of a join.
+pub(crate) fn all_of(conditions: Vec<Typed>) -> Option<Expr> {
+    let conditions = conditions.into_iter().map(|condition| condition.expr);
+    conditions.reduce(Expr::and)
 }
 
 /// An error in the query, with what to do about it.

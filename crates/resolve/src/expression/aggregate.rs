@@ -47,9 +47,11 @@ impl Fold {
 }
 
 impl Resolver<'_> {
-    pub(super) fn aggregate_call(&mut self, site: &Site, call: &Call) -> Result<Typed> {
+    pub(super) fn aggregate_call(&mut self, site: &mut Site, call: &Call) -> Result<Typed> {
         let Some(grouping) = site.grouping else {
-            return Err(misplaced_aggregate(site.clause, &call.name));
+            return self
+                .outer_aggregate(site, call)
+                .ok_or_else(|| misplaced_aggregate(site.clause, &call.name));
         };
         let mut input = self.groupings[grouping].input.clone();
         let value = self.bind_call(&mut input, call)?.over_groups();
@@ -66,6 +68,30 @@ impl Resolver<'_> {
         let column = self.add_value(step, value);
         self.groupings[grouping].folded.insert(call, column.clone());
         Ok(column.typed())
+    }
+
+    /// The filter of a subquery may use an aggregate of the groups of the query around it.
+    fn outer_aggregate(&mut self, site: &mut Site, call: &Call) -> Option<Typed> {
+        let mut pending: Vec<_> = call.arguments.iter().collect();
+        let mut reads_outer = false;
+        while let Some(expr) = pending.pop() {
+            if let Expr::Column { name, plan_id } = expr {
+                if !matches!(self.find(site, name, *plan_id), Ok(None)) {
+                    return None;
+                }
+                reads_outer = true;
+            }
+            pending.extend(expr.children());
+        }
+        let mut outer = self.enclosing.pop_if(|outer| {
+            reads_outer && site.clause == Clause::Where && outer.site.grouping.is_some()
+        })?;
+        let value = self.aggregate_call(&mut outer.site, call);
+        self.enclosing.push(outer);
+        Some(
+            self.hand_down(site, self.enclosing.len() - 1, value.ok()?)
+                .typed(),
+        )
     }
 
     /// Resolves the arguments and clauses of an aggregate at `site`.

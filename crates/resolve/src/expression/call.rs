@@ -1,11 +1,11 @@
 //! Calls of functions: sends each kind to its own module, and scalar ones to the registry.
 
 use keyfold_functions::{Argument, Typed};
-use keyfold_syntax::{Call, Expr};
+use keyfold_syntax::{Call, Expr, Subquery};
 use keyfold_types::{DataType, Error, Result};
 
 use super::generator::is_generator;
-use super::window::is_window_function;
+use super::positional::is_window_function;
 use super::{Site, without_alias};
 use crate::resolver::{Resolver, invalid};
 use crate::steps::{Step, StepId};
@@ -26,6 +26,18 @@ impl Resolver<'_> {
         refuse_aggregate_clauses(call)?;
         if is_generator(&name) {
             return Err(misplaced_generator(site, &name));
+        }
+        if let (
+            "not" | "!",
+            [
+                Expr::Subquery {
+                    plan,
+                    kind: Subquery::In(values),
+                },
+            ],
+        ) = (name.as_str(), &*call.arguments)
+        {
+            return self.not_in_subquery(site, plan, values);
         }
         match name.as_str() {
             "grouping" | "grouping_id" => self.grouping_call(site, &name, call),
@@ -89,7 +101,20 @@ impl Resolver<'_> {
         let mut shown = Vec::new();
         for argument in arguments {
             if let Some(members) = self.star(site, argument)? {
-                shown.extend(members.iter().map(|(value, _)| value.name.clone()));
+                shown.extend(
+                    members
+                        .iter()
+                        .map(|(value, column)| match (argument, column) {
+                            (
+                                Expr::Star {
+                                    target: Some(target),
+                                    ..
+                                },
+                                None,
+                            ) => format!("{}.{1} AS {1}", target.join("."), value.name),
+                            _ => value.name.clone(),
+                        }),
+                );
                 fields.extend(
                     members
                         .into_iter()
@@ -99,12 +124,8 @@ impl Resolver<'_> {
             }
             let name = self.field_name(site, argument)?;
             let value = self.part(site, without_alias(argument))?;
-            let is_bare =
-                matches!(argument, Expr::Column { .. }) && name.as_ref() == Some(&value.name);
             shown.push(match (&name, argument) {
-                (Some(name), Expr::Alias { .. } | Expr::Column { .. }) if !is_bare => {
-                    format!("{} AS {name}", value.name)
-                }
+                (Some(name), Expr::Alias { .. }) => format!("{} AS {name}", value.name),
                 _ => value.name.clone(),
             });
             fields.push((name, value));

@@ -3,6 +3,8 @@
 //! In order: a lambda's parameter, a column of the input, an earlier alias of the same select
 //! list, and a column of a query around this one.
 
+use std::sync::Arc;
+
 use keyfold_functions::Typed;
 use keyfold_syntax::Expr;
 use keyfold_types::{DataType, Error, Result, quote};
@@ -47,7 +49,13 @@ impl Resolver<'_> {
                 None => return Err(self.not_found(site, name, plan_id)),
             },
         };
-        let value = self.fields_of(column.typed().named(&name[parts - 1]), &name[parts..])?;
+        let mut value = column.typed().named(&name[parts - 1]);
+        if site.aliases.iter().any(|alias| Arc::ptr_eq(alias, &column)) {
+            value.name = format!("lateralAliasReference({})", value.name);
+        } else if let Some(grouping) = site.grouping {
+            value.nullable |= self.groupings[grouping].may_leave_out(&column.id);
+        }
+        let value = self.fields_of(value, &name[parts..])?;
         Ok((value, (is_own && parts == name.len()).then_some(column)))
     }
 
@@ -123,7 +131,7 @@ impl Resolver<'_> {
         }))
     }
 
-    /// Looks in the queries around this one, and hands the column down through each of them.
+    /// Looks in the queries around this one, innermost first.
     fn capture(
         &mut self,
         site: &mut Site,
@@ -136,31 +144,39 @@ impl Resolver<'_> {
                 continue;
             };
             let value = self.regroup(outer, column.typed())?;
-            let mut column = self.store(&mut outer.step.clone(), value);
-            for depth in home..self.enclosing.len() {
-                let captured = &mut self.enclosing[depth].captured;
-                let value = captured
-                    .iter()
-                    .position(|known| known.id == column.id)
-                    .unwrap_or_else(|| {
-                        captured.push(column.clone());
-                        captured.len() - 1
-                    });
-                column = self.column_like(&column.typed());
-                let step = match self.enclosing.get_mut(depth + 1) {
-                    Some(inner) => &mut inner.site.step,
-                    None => &mut site.step,
-                };
-                *step = self.steps.push(Step::Outer {
-                    input: *step,
-                    id: column.id.clone(),
-                    depth,
-                    value,
-                });
-            }
+            let column = self.hand_down(site, home, value);
             return Ok(Some(Found { column, parts }));
         }
         Ok(None)
+    }
+
+    /// Brings a column of the enclosing query at depth `home` to `site`.
+    pub(super) fn hand_down(&mut self, site: &mut Site, home: usize, value: Typed) -> ColumnRef {
+        let mut step = self.enclosing[home].site.step;
+        let mut column = self.store(&mut step, value);
+        self.enclosing[home].site.step = step;
+        for depth in home..self.enclosing.len() {
+            let captured = &mut self.enclosing[depth].captured;
+            let value = captured
+                .iter()
+                .position(|known| known.id == column.id)
+                .unwrap_or_else(|| {
+                    captured.push(column.clone());
+                    captured.len() - 1
+                });
+            column = self.column_like(&column.typed());
+            let step = match self.enclosing.get_mut(depth + 1) {
+                Some(inner) => &mut inner.site.step,
+                None => &mut site.step,
+            };
+            *step = self.steps.push(Step::Outer {
+                input: *step,
+                id: column.id.clone(),
+                depth,
+                value,
+            });
+        }
+        column
     }
 
     fn not_found(&self, site: &Site, name: &[String], plan_id: Option<i64>) -> Error {
@@ -182,10 +198,25 @@ impl Resolver<'_> {
         }
     }
 
+    /// The name of an item of a select list. Casts leave a whole column or an alias its name.
+    pub fn item_name(&self, site: &Site, item: &Expr, value: &Typed) -> Result<String> {
+        let mut inner = item;
+        while let Expr::Cast { value, .. } = inner {
+            inner = value;
+        }
+        if let (Expr::Cast { .. }, Expr::Column { name, plan_id }) = (item, inner)
+            && self
+                .find(site, name, *plan_id)?
+                .is_some_and(|found| found.parts < name.len())
+        {
+            inner = item;
+        }
+        Ok(given_name(inner).unwrap_or(&value.name).to_owned())
+    }
+
     /// The name that a field of `struct(...)` takes from its expression, if any.
     pub(super) fn field_name(&mut self, site: &Site, expr: &Expr) -> Result<Option<String>> {
         Ok(match expr {
-            Expr::Cast { .. } => None,
             Expr::Extract { value, key } => match self.part(&mut site.clone(), value)?.data_type {
                 DataType::Struct(_) => self.part(&mut site.clone(), key)?.constant_string()?,
                 _ => None,
@@ -195,15 +226,12 @@ impl Resolver<'_> {
     }
 }
 
-/// The name that a column of a result takes from a column or an alias, through any casts.
-pub(crate) fn given_name(mut expr: &Expr) -> Option<&str> {
-    loop {
-        match expr {
-            Expr::Cast { value, .. } => expr = value,
-            Expr::Column { name, .. } | Expr::Alias { names: name, .. } => {
-                return name.last().map(String::as_str);
-            }
-            _ => return None,
+/// The name that a column or an alias gives.
+pub(crate) fn given_name(expr: &Expr) -> Option<&str> {
+    match expr {
+        Expr::Column { name, .. } | Expr::Alias { names: name, .. } => {
+            name.last().map(String::as_str)
         }
+        _ => None,
     }
 }

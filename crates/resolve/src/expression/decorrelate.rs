@@ -110,7 +110,7 @@ impl Resolver<'_> {
 
     fn for_each_key(&mut self, step: StepId, domain: &Domain, keys: &[ColumnRef]) -> StepId {
         let values = self.domain_rows(domain, keys);
-        self.join_steps(values, step, JoinType::Inner, None)
+        self.join_steps(values, step, JoinType::Inner, Vec::new())
     }
 
     /// Like [`Self::with_keys`], but `None` if nothing beneath the step reads the domain.
@@ -205,7 +205,7 @@ impl Resolver<'_> {
             values: renamed,
         });
         let all = self.domain_rows(domain, keys);
-        let condition = self.combine("and", self.ties(keys, &inner_keys)?)?;
+        let condition = self.ties(keys, &inner_keys)?;
         let mut input = self.join_steps(all, groups, JoinType::Left, condition);
         for (id, value) in results {
             input = self.steps.push(Step::Compute { input, id, value });

@@ -109,9 +109,16 @@ impl Resolver<'_> {
             Bound::Offset(expr) => expr,
         };
         let offset = self.constant(expr, "a window frame")?;
+        // Spark knows a preceding bound by its minus sign, which a cast hides.
+        let is_cast = unit == FrameUnit::Range
+            && order
+                .iter()
+                .any(|key| key.data_type.is_numeric() && key.data_type != offset.data_type);
         let name = match expr {
             Expr::Call(call)
-                if matches!(call.name.as_str(), "-" | "negative") && call.arguments.len() == 1 =>
+                if !is_cast
+                    && matches!(call.name.as_str(), "-" | "negative")
+                    && call.arguments.len() == 1 =>
             {
                 format!(
                     "{} PRECEDING",

@@ -38,6 +38,11 @@ impl Grouping {
         self.plain.contains_key(id)
     }
 
+    /// Whether a column of the input is a key that some grouping set may leave null.
+    pub fn may_leave_out(&self, id: &str) -> bool {
+        self.set.is_some() && self.is_key(id)
+    }
+
     fn position(&self, value: &Expr) -> Option<usize> {
         match value {
             Expr::Column(column) => self.plain.get(&column.name).copied(),
@@ -90,7 +95,7 @@ impl Resolver<'_> {
         let Some(grouping) = site.grouping.map(|grouping| &self.groupings[grouping]) else {
             return Ok(value);
         };
-        let mut reads_key = false;
+        let mut reads_computed_key = false;
         let replace = |part: Expr| {
             // A constant means the same everywhere, and some functions need to see it.
             Ok(
@@ -99,7 +104,7 @@ impl Resolver<'_> {
                     .filter(|_| !reads(&part).is_empty())
                 {
                     Some(key) => {
-                        reads_key = true;
+                        reads_computed_key |= part.try_as_col().is_none();
                         Transformed::new(grouping.keys[key].1.expr(), true, TreeNodeRecursion::Jump)
                     }
                     None => Transformed::no(part),
@@ -107,7 +112,11 @@ impl Resolver<'_> {
             )
         };
         value.expr = value.expr.transform_down(replace)?.data;
-        value.nullable |= reads_key && grouping.set.is_some();
+        value.nullable |= grouping.set.is_some()
+            && (reads_computed_key
+                || value.expr.try_as_col().is_some_and(|column| {
+                    grouping.keys.iter().any(|(_, key)| key.id == column.name)
+                }));
         let mut others = reads(&value.expr)
             .into_iter()
             .filter(|id| !grouping.is_key(id));

@@ -11,6 +11,7 @@ mod frame;
 mod generator;
 mod grouping;
 mod literal;
+mod positional;
 mod star;
 mod subquery;
 mod time_window;
@@ -25,6 +26,7 @@ use keyfold_functions::{CastMode, Typed};
 use keyfold_syntax::{self as syntax, Expr, SortOrder};
 use keyfold_types::{DataType, Error, Result, quote_if_needed};
 use recursive::recursive;
+pub(crate) use subquery::conjuncts;
 pub(crate) use time_window::session_window_in;
 pub(crate) use window::Over;
 

@@ -4,12 +4,12 @@ use datafusion_expr::JoinType;
 use itertools::Itertools;
 use keyfold_functions::Typed;
 use keyfold_syntax::{Expr, Plan, Subquery};
-use keyfold_types::{DataType, Error, Result};
+use keyfold_types::{Error, Result};
 
 use super::Site;
 use super::decorrelate::Dependent;
 use crate::nodes::SingleRow;
-use crate::resolver::{Resolver, invalid};
+use crate::resolver::{Resolver, all_of, invalid};
 use crate::scope::ColumnRef;
 use crate::steps::{Step, StepId};
 
@@ -31,23 +31,14 @@ impl Resolver<'_> {
                 self.is_true(self.call(">", [rows, Typed::long(0)])?)?
                     .named("exists()")
             }
-            Subquery::In(values) => self.in_subquery(site, plan, values)?,
+            Subquery::In(values) => self.in_subquery(site, plan, values, false)?,
         };
         Ok(self.compute(&mut site.step, value).typed())
     }
 
     /// Filters the site's rows. A subquery that the whole condition needs becomes a semi-join.
     pub fn filter_by(&mut self, site: &mut Site, condition: &Expr) -> Result<()> {
-        let mut conjuncts = Vec::new();
-        let mut pending = vec![condition];
-        while let Some(expr) = pending.pop() {
-            match expr {
-                Expr::Call(call) if call.name == "and" => {
-                    pending.extend(call.arguments.iter().rev())
-                }
-                _ => conjuncts.push(expr),
-            }
-        }
+        let mut conjuncts = conjuncts(condition);
         if conjuncts
             .iter()
             .all(|conjunct| membership(conjunct).is_none())
@@ -90,7 +81,8 @@ impl Resolver<'_> {
         } else {
             JoinType::LeftSemi
         };
-        self.attach(site, inner.rows.step, join_type, conditions)
+        self.attach(site, inner.rows.step, join_type, conditions);
+        Ok(())
     }
 
     fn scalar_subquery(&mut self, site: &mut Site, plan: &Plan) -> Result<Typed> {
@@ -117,8 +109,25 @@ impl Resolver<'_> {
         })
     }
 
-    /// True if the value is a member, null if it or any member is null, and otherwise false.
-    fn in_subquery(&mut self, site: &mut Site, plan: &Plan, values: &[Expr]) -> Result<Typed> {
+    /// `NOT IN`, which is more than the opposite of `IN`.
+    pub(super) fn not_in_subquery(
+        &mut self,
+        site: &mut Site,
+        plan: &Plan,
+        values: &[Expr],
+    ) -> Result<Typed> {
+        let value = self.in_subquery(site, plan, values, true)?;
+        Ok(self.compute(&mut site.step, value).typed())
+    }
+
+    /// Where nulls leave the answer open, Spark gives false for both `IN` and `NOT IN`.
+    fn in_subquery(
+        &mut self,
+        site: &mut Site,
+        plan: &Plan,
+        values: &[Expr],
+        negated: bool,
+    ) -> Result<Typed> {
         let inner = self.dependent(site, plan)?;
         let (values, members): (Vec<_>, Vec<_>) =
             self.compared(site, values, &inner)?.into_iter().unzip();
@@ -137,7 +146,7 @@ impl Resolver<'_> {
         }
         let groups = self.group_by(step, &[keys, distinct].concat());
         let matches = self.add_aggregate(groups, "count", [Typed::int(1)])?;
-        self.attach(site, groups, JoinType::Left, conditions)?;
+        self.attach(site, groups, JoinType::Left, conditions);
         let found = self.call(
             "isnotnull",
             [Typed {
@@ -145,12 +154,19 @@ impl Resolver<'_> {
                 ..matches
             }],
         )?;
+        if !negated {
+            return Ok(Typed {
+                nullable,
+                ..found.named(name)
+            });
+        }
+        let absent = self.call("not", [found.named(name)])?;
         if !nullable {
-            return Ok(found.named(name));
+            return Ok(absent);
         }
         let ([value], [member]) = (values.as_slice(), members.as_slice()) else {
             return Err(Error::unsupported(
-                "IN over several nullable columns of a subquery, except as a whole filter",
+                "NOT IN over several nullable columns of a subquery, except as a whole filter",
             ));
         };
         let [all, known] = self.summarize(
@@ -166,15 +182,13 @@ impl Resolver<'_> {
                 self.call("<", [known, all])?,
             ],
         )?;
-        let unknown = self.call("and", [has_any, has_null])?;
-        let answer = [
-            found,
-            Typed::boolean(true),
-            unknown,
-            Typed::null(DataType::Boolean),
-            Typed::boolean(false),
-        ];
-        Ok(self.call("when", answer)?.named(name))
+        let is_open = self.is_true(self.call("and", [has_any, has_null])?)?;
+        let name = absent.name.clone();
+        let answer = self.call("and", [absent, self.call("not", [is_open])?])?;
+        Ok(Typed {
+            nullable,
+            ..answer.named(name)
+        })
     }
 
     /// The values before `IN` beside the subquery's columns, each pair of one type.
@@ -246,7 +260,7 @@ impl Resolver<'_> {
             JoinType::Left
         };
         let conditions = self.ties(&inner.outer, &inner.keys)?;
-        self.attach(site, groups, join_type, conditions)?;
+        self.attach(site, groups, join_type, conditions);
         results
             .try_into()
             .map_err(|_| Error::internal("an aggregate of a subquery was lost"))
@@ -258,10 +272,8 @@ impl Resolver<'_> {
         right: StepId,
         join_type: JoinType,
         conditions: Vec<Typed>,
-    ) -> Result<()> {
-        let condition = self
-            .combine("and", conditions)?
-            .map(|condition| condition.expr);
+    ) {
+        let condition = all_of(conditions);
         site.step = self.steps.push(Step::Join {
             left: site.step,
             right,
@@ -269,7 +281,6 @@ impl Resolver<'_> {
             condition,
             is_subquery: true,
         });
-        Ok(())
     }
 
     pub fn copies(
@@ -311,4 +322,17 @@ fn membership(expr: &Expr) -> Option<(&Plan, Option<&[Expr]>, bool)> {
         } if !negated || is_tuple(values) => Some((plan, Some(values), negated)),
         _ => None,
     }
+}
+
+/// The conditions that a chain of `AND` is made of.
+pub(crate) fn conjuncts(condition: &Expr) -> Vec<&Expr> {
+    let mut conjuncts = Vec::new();
+    let mut pending = vec![condition];
+    while let Some(expr) = pending.pop() {
+        match expr {
+            Expr::Call(call) if call.name == "and" => pending.extend(call.arguments.iter().rev()),
+            _ => conjuncts.push(expr),
+        }
+    }
+    conjuncts
 }

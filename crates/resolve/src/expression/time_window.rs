@@ -86,7 +86,7 @@ impl Resolver<'_> {
             start.expr = starts.expr();
         }
         let end = self.call("+", [start.clone(), Typed::long(length)])?;
-        self.stretch(site, call, start, end, &data_type)
+        self.stretch(site, call, [start, end], &data_type, slide < length)
     }
 
     /// Gives each row its session among the rows with the same `keys`.
@@ -137,7 +137,7 @@ impl Resolver<'_> {
         let end = self.fold("max", [until])?;
         let end = self.fold_over(&mut step, end, session);
         site.step = step;
-        self.stretch(site, call, start, end, &data_type)
+        self.stretch(site, call, [start, end], &data_type, false)
     }
 
     /// The last instant of a window.
@@ -196,9 +196,9 @@ impl Resolver<'_> {
         &mut self,
         site: &mut Site,
         call: &Call,
-        start: Typed,
-        end: Typed,
+        [start, end]: [Typed; 2],
         data_type: &DataType,
+        nullable: bool,
     ) -> Result<Typed> {
         let field = |name: &str, micros| {
             (
@@ -213,7 +213,13 @@ impl Resolver<'_> {
             vec![field("start", start), field("end", end)],
             &self.semantics,
         )?;
-        let column = self.compute(&mut site.step, window.named(call.name.to_lowercase()));
+        let column = self.compute(
+            &mut site.step,
+            Typed {
+                nullable,
+                ..window.named(call.name.to_lowercase())
+            },
+        );
         site.time_window = Some((call.clone(), column.clone()));
         Ok(column.typed())
     }

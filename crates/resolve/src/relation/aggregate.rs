@@ -13,7 +13,7 @@ use super::select::Selection;
 use crate::expression::{Clause, Site, has_aggregate, session_window_in, without_alias};
 use crate::resolver::{Resolver, Rows, invalid};
 use crate::scope::{ColumnRef, Scope};
-use crate::steps::{StepId, reads};
+use crate::steps::StepId;
 
 /// The keys of an aggregation, each only once however often it is written.
 #[derive(Default)]
@@ -42,7 +42,19 @@ impl Resolver<'_> {
             having,
         } = aggregate;
         let rows = self.relation(input)?;
-        self.aggregate_rows(&rows, keys, sets.as_deref(), outputs, having.as_ref())
+        // The empty set by itself has its one row even if the input has none.
+        let sets = sets
+            .as_deref()
+            .filter(|sets| !keys.is_empty() || *sets != [Vec::new()]);
+        self.aggregate_rows(&rows, keys, sets, outputs, having.as_ref())
+            .map_err(|error| match keys[..] {
+                [Expr::All] if error.condition() == "MISSING_GROUP_BY" => invalid(
+                    "UNRESOLVED_ALL_IN_GROUP_BY",
+                    "GROUP BY ALL finds no keys in a select list that needs some.",
+                    "Name the keys.",
+                ),
+                _ => error,
+            })
     }
 
     pub(super) fn aggregate_rows(
@@ -233,14 +245,12 @@ impl Resolver<'_> {
         Ok(vec![without_alias(key)])
     }
 
-    /// The outputs that read the input and hold no aggregate. One that needs an alias or a window
+    /// The outputs that hold no aggregate. One that needs an alias or a window
     /// is computed from the groups instead.
     fn all_keys<'e>(&mut self, site: &Site, outputs: &'e [Expr]) -> Vec<&'e Expr> {
         let mut is_key = |output: &&Expr| match output {
             Expr::Star { .. } => true,
-            _ => self
-                .value(&mut site.clone(), output)
-                .is_ok_and(|value| !reads(&value.expr).is_empty()),
+            _ => self.value(&mut site.clone(), output).is_ok(),
         };
         outputs
             .iter()

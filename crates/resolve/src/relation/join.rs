@@ -2,15 +2,17 @@
 
 use std::collections::HashSet;
 
-use datafusion_expr::JoinType as Kind;
+use datafusion_expr::{Expr as Value, JoinType as Kind, Operator};
 use itertools::Itertools;
 use keyfold_functions::Typed;
-use keyfold_syntax::{Join, JoinCondition, JoinType, Plan, Relation};
+use keyfold_syntax::{Expr, Join, JoinCondition, JoinType, Plan, Relation};
 use keyfold_types::{Error, Result, nearest_names, quote};
 
-use crate::expression::{Clause, Site};
+use crate::expression::{Clause, Site, conjuncts};
 use crate::resolver::{Resolver, Rows, invalid};
 use crate::scope::{ColumnRef, Scope};
+
+const CONDITION: Clause = Clause::Other("a join's condition");
 
 impl Resolver<'_> {
     pub(super) fn join(&mut self, join: &Join) -> Result<Rows> {
@@ -23,7 +25,7 @@ impl Resolver<'_> {
             JoinType::Anti => Kind::LeftAnti,
         };
         let mut left = self.relation(&join.left)?;
-        let (right, mut conditions) = match (join.lateral, kind) {
+        let (mut right, mut conditions) = match (join.lateral, kind) {
             (false, _) => (self.relation(&join.right)?, Vec::new()),
             (true, Kind::Inner | Kind::Left) => {
                 if join.condition == JoinCondition::None
@@ -69,26 +71,31 @@ impl Resolver<'_> {
                     .collect()
             }
             JoinCondition::On(condition) => {
-                let condition_so_far = self.combine("and", conditions.clone())?;
-                let pairs = self.join_steps(left.step, right.step, Kind::Inner, condition_so_far);
+                let pairs = self.join_steps(left.step, right.step, Kind::Inner, conditions.clone());
                 let scope = side_by_side(&left.scope, &right.scope, Kind::Inner);
-                let mut site = Site::new(
-                    &Rows { step: pairs, scope },
-                    Clause::Other("a join's condition"),
-                );
-                let condition = self.condition(&mut site, condition)?;
-                if site.step != pairs {
-                    if kind != Kind::Inner {
-                        return Err(Error::unsupported(
-                            "a subquery or a random number in the condition of a join that is not inner",
-                        ));
+                let both = Rows { step: pairs, scope };
+                let mut others = Vec::new();
+                for part in conjuncts(condition) {
+                    match self.join_condition(part, &both, [&mut left, &mut right])? {
+                        Some(part) if is_equality(&part) => conditions.push(part),
+                        Some(part) => others.push(part),
+                        None if kind == Kind::Inner => {
+                            let mut site = Site::new(&both, CONDITION);
+                            self.filter_by(&mut site, condition)?;
+                            return Ok(Rows {
+                                step: site.step,
+                                ..both
+                            });
+                        }
+                        None => {
+                            return Err(Error::unsupported(
+                                "a subquery that reads both sides of a join that is not inner",
+                            ));
+                        }
                     }
-                    return Ok(Rows {
-                        step: self.keep(site.step, condition),
-                        scope: site.scope,
-                    });
                 }
-                conditions.push(condition);
+                // Spark's AND keeps a part that can fail from the rows that an earlier one rejects.
+                conditions.extend(self.combine("and", others)?);
                 Vec::new()
             }
         };
@@ -101,9 +108,9 @@ impl Resolver<'_> {
             conditions.push(self.call("==", [pair.0.typed(), pair.1.typed()])?);
             keys.push(pair);
         }
-        let condition = self.combine("and", conditions)?;
+
         let rows = Rows {
-            step: self.join_steps(left.step, right.step, kind, condition),
+            step: self.join_steps(left.step, right.step, kind, conditions),
             scope: side_by_side(&left.scope, &right.scope, kind),
         };
         if keys.is_empty() {
@@ -111,6 +118,31 @@ impl Resolver<'_> {
         } else {
             self.merge_keys(rows, &keys, kind, [&left.scope, &right.scope])
         }
+    }
+
+    /// A part of a join's condition. If it needs steps of its own, as a subquery does, they go on
+    /// the side whose columns it reads. `None` if it reads both.
+    fn join_condition(
+        &mut self,
+        part: &Expr,
+        both: &Rows,
+        sides: [&mut Rows; 2],
+    ) -> Result<Option<Typed>> {
+        let mut site = Site::new(both, CONDITION);
+        let condition = self.condition(&mut site, part)?;
+        if site.step == both.step {
+            return Ok(Some(condition));
+        }
+        let is_subquery = !self.enclosing.is_empty();
+        // In a subquery, a name that one side lacks could be mistaken for an outer column.
+        for side in sides.into_iter().filter(|_| !is_subquery) {
+            let mut site = Site::new(side, CONDITION);
+            if let Ok(condition) = self.condition(&mut site, part) {
+                side.step = site.step;
+                return Ok(Some(condition));
+            }
+        }
+        Ok(None)
     }
 
     fn using_column(&self, side: &Scope, name: &str, which: &str) -> Result<ColumnRef> {
@@ -207,6 +239,11 @@ impl Resolver<'_> {
             None => rows,
         }))
     }
+}
+
+/// Whether a condition may be a key to hash by.
+fn is_equality(condition: &Typed) -> bool {
+    matches!(&condition.expr, Value::BinaryExpr(test) if matches!(test.op, Operator::Eq | Operator::IsNotDistinctFrom))
 }
 
 /// The columns of both sides, nullable where the join may find no partner.

@@ -98,10 +98,7 @@ impl Resolver<'_> {
             };
             let data_type = &column.field.data_type;
             if values.len() > 1 || is_same_kind(&value.data_type, data_type) {
-                let value = Typed {
-                    nullable: value.nullable,
-                    ..self.cast(value, data_type)?
-                };
+                let value = self.cast(value, data_type)?;
                 changes.insert(
                     column.id.clone(),
                     self.call("coalesce", [self.nan_as_null(column.typed())?, value])?,

@@ -4,12 +4,14 @@ mod aggregate;
 mod join;
 mod missing;
 mod pivot;
+mod rename;
 mod rows;
 mod sample;
 mod select;
 mod set;
 mod source;
 mod statistic;
+mod transpose;
 mod unpivot;
 
 use keyfold_functions::Typed;

@@ -235,7 +235,7 @@ impl Resolver<'_> {
             let items =
                 keyfold_functions::extract(wrapped, Typed::string("item"), &self.semantics)?;
             columns.push(self.compute(&mut list, items.named(format!("{name}_freqItems"))));
-            result = self.join_steps(result, list, JoinType::Inner, None);
+            result = self.join_steps(result, list, JoinType::Inner, Vec::new());
         }
         Ok(Rows {
             step: result,

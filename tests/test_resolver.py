@@ -1,0 +1,106 @@
+"""What the resolver promises beyond Spark's answers: helpful errors, and plans of any size."""
+
+import sys
+from functools import reduce
+
+import pytest
+from pyspark.errors import AnalysisException, PySparkException
+from pyspark.sql import functions as F
+
+
+@pytest.fixture
+def deep_recursion():
+    """The client builds a plan recursively."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(50_000)
+    yield
+    sys.setrecursionlimit(limit)
+
+
+def test_an_unknown_column_suggests_the_nearest_names_first(spark):
+    frame = spark.createDataFrame([], "zone int, amount int, amounts int")
+    with pytest.raises(AnalysisException, match="Did you mean `amount`") as raised:
+        frame.groupBy("zone").agg(F.sum("amuont")).collect()
+    assert raised.value.getCondition() == "UNRESOLVED_COLUMN.WITH_SUGGESTION"
+    assert raised.value.getMessageParameters()["proposal"] == "`amount`, `amounts`, `zone`"
+
+
+@pytest.mark.parametrize(
+    ("columns", "wanted", "hint"),
+    [
+        (["cost.centre"], "cost.centre", "backticks"),
+        (["shop;amount"], "amount", "sep=';'"),
+        (["_c0", "_c1"], "amount", "header=True"),
+    ],
+)
+def test_an_unknown_column_names_its_likely_cause(spark, columns, wanted, hint):
+    frame = spark.createDataFrame([[1] * len(columns)], columns)
+    with pytest.raises(AnalysisException, match=hint):
+        frame.select(wanted).collect()
+
+
+def test_a_column_of_another_frame_is_refused(spark):
+    one, other = spark.range(1), spark.range(2)
+    with pytest.raises(AnalysisException, match="CANNOT_RESOLVE_DATAFRAME_COLUMN"):
+        one.select(other.id).collect()
+
+
+def test_a_frame_on_both_sides_of_a_join_is_ambiguous(spark):
+    frame = spark.range(2)
+    with pytest.raises(AnalysisException, match="AMBIGUOUS_COLUMN_REFERENCE"):
+        frame.join(frame, frame.id == frame.id).collect()
+
+
+def test_a_scalar_subquery_of_several_rows_fails(spark):
+    with pytest.raises(PySparkException, match="SCALAR_SUBQUERY_TOO_MANY_ROWS"):
+        spark.sql("SELECT (SELECT id FROM range(2))").collect()
+
+
+def test_a_subquery_reads_columns_from_two_queries_up(spark):
+    query = """SELECT id FROM range(6) a WHERE EXISTS (
+                 SELECT 1 FROM range(3) b WHERE EXISTS (
+                   SELECT 1 FROM range(2) c WHERE a.id = b.id + c.id + 2))"""
+    assert sorted(row.id for row in spark.sql(query).collect()) == [2, 3, 4, 5]
+
+
+def test_a_pivot_takes_exactly_as_many_values_as_its_limit(spark):
+    spark.conf.set("spark.sql.pivotMaxValues", 3)
+    assert spark.range(3).groupBy().pivot("id").count().columns == ["0", "1", "2"]
+    with pytest.raises(AnalysisException, match="pivotMaxValues"):
+        spark.range(4).groupBy().pivot("id").count().collect()
+
+
+def test_a_pivot_of_thousands_of_values(spark):
+    cells = spark.range(6000).groupBy((F.col("id") % 2).alias("odd"))
+    wide = cells.pivot("id").sum("id").where("odd = 1").first()
+    assert list(wide)[1:] == [value if value % 2 else None for value in range(6000)]
+
+
+def test_a_thousand_added_columns(spark, deep_recursion):
+    add = lambda frame, n: frame.withColumn(f"c{n}", F.col("id") + n)  # noqa: E731
+    assert list(reduce(add, range(1000), spark.range(5, 6)).first()) == [5, *range(5, 1005)]
+
+
+def test_a_thousand_columns_each_from_the_last(spark, deep_recursion):
+    frame = spark.range(1).toDF("c0")
+    for n in range(1000):
+        frame = frame.withColumn(f"c{n + 1}", F.col(f"c{n}") + 1)
+    assert list(frame.first()) == list(range(1001))
+
+
+def test_a_column_replaced_a_thousand_times(spark, deep_recursion):
+    frame = spark.range(1)
+    for _ in range(1000):
+        frame = frame.withColumn("id", F.when(F.col("id") < 2000, F.col("id") + 1))
+    assert frame.first().id == 1000
+
+
+def test_five_thousand_aggregates(spark):
+    wide = spark.range(4).select(*[(F.col("id") + n).alias(f"c{n}") for n in range(5000)])
+    sums = wide.agg(*[F.sum(f"c{n}") for n in range(5000)]).first()
+    assert list(sums) == [6 + 4 * n for n in range(5000)]
+
+
+def test_a_thousand_unions(spark, deep_recursion):
+    union = reduce(lambda a, b: a.union(b), (spark.range(n, n + 1) for n in range(1000)))
+    assert union.agg(F.sum("id")).first()[0] == sum(range(1000))
