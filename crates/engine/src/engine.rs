@@ -1,0 +1,137 @@
+//! What all sessions share: the threads, the memory budget and the turn to use them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
+
+use keyfold_fold::{Memory, SpillFolder};
+use keyfold_types::{Error, Result};
+use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::config::{Config, Limits};
+use crate::resources::Resources;
+use crate::session::{Session, Views};
+
+/// Plans are trees that can be thousands deep. Only the pages that are touched cost memory.
+const STACK_BYTES: usize = 256 << 20;
+
+/// Memory stays warm for a query that follows sooner than this.
+const IDLE_DELAY: Duration = Duration::from_secs(1);
+
+pub struct Engine {
+    /// Taken only to shut it down.
+    runtime: Option<Runtime>,
+    handle: Handle,
+    pub(crate) resources: Arc<Resources>,
+    pub(crate) global_views: Views,
+    turns: Semaphore,
+    turns_taken: AtomicUsize,
+    trim_pending: AtomicBool,
+}
+
+impl Engine {
+    /// Refuses a memory limit that is too small, and a spill folder that cannot be written.
+    pub fn start(config: Config) -> Result<Arc<Self>> {
+        let limits = Limits::of(&config)?;
+        let folder = config.spill_dir.clone().unwrap_or_else(std::env::temp_dir);
+        let memory = Memory::new(limits.budget(), Arc::new(SpillFolder(folder.clone())));
+        if config.spill_dir.is_some() {
+            let usable =
+                std::fs::create_dir_all(&folder).and_then(|()| tempfile::tempfile_in(&folder));
+            usable.map_err(|cause| {
+                Error::execution(
+                    "SPILL_FAILED",
+                    format!("Cannot spill into {}: {cause}.", folder.display()),
+                )
+                .with_hint("Point --spill-dir at a folder that you can write to.")
+            })?;
+        }
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(limits.threads)
+            .thread_name("keyfold")
+            .thread_stack_size(STACK_BYTES)
+            .enable_all()
+            .build()
+            .map_err(Error::internal)?;
+        Ok(Arc::new(Self {
+            handle: runtime.handle().clone(),
+            runtime: Some(runtime),
+            resources: Resources::new(limits, memory)?,
+            global_views: Views::default(),
+            turns: Semaphore::new(limits.queries()),
+            turns_taken: AtomicUsize::new(0),
+            trim_pending: AtomicBool::new(false),
+        }))
+    }
+
+    pub fn session(self: &Arc<Self>) -> Arc<Session> {
+        Arc::new(Session::new(self.clone()))
+    }
+
+    /// The threads that run queries.
+    pub fn runtime(&self) -> &Handle {
+        &self.handle
+    }
+
+    pub fn threads(&self) -> usize {
+        self.resources.limits.threads
+    }
+
+    pub fn memory_limit(&self) -> u64 {
+        self.resources.limits.memory as u64
+    }
+
+    /// Waits until there is room for one more query to work. A query that waits for its client
+    /// must give its turn up, since that client may be waiting for another query.
+    pub(crate) async fn turn(self: &Arc<Self>) -> Result<SemaphorePermit<'_>> {
+        let turn = self.turns.acquire().await.map_err(Error::internal)?;
+        self.trim_when_idle();
+        Ok(turn)
+    }
+
+    /// Gives freed memory back to the system, once no query has worked for a while.
+    pub(crate) fn trim_when_idle(self: &Arc<Self>) {
+        self.turns_taken.fetch_add(1, Ordering::Relaxed);
+        if self.trim_pending.swap(true, Ordering::AcqRel) {
+            return;
+        }
+        let engine = Arc::downgrade(self);
+        self.handle.spawn(async move {
+            let mut quiet_at = None;
+            loop {
+                tokio::time::sleep(IDLE_DELAY / 2).await;
+                let Some(engine) = engine.upgrade() else {
+                    return;
+                };
+                let quiet = engine.turns.available_permits() == engine.resources.limits.queries();
+                let now = quiet.then(|| engine.turns_taken.load(Ordering::Relaxed));
+                if now.is_some() && now == quiet_at {
+                    engine.trim_pending.store(false, Ordering::Release);
+                    return engine.trim();
+                }
+                quiet_at = now;
+            }
+        });
+    }
+
+    fn trim(&self) {
+        for _ in 0..self.threads() {
+            let memory = self.resources.memory.clone();
+            self.handle.spawn(async move {
+                memory.trim();
+                // Each thread has a heap of its own. Staying busy leaves the next task to another.
+                std::thread::sleep(Duration::from_millis(1));
+            });
+        }
+    }
+}
+
+impl Drop for Engine {
+    /// The last reference may go on one of the runtime's own threads, which cannot wait for itself.
+    fn drop(&mut self) {
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}

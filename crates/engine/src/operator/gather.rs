@@ -1,0 +1,98 @@
+//! Joins partitions end to end, so that rows keep the order that Spark would give them.
+//!
+//! All the partitions work at once, each a few batches ahead of the reader.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use datafusion::execution::TaskContext;
+use futures::{StreamExt, TryStreamExt, stream};
+use keyfold_types::{Error, Result};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+use super::{Batches, Node, Operator, Plan, deferred, partition_count, read};
+
+/// Enough for a partition with a small result to finish without waiting for its turn.
+const READ_AHEAD_BATCHES: usize = 8;
+
+/// The rows of `input` in at most `partitions` partitions.
+pub(crate) fn gather(input: Plan, partitions: usize) -> Plan {
+    if partition_count(input.as_ref()) <= partitions {
+        return input;
+    }
+    let schema = input.schema();
+    Gather { partitions }.into_plan(vec![input], schema, partitions)
+}
+
+struct Gather {
+    partitions: usize,
+}
+
+impl Operator for Gather {
+    const NAME: &'static str = "Gather";
+
+    fn execute(node: Node<Self>, partition: usize, context: Arc<TaskContext>) -> Result<Batches> {
+        let (inputs, outputs) = (
+            partition_count(node.inputs[0].as_ref()),
+            partition_count(&node),
+        );
+        Ok(deferred(async move {
+            let mut reader = Reader {
+                tasks: JoinSet::new(),
+                queues: Vec::new(),
+            };
+            for source in partition * inputs / outputs..(partition + 1) * inputs / outputs {
+                reader.start(read(&node.inputs[0], source, &context));
+            }
+            reader.queues.reverse();
+            Ok(stream::try_unfold(reader, Reader::next).boxed())
+        }))
+    }
+}
+
+struct Reader {
+    tasks: JoinSet<Result<()>>,
+    /// The one to read is last.
+    queues: Vec<mpsc::Receiver<RecordBatch>>,
+}
+
+impl Reader {
+    fn start(&mut self, mut batches: Batches) {
+        let (sender, queue) = mpsc::channel(READ_AHEAD_BATCHES);
+        self.queues.push(queue);
+        self.tasks.spawn(async move {
+            while let Some(batch) = batches.try_next().await? {
+                if batch.num_rows() > 0 && sender.send(batch).await.is_err() {
+                    break;
+                }
+            }
+            Ok(())
+        });
+    }
+
+    async fn next(mut self) -> Result<Option<(RecordBatch, Self)>> {
+        while let Some(queue) = self.queues.last_mut() {
+            tokio::select! {
+                biased;
+                Some(outcome) = self.tasks.join_next() => outcome.map_err(Error::internal)??,
+                batch = queue.recv() => match batch {
+                    Some(batch) => return Ok(Some((batch, self))),
+                    None => drop(self.queues.pop()),
+                },
+            }
+        }
+        // A queue also ends when its task fails.
+        while let Some(outcome) = self.tasks.join_next().await {
+            outcome.map_err(Error::internal)??;
+        }
+        Ok(None)
+    }
+}
+
+impl fmt::Display for Gather {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "partitions={}", self.partitions)
+    }
+}

@@ -1,0 +1,144 @@
+//! Small operators that work on each partition by itself: expand, row numbers and tail.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use datafusion::execution::TaskContext;
+use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_plan::ExecutionPlan;
+use futures::{StreamExt, TryStreamExt, stream};
+use keyfold_operators::{Spool, batch_of, sequence};
+use keyfold_types::Result;
+
+use super::{Batches, Node, Operator, Plan, deferred, evaluate, gather, partition_count, read};
+use crate::resources::memory_of;
+
+/// Each row once for each of `projections`. If `by_row`, those of one row are neighbours.
+pub(crate) fn expand(
+    input: Plan,
+    projections: Vec<Vec<PhysicalExprRef>>,
+    by_row: bool,
+    schema: SchemaRef,
+) -> Plan {
+    let partitions = partition_count(input.as_ref());
+    Expand {
+        projections,
+        by_row,
+    }
+    .into_plan(vec![input], schema, partitions)
+}
+
+struct Expand {
+    projections: Vec<Vec<PhysicalExprRef>>,
+    by_row: bool,
+}
+
+impl Operator for Expand {
+    const NAME: &'static str = "Expand";
+
+    fn execute(node: Node<Self>, partition: usize, context: Arc<TaskContext>) -> Result<Batches> {
+        let (expand, schema) = (node.operator.clone(), node.schema());
+        let batches =
+            read(&node.inputs[0], partition, &context).map(move |batch| -> Result<Batches> {
+                let (batch, by_row) = (batch?, expand.by_row);
+                let (expand, schema) = (expand.clone(), schema.clone());
+                let copies = (0..expand.projections.len()).map(move |index| {
+                    batch_of(
+                        &schema,
+                        evaluate(&expand.projections[index], &batch)?,
+                        batch.num_rows(),
+                    )
+                });
+                Ok(if by_row {
+                    stream::iter(keyfold_operators::weave(copies.collect::<Result<_>>()?)).boxed()
+                } else {
+                    stream::iter(copies).boxed()
+                })
+            });
+        Ok(batches.try_flatten().boxed())
+    }
+}
+
+impl fmt::Display for Expand {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "projections={}", self.projections.len())
+    }
+}
+
+/// Adds the column of `monotonically_increasing_id`.
+pub(crate) fn number_rows(input: Plan, schema: SchemaRef) -> Plan {
+    let partitions = partition_count(input.as_ref());
+    NumberRows.into_plan(vec![input], schema, partitions)
+}
+
+struct NumberRows;
+
+impl Operator for NumberRows {
+    const NAME: &'static str = "NumberRows";
+
+    fn execute(node: Node<Self>, partition: usize, context: Arc<TaskContext>) -> Result<Batches> {
+        let (schema, mut seen) = (node.schema(), 0);
+        let batches = read(&node.inputs[0], partition, &context).map(move |batch| {
+            let (_, mut columns, rows) = batch?.into_parts();
+            columns.push(Arc::new(sequence(
+                (partition as i64) << 33,
+                1,
+                seen..seen + rows as u64,
+            )));
+            seen += rows as u64;
+            batch_of(&schema, columns, rows)
+        });
+        Ok(batches.boxed())
+    }
+}
+
+impl fmt::Display for NumberRows {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("partition << 33 | row")
+    }
+}
+
+/// The last `rows` rows.
+pub(crate) fn tail(input: Plan, rows: usize) -> Plan {
+    let schema = input.schema();
+    Tail { rows }.into_plan(vec![gather(input, 1)], schema, 1)
+}
+
+struct Tail {
+    rows: usize,
+}
+
+impl Operator for Tail {
+    const NAME: &'static str = "Tail";
+
+    fn execute(node: Node<Self>, _: usize, context: Arc<TaskContext>) -> Result<Batches> {
+        let (memory, wanted) = (memory_of(&context)?, node.operator.rows);
+        let spool = Spool::new(memory.share(memory.limit() / 4));
+        let mut batches = read(&node.inputs[0], 0, &context);
+        Ok(deferred(async move {
+            let (mut blocks, mut held) = (VecDeque::new(), 0);
+            while let Some(batch) = batches.try_next().await? {
+                let rows = batch.num_rows().min(wanted);
+                blocks.push_back(spool.keep(&batch.slice(batch.num_rows() - rows, rows))?);
+                held += rows;
+                while let Some(first) = blocks.pop_front_if(|first| held - first.rows() >= wanted) {
+                    held -= first.rows();
+                }
+            }
+            let mut surplus = held.saturating_sub(wanted);
+            let batches = blocks.into_iter().map(move |block| {
+                let skipped = std::mem::take(&mut surplus);
+                Ok(block.read()?.slice(skipped, block.rows() - skipped))
+            });
+            Ok(stream::iter(batches).boxed())
+        }))
+    }
+}
+
+impl fmt::Display for Tail {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "rows={}", self.rows)
+    }
+}

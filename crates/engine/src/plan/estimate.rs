@@ -1,0 +1,53 @@
+//! Guesses how many rows a plan gives. A wrong guess costs time, never memory or an answer.
+
+use datafusion::datasource::source_as_provider;
+use datafusion::logical_expr::{FetchType, JoinType, LogicalPlan, TableScan};
+
+use crate::source::{Rows, Source};
+
+/// For a table that does not know its size, and so must not be taken for a small one.
+const UNKNOWN_ROWS: f64 = 1e7;
+
+/// Whether one thread is through so many rows before a second would be of help.
+pub(super) fn is_small(rows: f64) -> bool {
+    rows <= 50_000.0
+}
+
+pub(super) fn rows(plan: &LogicalPlan) -> f64 {
+    match plan {
+        LogicalPlan::TableScan(scan) => scanned(scan),
+        LogicalPlan::Values(values) => values.values.len() as f64,
+        LogicalPlan::Aggregate(aggregate) if aggregate.group_expr.is_empty() => 1.0,
+        LogicalPlan::Aggregate(aggregate) => rows(&aggregate.input) / 4.0,
+        LogicalPlan::Filter(filter) => rows(&filter.input) / 2.0,
+        LogicalPlan::Unnest(unnest) => rows(&unnest.input) * 8.0,
+        LogicalPlan::Limit(limit) => match limit.get_fetch_type() {
+            Ok(FetchType::Literal(Some(fetch))) => rows(&limit.input).min(fetch as f64),
+            _ => rows(&limit.input),
+        },
+        LogicalPlan::Join(join) => match join.join_type {
+            JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark => rows(&join.left),
+            _ if join.on.is_empty() => rows(&join.left) * rows(&join.right),
+            _ => rows(&join.left).max(rows(&join.right)),
+        },
+        other => other.inputs().into_iter().map(rows).sum::<f64>().max(1.0),
+    }
+}
+
+fn scanned(scan: &TableScan) -> f64 {
+    let Some(source) = scan.source.downcast_ref::<Source>() else {
+        let statistics = source_as_provider(&scan.source)
+            .ok()
+            .and_then(|table| table.statistics());
+        let known = statistics.and_then(|statistics| statistics.num_rows.get_value().copied());
+        return known.map_or(UNKNOWN_ROWS, |rows| rows as f64);
+    };
+    match &source.rows {
+        Rows::Local(batches) => batches.iter().map(|batch| batch.num_rows() as f64).sum(),
+        Rows::Range(series, _) => series.rows as f64,
+        Rows::Stored(table) => table.rows() as f64,
+        Rows::Cached(cached) => cached
+            .filled()
+            .map_or_else(|| rows(&cached.origin), |table| table.rows() as f64),
+    }
+}

@@ -1,0 +1,285 @@
+//! Turns a logical plan into operators, in one pass from the top.
+//!
+//! None of DataFusion's physical rules runs. Each node is told what its consumer can observe of its
+//! rows (a [`Need`]), and pays for nothing more: a `repartition` or a sort under a plain group-by
+//! vanishes, and no exchange is added that an operator does not need.
+
+mod estimate;
+mod join;
+mod optimize;
+mod scan;
+mod sort;
+mod widened;
+mod window;
+
+use std::sync::Arc;
+
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
+use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::{
+    Aggregate, Expr, FetchType, Filter, Limit, LogicalPlan, SkipType, Unnest,
+    UserDefinedLogicalNode, lit, when,
+};
+use datafusion::physical_expr::{PhysicalExprRef, create_physical_expr};
+use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
+use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::unnest::{ListUnnest, UnnestExec};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use keyfold_resolve::{Arrange, Expand, FoldFunction, NumberRows};
+use keyfold_types::{Error, Result};
+
+pub(crate) use optimize::optimize;
+
+use crate::operator::{self, Plan, gather, partition_count};
+use crate::resources::Resources;
+
+/// What a consumer can tell about its input besides which rows it has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Need {
+    Rows,
+    /// Their order, with the partitions read one after another.
+    Order,
+    /// Also which partition each is in.
+    Layout,
+}
+
+pub(crate) struct Planner<'a> {
+    pub(crate) resources: &'a Resources,
+    /// Whether a cache that is still empty may be filled on the way.
+    fills_caches: bool,
+}
+
+impl<'a> Planner<'a> {
+    pub(crate) fn new(resources: &'a Resources) -> Self {
+        Self {
+            resources,
+            fills_caches: true,
+        }
+    }
+
+    /// A planner that runs nothing.
+    pub(crate) fn dry(resources: &'a Resources) -> Self {
+        Self {
+            resources,
+            fills_caches: false,
+        }
+    }
+
+    pub(crate) fn plan(&self, plan: LogicalPlan, need: Need) -> BoxFuture<'_, Result<Plan>> {
+        async move {
+            self.node(&optimize(plan, &self.resources.state)?, need)
+                .await
+        }
+        .boxed()
+    }
+
+    fn node<'b>(&'b self, plan: &'b LogicalPlan, need: Need) -> BoxFuture<'b, Result<Plan>> {
+        self.translate(plan, need).boxed()
+    }
+
+    async fn translate(&self, plan: &LogicalPlan, need: Need) -> Result<Plan> {
+        let schema = plan.schema().inner().clone();
+        Ok(match plan {
+            LogicalPlan::TableScan(scan) => self.scan(scan, need).await?,
+            LogicalPlan::EmptyRelation(empty) if empty.produce_one_row => {
+                Arc::new(PlaceholderRowExec::new(schema))
+            }
+            LogicalPlan::EmptyRelation(_) => Arc::new(EmptyExec::new(schema)),
+            LogicalPlan::Values(values) => {
+                let rows = values
+                    .values
+                    .iter()
+                    .map(|row| self.expressions(row, &DFSchema::empty()));
+                MemorySourceConfig::try_new_as_values(schema, rows.collect::<Result<_>>()?)?
+            }
+            LogicalPlan::SubqueryAlias(alias) => self.node(&alias.input, need).await?,
+            LogicalPlan::Projection(projection) => {
+                let input = self.node(&projection.input, need).await?;
+                let expressions = self.expressions(&projection.expr, projection.input.schema())?;
+                let names = schema.fields().iter().map(|field| field.name().clone());
+                Arc::new(ProjectionExec::try_new(
+                    expressions.into_iter().zip(names),
+                    input,
+                )?)
+            }
+            LogicalPlan::Filter(filter) => self.filter(filter, need).await?,
+            LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate).await?,
+            LogicalPlan::Window(window) => self.window(window).await?,
+            LogicalPlan::Join(join) => self.join(join).await?,
+            LogicalPlan::Sort(sort) => self.sort(sort, need).await?,
+            LogicalPlan::Limit(limit) => self.limit(limit).await?,
+            LogicalPlan::Unnest(unnest) => self.unnest(unnest, need).await?,
+            LogicalPlan::Union(union) => {
+                let mut inputs = Vec::new();
+                for input in &union.inputs {
+                    let input = self.node(input, need).await?;
+                    inputs.push(if need == Need::Order {
+                        gather(input, 1)
+                    } else {
+                        input
+                    });
+                }
+                operator::union(inputs, schema)
+            }
+            LogicalPlan::Extension(extension) => {
+                self.extension(extension.node.as_ref(), need).await?
+            }
+            other => {
+                return Err(Error::internal(format_args!(
+                    "No operator runs {}.",
+                    other.display()
+                )));
+            }
+        })
+    }
+
+    async fn extension(&self, node: &dyn UserDefinedLogicalNode, need: Need) -> Result<Plan> {
+        let schema = node.schema().inner().clone();
+        if let Some(arrange) = node.as_any().downcast_ref::<Arrange>() {
+            self.arrange(arrange, need).await
+        } else if let Some(expand) = node.as_any().downcast_ref::<Expand>() {
+            let projections = expand
+                .projections
+                .iter()
+                .map(|row| self.expressions(row, expand.input.schema()));
+            let projections = projections.collect::<Result<_>>()?;
+            Ok(operator::expand(
+                self.node(&expand.input, need).await?,
+                projections,
+                need > Need::Rows,
+                schema,
+            ))
+        } else if let Some(numbers) = node.as_any().downcast_ref::<NumberRows>() {
+            Ok(operator::number_rows(
+                self.node(&numbers.input, Need::Layout).await?,
+                schema,
+            ))
+        } else {
+            Err(Error::internal(format_args!(
+                "No operator runs {}.",
+                node.name()
+            )))
+        }
+    }
+
+    async fn aggregate(&self, aggregate: &Aggregate) -> Result<Plan> {
+        let depends_on_order = |expression: &Expr| {
+            Ok(matches!(expression, Expr::AggregateFunction(call)
+                if FoldFunction::of(&call.func).is_none_or(|function| function.aggregate.depends_on_order())))
+        };
+        let mut need = Need::Rows;
+        for expression in &aggregate.aggr_expr {
+            if expression.exists(depends_on_order)? {
+                need = Need::Order;
+            }
+        }
+        let input = self.node(&aggregate.input, need).await?;
+        Ok(crate::fold::plan_aggregate(
+            aggregate,
+            input,
+            &self.resources.state,
+        )?)
+    }
+
+    async fn filter(&self, filter: &Filter, need: Need) -> Result<Plan> {
+        let input = self.node(&filter.input, need).await?;
+        let predicate = self.expression(&guarded(&filter.predicate)?, filter.input.schema())?;
+        Ok(Arc::new(FilterExec::try_new(predicate, input)?))
+    }
+
+    async fn limit(&self, limit: &Limit) -> Result<Plan> {
+        let (SkipType::Literal(skip), FetchType::Literal(fetch)) =
+            (limit.get_skip_type()?, limit.get_fetch_type()?)
+        else {
+            return Err(Error::internal("A limit is not a constant."));
+        };
+        Ok(limited(
+            self.node(&limit.input, Need::Order).await?,
+            skip,
+            fetch,
+        ))
+    }
+
+    async fn unnest(&self, unnest: &Unnest, need: Need) -> Result<Plan> {
+        let lists = unnest.list_type_columns.iter();
+        let lists = lists.map(|(index, list)| ListUnnest {
+            index_in_input_schema: *index,
+            depth: list.depth,
+        });
+        let lists = lists.collect();
+        Ok(Arc::new(UnnestExec::new(
+            self.node(&unnest.input, need).await?,
+            lists,
+            unnest.struct_type_columns.clone(),
+            unnest.schema.inner().clone(),
+            unnest.options.clone(),
+        )?))
+    }
+
+    fn expression(&self, expression: &Expr, schema: &DFSchema) -> Result<PhysicalExprRef> {
+        let properties = self.resources.state.execution_props();
+        Ok(create_physical_expr(
+            expression,
+            schema,
+            properties,
+            &PhysicalPlanningContext::default(),
+        )?)
+    }
+
+    fn expressions(&self, expressions: &[Expr], schema: &DFSchema) -> Result<Vec<PhysicalExprRef>> {
+        expressions
+            .iter()
+            .map(|expression| self.expression(expression, schema))
+            .collect()
+    }
+
+    /// How many partitions are worth making of the rows of `plan`.
+    fn parallelism(&self, plan: &LogicalPlan) -> usize {
+        if estimate::is_small(estimate::rows(plan)) {
+            1
+        } else {
+            self.resources.limits.threads
+        }
+    }
+}
+
+fn limited(mut input: Plan, skip: usize, fetch: Option<usize>) -> Plan {
+    if let Some(fetch) = fetch.filter(|_| partition_count(input.as_ref()) > 1) {
+        input = Arc::new(LocalLimitExec::new(input, fetch.saturating_add(skip)));
+    }
+    Arc::new(GlobalLimitExec::new(gather(input, 1), skip, fetch))
+}
+
+/// The same condition, in which a function sees only the rows that the terms before it let through.
+///
+/// DataFusion merges consecutive filters and computes both sides of an `AND`, so `x != 0` would not
+/// keep `1 / x > 2` from failing.
+fn guarded(condition: &Expr) -> Result<Expr> {
+    let mut guarded: Option<Expr> = None;
+    for term in split_conjunction(condition) {
+        guarded = Some(match guarded {
+            None => term.clone(),
+            Some(before) if calls_function(term)? => {
+                when(before, term.clone()).otherwise(lit(false))?
+            }
+            Some(before) => before.and(term.clone()),
+        });
+    }
+    Ok(guarded.unwrap_or(lit(true)))
+}
+
+fn calls_function(expression: &Expr) -> Result<bool> {
+    Ok(expression.exists(|part| {
+        Ok(matches!(
+            part,
+            Expr::ScalarFunction(_) | Expr::HigherOrderFunction(_)
+        ))
+    })?)
+}

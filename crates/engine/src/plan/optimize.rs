@@ -1,0 +1,53 @@
+//! The few logical rules that keep Spark's answers, each run only if the plan has work for it.
+//!
+//! The resolver has already coerced types, removed subqueries and pruned all but the scans.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
+use datafusion::optimizer::eliminate_cross_join::EliminateCrossJoin;
+use datafusion::optimizer::eliminate_filter::EliminateFilter;
+use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
+use datafusion::optimizer::optimize_projections::OptimizeProjections;
+use datafusion::optimizer::push_down_filter::PushDownFilter;
+use datafusion::optimizer::push_down_limit::PushDownLimit;
+use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
+use datafusion::optimizer::{Optimizer, OptimizerContext, OptimizerRule};
+use keyfold_types::Result;
+
+pub(crate) fn optimize(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
+    let (mut filters, mut joins, mut limits, mut clocks) = (false, false, false, false);
+    plan.apply(|node| {
+        filters |= matches!(node, LogicalPlan::Filter(_));
+        joins |= matches!(node, LogicalPlan::Join(_));
+        limits |= matches!(node, LogicalPlan::Limit(_));
+        node.apply_expressions(|expression| {
+            clocks |= expression.exists(|part| Ok(is_fixed_per_query(part)))?;
+            Ok(TreeNodeRecursion::Continue)
+        })
+    })?;
+    let conditions = filters || joins;
+    let rules: [(bool, Arc<dyn OptimizerRule + Send + Sync>); _] = [
+        // Constants and bare columns in conditions are what lets a scan skip row groups.
+        (conditions || clocks, Arc::new(SimplifyExpressions::new())),
+        (filters, Arc::new(EliminateFilter::new())),
+        (joins, Arc::new(ExtractEquijoinPredicate::new())),
+        (joins, Arc::new(EliminateCrossJoin::new())),
+        (conditions, Arc::new(PushDownFilter::new())),
+        (joins, Arc::new(ExtractEquijoinPredicate::new())),
+        (limits, Arc::new(PushDownLimit::new())),
+        (true, Arc::new(OptimizeProjections::new())),
+    ];
+    let rules = rules
+        .into_iter()
+        .filter_map(|(wanted, rule)| wanted.then_some(rule));
+    let context = OptimizerContext::new_with_config_options(state.config_options().clone());
+    Ok(Optimizer::with_rules(rules.collect()).optimize(plan, &context, |_, _| {})?)
+}
+
+/// Such as `current_timestamp`, which becomes a constant when it is simplified.
+fn is_fixed_per_query(expression: &Expr) -> bool {
+    matches!(expression, Expr::ScalarFunction(call) if call.func.signature().volatility == Volatility::Stable)
+}

@@ -1,0 +1,134 @@
+//! Plans sorts, and the other ways in which a job lays out its rows.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema};
+use datafusion::logical_expr::Sort;
+use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
+use datafusion::physical_plan::sorts::sort::SortExec;
+use keyfold_operators::sort::{SortKey, Spread};
+use keyfold_operators::window::{Function, Ranking, Window};
+use keyfold_resolve::{Arrange, Arrangement};
+use keyfold_types::Result;
+
+use super::widened::{Widened, column, select};
+use super::{Need, Planner, estimate, limited};
+use crate::operator::{Plan, Shuffle, gather, partition_count, tail, window};
+
+/// Up to this many first rows are picked with a heap, which cannot spill.
+const MAX_HEAP_ROWS: usize = 100_000;
+
+impl Planner<'_> {
+    pub(super) async fn sort(&self, sort: &Sort, need: Need) -> Result<Plan> {
+        let input = self.node(&sort.input, Need::Rows).await?;
+        if need == Need::Rows && sort.fetch.is_none() {
+            return Ok(input);
+        }
+        let mut widened = Widened::new(self, sort.input.schema());
+        let order = widened.sort_keys(&sort.expr)?;
+        let mut input = widened.widen(input)?;
+        // The heap does not keep ties in order, which people notice only in small data.
+        let heap_rows = sort
+            .fetch
+            .filter(|&rows| (1..=MAX_HEAP_ROWS).contains(&rows));
+        let keys = order
+            .iter()
+            .map(|key| PhysicalSortExpr::new(column(&input, key.column), key.options));
+        if let (Some(rows), Some(keys)) = (heap_rows, LexOrdering::new(keys))
+            && !estimate::is_small(estimate::rows(&sort.input))
+        {
+            input = Arc::new(
+                SortExec::new(keys, input)
+                    .with_preserve_partitioning(true)
+                    .with_fetch(Some(rows)),
+            );
+        }
+        let sorted = widened.narrow(sorted(input, order, 1))?;
+        Ok(if sort.fetch.is_some() {
+            limited(sorted, 0, sort.fetch)
+        } else {
+            sorted
+        })
+    }
+
+    pub(super) async fn arrange(
+        &self,
+        Arrange { input, arrangement }: &Arrange,
+        need: Need,
+    ) -> Result<Plan> {
+        let mut widened = Widened::new(self, input.schema());
+        let count = |asked: &Option<usize>| asked.unwrap_or_else(|| self.parallelism(input));
+        let spread = |spread, spread_keys, partitions| Shuffle {
+            order: Vec::new(),
+            spread,
+            spread_keys,
+            partitions,
+        };
+        Ok(match arrangement {
+            Arrangement::Tail(rows) => tail(self.node(input, Need::Order).await?, *rows),
+            _ if need == Need::Rows => self.node(input, need).await?,
+            Arrangement::SortPartitions(order) => {
+                let order = widened.sort_keys(order)?;
+                let input = widened.widen(self.node(input, Need::Layout).await?)?;
+                let partitions = partition_count(input.as_ref());
+                widened.narrow(sorted(input, order, partitions))?
+            }
+            // One partition keeps the order of its input, and jobs rely on that.
+            Arrangement::Coalesce(1)
+            | Arrangement::RoundRobin(Some(1))
+            | Arrangement::Hash(_, Some(1)) => gather(self.node(input, Need::Order).await?, 1),
+            Arrangement::Coalesce(partitions) => gather(self.node(input, need).await?, *partitions),
+            Arrangement::Range(order, asked) => {
+                let order = widened.sort_keys(order)?;
+                let input = widened.widen(self.node(input, Need::Rows).await?)?;
+                widened.narrow(by_range(input, order, count(asked))?)?
+            }
+            // Rows have no order after the other exchanges, so only a layout can show one.
+            _ if need == Need::Order => self.node(input, Need::Rows).await?,
+            Arrangement::RoundRobin(asked) => spread(Spread::RoundRobin, Vec::new(), count(asked))
+                .plan(self.node(input, Need::Rows).await?),
+            Arrangement::Hash(keys, asked) => {
+                let keys = self.expressions(keys, input.schema())?;
+                spread(Spread::Hash { seed: 0 }, keys, count(asked))
+                    .plan(self.node(input, Need::Order).await?)
+            }
+        })
+    }
+}
+
+/// Sorts into one partition, or each partition by itself.
+fn sorted(input: Plan, order: Vec<SortKey>, partitions: usize) -> Plan {
+    Shuffle {
+        order,
+        spread: Spread::Stay,
+        spread_keys: Vec::new(),
+        partitions,
+    }
+    .plan(input)
+}
+
+/// Spreads rows by their rank, so that equal keys stay together.
+fn by_range(input: Plan, order: Vec<SortKey>, partitions: usize) -> Result<Plan> {
+    let mut fields = input.schema().fields().to_vec();
+    let width = fields.len();
+    fields.push(Arc::new(Field::new("rank", DataType::Float64, true)));
+    let functions = vec![Function::Rank(Ranking::PercentRank)];
+    let rank = Window {
+        partition: Vec::new(),
+        order: order.clone(),
+        functions,
+        schema: Arc::new(Schema::new(fields)),
+    };
+    let ranked = window(sorted(input, order, 1), rank);
+    let spread_keys = vec![column(&ranked, width)];
+    select(
+        Shuffle {
+            order: Vec::new(),
+            spread: Spread::Fraction,
+            spread_keys,
+            partitions,
+        }
+        .plan(ranked),
+        0..width,
+    )
+}

@@ -1,0 +1,109 @@
+//! Gives computed keys and arguments columns of their own, for operators that take only columns.
+
+use std::sync::Arc;
+
+use arrow::compute::SortOptions;
+use datafusion::common::DFSchema;
+use datafusion::logical_expr::{Expr, SortExpr};
+use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_plan::projection::ProjectionExec;
+use keyfold_operators::sort::SortKey;
+use keyfold_types::Result;
+
+use super::Planner;
+use crate::operator::Plan;
+
+/// The columns to add after those of an input.
+pub(super) struct Widened<'a> {
+    planner: &'a Planner<'a>,
+    schema: &'a DFSchema,
+    added: Vec<PhysicalExprRef>,
+}
+
+impl<'a> Widened<'a> {
+    pub(super) fn new(planner: &'a Planner<'a>, schema: &'a DFSchema) -> Self {
+        Self {
+            planner,
+            schema,
+            added: Vec::new(),
+        }
+    }
+
+    /// The position of the column that holds `expression`.
+    pub(super) fn column(&mut self, expression: &Expr) -> Result<usize> {
+        let expression = self.planner.expression(expression, self.schema)?;
+        if let Some(column) = expression.downcast_ref::<Column>() {
+            return Ok(column.index());
+        }
+        let position = self
+            .added
+            .iter()
+            .position(|added| added == &expression)
+            .unwrap_or_else(|| {
+                self.added.push(expression);
+                self.added.len() - 1
+            });
+        Ok(self.schema.fields().len() + position)
+    }
+
+    pub(super) fn columns(&mut self, expressions: &[Expr]) -> Result<Vec<usize>> {
+        expressions
+            .iter()
+            .map(|expression| self.column(expression))
+            .collect()
+    }
+
+    pub(super) fn sort_keys(&mut self, order: &[SortExpr]) -> Result<Vec<SortKey>> {
+        let key = |key: &SortExpr| {
+            Ok(SortKey {
+                column: self.column(&key.expr)?,
+                options: SortOptions::new(!key.asc, key.nulls_first),
+            })
+        };
+        order.iter().map(key).collect()
+    }
+
+    pub(super) fn widen(&self, input: Plan) -> Result<Plan> {
+        if self.added.is_empty() {
+            return Ok(input);
+        }
+        let kept = (0..self.schema.fields().len()).map(|index| named_column(&input, index));
+        let added = self
+            .added
+            .iter()
+            .enumerate()
+            .map(|(index, added)| (added.clone(), format!("computed_{index}")));
+        Ok(Arc::new(ProjectionExec::try_new(
+            kept.chain(added),
+            input.clone(),
+        )?))
+    }
+
+    /// Takes the added columns out again. Any after them stay.
+    pub(super) fn narrow(&self, input: Plan) -> Result<Plan> {
+        let first = self.schema.fields().len();
+        let kept = (0..first).chain(first + self.added.len()..input.schema().fields().len());
+        if self.added.is_empty() {
+            Ok(input)
+        } else {
+            select(input, kept)
+        }
+    }
+}
+
+pub(super) fn select(input: Plan, columns: impl Iterator<Item = usize>) -> Result<Plan> {
+    Ok(Arc::new(ProjectionExec::try_new(
+        columns.map(|index| named_column(&input, index)),
+        input.clone(),
+    )?))
+}
+
+pub(super) fn column(input: &Plan, index: usize) -> PhysicalExprRef {
+    named_column(input, index).0
+}
+
+fn named_column(input: &Plan, index: usize) -> (PhysicalExprRef, String) {
+    let name = input.schema().field(index).name().clone();
+    (Arc::new(Column::new(&name, index)), name)
+}

@@ -1,0 +1,161 @@
+//! Does what a command says, at once.
+
+use keyfold_resolve::Resolved;
+use keyfold_syntax::{Catalog, Command, Write, WriteTarget};
+use keyfold_types::{Error, Result, quote_parts};
+
+use super::listings::{self, Listing, Value};
+use super::{Output, Session, StorageLevel};
+
+impl Session {
+    /// The command is done when this returns. Most answer with no columns.
+    pub async fn run(&self, command: &Command) -> Result<Output> {
+        let listing = match command {
+            Command::Set { key, value } => self.set(key.as_deref(), value.as_deref())?,
+            Command::Explain { input, mode } => {
+                Listing::one("plan", self.explain(input, *mode).await?.into())
+            }
+            Command::Describe { input } => listings::describe(&self.schema(input).await?),
+            Command::ShowColumns { input } => listings::show_columns(&self.schema(input).await?),
+            Command::ShowTables {
+                database,
+                pattern,
+                views,
+            } => listings::show_tables(
+                &self.list_views(database.as_deref(), pattern.as_deref())?,
+                *views,
+            ),
+            Command::ShowDatabases { pattern } => listings::show_databases(pattern.as_deref()),
+            Command::ShowFunctions { pattern } => listings::show_functions(pattern.as_deref()),
+            Command::Catalog(call) => self.catalog(call).await?,
+            Command::Write(write) => self.write(write).await?.into(),
+            Command::CreateView {
+                name,
+                input,
+                global,
+                replace,
+            } => self
+                .create_view(name, input, *global, *replace)
+                .await?
+                .into(),
+            Command::DropView { name, if_exists } | Command::UncacheTable { name, if_exists }
+                if *if_exists && self.find_view(name).is_none() =>
+            {
+                ().into()
+            }
+            Command::DropView { name, .. } => {
+                let view = self.view(name)?;
+                self.drop_view(&view.name, view.global);
+                ().into()
+            }
+            Command::CacheTable { name, query, lazy } => {
+                if let Some(query) = query {
+                    self.create_view(&name.join("."), query, false, false)
+                        .await?;
+                }
+                let view = self.view(name)?;
+                self.persist(&view.plan, StorageLevel::MEMORY_AND_DISK)
+                    .await?;
+                if !lazy {
+                    self.fill_cache(&view.plan).await?;
+                }
+                ().into()
+            }
+            Command::UncacheTable { name, .. } => {
+                self.unpersist(&self.view(name)?.plan).await?.into()
+            }
+            Command::ClearCache => drop(self.release(|_| true)).into(),
+            Command::RefreshTable { name } => {
+                let view = self.view(name)?;
+                self.refresh(|plan, reads| *plan == view.plan || reads.views.contains(&view.id))
+                    .await
+                    .into()
+            }
+            Command::RefreshPath { path } => {
+                self.refresh(|_, reads| reads.touches(path)).await.into()
+            }
+            Command::Reset { key: Some(key) } => self.settings().unset(key)?.into(),
+            Command::Reset { key: None } => self.settings().reset().into(),
+            Command::UseDatabase { name } => listings::check_database(name)?.into(),
+        };
+        listing.output()
+    }
+
+    async fn write(&self, write: &Write) -> Result<()> {
+        let path = match &write.target {
+            WriteTarget::Path(path) => path.clone(),
+            WriteTarget::Table { name, .. } => {
+                return Err(Error::unsupported(format_args!("writing to the table {}", quote_parts(name)))
+                    .with_hint("Write files with write.parquet(path), or make a view with createOrReplaceTempView."));
+            }
+        };
+        let Resolved { plan, schema, .. } = self.resolve(&write.input).await?;
+        self.query()?
+            .write(plan, self.write_request(write, path.clone(), schema))
+            .await?;
+        let option = write
+            .options
+            .iter()
+            .find(|(key, _)| key.eq_ignore_ascii_case("path"));
+        if let Some(path) = path.as_ref().or(option.map(|(_, path)| path)) {
+            self.refresh(|_, reads| reads.touches(path)).await;
+        }
+        Ok(())
+    }
+
+    fn set(&self, key: Option<&str>, value: Option<&str>) -> Result<Listing> {
+        let settings = self.settings();
+        if let (Some(key), Some(value)) = (key, value) {
+            settings.set(key, value)?;
+        }
+        let one = |key: &str| {
+            vec![(
+                key.into(),
+                settings
+                    .get_option(key)
+                    .unwrap_or_else(|| "<undefined>".into()),
+            )]
+        };
+        let pairs = key.map_or_else(|| settings.all(), one);
+        Ok(Listing::new(
+            ["key", "value"].map(listings::text),
+            pairs
+                .into_iter()
+                .map(|(key, value)| [key.into(), value.into()]),
+        ))
+    }
+
+    async fn catalog(&self, call: &Catalog) -> Result<Listing> {
+        let answer = |value: Value| Listing::one("value", value);
+        Ok(match call {
+            Catalog::CurrentCatalog => answer(listings::CATALOG.into()),
+            Catalog::SetCurrentCatalog { name } => listings::check_catalog(name)?.into(),
+            Catalog::ListCatalogs { pattern } => listings::catalogs(pattern.as_deref()),
+            Catalog::CurrentDatabase => answer(listings::DATABASE.into()),
+            Catalog::ListDatabases { pattern } => listings::databases(pattern.as_deref()),
+            Catalog::GetDatabase { name } => {
+                listings::check_database(name).map(|()| listings::databases(None))?
+            }
+            Catalog::DatabaseExists { name } => {
+                answer(listings::check_database(name).is_ok().into())
+            }
+            Catalog::ListTables { database, pattern } => {
+                listings::tables(&self.list_views(database.as_deref(), pattern.as_deref())?)
+            }
+            Catalog::GetTable { name } => listings::tables(&[self.view(name)?]),
+            Catalog::TableExists { name } => answer(self.find_view(name).is_some().into()),
+            Catalog::ListColumns { table } => {
+                let view = self.view(table)?;
+                match &view.fixed {
+                    Some((resolved, _)) => listings::columns(&resolved.schema),
+                    None => listings::columns(&self.schema(&view.plan).await?),
+                }
+            }
+            Catalog::ListFunctions { pattern } => listings::functions(pattern.as_deref()),
+            Catalog::GetFunction { name } => listings::function(name)?,
+            Catalog::FunctionExists { name } => answer(listings::function(name).is_ok().into()),
+            Catalog::DropTempView { name, global } => answer(self.drop_view(name, *global).into()),
+            Catalog::IsCached { name } => answer(self.is_cached(&self.view(name)?.plan).into()),
+        })
+    }
+}

@@ -1,0 +1,160 @@
+//! Rows that come from the client as Arrow IPC: inside a plan if few, and uploaded first if many.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, LargeBinaryArray, RecordBatch};
+use arrow::buffer::{Buffer, OffsetBuffer};
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::error::ArrowError;
+use arrow::ipc::reader::StreamReader;
+use bytes::Bytes;
+use keyfold_operators::table::TableWriter;
+use keyfold_operators::{Block, Spool, batch_of};
+use keyfold_resolve::Resolved;
+use keyfold_syntax::parse_schema;
+use keyfold_types::{Error, Result, Schema};
+use parking_lot::Mutex;
+
+use super::Session;
+use crate::source::Rows;
+
+#[derive(Default)]
+pub(super) struct Uploads(Mutex<Contents>);
+
+#[derive(Clone, Default)]
+struct Contents {
+    /// Chunks wait on disk, since each is read about once.
+    spool: Option<Arc<Spool>>,
+    chunks: HashMap<String, Arc<Block>>,
+    /// By the hashes of their chunks and of their schema.
+    tables: HashMap<(Vec<String>, Option<String>), Resolved>,
+}
+
+impl Uploads {
+    pub(super) fn copy(&self) -> Self {
+        Self(Mutex::new(self.0.lock().clone()))
+    }
+
+    fn chunk(&self, hash: &str) -> Result<Buffer> {
+        let block = self.0.lock().chunks.get(hash).cloned().ok_or_else(|| {
+            Error::analysis(
+                "CONNECT_INVALID_PLAN.CACHED_LOCAL_RELATION_NOT_FOUND",
+                format!("No upload has the hash {hash}."),
+            )
+            .with_hint("Uploads last only as long as their session. Create the DataFrame again.")
+        })?;
+        Ok(block.column(0)?.as_binary::<i64>().values().clone())
+    }
+}
+
+impl Session {
+    /// Keeps a chunk of a local relation until the session ends.
+    pub fn upload(&self, hash: String, data: Bytes) -> Result<()> {
+        let chunk =
+            LargeBinaryArray::try_new(OffsetBuffer::from_lengths([data.len()]), data.into(), None)?;
+        let on_disk = || Arc::new(Spool::new(self.0.engine.resources.memory.share(0)));
+        let spool = self
+            .0
+            .uploads
+            .0
+            .lock()
+            .spool
+            .get_or_insert_with(on_disk)
+            .clone();
+        let block = spool.keep(&RecordBatch::try_from_iter([(
+            "chunk",
+            Arc::new(chunk) as _,
+        )])?)?;
+        self.0.uploads.0.lock().chunks.insert(hash, Arc::new(block));
+        Ok(())
+    }
+
+    pub fn has_upload(&self, hash: &str) -> bool {
+        self.0.uploads.0.lock().chunks.contains_key(hash)
+    }
+
+    /// The relation that these chunks make up. It is stored as a cache is, on first use.
+    pub(super) fn uploaded(&self, data: &[String], schema_hash: Option<&str>) -> Result<Resolved> {
+        let uploads = &self.0.uploads;
+        let key = (data.to_vec(), schema_hash.map(String::from));
+        if let Some(table) = uploads.0.lock().tables.get(&key) {
+            return Ok(table.clone());
+        }
+        let schema = match (schema_hash, data.first()) {
+            (Some(hash), _) => parse_schema(&String::from_utf8_lossy(&uploads.chunk(hash)?))?,
+            (None, Some(first)) => own_schema(&uploads.chunk(first)?)?,
+            (None, None) => Schema::default(),
+        };
+        let writer = TableWriter::new(schema.to_arrow(), &self.resources()?.storage);
+        let mut partition = writer.partition();
+        for hash in data {
+            for batch in decode(&uploads.chunk(hash)?, &schema)? {
+                partition.push(&batch)?;
+            }
+        }
+        let blocks = partition.finish()?;
+        let table = Rows::Stored(Arc::new(writer.finish(vec![blocks])?)).resolved(schema)?;
+        uploads.0.lock().tables.insert(key, table.clone());
+        Ok(table)
+    }
+}
+
+/// A relation whose rows are in the plan. `schema` overrides that of `data`.
+pub(super) fn inline(data: Option<&[u8]>, schema: Option<&Schema>) -> Result<Resolved> {
+    let schema = match (schema, data) {
+        (Some(schema), _) => schema.clone(),
+        (None, Some(data)) => own_schema(data)?,
+        (None, None) => Schema::default(),
+    };
+    let batches = data.map(|data| decode(data, &schema)).transpose()?;
+    Rows::Local(batches.unwrap_or_default()).resolved(schema)
+}
+
+fn own_schema(stream: &[u8]) -> Result<Schema> {
+    Schema::from_arrow(
+        &StreamReader::try_new(stream, None)
+            .map_err(invalid)?
+            .schema(),
+    )
+}
+
+/// The batches of `stream`, in the engine's types for `schema`.
+fn decode(stream: &[u8], schema: &Schema) -> Result<Vec<RecordBatch>> {
+    let schema = schema.to_arrow();
+    let strict = CastOptions {
+        safe: false,
+        ..Default::default()
+    };
+    let convert = |batch: Result<RecordBatch, ArrowError>| {
+        let batch = batch.map_err(invalid)?;
+        if batch.num_columns() != schema.fields().len() {
+            let counts = format!(
+                "they have {} columns, not {}",
+                batch.num_columns(),
+                schema.fields().len()
+            );
+            return Err(invalid(counts));
+        }
+        let columns = batch.columns().iter().zip(schema.fields());
+        let columns =
+            columns.map(|(column, field)| cast_with_options(column, field.data_type(), &strict));
+        batch_of(
+            &schema,
+            columns.collect::<Result<_, _>>().map_err(invalid)?,
+            batch.num_rows(),
+        )
+    };
+    StreamReader::try_new(stream, None)
+        .map_err(invalid)?
+        .map(convert)
+        .collect()
+}
+
+fn invalid(cause: impl std::fmt::Display) -> Error {
+    Error::analysis(
+        "INVALID_COLUMN_OR_FIELD_DATA_TYPE",
+        format!("The rows of a local DataFrame cannot be read: {cause}."),
+    )
+    .with_hint("Check that the schema given to createDataFrame matches the data.")
+}

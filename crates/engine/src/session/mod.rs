@@ -1,0 +1,187 @@
+//! One client's state: its settings, views, caches and uploaded rows.
+
+mod cache;
+mod commands;
+mod environment;
+mod listings;
+mod local;
+mod options;
+mod views;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::datasource::source_as_provider;
+use datafusion::logical_expr::LogicalPlan;
+use futures::stream::BoxStream;
+use keyfold_resolve::Resolved;
+use keyfold_syntax::{ExplainMode, Plan};
+use keyfold_types::{Result, Schema};
+use parking_lot::Mutex;
+use uuid::Uuid;
+
+pub use cache::StorageLevel;
+pub(crate) use views::Views;
+
+use crate::engine::Engine;
+use crate::query::Query;
+use crate::resources::Resources;
+use crate::settings::Settings;
+use crate::source::{Cached, Rows, Source};
+use cache::Caches;
+use local::Uploads;
+
+/// A cheap handle: its clones are the same session.
+#[derive(Clone)]
+pub struct Session(Arc<State>);
+
+struct State {
+    engine: Arc<Engine>,
+    settings: Settings,
+    /// The engine's, unless the session has lowered its memory limit.
+    resources: Mutex<Arc<Resources>>,
+    views: Views,
+    caches: Caches,
+    uploads: Uploads,
+    checkpoints: Mutex<HashMap<String, Resolved>>,
+}
+
+/// The rows of a query or a command.
+pub struct Output {
+    pub schema: Schema,
+    /// Columns match `schema` by position. Dropping the stream stops the query.
+    pub batches: BoxStream<'static, Result<RecordBatch>>,
+}
+
+impl Session {
+    pub(crate) fn new(engine: Arc<Engine>) -> Self {
+        Self(Arc::new(State {
+            resources: Mutex::new(engine.resources.clone()),
+            engine,
+            settings: Settings::default(),
+            views: Views::default(),
+            caches: Caches::default(),
+            uploads: Uploads::default(),
+            checkpoints: Mutex::default(),
+        }))
+    }
+
+    /// A session that starts with all that this one has, and then goes its own way.
+    pub fn fork(&self) -> Arc<Self> {
+        let state = &self.0;
+        Arc::new(Self(Arc::new(State {
+            engine: state.engine.clone(),
+            settings: state.settings.copy(),
+            resources: Mutex::new(state.resources.lock().clone()),
+            views: state.views.copy(),
+            caches: state.caches.copy(),
+            uploads: state.uploads.copy(),
+            checkpoints: Mutex::new(state.checkpoints.lock().clone()),
+        })))
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.0.settings
+    }
+
+    pub async fn schema(&self, plan: &Plan) -> Result<Schema> {
+        Ok(self.resolve(plan).await?.schema)
+    }
+
+    pub async fn explain(&self, plan: &Plan, mode: ExplainMode) -> Result<String> {
+        let resources = self.resources()?;
+        crate::explain::explain(self.resolve(plan).await?, mode, &resources).await
+    }
+
+    pub async fn execute(&self, plan: &Plan) -> Result<Output> {
+        let Resolved { plan, schema, .. } = self.resolve(plan).await?;
+        Ok(Output {
+            schema,
+            batches: self.query()?.stream(plan).await?,
+        })
+    }
+
+    /// The files that a plan reads, as URIs.
+    pub async fn input_files(&self, plan: &Plan) -> Result<Vec<String>> {
+        let mut files = Vec::new();
+        list_files(&self.resolve(plan).await?.plan, &mut files)?;
+        files.sort_unstable();
+        files.dedup();
+        Ok(files)
+    }
+
+    /// Fixes the rows of a plan, now if `eager` and else at their first use. Gives the id of a
+    /// `CachedRemote` relation.
+    pub async fn checkpoint(&self, plan: &Plan, eager: bool) -> Result<String> {
+        let Resolved { plan, schema, .. } = self.resolve(plan).await?;
+        let cached = Cached::new(plan, true);
+        if eager {
+            self.query()?.fill(&cached).await?;
+        }
+        let id = Uuid::new_v4().to_string();
+        self.0
+            .checkpoints
+            .lock()
+            .insert(id.clone(), Rows::Cached(cached).resolved(schema)?);
+        Ok(id)
+    }
+
+    pub fn drop_checkpoint(&self, id: &str) {
+        self.0.checkpoints.lock().remove(id);
+        self.0.engine.trim_when_idle();
+    }
+
+    async fn resolve(&self, plan: &Plan) -> Result<Resolved> {
+        Ok(environment::resolve(self, plan).await?.0)
+    }
+
+    fn query(&self) -> Result<Query> {
+        Ok(Query {
+            engine: self.0.engine.clone(),
+            resources: self.resources()?,
+        })
+    }
+
+    fn resources(&self) -> Result<Arc<Resources>> {
+        let whole = &self.0.engine.resources;
+        let limits = self
+            .settings()
+            .memory_limit()
+            .map_or(whole.limits, |memory| whole.limits.lowered(memory));
+        let mut current = self.0.resources.lock();
+        if limits == whole.limits {
+            *current = whole.clone();
+        } else if limits != current.limits {
+            *current = Resources::new(limits, whole.memory.share(limits.budget()))?;
+        }
+        Ok(current.clone())
+    }
+}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        self.engine.trim_when_idle();
+    }
+}
+
+fn list_files(plan: &LogicalPlan, files: &mut Vec<String>) -> datafusion::error::Result<()> {
+    plan.apply(|node| {
+        if let LogicalPlan::TableScan(scan) = node {
+            match scan
+                .source
+                .downcast_ref::<Source>()
+                .map(|source| &source.rows)
+            {
+                Some(Rows::Cached(cached)) => list_files(&cached.origin, files)?,
+                Some(_) => {}
+                None => files.extend(crate::files::uris(
+                    source_as_provider(&scan.source)?.as_ref(),
+                )),
+            }
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(())
+}

@@ -1,0 +1,120 @@
+//! Adds a session's settings to the options of its reads and writes. An option wins over a setting.
+
+use keyfold_syntax::{Options, Read, SaveMode, Write};
+use keyfold_types::{Result, Schema};
+
+use super::Session;
+use crate::files::{self, ReadRequest, WriteRequest};
+
+/// A setting, the option that it stands for, and the formats that have it (none listed: all).
+type Fallback = (&'static str, &'static str, &'static [&'static str]);
+
+const READ_DEFAULTS: &[Fallback] = &[
+    (
+        "spark.sql.columnNameOfCorruptRecord",
+        "columnNameOfCorruptRecord",
+        &["csv", "json"],
+    ),
+    (
+        "spark.sql.files.ignoreCorruptFiles",
+        "ignoreCorruptFiles",
+        &[],
+    ),
+    (
+        "spark.sql.files.ignoreMissingFiles",
+        "ignoreMissingFiles",
+        &[],
+    ),
+    ("spark.sql.parquet.mergeSchema", "mergeSchema", &["parquet"]),
+];
+
+const WRITE_DEFAULTS: &[Fallback] = &[
+    (
+        "spark.sql.files.maxRecordsPerFile",
+        "maxRecordsPerFile",
+        &[],
+    ),
+    (
+        "spark.sql.jsonGenerator.ignoreNullFields",
+        "ignoreNullFields",
+        &["json"],
+    ),
+    (
+        "spark.sql.parquet.compression.codec",
+        "compression",
+        &["parquet"],
+    ),
+    (
+        "spark.sql.sources.partitionOverwriteMode",
+        "partitionOverwriteMode",
+        &[],
+    ),
+];
+
+impl Session {
+    pub(super) fn read_request(&self, read: &Read) -> Result<ReadRequest> {
+        let format = self.format(read.format.as_ref());
+        Ok(ReadRequest {
+            options: self.options(READ_DEFAULTS, &format, &read.options),
+            format,
+            paths: read.paths.clone(),
+            schema: read.schema.clone(),
+            semantics: self.settings().semantics(),
+            threads: self.resources()?.limits.threads,
+        })
+    }
+
+    pub(super) fn write_request(
+        &self,
+        write: &Write,
+        path: Option<String>,
+        schema: Schema,
+    ) -> WriteRequest {
+        let format = self.format(write.format.as_ref());
+        WriteRequest {
+            options: self.options(WRITE_DEFAULTS, &format, &write.options),
+            format,
+            path,
+            mode: match write.mode {
+                SaveMode::ErrorIfExists => files::SaveMode::ErrorIfExists,
+                SaveMode::Append => files::SaveMode::Append,
+                SaveMode::Overwrite => files::SaveMode::Overwrite,
+                SaveMode::Ignore => files::SaveMode::Ignore,
+            },
+            partition_by: write.partition_by.clone(),
+            schema,
+            semantics: self.settings().semantics(),
+        }
+    }
+
+    fn format(&self, named: Option<&String>) -> String {
+        let format = named
+            .cloned()
+            .or_else(|| self.settings().get_option("spark.sql.sources.default"));
+        format.unwrap_or_default()
+    }
+
+    fn options(
+        &self,
+        defaults: &[Fallback],
+        format: &str,
+        given: &Options,
+    ) -> Vec<(String, String)> {
+        let applies = |(_, option, formats): &&Fallback| {
+            (formats.is_empty()
+                || formats
+                    .iter()
+                    .any(|known| known.eq_ignore_ascii_case(format)))
+                && !given.keys().any(|key| key.eq_ignore_ascii_case(option))
+        };
+        let chosen = |&(setting, option, _): &Fallback| {
+            Some((option.into(), self.settings().chosen(setting)?))
+        };
+        defaults
+            .iter()
+            .filter(applies)
+            .filter_map(chosen)
+            .chain(given.clone())
+            .collect()
+    }
+}

@@ -1,0 +1,137 @@
+//! The tables that the engine itself supplies, as leaves of a logical plan.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Schema as ArrowSchema, SchemaRef};
+use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, TableSource};
+use futures::TryStreamExt;
+use keyfold_operators::table::{Table, TableWriter};
+use keyfold_resolve::Resolved;
+use keyfold_types::{Error, Result, Schema};
+use parking_lot::Mutex;
+
+use crate::operator::{Series, for_each_partition};
+use crate::plan::{Need, Planner};
+
+pub(crate) struct Source {
+    schema: SchemaRef,
+    pub(crate) rows: Rows,
+}
+
+pub(crate) enum Rows {
+    /// Few enough to stay one partition.
+    Local(Vec<RecordBatch>),
+    /// With the number of partitions that the job asked for.
+    Range(Series, Option<usize>),
+    Stored(Arc<Table>),
+    Cached(Arc<Cached>),
+}
+
+impl Rows {
+    /// A scan of these rows, whose columns must have the types of `schema`.
+    pub(crate) fn scan(self, schema: &Schema) -> Result<LogicalPlan> {
+        // Spark's names may repeat, and DataFusion's may not.
+        let fields = schema.iter().enumerate();
+        let fields = fields.map(|(index, field)| {
+            field
+                .to_arrow()
+                .with_name(format!("{}_{index}", field.name))
+        });
+        let source = Source {
+            schema: Arc::new(ArrowSchema::new(fields.collect::<Vec<_>>())),
+            rows: self,
+        };
+        let name = match source.rows {
+            Rows::Local(_) | Rows::Stored(_) => "local",
+            Rows::Range(..) => "range",
+            Rows::Cached(_) => "cache",
+        };
+        Ok(LogicalPlanBuilder::scan(name, Arc::new(source), None)?.build()?)
+    }
+
+    pub(crate) fn resolved(self, schema: Schema) -> Result<Resolved> {
+        Ok(Resolved::new(self.scan(&schema)?, schema))
+    }
+}
+
+impl TableSource for Source {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+}
+
+/// A plan whose rows are stored when they are first read.
+pub(crate) struct Cached {
+    pub(crate) origin: LogicalPlan,
+    in_memory: bool,
+    state: Mutex<State>,
+    /// Held while filling, so that queries that come meanwhile wait instead of filling too.
+    filling: tokio::sync::Mutex<()>,
+}
+
+#[derive(Clone)]
+enum State {
+    Empty,
+    Filled(Arc<Table>),
+    /// A view may still refer to it, and then reads the origin.
+    Released,
+}
+
+impl Cached {
+    pub(crate) fn new(origin: LogicalPlan, in_memory: bool) -> Arc<Self> {
+        Arc::new(Self {
+            origin,
+            in_memory,
+            state: Mutex::new(State::Empty),
+            filling: Default::default(),
+        })
+    }
+
+    pub(crate) fn filled(&self) -> Option<Arc<Table>> {
+        match &*self.state.lock() {
+            State::Filled(table) => Some(table.clone()),
+            State::Empty | State::Released => None,
+        }
+    }
+
+    /// The rows, computed now if need be, or `None` once they are released.
+    pub(crate) async fn table(&self, planner: &Planner<'_>) -> Result<Option<Arc<Table>>> {
+        let _filling = self.filling.lock().await;
+        if matches!(*self.state.lock(), State::Empty) {
+            let table = self.compute(planner).await?;
+            let mut state = self.state.lock();
+            if matches!(*state, State::Empty) {
+                *state = State::Filled(Arc::new(table));
+            }
+        }
+        Ok(self.filled())
+    }
+
+    pub(crate) fn release(&self) {
+        *self.state.lock() = State::Released;
+    }
+
+    async fn compute(&self, planner: &Planner<'_>) -> Result<Table> {
+        let plan = planner.plan(self.origin.clone(), Need::Layout).await?;
+        let resources = planner.resources;
+        let memory = resources
+            .storage
+            .share(if self.in_memory { usize::MAX } else { 0 });
+        let writer = Arc::new(TableWriter::new(plan.schema(), &memory));
+        let partitions = for_each_partition(&plan, &resources.context, |_, mut batches| {
+            let writer = writer.clone();
+            async move {
+                let mut partition = writer.partition();
+                while let Some(batch) = batches.try_next().await? {
+                    partition.push(&batch)?;
+                }
+                partition.finish()
+            }
+        });
+        let partitions = partitions.await?;
+        let writer = Arc::into_inner(writer)
+            .ok_or_else(|| Error::internal("A cache is still being filled."))?;
+        writer.finish(partitions)
+    }
+}

@@ -1,0 +1,14 @@
+//! What surrounds a group-by and touches every row: sorts, windows and stored tables.
+//!
+//! Arrow in, Arrow out. Whatever is held for longer than one batch is claimed from a
+//! [`keyfold_fold::Memory`], and goes to its disk when the claim is refused.
+
+mod footprint;
+mod rows;
+pub mod sort;
+mod spool;
+pub mod table;
+pub mod window;
+
+pub use rows::{BATCH_ROWS, batch_of, sequence, weave};
+pub use spool::{Block, Spool};

@@ -1,0 +1,157 @@
+//! Gathers one thread's rows and turns them into sorted runs.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::Schema;
+use arrow::row::Rows;
+use keyfold_fold::{Memory, Reservation};
+use keyfold_types::Result;
+
+use super::{Encoder, Run, SortKey, Spread, block_rows, bytes_at, pick};
+use crate::Spool;
+use crate::footprint::tighten_batch;
+
+/// A longer run is gathered from further than the caches and the TLB reach, and delays a cancel.
+const MAX_RUN_BYTES: usize = 128 << 20;
+
+pub struct Sorter {
+    encoder: Encoder,
+    spread: Spread,
+    source: usize,
+    spool: Arc<Spool>,
+    claim: Reservation,
+    allowance: usize,
+    seen: usize,
+    batches: Vec<RecordBatch>,
+    /// The encoded keys of each of `batches`.
+    keys: Vec<Rows>,
+    /// The gathered rows of each partition.
+    entries: Vec<Vec<Entry>>,
+    runs: Vec<Vec<Run>>,
+}
+
+/// A row, with eight bytes of its key. The order of the fields makes the sort stable.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Entry {
+    word: u64,
+    batch: u32,
+    row: u32,
+}
+
+impl Sorter {
+    /// Sorts the rows of partition `source` in at most `allowance` bytes of `memory`, and leaves
+    /// runs for each of `partitions` in `spool`.
+    pub fn new(
+        schema: &Schema,
+        order: &[SortKey],
+        (spread, partitions): (Spread, usize),
+        source: usize,
+        (memory, allowance): (&Arc<Memory>, usize),
+        spool: Arc<Spool>,
+    ) -> Result<Self> {
+        Ok(Self {
+            encoder: Encoder::new(schema, order)?,
+            spread,
+            source,
+            spool,
+            claim: memory.reservation(),
+            allowance: allowance.min(MAX_RUN_BYTES),
+            seen: 0,
+            batches: Vec::new(),
+            keys: Vec::new(),
+            entries: vec![Vec::new(); partitions],
+            runs: (0..partitions).map(|_| Vec::new()).collect(),
+        })
+    }
+
+    /// `spread_keys` are the columns that the spread looks at.
+    pub fn push(&mut self, batch: &RecordBatch, spread_keys: &[ArrayRef]) -> Result<()> {
+        let rows = batch.num_rows();
+        let partitions = self.entries.len();
+        let targets = self
+            .spread
+            .route(spread_keys, rows, self.seen, self.source, partitions)?;
+        self.seen += rows;
+        let index = self.batches.len() as u32;
+        for (row, target) in (0..).zip(targets) {
+            self.entries[target].push(Entry {
+                word: 0,
+                batch: index,
+                row,
+            });
+        }
+
+        let batch = tighten_batch(batch)?;
+        // A growing vector has up to twice the room that it uses.
+        let mut bytes = batch.get_array_memory_size() + 2 * rows * size_of::<Entry>();
+        if self.encoder.has_keys() {
+            let keys = self.encoder.encode(&batch)?;
+            bytes += keys.size();
+            self.keys.push(keys);
+        }
+        self.batches.push(batch);
+
+        let held = self.claim.bytes() + bytes;
+        if held <= self.allowance / 4 {
+            // Whatever others hold, runs must not become too many to merge.
+            self.claim.resize(held);
+        } else if held > self.allowance || !self.claim.try_resize(held) {
+            self.flush()?;
+        }
+        Ok(())
+    }
+
+    /// The runs of each partition, in the order in which their rows came.
+    pub fn finish(mut self) -> Result<Vec<Vec<Run>>> {
+        self.flush()?;
+        Ok(self.runs)
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let batches = std::mem::take(&mut self.batches);
+        let keys = std::mem::take(&mut self.keys);
+        let rows = batches.iter().map(RecordBatch::num_rows).sum();
+        let bytes = batches.iter().map(RecordBatch::get_array_memory_size).sum();
+        for (entries, runs) in self.entries.iter_mut().zip(&mut self.runs) {
+            let mut entries = std::mem::take(entries);
+            if entries.is_empty() {
+                continue;
+            }
+            if self.encoder.has_keys() {
+                sort(&mut entries, &keys);
+            }
+            let blocks = entries.chunks(block_rows(rows, bytes)).map(|entries| {
+                let place = |entry: &Entry| (entry.batch as usize, entry.row as usize);
+                let picks: Vec<_> = entries.iter().map(place).collect();
+                self.spool.keep(&pick(&batches, &picks)?)
+            });
+            runs.push(blocks.collect::<Result<_>>()?);
+        }
+        self.claim.resize(0);
+        Ok(())
+    }
+}
+
+/// Sorts by eight bytes of the keys at a time, and goes deeper only among ties. So comparisons
+/// follow no pointers, and a key is visited once for each word of it that matters.
+fn sort(entries: &mut [Entry], keys: &[Rows]) {
+    const WORD: usize = size_of::<u64>();
+    let key = |entry: &Entry| keys[entry.batch as usize].row(entry.row as usize).data();
+    let mut pending = vec![(entries, 0)];
+    while let Some((entries, depth)) = pending.pop() {
+        for entry in entries.iter_mut() {
+            entry.word = u64::from_be_bytes(bytes_at(key(entry), depth));
+        }
+        entries.sort_unstable();
+        for ties in entries.chunk_by_mut(|a, b| a.word == b.word) {
+            match ties.len() {
+                1 => {}
+                // Few enough to finish at once, while their keys are in cache.
+                2..=16 => ties.sort_by_key(key),
+                _ if key(&ties[0]).len() > depth + WORD => pending.push((ties, depth + WORD)),
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Decides which partition each row goes to.
+
+use std::hash::BuildHasher;
+
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::Float64Type;
+use arrow::row::{RowConverter, SortField};
+use foldhash::quality::FixedState;
+use keyfold_types::Result;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Spread {
+    /// Rows stay in the partition that they came from.
+    Stay,
+    /// Rows take turns.
+    RoundRobin,
+    /// Equal keys share a partition. Another seed splits a partition again.
+    Hash { seed: u64 },
+    /// The one key is a double from 0 to 1, which picks a partition in proportion.
+    Fraction,
+}
+
+impl Spread {
+    /// The partition of each of `rows` rows, which follow `seen` others from partition `source`.
+    pub(super) fn route(
+        self,
+        keys: &[ArrayRef],
+        rows: usize,
+        seen: usize,
+        source: usize,
+        partitions: usize,
+    ) -> Result<Vec<usize>> {
+        Ok(match self {
+            _ if partitions == 1 => vec![0; rows],
+            Self::Stay => vec![source; rows],
+            Self::RoundRobin => (0..rows)
+                .map(|row| (source + seen + row) % partitions)
+                .collect(),
+            Self::Hash { seed } => {
+                let fields = keys
+                    .iter()
+                    .map(|key| SortField::new(key.data_type().clone()));
+                let keys = RowConverter::new(fields.collect())?.convert_columns(keys)?;
+                let hasher = FixedState::with_seed(seed);
+                let scale = |hash: u64| ((u128::from(hash) * partitions as u128) >> 64) as usize;
+                keys.iter()
+                    .map(|key| scale(hasher.hash_one(key.data())))
+                    .collect()
+            }
+            Self::Fraction => {
+                let fractions = keys[0].as_primitive::<Float64Type>().values().iter();
+                let scale = |fraction: &f64| (fraction * partitions as f64) as usize;
+                fractions
+                    .map(|fraction| scale(fraction).min(partitions - 1))
+                    .collect()
+            }
+        })
+    }
+}

@@ -1,0 +1,214 @@
+//! Aggregates over frames, on the states that a group-by uses.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array, new_empty_array};
+use arrow::compute::take;
+use keyfold_fold::{Aggregate, Memory, Reservation, Running};
+use keyfold_types::{Error, Result};
+
+use super::Evaluator;
+use super::frame::Frames;
+use super::segment::{Segment, join};
+
+/// What a row within reach of a frame costs besides its values: a frame, a state and a result.
+const BYTES_PER_FRAMED_ROW: usize = 96;
+
+/// Claims up to this size are never refused, since a block or two must fit whatever the budget.
+const ALWAYS_GRANTED: usize = 8 << 20;
+
+pub(super) fn aggregate(
+    segment: &Arc<Segment>,
+    aggregate: &Aggregate,
+    inputs: &[usize],
+    filter: Option<usize>,
+    frames: Frames,
+    memory: &Arc<Memory>,
+) -> Box<dyn Evaluator> {
+    let operands = Operands {
+        segment: segment.clone(),
+        aggregate: aggregate.clone(),
+        inputs: inputs.to_vec(),
+        filter,
+        claim: memory.reservation(),
+    };
+    if segment.block_count() > 1 && frames.start_with_partition() {
+        Box::new(Growing {
+            state: aggregate.running(),
+            operands,
+            frames,
+            folded: 0,
+            latest: None,
+        })
+    } else {
+        Box::new(Sliding {
+            ready: new_empty_array(aggregate.data_type()),
+            operands,
+            frames,
+        })
+    }
+}
+
+struct Operands {
+    segment: Arc<Segment>,
+    aggregate: Aggregate,
+    inputs: Vec<usize>,
+    filter: Option<usize>,
+    claim: Reservation,
+}
+
+impl Operands {
+    fn read(&self, rows: Range<usize>) -> Result<(Vec<ArrayRef>, Option<BooleanArray>)> {
+        let column = |&column: &usize| self.segment.column(column, rows.clone());
+        let filter = self.filter.as_ref().map(column).transpose()?;
+        let inputs = self.inputs.iter().map(column).collect::<Result<_>>()?;
+        Ok((inputs, filter.map(|filter| filter.as_boolean().clone())))
+    }
+
+    /// Claims memory that cannot spill.
+    fn hold(&mut self, bytes: usize, hint: &str) -> Result<()> {
+        if bytes <= ALWAYS_GRANTED {
+            self.claim.resize(bytes);
+        } else if !self.claim.try_resize(bytes) {
+            let message = format!(
+                "The frame of {} does not fit in memory: its window partition has {} rows.",
+                self.aggregate.title(),
+                self.segment.rows(),
+            );
+            return Err(Error::execution("UNABLE_TO_ACQUIRE_MEMORY", message).with_hint(hint));
+        }
+        Ok(())
+    }
+}
+
+/// Frames that start with a large partition. One state is carried through it.
+struct Growing {
+    operands: Operands,
+    frames: Frames,
+    state: Running,
+    /// How many rows the state has taken.
+    folded: usize,
+    /// The result for those rows, which is all that a whole-partition frame ever needs.
+    latest: Option<ArrayRef>,
+}
+
+impl Evaluator for Growing {
+    fn next(&mut self, block: &RecordBatch) -> Result<ArrayRef> {
+        // Neighbours with the same frame share one result.
+        let mut ends: Vec<usize> = Vec::new();
+        let picks = self
+            .frames
+            .take(block.num_rows())?
+            .into_iter()
+            .map(|frame| {
+                if ends.last() != Some(&frame.end) {
+                    ends.push(frame.end);
+                }
+                ends.len() as u32 - 1
+            });
+        let picks = UInt32Array::from_iter_values(picks);
+
+        let mut pending = ends.as_slice();
+        let mut results = Vec::new();
+        if let Some(latest) = self.latest.take().filter(|_| pending[0] == self.folded) {
+            results.push(latest);
+            pending = &pending[1..];
+        }
+        while let Some(&last) = pending.last() {
+            let stop = self.operands.segment.block_end(self.folded).min(last);
+            let reached;
+            (reached, pending) = pending.split_at(pending.partition_point(|&end| end <= stop));
+            results.push(self.fold_until(stop, reached)?);
+        }
+        let results = join(&results)?;
+        self.latest = Some(results.slice(results.len() - 1, 1));
+        Ok(take(&results, &picks, None)?)
+    }
+}
+
+impl Growing {
+    fn fold_until(&mut self, stop: usize, ends: &[usize]) -> Result<ArrayRef> {
+        let rows = stop - self.folded;
+        let (inputs, filter) = self.operands.read(self.folded..stop)?;
+        if !self.operands.aggregate.is_mergeable() {
+            // The state keeps the values, and works on a copy to finish.
+            let bytes: usize = inputs.iter().map(|input| 2 * row_bytes(input) * rows).sum();
+            self.operands.hold(
+                self.operands.claim.bytes() + bytes,
+                "Compute it with groupBy, which spills, and join the result back. Or raise --memory-limit.",
+            )?;
+        }
+        let ends: Vec<_> = ends.iter().map(|end| (end - self.folded) as u32).collect();
+        self.folded = stop;
+        self.state.advance(&inputs, filter.as_ref(), rows, &ends)
+    }
+}
+
+/// Any frames, computed from all the rows that they reach.
+struct Sliding {
+    operands: Operands,
+    frames: Frames,
+    /// Results for the rows that come next.
+    ready: ArrayRef,
+}
+
+impl Evaluator for Sliding {
+    fn next(&mut self, block: &RecordBatch) -> Result<ArrayRef> {
+        let rows = block.num_rows();
+        if self.ready.len() < rows {
+            let more = self.compute(rows - self.ready.len(), block)?;
+            self.ready = if self.ready.is_empty() {
+                more
+            } else {
+                join(&[self.ready.clone(), more])?
+            };
+        }
+        let results = self.ready.slice(0, rows);
+        self.ready = self.ready.slice(rows, self.ready.len() - rows);
+        Ok(results)
+    }
+}
+
+impl Sliding {
+    /// Results for at least the next `rows` rows.
+    fn compute(&mut self, rows: usize, sample: &RecordBatch) -> Result<ArrayRef> {
+        let values = self
+            .operands
+            .inputs
+            .iter()
+            .map(|&input| row_bytes(sample.column(input)));
+        let row_bytes = BYTES_PER_FRAMED_ROW + values.sum::<usize>();
+        let hint = "Narrow the frame, reverse the order so that the frame starts at unboundedPreceding, or raise --memory-limit.";
+        let reach = |frames: &[Range<usize>]| frames[0].start..frames[frames.len() - 1].end;
+
+        // Reading a wide frame for few rows would take quadratic time, so do as many as it holds.
+        let mut frames = self.frames.take(rows)?;
+        let width = frames[rows - 1].len();
+        let extra = width.saturating_sub(rows).min(self.frames.remaining());
+        self.operands.hold(width * row_bytes, hint)?;
+        frames.extend(self.frames.take(extra)?);
+
+        let reach = reach(&frames);
+        self.operands.hold(reach.len() * row_bytes, hint)?;
+        if u32::try_from(reach.end - reach.start).is_err() {
+            return Err(Error::unsupported(
+                "a window frame of over four billion rows",
+            ));
+        }
+        let (inputs, filter) = self.operands.read(reach.clone())?;
+        let within = |row: usize| (row - reach.start) as u32;
+        let frames: Vec<_> = frames
+            .into_iter()
+            .map(|frame| within(frame.start)..within(frame.end))
+            .collect();
+        self.operands
+            .aggregate
+            .over_frames(&inputs, filter.as_ref(), reach.len(), &frames)
+    }
+}
+
+fn row_bytes(values: &ArrayRef) -> usize {
+    let fixed = values.data_type().primitive_width();
+    fixed.unwrap_or_else(|| values.get_buffer_memory_size() / values.len().max(1))
+}

@@ -1,0 +1,223 @@
+//! Finds each row's frame. From one row to the next, neither end of it moves back.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, IntervalYearMonthArray};
+use arrow::compute::cast;
+use arrow::compute::kernels::numeric::add;
+use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
+use keyfold_types::{Error, Result};
+
+use super::segment::{Segment, Walk};
+use crate::sort::SortKey;
+
+/// Both bounds are part of the frame.
+#[derive(Clone, Copy, Debug)]
+pub struct Frame {
+    pub start: Bound,
+    pub end: Bound,
+}
+
+/// Offsets are negative for preceding rows, whichever way the rows are sorted.
+#[derive(Clone, Copy, Debug)]
+pub enum Bound {
+    Unbounded,
+    Rows(i64),
+    /// The first or last row with the current row's order keys.
+    Peers,
+    /// The first or last row whose one order key is within this distance of the current row's.
+    Range(Distance),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Distance {
+    /// In the units in which the key is stored, such as days, microseconds or hundredths.
+    Whole(i128),
+    Float(f64),
+    /// Calendar months, for dates and timestamps.
+    Months(i32),
+}
+
+pub(super) struct Frames {
+    walk: Walk,
+    start: Edge,
+    end: Edge,
+    previous_end: usize,
+}
+
+/// The position before a bound's rows if it starts a frame, and after them if it ends one.
+enum Edge {
+    Unbounded,
+    Rows(i64),
+    Peers,
+    Range(Box<Search>),
+}
+
+impl Frames {
+    pub(super) fn new(segment: &Arc<Segment>, frame: Frame, key: Option<SortKey>) -> Result<Self> {
+        let edge = |bound| -> Result<Edge> {
+            Ok(match bound {
+                Bound::Unbounded => Edge::Unbounded,
+                Bound::Rows(offset) => Edge::Rows(offset),
+                Bound::Peers => Edge::Peers,
+                Bound::Range(distance) => {
+                    let key = key.ok_or_else(|| Error::internal("A range frame has no order."))?;
+                    Edge::Range(Box::new(Search {
+                        keys: Ordinals::new(segment, key, None),
+                        targets: Ordinals::new(segment, key, Some(distance)),
+                        position: 0,
+                    }))
+                }
+            })
+        };
+        Ok(Self {
+            walk: Walk::new(segment),
+            start: edge(frame.start)?,
+            end: edge(frame.end)?,
+            previous_end: 0,
+        })
+    }
+
+    pub(super) fn start_with_partition(&self) -> bool {
+        matches!(self.start, Edge::Unbounded)
+    }
+
+    pub(super) fn remaining(&self) -> usize {
+        self.walk.remaining()
+    }
+
+    /// The frames of the next `rows` rows, as rows of the segment.
+    pub(super) fn take(&mut self, rows: usize) -> Result<Vec<Range<usize>>> {
+        let mut frames = Vec::with_capacity(rows);
+        for _ in 0..rows {
+            let row = self.walk.step();
+            let start = self.start.locate::<false>(row, &self.walk)?;
+            let end = self.end.locate::<true>(row, &self.walk)?;
+            self.previous_end = end.max(start).max(self.previous_end);
+            frames.push(start..self.previous_end);
+        }
+        Ok(frames)
+    }
+}
+
+impl Edge {
+    #[inline]
+    fn locate<const END: bool>(&mut self, row: usize, at: &Walk) -> Result<usize> {
+        let side = |rows: &Range<usize>| if END { rows.end } else { rows.start };
+        Ok(match self {
+            Self::Unbounded => side(&at.partition),
+            Self::Peers => side(&at.peers),
+            Self::Rows(offset) => (row + usize::from(END))
+                .saturating_add_signed(*offset as isize)
+                .clamp(at.partition.start, at.partition.end),
+            Self::Range(search) => {
+                let target = search.targets.get(row)?;
+                search.position = search.position.max(at.partition.start);
+                while search.position < at.partition.end {
+                    let key = search.keys.get(search.position)?;
+                    if key > target || (key == target && !END) {
+                        break;
+                    }
+                    search.position += 1;
+                }
+                search.position
+            }
+        })
+    }
+}
+
+struct Search {
+    keys: Ordinals,
+    /// Each row's key, moved by the bound's distance.
+    targets: Ordinals,
+    position: usize,
+}
+
+/// An order key as numbers that ascend within a partition, one block at a time.
+struct Ordinals {
+    segment: Arc<Segment>,
+    key: SortKey,
+    distance: Option<Distance>,
+    block: Range<usize>,
+    values: Vec<i128>,
+}
+
+impl Ordinals {
+    fn new(segment: &Arc<Segment>, key: SortKey, distance: Option<Distance>) -> Self {
+        Self {
+            segment: segment.clone(),
+            key,
+            distance,
+            block: 0..0,
+            values: Vec::new(),
+        }
+    }
+
+    #[inline]
+    fn get(&mut self, row: usize) -> Result<i128> {
+        if !self.block.contains(&row) {
+            let (block, keys) = self.segment.column_at(self.key.column, row)?;
+            (self.block, self.values) = (block, self.convert(&keys)?);
+        }
+        Ok(self.values[row - self.block.start])
+    }
+
+    fn convert(&self, keys: &ArrayRef) -> Result<Vec<i128>> {
+        // No distance moves a null, and no distance reaches one.
+        let null = if self.key.options.nulls_first {
+            i128::MIN
+        } else {
+            i128::MAX
+        };
+        let sign: i8 = if self.key.options.descending { -1 } else { 1 };
+        let (keys, whole, float) = match self.distance {
+            Some(Distance::Whole(distance)) => (keys, distance, distance as f64),
+            Some(Distance::Float(distance)) => (keys, distance as i128, distance),
+            Some(Distance::Months(months)) => {
+                let months = IntervalYearMonthArray::new_scalar(months.saturating_mul(sign.into()));
+                (&add(keys, &months)?, 0, 0.0)
+            }
+            None => (keys, 0, 0.0),
+        };
+        let moved = |key: i128| {
+            (key * i128::from(sign))
+                .saturating_add(whole)
+                .clamp(i128::MIN + 1, i128::MAX - 1)
+        };
+        Ok(match keys.data_type() {
+            DataType::Decimal128(..) => {
+                let keys = keys.as_primitive::<Decimal128Type>();
+                keys.iter().map(|key| key.map_or(null, moved)).collect()
+            }
+            DataType::Float32 | DataType::Float64 => {
+                let single = keys.data_type() == &DataType::Float32;
+                let ordinal = |key: f64| {
+                    let key = key + f64::from(sign) * float;
+                    i128::from(sign)
+                        * float_ordinal(if single { f64::from(key as f32) } else { key })
+                };
+                let keys = cast(keys, &DataType::Float64)?;
+                let keys = keys.as_primitive::<Float64Type>();
+                keys.iter().map(|key| key.map_or(null, ordinal)).collect()
+            }
+            _ => {
+                let keys = cast(keys, &DataType::Int64)?;
+                let keys = keys.as_primitive::<Int64Type>();
+                keys.iter()
+                    .map(|key| key.map_or(null, |key| moved(key.into())))
+                    .collect()
+            }
+        })
+    }
+}
+
+/// Orders floats as Spark does: the two zeros are equal, and NaN is above infinity.
+fn float_ordinal(value: f64) -> i128 {
+    let magnitude = i128::from(value.abs().to_bits());
+    match value {
+        _ if value.is_nan() => i128::from(u64::MAX),
+        ..0.0 => -magnitude,
+        _ => magnitude,
+    }
+}

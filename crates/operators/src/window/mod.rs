@@ -1,0 +1,189 @@
+//! Window functions over rows that are sorted by partition keys, then by order keys.
+//!
+//! The input is cut into segments of whole partitions. Many small partitions share a segment and
+//! are computed together. A large one is a segment of its own, spooled as it arrives and then read
+//! again block by block. Of that partition, memory holds two bits a row and the widest frame.
+
+mod aggregate;
+mod frame;
+mod offset;
+mod rank;
+mod segment;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::compute::cast;
+use arrow::datatypes::SchemaRef;
+use keyfold_fold::{Aggregate, Memory};
+use keyfold_types::Result;
+
+pub use frame::{Bound, Distance, Frame};
+pub use rank::Ranking;
+
+use crate::batch_of;
+use crate::sort::SortKey;
+use aggregate::aggregate;
+use frame::Frames;
+use offset::{NthValue, Shift};
+use rank::Ranks;
+use segment::{Segment, Segmenter};
+
+/// Functions that share a partitioning and an order. Columns are named by position in the input.
+#[derive(Clone, Debug)]
+pub struct Window {
+    pub partition: Vec<usize>,
+    pub order: Vec<SortKey>,
+    pub functions: Vec<Function>,
+    /// The input's columns, then one for each function.
+    pub schema: SchemaRef,
+}
+
+#[derive(Clone, Debug)]
+pub enum Function {
+    Rank(Ranking),
+    /// `lead`, or with a negative offset `lag`.
+    Shift {
+        value: usize,
+        offset: i64,
+        default: Option<usize>,
+        ignore_nulls: bool,
+    },
+    /// The frame's value number `n`, counted from one.
+    NthValue {
+        value: usize,
+        n: usize,
+        ignore_nulls: bool,
+        frame: Frame,
+    },
+    Aggregate {
+        aggregate: Aggregate,
+        inputs: Vec<usize>,
+        filter: Option<usize>,
+        frame: Frame,
+    },
+}
+
+/// Computes one function for the rows of a segment, from first to last.
+trait Evaluator: Send {
+    /// The results for the next block.
+    fn next(&mut self, block: &RecordBatch) -> Result<ArrayRef>;
+}
+
+/// Takes sorted batches and gives them back with the functions' results, in the same order.
+pub struct Windower {
+    window: Arc<Window>,
+    memory: Arc<Memory>,
+    segmenter: Segmenter,
+    complete: VecDeque<Segment>,
+    current: Option<Progress>,
+}
+
+struct Progress {
+    segment: Arc<Segment>,
+    evaluators: Vec<Box<dyn Evaluator>>,
+    block: usize,
+}
+
+impl Windower {
+    /// Keeps at most `allowance` bytes of a partition in memory.
+    pub fn new(window: Arc<Window>, memory: Arc<Memory>, allowance: usize) -> Self {
+        Self {
+            segmenter: Segmenter::new(&window, memory.share(allowance)),
+            window,
+            memory,
+            complete: VecDeque::new(),
+            current: None,
+        }
+    }
+
+    pub fn push(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.segmenter.push(batch, &mut self.complete)
+    }
+
+    /// Says that no rows follow.
+    pub fn finish(&mut self) -> Result<()> {
+        self.segmenter.close(&mut self.complete)
+    }
+
+    /// The next batch of results, or `None` until more rows are pushed.
+    pub fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        let mut progress = match self.current.take() {
+            Some(progress) => progress,
+            None => match self.complete.pop_front() {
+                Some(segment) => self.begin(Arc::new(segment))?,
+                None => return Ok(None),
+            },
+        };
+        let block = progress.segment.block(progress.block)?;
+        let mut columns = block.columns().to_vec();
+        for evaluator in &mut progress.evaluators {
+            let data_type = self.window.schema.field(columns.len()).data_type();
+            columns.push(cast(&evaluator.next(&block)?, data_type)?);
+        }
+        progress.block += 1;
+        if progress.block < progress.segment.block_count() {
+            self.current = Some(progress);
+        }
+        batch_of(&self.window.schema, columns, block.num_rows()).map(Some)
+    }
+
+    fn begin(&self, segment: Arc<Segment>) -> Result<Progress> {
+        let frames =
+            |frame: &Frame| Frames::new(&segment, *frame, self.window.order.first().copied());
+        let evaluator = |function: &Function| -> Result<Box<dyn Evaluator>> {
+            Ok(match function {
+                Function::Rank(ranking) => Box::new(Ranks::new(&segment, *ranking)),
+                Function::Shift {
+                    value,
+                    offset,
+                    default,
+                    ignore_nulls,
+                } => Box::new(Shift::new(
+                    &segment,
+                    *value,
+                    *offset,
+                    *default,
+                    *ignore_nulls,
+                )?),
+                Function::NthValue {
+                    value,
+                    n,
+                    ignore_nulls,
+                    frame,
+                } => Box::new(NthValue::new(
+                    &segment,
+                    *value,
+                    *n,
+                    *ignore_nulls,
+                    frames(frame)?,
+                )?),
+                Function::Aggregate {
+                    aggregate: function,
+                    inputs,
+                    filter,
+                    frame,
+                } => aggregate(
+                    &segment,
+                    function,
+                    inputs,
+                    *filter,
+                    frames(frame)?,
+                    &self.memory,
+                ),
+            })
+        };
+        let evaluators = self
+            .window
+            .functions
+            .iter()
+            .map(evaluator)
+            .collect::<Result<_>>()?;
+        Ok(Progress {
+            segment,
+            evaluators,
+            block: 0,
+        })
+    }
+}

@@ -1,0 +1,126 @@
+"""The limit bounds the server's resident memory around a group-by, and the memory goes back."""
+
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from pyspark.sql import Window
+from pyspark.sql import functions as F
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+LIMIT_MIB = 256
+ROWS = 5_000_000
+
+
+def resident_mib(server, field):
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    return int(status.split(f"{field}:")[1].split()[0]) / 1024
+
+
+def wide_rows(spark):
+    """About twice the limit. Every `shuffled` differs, and nine rows in ten have the key 0."""
+    return spark.range(ROWS).select(
+        "id",
+        (F.col("id") * 7919 % ROWS).alias("shuffled"),
+        F.when(F.col("id") % 10 == 0, F.col("id")).otherwise(0).alias("key"),
+        F.lpad(F.col("id").cast("string"), 60, "x").alias("text"),
+    )
+
+
+def intact(frame, condition):
+    """Counts the rows that meet the condition and still have their own text."""
+    return frame.where(condition & F.col("text").endswith(F.col("id").cast("string"))).count()
+
+
+def sort(frame):
+    ordered = frame.orderBy("shuffled").withColumn("place", F.monotonically_increasing_id())
+    return intact(ordered, F.col("place") == F.col("shuffled"))
+
+
+def join(frame):
+    other = frame.select(F.col("id").alias("shuffled"), F.col("text").alias("other"))
+    joined = frame.join(other, "shuffled")
+    return intact(joined, F.col("other").endswith(F.col("shuffled").cast("string")))
+
+
+def window(frame):
+    by_key = Window.partitionBy("key")
+    running = by_key.orderBy("shuffled")
+    before, size = F.count("*").over(running), F.count("*").over(by_key)
+    counted = frame.withColumns({"share": before / size, "dist": F.cume_dist().over(running)})
+    return intact(counted, F.col("share") == F.col("dist"))
+
+
+def cache(frame):
+    frame.cache().count()
+    return intact(frame, F.col("shuffled") >= 0)
+
+
+@pytest.mark.parametrize("query", [sort, join, window, cache])
+def test_twice_the_limit_passes_through(start_server, tmp_path, query):
+    server = start_server(f"--memory-limit={LIMIT_MIB}MiB", f"--spill-dir={tmp_path}")
+    assert query(wide_rows(server.session())) == ROWS
+    assert resident_mib(server, "VmHWM") <= LIMIT_MIB
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_concurrent_queries_share_the_limit(start_server):
+    server = start_server(f"--memory-limit={LIMIT_MIB}MiB", "--threads=16")
+    frames = [wide_rows(server.session()) for _ in range(3)]
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(sort, frames)) == [ROWS] * 3
+    assert resident_mib(server, "VmHWM") <= LIMIT_MIB
+
+
+def test_a_paused_result_does_not_keep_other_queries_waiting(start_server):
+    spark = start_server(f"--memory-limit={LIMIT_MIB}MiB").session()
+    rows = spark.range(10**12).toLocalIterator()
+    assert (next(rows).id, spark.range(5).count(), next(rows).id) == (0, 5, 1)
+
+
+def test_a_session_can_lower_its_limit(start_server):
+    server = start_server("--memory-limit=8GiB", "--threads=2")
+    spark = server.session()
+    spark.conf.set("spark.executor.memory", f"{LIMIT_MIB}m")
+    assert sort(wide_rows(spark)) == ROWS
+    assert resident_mib(server, "VmHWM") <= LIMIT_MIB
+
+
+def test_memory_goes_back_when_the_server_is_idle(start_server):
+    server = start_server("--memory-limit=8GiB")
+    spark = server.session()
+    frame = wide_rows(spark).cache()
+    frame.count()
+    assert resident_mib(server, "VmRSS") > 300
+    frame.unpersist()
+    deadline = time.monotonic() + 20
+    while resident_mib(server, "VmRSS") > 120:
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+
+
+def test_a_spill_that_fails_is_a_clear_error_and_the_server_goes_on(start_server, tmp_path):
+    spark = start_server(f"--spill-dir={tmp_path / 'spill'}").session()
+    (tmp_path / "spill").rmdir()
+    spark.conf.set("spark.executor.memory", "4m")
+    with pytest.raises(Exception, match=r"(?s)SPILL_FAILED.*--spill-dir"):
+        sort(wide_rows(spark))
+    assert spark.range(3).count() == 3
+
+
+def test_a_frame_that_cannot_fit_is_refused_with_a_way_out(spark):
+    spark.conf.set("spark.executor.memory", "4m")
+    rest = Window.orderBy("id").rowsBetween(0, Window.unboundedFollowing)
+    with pytest.raises(Exception, match=r"(?s)500000 rows.*reverse the order"):
+        spark.range(500_000).select(F.sum("id").over(rest)).first()
+
+
+def test_a_limit_too_small_to_work_in_is_refused(keyfold_binary):
+    command = [keyfold_binary, "serve", "--port=0", "--memory-limit=20MiB"]
+    outcome = subprocess.run(command, capture_output=True, text=True, timeout=30)
+    assert outcome.returncode != 0
+    assert "too small" in outcome.stderr

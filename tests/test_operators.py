@@ -1,0 +1,167 @@
+"""Sorts, joins and windows agree with DuckDB, in ample memory and when they must spill.
+
+The table has one key with half of the rows, a null key, a few of some thousand rows and many small
+ones, so that every query meets both small partitions and one that spans many batches.
+"""
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+ROWS = 120_000
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    random = np.random.default_rng(7)
+    kind = random.random(ROWS)
+    small, middling = random.integers(10, 9000, ROWS), random.integers(1, 4, ROWS)
+    key = np.select([kind < 0.5, kind < 0.72], [5000, middling], small)
+
+    def with_nulls(values, share):
+        return pa.array(values, mask=random.random(ROWS) < share)
+
+    table = {
+        "id": random.permutation(ROWS),
+        "k": with_nulls(key, 0.02),
+        "t": with_nulls(random.integers(-2000, 2000, ROWS), 0.1),
+        "v": with_nulls(random.integers(-100, 100, ROWS), 0.3),
+        "rare": with_nulls(random.integers(0, 100, ROWS), 0.9999),
+        "x": with_nulls(random.integers(-4000, 4000, ROWS) / 4, 0.05),
+        "s": with_nulls(
+            [f"a shared beginning {n}" for n in random.integers(0, 30_000, ROWS)], 0.05
+        ),
+    }
+    file = tmp_path_factory.mktemp("operators") / "t.parquet"
+    pq.write_table(pa.table(table), file, row_group_size=20_000)
+    return str(file)
+
+
+@pytest.fixture(params=["4g", "4m"], ids=["ample", "spilling"])
+def agrees(request, spark, path):
+    spark.conf.set("spark.executor.memory", request.param)
+    spark.read.parquet(path).createTempView("t")
+    oracle = duckdb.connect(config={"default_null_order": "nulls_first_on_asc_last_on_desc"})
+    oracle.read_parquet(path).create_view("t")
+
+    def check(query, in_duckdb=None):
+        actual = spark.sql(query).toArrow()
+        expected = pa.table(oracle.sql(in_duckdb or query).arrow())
+        assert actual.num_rows == expected.num_rows > 0
+        for name, ours, theirs in zip(
+            actual.column_names, actual.columns, expected.columns, strict=True
+        ):
+            assert ours.equals(theirs.cast(ours.type)), name
+
+    return check
+
+
+@pytest.mark.parametrize(
+    "order",
+    [
+        "id",
+        "s desc, id",
+        "k nulls last, t desc nulls first, x, id",
+        "v % 3, s, id desc",
+        "s, id limit 70",
+        "x desc, id limit 110000 offset 5",
+    ],
+)
+def test_sort(agrees, order):
+    agrees(f"select * from t order by {order}")
+
+
+@pytest.mark.parametrize("kind", ["inner", "left", "right", "full"])
+def test_an_aggregate_joined_back_to_its_input(agrees, kind):
+    agrees(f"""
+        select id, t.s, g.s, n from t {kind} join
+        (select s, count(*) as n from t where v > -50 group by s) g on t.s = g.s and t.v < n * 20
+        order by 1, 2, 3, 4
+    """)
+
+
+def test_a_join_with_a_hot_key_on_one_side(agrees):
+    agrees("select a.id, b.s from t a join t b on a.k = b.id order by 1")
+    agrees("select a.id, b.s from t b left join t a on a.k = b.id order by 1, 2")
+
+
+@pytest.mark.parametrize("kind", ["semi", "anti"])
+def test_semi_and_anti_joins(agrees, kind):
+    agrees(f"select id from t a {kind} join t b on a.id = b.id * 2 + b.v order by 1")
+
+
+def test_a_null_safe_join(agrees):
+    agrees("""
+        select id, n from t join (select s, count(*) as n from t group by s) g
+        on t.s is not distinct from g.s order by 1
+    """)
+
+
+def test_a_join_without_keys(agrees):
+    agrees("""
+        select a.id, b.id from (select id from t where id < 5) a full join t b on b.v > a.id + 96
+        order by 1, 2
+    """)
+
+
+def windows(*calls, over):
+    columns = ", ".join(f"{call} over w" for call in calls)
+    return f"select id, {columns} from t window w as ({over}) order by id"
+
+
+@pytest.mark.parametrize("partition", ["partition by k", "partition by v % 2, s", ""])
+def test_ranks(agrees, partition):
+    ties = ["rank()", "dense_rank()", "percent_rank()", "cume_dist()"]
+    agrees(windows(*ties, over=f"{partition} order by t desc"))
+    agrees(windows("row_number()", "ntile(7)", over=f"{partition} order by t, id"))
+
+
+def test_offsets(agrees):
+    calls = ["lag(s)", "lead(v, 2, -1)", "lag(v, 20000)", "lead(s, 9000, 'none')", "lag(v, 0)"]
+    agrees(windows(*calls, over="partition by k order by id"))
+
+
+def test_offsets_that_skip_nulls(agrees):
+    calls = ["lag(v, 2", "lead(v, 1", "lag(rare, 1", "lead(rare, 2", "nth_value(rare, 2"]
+    over = "partition by k order by id"
+    agrees(
+        windows(*(f"{call}) ignore nulls" for call in calls), over=over),
+        windows(*(f"{call} ignore nulls)" for call in calls), over=over),
+    )
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        "",
+        "order by t",
+        "order by id rows unbounded preceding",
+        "order by id rows between unbounded preceding and 3 preceding",
+        "order by id rows between unbounded preceding and 10000 following",
+        "order by id rows between 2 preceding and 1 following",
+        "order by id rows between 5 following and 9 following",
+        "order by id rows between 12000 preceding and 4 preceding",
+        "order by id rows between current row and unbounded following",
+        "order by t range between 10 preceding and current row",
+        "order by t desc range between 3 following and 700 following",
+        "order by x nulls last range between 2 preceding and 1 following",
+    ],
+)
+def test_aggregates_over_frames(agrees, frame):
+    calls = ["count(*)", "sum(v)", "min(s)", "max(x)", "count(rare)"]
+    agrees(windows(*calls, over=f"partition by k {frame}"))
+
+
+def test_a_median_over_whole_partitions(agrees):
+    agrees(windows("median(x)", over="partition by k"))
+
+
+def test_a_range_of_months(spark):
+    days = "(date'2024-01-31'), (date'2024-02-29'), (date'2024-03-30'), (date'2024-04-30')"
+    counts = spark.sql(f"""
+        select count(*) over (order by d range interval '1' month preceding)
+        from values {days} v(d) order by d
+    """)
+    assert [row[0] for row in counts.collect()] == [1, 2, 2, 2]

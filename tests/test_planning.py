@@ -1,0 +1,90 @@
+"""What a plan pays for, and the order and layout that a job can observe."""
+
+import pytest
+from pyspark.sql import functions as F
+
+MANY = 300_000
+
+
+@pytest.fixture
+def plan_of(capsys):
+    def explain(frame):
+        frame.explain()
+        return capsys.readouterr().out
+
+    return explain
+
+
+def ids(frame):
+    return frame.toArrow()["id"].to_pylist()
+
+
+@pytest.mark.parametrize(
+    "bounds", [(0, MANY, 1), (10, -7, -3), (5, 5, 1), (0, 9, -1), (-(2**63), 2**63 - 1, 2**62)]
+)
+def test_a_range_comes_in_order(spark, bounds):
+    assert ids(spark.range(*bounds)) == list(range(*bounds))
+
+
+def test_union_limit_offset_and_tail_keep_order(spark):
+    both = spark.range(MANY).union(spark.range(MANY, 2 * MANY))
+    assert ids(both) == list(range(2 * MANY))
+    assert ids(both.offset(MANY - 1).limit(2)) == [MANY - 1, MANY]
+    assert [row.id for row in both.tail(10_000)] == list(range(2 * MANY - 10_000, 2 * MANY))
+
+
+def test_a_limit_stops_its_input(spark):
+    assert ids(spark.range(10**15).where("id % 2 = 1").limit(3)) == [1, 3, 5]
+
+
+def test_uploaded_rows_keep_their_order_and_values(spark):
+    rows = [(n * 7919 % 100_003, f"name {n % 50}" if n % 9 else None) for n in range(100_000)]
+    frame = spark.createDataFrame(rows, "id long, name string")
+    assert frame.collect() == rows
+    assert frame.where("name = 'name 7'").count() == sum(name == "name 7" for _, name in rows)
+
+
+def test_a_repartition_or_sort_under_a_plain_group_by_costs_nothing(spark, plan_of):
+    frame = spark.range(MANY).withColumn("k", F.col("id") % 7).repartition(8, "k").orderBy("id")
+    assert "Shuffle" in plan_of(frame)
+    assert "Shuffle" not in plan_of(frame.groupBy("k").count())
+
+
+def test_a_sort_under_an_order_dependent_aggregate_stays(spark):
+    frame = spark.range(MANY).orderBy(F.desc("id")).groupBy((F.col("id") % 2).alias("k"))
+    assert sorted(frame.agg(F.first("id")).collect()) == [(0, MANY - 2), (1, MANY - 1)]
+
+
+def test_ties_of_small_data_stay_in_order(spark):
+    frame = spark.range(100).orderBy(F.col("id") % 2)
+    assert ids(frame.limit(5)) == [0, 2, 4, 6, 8]
+
+
+def test_a_filter_guards_the_next_one(spark):
+    frame = spark.createDataFrame([("1",), ("x",), ("7",)], "s string")
+    numbers = frame.where(F.col("s").rlike("^[0-9]+$")).where(F.col("s").cast("int") > 3)
+    assert numbers.collect() == [("7",)]
+
+
+def partitions(frame):
+    found = {}
+    for row in frame.select(F.spark_partition_id(), "id").collect():
+        found.setdefault(row[0], []).append(row[1])
+    return [found[number] for number in sorted(found)]
+
+
+def test_repartition_gives_the_layout_that_was_asked_for(spark):
+    frame = spark.range(60)
+    assert [len(part) for part in partitions(frame.repartition(4))] == [15] * 4
+    by_key = partitions(frame.repartition(3, F.col("id") % 10))
+    assert sum(len({n % 10 for n in part}) for part in by_key) == 10
+    by_range = partitions(frame.repartitionByRange(3, F.desc("id")))
+    assert [sorted(part) for part in by_range] == [list(range(n, n + 20)) for n in (40, 20, 0)]
+    assert len(partitions(frame.repartition(6).coalesce(2))) == 2
+    for part in partitions(frame.repartition(3).sortWithinPartitions(F.desc("id"))):
+        assert part == sorted(part, reverse=True)
+
+
+def test_an_error_in_a_late_partition_fails_the_query(spark):
+    with pytest.raises(Exception, match="DIVIDE_BY_ZERO"):
+        spark.range(MANY).select(1 / (F.col("id") - (MANY - 1))).toArrow()
