@@ -193,7 +193,7 @@ fn text_for<'a>(data_type: &DataType, value: Value<'a>) -> Option<Cow<'a, str>> 
     let (kind, text) = (value.kind(), value.text());
     let is_number = matches!(kind, Kind::Integer | Kind::Real);
     let is_accepted = match data_type {
-        DataType::String => true,
+        DataType::String => return Some(value.as_string()),
         DataType::Boolean => kind == Kind::Boolean,
         DataType::Decimal(..) => is_number || kind == Kind::String,
         DataType::Float | DataType::Double => match NON_FINITE

@@ -6,7 +6,9 @@ use arrow::array::{Array, ArrayRef, AsArray, StringViewArray, StringViewBuilder}
 use base64::prelude::{BASE64_STANDARD, Engine};
 use keyfold_types::{DataType, Result, Schema};
 
+use super::tape::{Kind, Value};
 use crate::text::forms::Forms;
+use crate::text::{parse_double, write_double};
 
 pub struct Renderer {
     pub forms: Forms,
@@ -131,7 +133,7 @@ pub(crate) fn enclose<T>(
     text.push(close);
 }
 
-pub(crate) fn quote(value: &str, text: &mut String) {
+fn quote(value: &str, text: &mut String) {
     text.push('"');
     for character in value.chars() {
         match character {
@@ -146,4 +148,22 @@ pub(crate) fn quote(value: &str, text: &mut String) {
         }
     }
     text.push('"');
+}
+
+/// Writes a parsed value again, without spaces and with its numbers as doubles print.
+pub(crate) fn write_compact(value: Value, out: &mut String) {
+    match value.kind() {
+        Kind::String => quote(&value.text(), out),
+        Kind::Real => write_double(
+            parse_double(value.text().as_bytes()).unwrap_or(f64::NAN),
+            out,
+        ),
+        Kind::Array => enclose(['[', ']'], value.children(), out, write_compact),
+        Kind::Object => enclose(['{', '}'], value.members(), out, |(key, value), out| {
+            write_compact(key, out);
+            out.push(':');
+            write_compact(value, out);
+        }),
+        Kind::Null | Kind::Boolean | Kind::Integer => out.push_str(&value.text()),
+    }
 }

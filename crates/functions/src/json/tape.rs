@@ -44,6 +44,8 @@ struct Node {
 pub struct Tape {
     /// The documents, end to end.
     pub text: String,
+    /// Whether a value that is wanted as a string is written anew, and not taken as it stands.
+    pub(crate) compacts: bool,
     nodes: Vec<Node>,
 }
 
@@ -96,6 +98,16 @@ impl<'a> Value<'a> {
             Kind::String => written[1..written.len() - 1].into(),
             _ => written.into(),
         }
+    }
+
+    /// The value of a string column.
+    pub(super) fn as_string(self) -> Cow<'a, str> {
+        if !self.tape.compacts || self.kind() == Kind::String {
+            return self.text();
+        }
+        let mut compact = String::new();
+        super::render::write_compact(self, &mut compact);
+        compact.into()
     }
 
     pub fn children(self) -> impl Iterator<Item = Self> {

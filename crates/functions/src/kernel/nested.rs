@@ -280,3 +280,10 @@ pub fn pairs(keys: ArrayRef, values: ArrayRef) -> ArrayRef {
         field("value", values),
     ]))
 }
+
+impl<T> Gathered<T> {
+    /// Where a row's items are.
+    pub fn range(&self, row: usize) -> Range<usize> {
+        row.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[row]
+    }
+}

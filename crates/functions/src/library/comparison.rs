@@ -1,4 +1,4 @@
-//! Comparisons and logic. NaN equals itself and is above every other number, and the zeros are equal.
+//! Comparisons. NaN equals itself and is above every other number, and the zeros are equal.
 //!
 //! They are DataFusion's own expressions wherever those agree with Spark, so that its optimiser can
 //! turn them into joins and prune files by them.
@@ -70,18 +70,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .optional(1)
         .variadic()
         .binds(bind_in),
-    function("and", "Whether both hold.")
-        .takes(&[Bool, Bool])
-        .infix("AND")
-        .binds(|c| connect(c, Operator::And)),
-    function("or", "Whether either holds.")
-        .takes(&[Bool, Bool])
-        .infix("OR")
-        .binds(|c| connect(c, Operator::Or)),
-    function("not !", "The opposite truth value.")
-        .takes(&[Bool])
-        .infix("NOT")
-        .binds(|c| c.native(DataType::Boolean, |[value]| !value)),
     function("isnull", "Whether a value is null.")
         .takes(&[Any])
         .binds(|c| test_null(c, "IS NULL", Expr::is_null)),
@@ -269,60 +257,6 @@ fn bind_in(c: &mut Call) -> Result<Typed> {
         nullable,
         "",
     ))
-}
-
-/// DataFusion may evaluate both sides on every row. A right side that can fail must only see the
-/// rows that the left leaves open, as in `n != 0 AND total / n > 1`.
-fn connect(c: &mut Call, operator: Operator) -> Result<Typed> {
-    let guarded = c.mode == CastMode::Ansi
-        && !c.args[0].expr.is_volatile()
-        && crate::kernel::may_fail(&c.args[1].expr);
-    c.native(DataType::Boolean, |[left, right]| {
-        let right = if guarded {
-            guard(&left, operator, right)
-        } else {
-            right
-        };
-        binary_expr(left, operator, right)
-    })
-}
-
-fn guard(left: &Expr, operator: Operator, right: Expr) -> Expr {
-    // In a chain, guards already on the left would double its size at every link.
-    let mut terms = datafusion_expr::utils::split_binary(left, operator).into_iter();
-    let decided = |term: &Expr| {
-        let term = match term {
-            Expr::Case(case) if is_guard(case, operator) => {
-                case.else_expr.as_deref().unwrap_or(term)
-            }
-            _ => term,
-        };
-        let test = if operator == Operator::And {
-            term.clone().is_false()
-        } else {
-            term.clone().is_true()
-        };
-        (
-            Box::new(test),
-            Box::new(Expr::Literal(ScalarValue::Boolean(None), None)),
-        )
-    };
-    let branches = terms.by_ref().map(decided).collect();
-    Expr::Case(datafusion_expr::Case::new(
-        None,
-        branches,
-        Some(right.into()),
-    ))
-}
-
-fn is_guard(case: &datafusion_expr::Case, operator: Operator) -> bool {
-    case.when_then_expr.iter().all(|(test, value)| {
-        let of_operator = matches!(
-            (operator, test.as_ref()),
-            (Operator::And, Expr::IsFalse(_)) | (Operator::Or, Expr::IsTrue(_))
-        );
-        of_operator && value.as_literal().is_some_and(ScalarValue::is_null)
-    })
 }
 
 fn test_null(c: &mut Call, words: &str, test: fn(Expr) -> Expr) -> Result<Typed> {

@@ -141,11 +141,17 @@ fn bind_when(c: &mut Call) -> Result<Typed> {
     let values = (1..count).step_by(2).chain(has_else.then_some(count - 1));
     let data_type = c.unify(values.clone())?;
     let nullable = !has_else || values.into_iter().any(|value| c.args[value].nullable);
+    // DataFusion turns a plain CASE of booleans into AND and OR, which evaluate every branch.
+    let stays_lazy = data_type == DataType::Boolean
+        && c.args[1..]
+            .iter()
+            .any(|arg| crate::kernel::may_fail(&arg.expr));
+    let operand = stays_lazy.then(|| Box::new(datafusion_expr::lit(true)));
     let mut exprs = c.args.drain(..).map(|arg| Box::new(arg.expr));
     let otherwise = if has_else { exprs.next_back() } else { None };
     let branches = std::iter::from_fn(|| exprs.next().zip(exprs.next())).collect();
     Ok(Typed::new(
-        Expr::Case(Case::new(None, branches, otherwise)),
+        Expr::Case(Case::new(operand, branches, otherwise)),
         data_type,
         nullable,
         "",

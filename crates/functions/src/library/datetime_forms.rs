@@ -57,13 +57,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .binds(|c| c.finish(DataType::TimestampNtz))
         .runs(parse),
     function("date_format", "A date or timestamp as text, by a pattern.")
-        .takes(&[Any, Text])
-        .binds(|c| {
-            if c.data_type(0) != DataType::TimestampNtz {
-                c.require(0, Timestamp)?;
-            }
-            c.finish(DataType::String)
-        })
+        .takes(&[Timestamp, Text])
+        .returns(Text)
         .runs(|a| format(a, 1)),
     function("from_unixtime", "Seconds since 1970 as text, by a pattern.")
         .takes(&[Long, Text])
@@ -162,16 +157,18 @@ fn parse(a: &Args) -> Result<ArrayRef> {
 
 fn format(a: &Args, unit: i64) -> Result<ArrayRef> {
     let (times, mut pattern) = (a.longs(0), a.prepared(1, Pattern::compile));
-    let zone = if unit == 1 { a.zone_of(0) } else { a.zone };
+
     // Dates, and times in order, often repeat from one row to the next.
     let (constant, mut last, mut last_text) = (a.values[1].len() == 1, None, String::new());
     a.try_each_text(&mut |row, out| {
         if !constant || last != Some(times[row]) {
             last = Some(times[row]);
             last_text.clear();
-            pattern
-                .at(row)?
-                .write_timestamp(times[row].saturating_mul(unit), zone, &mut last_text);
+            pattern.at(row)?.write_timestamp(
+                times[row].saturating_mul(unit),
+                a.zone,
+                &mut last_text,
+            );
         }
         out.push_str(&last_text);
         Ok(Some(()))

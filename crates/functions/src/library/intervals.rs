@@ -160,19 +160,18 @@ pub(super) fn arithmetic(c: &mut Call, op: Op) -> Result<Option<Typed>> {
             && (left.is_datetime() || left == String)
             && (is_interval(&right) || (op == Op::Add && right == Null)) =>
         {
-            let step = if op == Op::Add {
-                right_name
-            } else {
-                format!("(- {right_name})")
-            };
-            if left == Date && right == DayTimeInterval(IntervalUnit::Day, IntervalUnit::Day) {
-                rename(
-                    c,
-                    format!("date_add({left_name}, extractansiintervaldays({step}))"),
-                );
-            } else {
-                rename(c, format!("{left_name} + {step}"));
-            }
+            let days = format!("extractansiintervaldays({right_name})");
+            let by_days =
+                left == Date && right == DayTimeInterval(IntervalUnit::Day, IntervalUnit::Day);
+            rename(
+                c,
+                match (op, by_days) {
+                    (Op::Add, true) => format!("date_add({left_name}, {days})"),
+                    (_, true) => format!("date_add({left_name}, (- {days}))"),
+                    (Op::Add, false) => format!("{left_name} + {right_name}"),
+                    (_, false) => format!("{left_name} - {right_name}"),
+                },
+            );
             move_by_interval(c, op)?
         }
         _ if op == Op::Subtract && (left.is_datetime() || right.is_datetime()) => {

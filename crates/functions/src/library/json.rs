@@ -11,12 +11,11 @@ use crate::Typed;
 use crate::binding::Call;
 use crate::binding::Param::{Any, Int, Map, Text};
 use crate::json::build::{self, Fit};
-use crate::json::render::{enclose, quote};
+use crate::json::render::{enclose, write_compact};
 use crate::json::tape::{Kind, Tape, Value};
 use crate::json::{Renderer, Shape};
 use crate::kernel::Args;
 use crate::registry::{Function, function};
-use crate::text::{parse_double, write_double};
 
 const OPTIONS: &[&str] = &[
     "ignoreNullFields",
@@ -172,11 +171,15 @@ fn bind_from(c: &mut Call) -> Result<Typed> {
             "a map's keys must be strings",
         ));
     }
+    if let DataType::Map { .. } = schema {
+        c.name = "entries".into();
+    }
     c.finish(schema.as_nullable())
 }
 
 fn parse(a: &Args) -> Result<ArrayRef> {
     let (texts, options, mut tape) = (a.texts(0), Options::of(a.values.get(1)), Tape::default());
+    tape.compacts = true;
     let wants_structs = matches!(a.result, DataType::Array { element, .. } if matches!(**element, DataType::Struct(_)));
     let wanted = if let DataType::Array { .. } = a.result {
         Kind::Array
@@ -289,21 +292,4 @@ fn follow(value: Value, path: &[Step], place: Place, out: &mut String) -> Option
         _ => return None,
     }
     Some(())
-}
-
-fn write_compact(value: Value, out: &mut String) {
-    match value.kind() {
-        Kind::String => quote(&value.text(), out),
-        Kind::Real => write_double(
-            parse_double(value.text().as_bytes()).unwrap_or(f64::NAN),
-            out,
-        ),
-        Kind::Array => enclose(['[', ']'], value.children(), out, write_compact),
-        Kind::Object => enclose(['{', '}'], value.members(), out, |(key, value), out| {
-            write_compact(key, out);
-            out.push(':');
-            write_compact(value, out);
-        }),
-        Kind::Null | Kind::Boolean | Kind::Integer => out.push_str(&value.text()),
-    }
 }

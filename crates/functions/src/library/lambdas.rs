@@ -11,7 +11,7 @@ use super::maps::{checked_maps, finish_map};
 use crate::Typed;
 use crate::binding::Call;
 use crate::binding::Param::{Any, Array as List, Map};
-use crate::failure::runtime;
+
 use crate::kernel::{Args, Gathered, Keys, Lists, Pick, make_lists, picked, taken};
 use crate::registry::{Function, function};
 
@@ -97,14 +97,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
         make_lists(a.arrow_result, &visits.ends, results, visits.nulls)
     }),
     function(
-        "array_sort",
-        "The elements rising with nulls last, or in the order of a lambda that compares two.",
-    )
-    .takes(&[List])
-    .lambdas(1)
-    .binds(bind_sort)
-    .runs(sort),
-    function(
         "map_filter",
         "The entries for whose key and value the lambda holds.",
     )
@@ -169,12 +161,17 @@ fn rows_of<T>(visits: &[(usize, T)]) -> UInt32Array {
     visits.iter().map(|(row, _)| *row as u32).collect()
 }
 
-fn visited(elements: &ArrayRef, visits: &[Visit]) -> Result<ArrayRef> {
+pub(super) fn visited(elements: &ArrayRef, visits: &[Visit]) -> Result<ArrayRef> {
     taken(elements, visits.iter().map(|(_, element)| Some(*element)))
 }
 
 /// Runs a lambda on arrays of its parameters. `rows` tells which row's columns each call sees.
-fn apply(a: &Args, lambda: usize, parameters: &[ArrayRef], rows: UInt32Array) -> Result<ArrayRef> {
+pub(super) fn apply(
+    a: &Args,
+    lambda: usize,
+    parameters: &[ArrayRef],
+    rows: UInt32Array,
+) -> Result<ArrayRef> {
     let getters: Vec<_> = parameters
         .iter()
         .map(|parameter| || Ok(parameter.clone()))
@@ -211,12 +208,6 @@ fn on_elements(a: &Args) -> Result<(Gathered<Visit>, ArrayRef)> {
     };
     let results = apply(a, 0, &parameters, rows_of(&visits.items))?;
     Ok((visits, results))
-}
-
-impl<T> Gathered<T> {
-    fn range(&self, row: usize) -> std::ops::Range<usize> {
-        row.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[row]
-    }
 }
 
 fn keep(a: &Args, (visits, verdicts): (Gathered<Visit>, ArrayRef)) -> Result<ArrayRef> {
@@ -320,110 +311,6 @@ fn aggregate(a: &Args) -> Result<ArrayRef> {
     )?;
     let mut places = 0..;
     a.each_element(&results, &mut |_| Ok(places.next()))
-}
-
-fn bind_sort(c: &mut Call) -> Result<Typed> {
-    if c.lambdas.is_empty() {
-        // Spark names the result after the comparator that it supplies.
-        let comparator = "lambdafunction((IF(((x IS NULL) AND (x IS NULL)), 0, (IF((x IS NULL), 1, (IF((x IS NULL), -1, \
-            (IF((x < x), -1, (IF((x > x), 1, 0)))))))))), x, x)";
-        c.name = format!(
-            "array_sort({}, {})",
-            c.args[0].name,
-            comparator.replace('x', "namedlambdavariable()")
-        );
-        return c.forward("sort_nulls_last");
-    }
-    c.lambda(&[c.element(0)?, c.element(0)?], 2, Some(&DataType::Integer))?;
-    c.finish(c.data_type(0))
-}
-
-/// A stable merge sort of all rows in step. Each element finds its place in the neighbouring run by
-/// bisection, so a pass takes few calls of the lambda however long the arrays are.
-fn sort(a: &Args) -> Result<ArrayRef> {
-    let lists = a.lists(0);
-    let mut visits =
-        a.gather(&mut |row, visits| push(visits, lists.range(row).map(|element| (row, element))))?;
-    let longest = (0..a.rows)
-        .map(|row| visits.range(row).len())
-        .max()
-        .unwrap_or(0);
-    for width in (0..)
-        .map(|pass| 1 << pass)
-        .take_while(|width| *width < longest)
-    {
-        let order = &visits.items;
-        // For each element: the neighbouring run, and its place in the merged run if none of those precede it.
-        let (mut searches, mut bases) = (Vec::new(), Vec::new());
-        for (at, (row, _)) in order.iter().enumerate() {
-            let whole = visits.range(*row);
-            let left = at - (at - whole.start) % (2 * width);
-            let (middle, end) = (
-                (left + width).min(whole.end),
-                (left + 2 * width).min(whole.end),
-            );
-            searches.push(if at < middle {
-                middle..end
-            } else {
-                left..middle
-            });
-            bases.push(if at < middle {
-                at.wrapping_sub(middle)
-            } else {
-                at - middle
-            });
-        }
-        loop {
-            let probes: Vec<_> = (searches
-                .iter()
-                .enumerate()
-                .filter(|(_, search)| !search.is_empty()))
-            .map(|(at, search)| (at, search.start.midpoint(search.end)))
-            .collect();
-            if probes.is_empty() {
-                break;
-            }
-            let side = |side: fn(usize, usize) -> usize| {
-                taken(
-                    &lists.elements,
-                    probes
-                        .iter()
-                        .map(|(at, probe)| Some(order[side(*at, *probe)].1)),
-                )
-            };
-            let rows = probes.iter().map(|(at, _)| order[*at].0 as u32).collect();
-            let verdicts = apply(a, 0, &[side(usize::max)?, side(usize::min)?], rows)?;
-            if verdicts.null_count() > 0 {
-                return Err(runtime(
-                    "COMPARATOR_RETURNS_NULL",
-                    "The comparator gave null.",
-                    "Make it give a number for null elements too.",
-                ));
-            }
-            for ((at, probe), verdict) in
-                std::iter::zip(probes, crate::kernel::Values::<i32>::of(&verdicts).all())
-            {
-                // The later of the two goes first only if it is strictly less.
-                if (*verdict < 0) == (probe > at) {
-                    searches[at].start = probe + 1
-                } else {
-                    searches[at].end = probe
-                }
-            }
-        }
-        // Sorting by place, and not scattering, loses no element to a comparator that contradicts itself.
-        let mut merged: Vec<_> = (0..order.len())
-            .map(|at| (bases[at].wrapping_add(searches[at].start), order[at]))
-            .collect();
-        merged.sort_unstable();
-        visits.items = merged.into_iter().map(|(_, visit)| visit).collect();
-    }
-    make_lists(
-        a.arrow_result,
-        &visits.ends,
-        visited(&lists.elements, &visits.items)?,
-        visits.nulls,
-    )
 }
 
 fn entry_lambda(c: &mut Call, result: Option<&DataType>) -> Result<Typed> {

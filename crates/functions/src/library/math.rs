@@ -201,18 +201,21 @@ pub(super) const FUNCTIONS: &[Function] = &[
             ((x.cast_unsigned() & u64::MAX >> (64 - width)) >> by).cast_signed()
         })
     }),
-    function("bit_count", "The number of bits that are set.")
-        .takes(&[Any])
-        .binds(|c| {
-            if c.data_type(0) != DataType::Boolean {
-                c.require(0, Integral)?;
-            }
-            c.finish(DataType::Integer)
-        })
-        .runs(|a| {
-            let (values, mask) = (a.longs(0), u64::MAX >> (64 - width(a)));
-            a.map(|row| (values[row].cast_unsigned() & mask).count_ones() as i32)
-        }),
+    function(
+        "bit_count",
+        "The number of bits that are set in the value as a long.",
+    )
+    .takes(&[Any])
+    .binds(|c| {
+        if c.data_type(0) != DataType::Boolean {
+            c.require(0, Integral)?;
+        }
+        c.finish(DataType::Integer)
+    })
+    .runs(|a| {
+        let values = a.longs(0);
+        a.map(|row| values[row].count_ones() as i32)
+    }),
     function(
         "bit_get getbit",
         "The bit at a position, counted from the right from 0.",

@@ -8,11 +8,14 @@ mod comparison;
 mod conditional;
 mod dates;
 mod datetime_forms;
+mod elements;
 mod encodings;
 mod hashes;
 mod intervals;
+mod joining;
 mod json;
 mod lambdas;
+mod logic;
 mod maps;
 mod math;
 mod number_formats;
@@ -25,6 +28,7 @@ mod rounding;
 mod search;
 mod sequence;
 mod session;
+mod sort_by;
 mod strings;
 mod structs;
 mod timestamps;
@@ -40,6 +44,7 @@ use crate::registry::Function;
 pub(crate) static CATEGORIES: &[(&str, &[Function])] = &[
     ("Arithmetic", arithmetic::FUNCTIONS),
     ("Comparison and logic", comparison::FUNCTIONS),
+    ("Comparison and logic", logic::FUNCTIONS),
     ("Conditionals", conditional::FUNCTIONS),
     ("Mathematics", math::FUNCTIONS),
     ("Mathematics", rounding::FUNCTIONS),
@@ -49,6 +54,7 @@ pub(crate) static CATEGORIES: &[(&str, &[Function])] = &[
     ("Dates and times", datetime_forms::FUNCTIONS),
     ("Dates and times", intervals::FUNCTIONS),
     ("Strings", strings::FUNCTIONS),
+    ("Strings", joining::FUNCTIONS),
     ("Strings", search::FUNCTIONS),
     ("Strings", characters::FUNCTIONS),
     ("Formatting", printf::FUNCTIONS),
@@ -58,9 +64,11 @@ pub(crate) static CATEGORIES: &[(&str, &[Function])] = &[
     ("Encodings", urls::FUNCTIONS),
     ("Hashes", hashes::FUNCTIONS),
     ("Arrays", arrays::FUNCTIONS),
+    ("Arrays", elements::FUNCTIONS),
     ("Arrays", array_order::FUNCTIONS),
     ("Arrays", sequence::FUNCTIONS),
     ("Higher-order functions", lambdas::FUNCTIONS),
+    ("Higher-order functions", sort_by::FUNCTIONS),
     ("Maps", maps::FUNCTIONS),
     ("Structs", structs::FUNCTIONS),
     ("JSON", json::FUNCTIONS),

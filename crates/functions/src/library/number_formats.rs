@@ -212,7 +212,8 @@ fn format_number(a: &Args) -> Result<ArrayRef> {
             0
         };
         value.scale -= percent;
-        out.extend([if value.unscaled < 0 { "-" } else { "" }, &layout.prefix]);
+        let is_negative = double.map_or(value.unscaled < 0, f64::is_sign_negative);
+        out.extend([if is_negative { "-" } else { "" }, &layout.prefix]);
         // A double is rounded by its exact binary value, so 2.675 is no tie.
         let (places, scaled) = (
             layout.most_places.min(MOST_PLACES as usize),

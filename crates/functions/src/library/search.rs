@@ -8,7 +8,8 @@ use arrow::error::ArrowError;
 use datafusion_expr::{Expr, Like};
 use keyfold_types::{DataType, Error, Result};
 
-use super::strings::{char_offset, text_or_binary};
+use super::joining::text_or_binary;
+use super::strings::char_offset;
 use crate::Typed;
 use crate::binding::Call;
 use crate::binding::Omitted::Number;

@@ -106,15 +106,15 @@ pub fn parse_boolean(text: &[u8]) -> Option<bool> {
 
 /// Plain from 0.001 up to ten million, and like `1.5E-7` beyond.
 pub fn write_double(value: f64, out: &mut String) {
-    write_floating(value, value, out);
+    write_floating(value, value, f64::MANTISSA_DIGITS, out);
 }
 
 /// As [`write_double`].
 pub fn write_float(value: f32, out: &mut String) {
-    write_floating(value, value.into(), out);
+    write_floating(value, value.into(), f32::MANTISSA_DIGITS, out);
 }
 
-fn write_floating(value: impl ryu::Float, wide: f64, out: &mut String) {
+fn write_floating(value: impl ryu::Float, wide: f64, precision: u32, out: &mut String) {
     if wide == 0.0 || (1e-3..1e7).contains(&wide.abs()) {
         return out.push_str(ryu::Buffer::new().format_finite(value));
     }
@@ -124,13 +124,27 @@ fn write_floating(value: impl ryu::Float, wide: f64, out: &mut String) {
     if !wide.is_finite() {
         return out.push_str(if wide.is_nan() { "NaN" } else { "Infinity" });
     }
-    let Decimal { unscaled, scale } = Decimal::shortest(value);
+    let Decimal { unscaled, scale } =
+        large_integer(wide, precision).unwrap_or_else(|| Decimal::shortest(value));
     let mut buffer = itoa::Buffer::new();
     let (first, rest) = buffer.format(unscaled.abs()).split_at(1);
     let exponent = rest.len() as i64 - i64::from(scale);
     let rest = rest.trim_end_matches('0');
     out.extend([first, ".", if rest.is_empty() { "0" } else { rest }, "E"]);
     write_padded(exponent, 1, out);
+}
+
+/// Java 17 writes a whole number below 2^63 with all the digits that its `precision` in bits
+/// supports, which can be one more than the fewest that identify it.
+fn large_integer(value: f64, precision: u32) -> Option<Decimal> {
+    let whole = value as i64;
+    (whole as f64 == value && value.abs() < i64::MAX as f64).then_some(())?;
+    let unsure_bits = whole.unsigned_abs().ilog2().saturating_sub(precision + 1);
+    let scale = -(1_u64 << unsure_bits).ilog10().cast_signed();
+    Some(Decimal::new(
+        Decimal::new(whole, 0).at_scale(scale, Rounding::HalfUp)?,
+        scale,
+    ))
 }
 
 /// Always plain, with every digit of the scale.

@@ -69,8 +69,8 @@ impl Pattern {
     pub fn check_readable(&self) -> Result<()> {
         self.0.iter().try_for_each(|part| match part {
             Part::Field(letter @ (b'E' | b'F' | b'q' | b'Q'), _) => Err(Error::new(
-                ErrorKind::IllegalArgument,
-                "INVALID_DATETIME_PATTERN.ILLEGAL_CHARACTER",
+                ErrorKind::Runtime,
+                "INCONSISTENT_BEHAVIOR_CROSS_VERSION.DATETIME_PATTERN_RECOGNITION",
                 format!(
                     "The pattern letter '{}' can format a date, but not parse one.",
                     char::from(*letter)

@@ -1,102 +1,18 @@
 //! Binding a call: checking and casting its arguments, naming it, and building its expression.
 
+mod lambda;
+mod param;
+
 use datafusion_common::ScalarValue;
 use datafusion_expr::Expr;
-use datafusion_expr::expr::{Lambda, LambdaVariable};
-use keyfold_types::{DataType, Error, Field, Result, Semantics};
+
+use keyfold_types::{DataType, Error, Result, Semantics};
+
+pub(crate) use param::{Omitted, Param};
 
 use crate::kernel::Kernel;
 use crate::registry::{Function, LambdaBinder, Naming, Nulls, lookup};
 use crate::{CastMode, Typed, can_coerce, coerce, common_type};
-
-/// What a parameter accepts. An argument is cast to it where Spark would.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Param {
-    Any,
-    Bool,
-    Tiny,
-    Int,
-    Long,
-    Double,
-    Text,
-    Bytes,
-    Date,
-    Timestamp,
-    TimestampNtz,
-    /// Seconds with a fraction of six digits.
-    Seconds,
-    TextArray,
-    Integral,
-    Numeric,
-    TextOrBytes,
-    /// A timestamp with or without a zone.
-    AnyTimestamp,
-    Array,
-    Map,
-}
-
-impl Param {
-    /// The type to which an argument of type `given` is cast, if it can be.
-    fn target(self, given: &DataType) -> Option<DataType> {
-        let is_null = *given == DataType::Null;
-        Some(match (self, given) {
-            (Self::Any, _)
-            | (Self::TextOrBytes, DataType::Binary)
-            | (Self::AnyTimestamp, DataType::TimestampNtz)
-            | (Self::Array, DataType::Array { .. })
-            | (Self::Map, DataType::Map { .. }) => given.clone(),
-            (Self::Integral, _) if given.is_integral() => given.clone(),
-            (Self::Numeric, _) if given.is_numeric() => given.clone(),
-            (Self::Integral, DataType::Null | DataType::String) | (Self::Int, _) => {
-                DataType::Integer
-            }
-            (Self::Array, _) if is_null => DataType::array(DataType::Null, true),
-            (Self::Map, _) if is_null => DataType::map(DataType::Null, DataType::Null, true),
-            (Self::Integral | Self::Array | Self::Map, _) => return None,
-            (Self::Bool, _) => DataType::Boolean,
-            (Self::Tiny, _) => DataType::Byte,
-            (Self::Long, _) => DataType::Long,
-            (Self::Double | Self::Numeric, _) => DataType::Double,
-            (Self::Text | Self::TextOrBytes, _) => DataType::String,
-            (Self::Bytes, _) => DataType::Binary,
-            (Self::Date, _) => DataType::Date,
-            (Self::Timestamp | Self::AnyTimestamp, _) => DataType::Timestamp,
-            (Self::TimestampNtz, _) => DataType::TimestampNtz,
-            (Self::Seconds, _) => DataType::Decimal(18, 6),
-            (Self::TextArray, _) => DataType::array(
-                DataType::String,
-                matches!(
-                    given,
-                    DataType::Array {
-                        contains_null: true,
-                        ..
-                    }
-                ),
-            ),
-        })
-    }
-
-    fn description(self) -> String {
-        match self {
-            Self::Integral => "an integer".into(),
-            Self::Numeric | Self::Seconds => "a number".into(),
-            Self::TextOrBytes => "STRING or BINARY".into(),
-            Self::Array => "an array".into(),
-            Self::Map => "a map".into(),
-            _ => self.target(&DataType::Null).unwrap_or(DataType::Null).sql(),
-        }
-    }
-}
-
-/// The value of a parameter that a call leaves out.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Omitted {
-    Null,
-    True,
-    Number(i32),
-    Word(&'static str),
-    NoSeconds,
-}
 
 /// A call on its way to becoming an expression.
 pub(crate) struct Call<'a> {
@@ -353,63 +269,6 @@ impl<'a> Call<'a> {
     pub fn forward(&mut self, name: &str) -> Result<Typed> {
         let args = std::mem::take(&mut self.args);
         self.invoke(name, args)
-    }
-
-    /// Resolves the next lambda, which takes at least `least` of these parameters, each a type and
-    /// whether it may be null. `result` is the type to cast its body to, if any.
-    pub fn lambda(
-        &mut self,
-        parameters: &[(DataType, bool)],
-        least: usize,
-        result: Option<&DataType>,
-    ) -> Result<Typed> {
-        let index = self.args.len() + self.bound.len();
-        let (Some(names), Some(binder)) =
-            (self.lambdas.get(self.bound.len()), &mut self.lambda_binder)
-        else {
-            return Err(self.wrong_count("a lambda among its"));
-        };
-        if !(least..=parameters.len()).contains(&names.len()) {
-            return Err(Error::analysis(
-                "INVALID_LAMBDA_FUNCTION_CALL.NUM_ARGS_MISMATCH",
-                format!(
-                    "The lambda of `{}` has {} parameters.",
-                    self.called,
-                    names.len()
-                ),
-            )
-            .with_hint(format!("Give it {least}.")));
-        }
-        let variable = |(name, (data_type, nullable)): (&String, &(DataType, bool))| {
-            let field = Field::new(name, data_type.clone(), true).to_arrow();
-            let expr = Expr::LambdaVariable(LambdaVariable::new(name.clone(), Some(field.into())));
-            Typed::new(expr, data_type.clone(), *nullable, "namedlambdavariable()")
-        };
-        let variables: Vec<_> = std::iter::zip(names, parameters).map(variable).collect();
-        let mut body = binder(index, &variables)?;
-        if let Some(result) = result {
-            let widened = crate::wider_type(&body.data_type, result, self.semantics);
-            if !widened.is_some_and(|widened| widened.same_type(result)) {
-                let why = format!(
-                    "the lambda gives {}, not {}",
-                    body.data_type.sql(),
-                    result.sql()
-                );
-                return Err(self.mismatch("DATATYPE_MISMATCH.UNEXPECTED_INPUT_TYPE", why));
-            }
-            body = coerce(body, result, self.semantics)?;
-        }
-        self.name.pop();
-        self.name += &format!(", lambdafunction({}, {}))", body.name, listed(&variables));
-        let lambda = Expr::Lambda(Lambda::new(names.clone(), body.expr.clone()));
-        self.bound.push((
-            lambda,
-            parameters
-                .iter()
-                .map(|(data_type, _)| data_type.clone())
-                .collect(),
-        ));
-        Ok(body)
     }
 
     pub fn any_nullable(&self) -> bool {

@@ -1,0 +1,79 @@
+//! `AND`, `OR` and `NOT`, with null for unknown.
+//!
+//! DataFusion may evaluate both sides of a connective on every row. A right side that can fail must
+//! only see the rows that the left leaves open, as in `n != 0 AND total / n > 1`, so it is guarded.
+
+use datafusion_common::ScalarValue;
+use datafusion_common::tree_node::TreeNode;
+use datafusion_expr::utils::split_binary;
+use datafusion_expr::{Case, Expr, Operator, binary_expr, lit};
+use keyfold_types::{DataType, Result};
+
+use crate::binding::{Call, Param::Bool};
+use crate::kernel::may_fail;
+use crate::registry::{Function, function};
+use crate::{CastMode, Typed};
+
+pub(super) const FUNCTIONS: &[Function] = &[
+    function("and", "Whether both hold.")
+        .takes(&[Bool, Bool])
+        .infix("AND")
+        .binds(|c| connect(c, Operator::And)),
+    function("or", "Whether either holds.")
+        .takes(&[Bool, Bool])
+        .infix("OR")
+        .binds(|c| connect(c, Operator::Or)),
+    function("not !", "The opposite truth value.")
+        .takes(&[Bool])
+        .infix("NOT")
+        .binds(|c| c.native(DataType::Boolean, |[value]| !value)),
+];
+
+fn connect(c: &mut Call, operator: Operator) -> Result<Typed> {
+    let is_guarded = c.mode == CastMode::Ansi && may_fail(&c.args[1].expr);
+    c.native(DataType::Boolean, |[left, right]| {
+        let right = if is_guarded {
+            guard(&left, operator, right)
+        } else {
+            right
+        };
+        binary_expr(left, operator, right)
+    })
+}
+
+/// `CASE false WHEN a THEN NULL WHEN b THEN NULL ELSE right END`, for the left side `a AND b`.
+fn guard(left: &Expr, operator: Operator, right: Expr) -> Expr {
+    let decisive = Some(Box::new(lit(operator == Operator::Or)));
+    let mut branches = Vec::new();
+    for term in split_binary(left, operator) {
+        let term = match term {
+            // Copying the guards of earlier terms would double a chain's size at every link.
+            Expr::Case(case) if case.expr == decisive && case.when_then_expr == branches => {
+                case.else_expr.as_deref().unwrap_or(term)
+            }
+            _ => term,
+        };
+        if can_repeat(term) {
+            branches.push((term.clone().into(), lit(ScalarValue::Boolean(None)).into()));
+        }
+    }
+    if branches.is_empty() {
+        right
+    } else {
+        Expr::Case(Case::new(decisive, branches, Some(right.into())))
+    }
+}
+
+fn can_repeat(term: &Expr) -> bool {
+    let is_unique = |expr: &Expr| {
+        Ok(expr.is_volatile_node()
+            || matches!(
+                expr,
+                Expr::Exists(_)
+                    | Expr::InSubquery(_)
+                    | Expr::ScalarSubquery(_)
+                    | Expr::OuterReferenceColumn(..)
+            ))
+    };
+    term.exists(is_unique).is_ok_and(|found| !found)
+}
