@@ -117,7 +117,7 @@ impl SparkConnectService for Service {
                     .executions
                     .release_where(|held| held.id == execution.id),
                 Release::ReleaseUntil(until) => {
-                    drop(execution.acknowledge(&until.response_id).map_err(status)?)
+                    execution.acknowledge(&until.response_id).map_err(status)?;
                 }
             }
             response.server_side_session_id = session.server_id.clone();

@@ -27,6 +27,8 @@ const STALL: Duration = Duration::from_secs(5);
 /// An execution with no stream and no word from its client for this long is given up. An iterator
 /// may spend all that time on the rows that it already has.
 const ABANDONED_AFTER: Duration = Duration::from_secs(30 * 60);
+/// A client that has had no response has nothing to do but reattach, so this much silence is its death.
+const UNANSWERED_ABANDONED_AFTER: Duration = Duration::from_secs(60);
 
 pub type Responses = BoxStream<'static, Result<ExecutePlanResponse>>;
 
@@ -216,7 +218,12 @@ impl Execution {
 
     pub fn is_abandoned(&self) -> bool {
         let buffer = self.buffer.borrow();
-        !buffer.attached && (!self.reattachable || buffer.last_heard.elapsed() > ABANDONED_AFTER)
+        let patience = if buffer.end() == 0 {
+            UNANSWERED_ABANDONED_AFTER
+        } else {
+            ABANDONED_AFTER
+        };
+        !buffer.attached && (!self.reattachable || buffer.last_heard.elapsed() > patience)
     }
 }
 
