@@ -1,0 +1,49 @@
+"""What the benchmark needs of an engine. Each module here imports only its own library."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmark.query import Query
+
+
+@dataclass(frozen=True)
+class Resources:
+    threads: int
+    memory_limit: int | None
+    spill_dir: Path
+
+
+@dataclass(frozen=True)
+class Way:
+    """One way to run a query. Neither call reuses anything from an earlier one."""
+
+    # Computes every column of every row, and drops it.
+    run: Callable[[], object]
+    # Writes the result as Parquet files in the given folder.
+    write: Callable[[Path], object]
+
+
+class Engine(ABC):
+    version: str
+    # The process that does the work, if that is not this one.
+    pid: int | None = None
+
+    @abstractmethod
+    def __init__(self, resources: Resources) -> None: ...
+
+    @abstractmethod
+    def open(self, folder: Path, load: bool) -> None:
+        """Makes these files the table. `load` reads them into memory, in the best form there is."""
+
+    @abstractmethod
+    def ways(self, query: Query) -> list[Way]:
+        """The ways worth timing, starting with the one that needs the least memory."""
+
+
+def text_columns(folder: Path) -> list[str]:
+    """The columns that a loaded table keeps as dictionaries."""
+    import pyarrow.parquet as pq
+
+    return [field.name for field in pq.read_schema(min(folder.iterdir())) if field.type == "string"]
