@@ -143,7 +143,7 @@ impl Parser<'_> {
         }
         let [name] = <[_; 1]>::try_from(self.table_name()?).map_err(|_| {
             self.error(
-                "TEMP_VIEW_NAME_TOO_MANY_NAME_PARTS",
+                "INVALID_TEMP_OBJ_QUALIFIER",
                 "A temporary view belongs to no database.",
                 "Give it a name without dots.",
             )

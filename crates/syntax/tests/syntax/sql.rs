@@ -1,0 +1,130 @@
+use keyfold_syntax::{Relation, parse_expression};
+use keyfold_types::ErrorKind;
+
+use crate::{parse, query};
+
+#[test]
+fn what_spark_has_and_keyfold_lacks_is_refused_by_name() {
+    for (text, name) in [
+        ("WITH RECURSIVE r AS (SELECT 1) TABLE r", "WITH RECURSIVE"),
+        ("FROM t |> WHERE a", "|>"),
+        ("SELECT TRANSFORM(a) USING 'cat' FROM t", "TRANSFORM"),
+        ("SELECT a COLLATE UTF8_LCASE FROM t", "collations"),
+        ("SELECT a:b FROM t", "VARIANT"),
+        ("SELECT CAST(a AS TIME) FROM t", "TIME"),
+        ("SELECT * FROM t VERSION AS OF 3", "time travel"),
+        (
+            "SELECT * FROM t TABLESAMPLE (BUCKET 1 OUT OF 2 ON a)",
+            "BUCKET",
+        ),
+        (
+            "CREATE OR REPLACE VIEW v AS SELECT 1",
+            "CREATE OR REPLACE VIEW",
+        ),
+        ("create table t (a int)", "CREATE TABLE"),
+        ("INSERT INTO t VALUES (1)", "INSERT INTO"),
+        ("MERGE INTO t USING s ON true", "MERGE INTO"),
+    ] {
+        let error = parse(text).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Unsupported, "{text}: {error}");
+        assert!(error.message().contains(name), "{text}: {error}");
+    }
+}
+
+#[test]
+fn clauses_of_other_databases_are_errors() {
+    for text in [
+        "SELECT TOP 3 a FROM t",
+        "SELECT a FROM t LIMIT 1, 2",
+        "SELECT a FROM t ORDER BY a FETCH FIRST 1 ROW ONLY",
+        "SELECT array_agg(a ORDER BY b) FROM t",
+        "SELECT a FROM t GROUP BY a WITH TOTALS",
+        "SELECT a # b\nFROM t",
+    ] {
+        assert_eq!(
+            parse(text).unwrap_err().condition(),
+            "PARSE_SYNTAX_ERROR",
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn a_syntax_error_points_at_its_place() {
+    let error = parse("SELECT 'é',\n  sum('ü' b)\nFROM t").unwrap_err();
+    let expected = "Syntax error at or near 'b'. (line 2, pos 10)\n  sum('ü' b)\n          ^";
+    assert_eq!(error.message(), expected);
+    assert_eq!(error.hint(), Some("Expected ')'."));
+}
+
+#[test]
+fn a_quoted_path_is_read_by_its_extension() {
+    for (path, format) in [
+        ("a/*.parquet", "parquet"),
+        ("a.CSV.gz", "csv"),
+        ("a.jsonl", "json"),
+        ("a", "parquet"),
+    ] {
+        let plan = query(&format!("FROM '{path}'"));
+        let Relation::Read(read) = plan.relation() else {
+            panic!("{plan:?}")
+        };
+        assert_eq!(
+            (read.format.as_deref(), &read.paths[..]),
+            (Some(format), &[path.to_owned()][..])
+        );
+        assert_eq!(read.options.contains_key("header"), format == "csv");
+    }
+}
+
+#[test]
+fn long_generated_queries_parse() {
+    let repeated = |text: &str| text.repeat(5_000);
+    for text in [
+        format!("SELECT 1{}", repeated(" + 1")),
+        format!("SELECT 1 WHERE a{}", repeated(" OR a")),
+        format!("SELECT 1{}", repeated(" UNION ALL SELECT 1")),
+        format!("{}TABLE t{}", repeated("SELECT * FROM ("), repeated(")")),
+        format!("SELECT {}a", repeated("NOT ")),
+    ] {
+        assert!(query(&text) == query(&text));
+    }
+}
+
+#[test]
+fn endless_nesting_is_an_error() {
+    let repeated = |text: &str| text.repeat(20_000);
+    for text in [
+        format!("{}1{}", repeated("f("), repeated(")")),
+        format!("a{}", repeated("::int")),
+        format!("a::{}", repeated("array<")),
+    ] {
+        assert_eq!(
+            parse_expression(&text).unwrap_err().condition(),
+            "FAILED_TO_PARSE_TOO_COMPLEX"
+        );
+    }
+}
+
+#[test]
+fn text_with_any_stretch_cut_out_parses_or_fails_with_a_hint() {
+    for text in [
+        r"WITH é AS (SELECT /*+ a(1) */ 'ü\u00e9\1', r'\', 1.5e3BD, X'1', `a``b`[0]._1 >> 2) TABLE é;",
+        "SELECT sum(a) FILTER (WHERE b) OVER w FROM t GROUP BY CUBE((a, b)) WINDOW w AS (ROWS 1 PRECEDING)",
+        "SELECT INTERVAL -'1 2:3:4.5' DAY TO SECOND, trim(BOTH 'é' FROM :a), CAST(? AS map<int, dec(3, 1)>)",
+        "CREATE TEMP VIEW v (a int) USING csv OPTIONS (path 'é', header true)",
+        "SET `é` = ü;",
+    ] {
+        let cuts: Vec<_> = (0..=text.len())
+            .filter(|cut| text.is_char_boundary(*cut))
+            .collect();
+        for (index, start) in cuts.iter().enumerate() {
+            for end in &cuts[index..] {
+                let damaged = format!("{}{}", &text[..*start], &text[*end..]);
+                if let Err(error) = parse(&damaged) {
+                    assert!(error.hint().is_some(), "{damaged}: {error}");
+                }
+            }
+        }
+    }
+}
