@@ -26,6 +26,7 @@ mod table;
 pub use aggregate::{
     Aggregate, Argument, Call, Input, Ranking, Running, bind, is_aggregate, reference, top_rows,
 };
+pub use column::{canonical, same_dictionary};
 pub use key::Domain;
 pub use memory::{Allocator, Disk, Memory, Reservation, SpillFile, SpillFolder, spill_failed};
 pub use run::{Column, Exchange, Finished, Finisher, Folder, Measure, Query, Whale};

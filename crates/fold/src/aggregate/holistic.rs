@@ -44,6 +44,8 @@ pub(crate) struct Cutoff {
     pub dense: bool,
 }
 
+pub(crate) type Elements = Box<dyn Iterator<Item = Result<ArrayRef>> + Send>;
+
 pub(crate) trait Holistic: Send + Sync {
     /// The input whose nulls leave a row out.
     fn skips_nulls_of(&self) -> Option<usize> {
@@ -58,9 +60,17 @@ pub(crate) trait Holistic: Send + Sync {
         self.finish(Lists::single(whale.gather()?))
     }
 
-    /// Whether the result is simply the list of values, so that a whale is handed on unread.
+    /// Whether the result is a list that may be as large as the values. A whale is then handed on
+    /// unread, and its result comes from [`Holistic::elements`].
     fn streams(&self) -> bool {
         false
+    }
+
+    /// The elements of a whale's list, in pieces.
+    fn elements(&self, whale: &Whale) -> Result<Elements> {
+        Ok(Box::new(
+            whale.pieces().map(|piece| Ok(piece?.swap_remove(0))),
+        ))
     }
 
     fn cutoff(&self) -> Option<Cutoff> {
@@ -77,7 +87,7 @@ pub(super) fn list_type(element: &DataType) -> DataType {
     DataType::new_list(element.clone(), true)
 }
 
-pub(super) fn list_array(
+pub(crate) fn list_array(
     offsets: OffsetBuffer<i32>,
     values: ArrayRef,
     nulls: Option<NullBuffer>,

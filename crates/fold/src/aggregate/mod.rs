@@ -22,7 +22,7 @@ use arrow::datatypes::DataType;
 pub use call::{Argument, Call};
 pub use frames::Running;
 pub use functions::top::{Ranking, top_rows};
-pub(crate) use holistic::{Cutoff, Holistic, Lists};
+pub(crate) use holistic::{Cutoff, Elements, Holistic, Lists, list_array};
 pub use registry::{bind, is_aggregate, reference};
 pub(crate) use states::States;
 

@@ -11,7 +11,7 @@ use keyfold_types::Result;
 use super::Codec;
 
 /// A column that may be dictionary-coded or narrowed, in its own type.
-pub(crate) fn canonical(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
+pub fn canonical(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
     if array.data_type() == data_type {
         return Ok(Arc::clone(array));
     }
@@ -52,7 +52,7 @@ pub(crate) fn concatenate(batches: &[Vec<ArrayRef>]) -> Result<Vec<ArrayRef>> {
 }
 
 /// Whether two arrays of strings are the same memory.
-pub(crate) fn same_dictionary(a: &ArrayRef, b: &ArrayRef) -> bool {
+pub fn same_dictionary(a: &ArrayRef, b: &ArrayRef) -> bool {
     a.as_string_view()
         .views()
         .ptr_eq(b.as_string_view().views())

@@ -7,7 +7,8 @@ mod numbers;
 mod ranks;
 mod views;
 
-pub(crate) use batch::{canonical, concatenate, detach, kept_by, same_dictionary, without_nulls};
+pub use batch::{canonical, same_dictionary};
+pub(crate) use batch::{concatenate, detach, kept_by, without_nulls};
 pub(crate) use codec::Codec;
 pub(crate) use lane::{Lane, LaneBuilder, Shape};
 pub(crate) use numbers::{Integers, Number, widen, with_integers};

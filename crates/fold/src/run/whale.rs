@@ -1,9 +1,10 @@
 //! The values of a group that are too many to hold. They stay in their pages, which are read again
 //! for each pass over them.
 
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
-use arrow::array::{Array, ArrayRef, BooleanArray};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, new_empty_array};
 use arrow::compute::FilterBuilder;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use bytesize::ByteSize;
@@ -12,8 +13,8 @@ use keyfold_types::{Error, Result};
 use super::feed::Member;
 use super::plan::Plan;
 use super::unit::Unit;
-use crate::aggregate::Lists;
-use crate::column::{Lane, concatenate, detach};
+use crate::aggregate::{Elements, Lists, list_array};
+use crate::column::{Lane, concatenate};
 use crate::key::Keys;
 
 /// A value that is whole is copied as it is built and again by whatever uses it.
@@ -28,6 +29,9 @@ pub struct Whale {
     feed: usize,
     member: Member,
     bytes: u64,
+    /// The elements that are wanted, and how many there are in all.
+    window: Range<u64>,
+    elements: Arc<OnceLock<u64>>,
 }
 
 impl Whale {
@@ -46,20 +50,74 @@ impl Whale {
             feed,
             member: member.clone(),
             bytes,
+            window: 0..u64::MAX,
+            elements: Arc::default(),
         }
     }
 
     /// The elements of the list, some thousands at a time, in the same order on every call.
     pub fn values(&self) -> impl Iterator<Item = Result<ArrayRef>> + Send + use<> {
-        self.pieces().map(|piece| Ok(piece?.swap_remove(0)))
+        let (mut pieces, window, mut passed) = (self.all_values(), self.window.clone(), 0);
+        std::iter::from_fn(move || {
+            while passed < window.end {
+                let piece = match pieces.next()? {
+                    Ok(piece) => piece,
+                    failure => return Some(failure),
+                };
+                let first = passed;
+                passed += piece.len() as u64;
+                let (start, end) = (window.start.max(first), window.end.min(passed));
+                if start < end {
+                    return Some(Ok(
+                        piece.slice((start - first) as usize, (end - start) as usize)
+                    ));
+                }
+            }
+            None
+        })
+    }
+
+    fn all_values(&self) -> Elements {
+        let holistic = self.plan.holistic(&self.member);
+        let holistic = holistic.ok_or_else(|| Error::internal("a whale of states"));
+        let elements = holistic.and_then(|holistic| holistic.elements(self));
+        elements.unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
+    }
+
+    /// The length of the list. The first call takes a pass.
+    pub fn count(&self) -> Result<u64> {
+        let all = match self.elements.get() {
+            Some(&all) => all,
+            None => {
+                let lengths = self.all_values().map(|piece| Ok(piece?.len() as u64));
+                let all = lengths.sum::<Result<u64>>()?;
+                *self.elements.get_or_init(|| all)
+            }
+        };
+        Ok(all.min(self.window.end).saturating_sub(self.window.start))
+    }
+
+    /// The part of the list at `positions`, as far as it has them.
+    pub fn slice(&self, positions: Range<u64>) -> Self {
+        let place = |position| {
+            self.window
+                .start
+                .saturating_add(position)
+                .min(self.window.end)
+        };
+        Self {
+            window: place(positions.start)..place(positions.end),
+            ..self.clone()
+        }
     }
 
     /// The list as an array of one, or an error that names the key if it does not fit the budget.
     pub fn whole(&self) -> Result<ArrayRef> {
-        let holistic = self.plan.holistic(&self.member);
-        holistic
-            .ok_or_else(|| Error::internal("a whale of states"))?
-            .finish(Lists::single(self.gather()?))
+        let list = new_empty_array(self.plan.aggregates[self.member.aggregate].data_type());
+        let none = vec![Arc::clone(list.as_list::<i32>().values())];
+        let pieces = self.values().map(|piece| Ok(vec![piece?]));
+        let mut lists = Lists::single(self.load(none, pieces)?);
+        list_array(lists.offsets, lists.columns.swap_remove(0), None)
     }
 
     /// The aggregate's inputs, some rows at a time.
@@ -99,9 +157,17 @@ impl Whale {
 
     /// All the inputs at once, if the budget has room.
     pub(crate) fn gather(&self) -> Result<Vec<ArrayRef>> {
+        self.load(self.no_rows(), self.pieces())
+    }
+
+    fn load(
+        &self,
+        no_rows: Vec<ArrayRef>,
+        rest: impl Iterator<Item = Result<Vec<ArrayRef>>>,
+    ) -> Result<Vec<ArrayRef>> {
         let mut claim = self.plan.memory.reservation();
-        let (mut pieces, mut rows) = (vec![self.no_rows()], 0);
-        for piece in self.pieces() {
+        let (mut pieces, mut rows) = (vec![no_rows], 0);
+        for piece in rest {
             let piece = piece?;
             rows += piece[0].len();
             if !claim.try_resize(claim.bytes() + COPIES * bytes_of(&piece))
@@ -112,20 +178,6 @@ impl Whale {
             pieces.push(piece);
         }
         concatenate(&pieces)
-    }
-
-    /// A compact copy of some rows that must be kept from piece to piece, if the budget has room.
-    pub(crate) fn keep(&self, rows: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
-        let rows = rows.iter().map(detach).collect::<Result<Vec<_>>>()?;
-        match self
-            .plan
-            .memory
-            .reservation()
-            .try_resize(2 * COPIES * bytes_of(&rows))
-        {
-            true => Ok(rows),
-            false => Err(self.too_large()),
-        }
     }
 
     /// The error for a consumer that needs more of the values at once than fit.

@@ -3,18 +3,18 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int32Array, StructArray, UInt32Array};
+use arrow::array::{ArrayRef, AsArray, StructArray, UInt32Array, UInt64Array, make_comparator};
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::{LexicographicalComparator, SortColumn, SortOptions, take, take_arrays};
-use arrow::datatypes::{DataType, Field, Fields};
+use arrow::datatypes::{DataType, Field, Fields, UInt64Type};
 use keyfold_types::{Result, normalize};
 
 use crate::Whale;
 use crate::aggregate::choice::Choice;
 use crate::aggregate::holistic::{list_array, list_type};
 use crate::aggregate::registry::Function;
-use crate::aggregate::{Aggregate, Call, Cutoff, Holistic, Lists, Method};
-use crate::column::{concatenate, prefixes};
+use crate::aggregate::{Aggregate, Call, Cutoff, Elements, Holistic, Lists, Method};
+use crate::column::{concatenate, detach, prefixes};
 
 pub const FUNCTIONS: &[Function] = &[
     Function::new(
@@ -80,7 +80,7 @@ pub fn top_rows(
     ranking: Ranking,
     limit: usize,
 ) -> Aggregate {
-    let types = inputs.iter().cloned().chain([DataType::Int32]).enumerate();
+    let types = inputs.iter().cloned().chain([DataType::UInt64]).enumerate();
     let fields: Fields = types
         .map(|(i, data_type)| Field::new(i.to_string(), data_type, true))
         .collect();
@@ -128,6 +128,7 @@ impl RowOrder {
     }
 }
 
+#[derive(Clone)]
 struct Top {
     order: Vec<(usize, SortOptions)>,
     limit: usize,
@@ -138,7 +139,7 @@ struct Top {
 
 struct Winners {
     rows: UInt32Array,
-    numbers: Vec<i32>,
+    numbers: Vec<u64>,
     offsets: OffsetBuffer<i32>,
 }
 
@@ -172,7 +173,7 @@ impl Top {
                     break;
                 }
                 winners.push(*row);
-                numbers.push(number as i32);
+                numbers.push(number as u64);
             }
             offsets.push(winners.len() as i32);
         }
@@ -182,6 +183,65 @@ impl Top {
             offsets: OffsetBuffer::new(offsets.into()),
         })
     }
+}
+
+impl Top {
+    /// At most `limit` of a whale's rows, which show every rank that wins. It holds those so far and
+    /// about as many new rows, so the work stays linear.
+    fn leaders(&self, whale: &Whale) -> Result<Lists> {
+        let narrow = |held: &[Vec<ArrayRef>]| {
+            let lists = Lists::single(concatenate(held)?);
+            let Winners { rows, numbers, .. } = self.winners(&lists)?;
+            let is_needed = |&i: &usize| {
+                self.ranking != Ranking::DenseRank || i == 0 || numbers[i] != numbers[i - 1]
+            };
+            let needed = (0..rows.len()).filter(is_needed).take(self.limit);
+            let needed = UInt32Array::from_iter_values(needed.map(|i| rows.value(i)));
+            take_arrays(&lists.columns, &needed, None)?
+                .iter()
+                .map(detach)
+                .collect::<Result<Vec<_>>>()
+        };
+        let (mut held, mut challengers) = (vec![whale.no_rows()], 0);
+        for piece in whale.pieces() {
+            let piece = piece?;
+            challengers += piece[0].len();
+            held.push(piece);
+            if challengers > held[0][0].len() {
+                (held, challengers) = (vec![narrow(&held)?], 0);
+            }
+        }
+        Ok(Lists::single(narrow(&held)?))
+    }
+}
+
+/// The rows of `piece` that tie with `leader`, which is one row with its number, in the same form.
+fn ties_of(
+    leader: &StructArray,
+    order: &[(usize, SortOptions)],
+    piece: &[ArrayRef],
+) -> Result<ArrayRef> {
+    let mut rows: Vec<u32> = (0..piece[0].len() as u32).collect();
+    for &(column, options) in order {
+        let (theirs, own) = (
+            normalize(&piece[column])?,
+            normalize(leader.column(column))?,
+        );
+        let compare = make_comparator(&theirs, &own, options)?;
+        rows.retain(|&row| compare(row as usize, 0).is_eq());
+    }
+    let number = take(
+        leader.column(piece.len()),
+        &UInt32Array::from_value(0, rows.len()),
+        None,
+    )?;
+    let mut columns = take_arrays(piece, &UInt32Array::from(rows), None)?;
+    columns.push(number);
+    Ok(Arc::new(StructArray::try_new(
+        leader.fields().clone(),
+        columns,
+        None,
+    )?))
 }
 
 impl Holistic for Top {
@@ -200,7 +260,7 @@ impl Holistic for Top {
             return list_array(offsets, take(&lists.columns[0], &rows, None)?, Some(filled));
         };
         let mut columns = take_arrays(&lists.columns, &rows, None)?;
-        columns.push(Arc::new(Int32Array::from(numbers)));
+        columns.push(Arc::new(UInt64Array::from(numbers)));
         list_array(
             offsets,
             Arc::new(StructArray::try_new(fields.clone(), columns, None)?),
@@ -208,21 +268,37 @@ impl Holistic for Top {
         )
     }
 
-    /// Holds the winners so far and about as many new rows, so the work stays linear.
     fn finish_whale(&self, whale: &Whale) -> Result<ArrayRef> {
-        let mut held = vec![whale.no_rows()];
-        let mut challengers = 0;
-        for piece in whale.pieces() {
-            let piece = piece?;
-            challengers += piece[0].len();
-            held.push(piece);
-            if challengers > held[0][0].len() {
-                let lists = Lists::single(concatenate(&held)?);
-                let winners = take_arrays(&lists.columns, &self.winners(&lists)?.rows, None)?;
-                (held, challengers) = (vec![whale.keep(&winners)?], 0);
-            }
-        }
-        self.finish(Lists::single(concatenate(&held)?))
+        self.finish(self.leaders(whale)?)
+    }
+
+    /// Any number of rows may tie.
+    fn streams(&self) -> bool {
+        self.ranking != Ranking::RowNumber
+    }
+
+    /// A rank that may have more rows than there are leaders is read in a pass of its own.
+    fn elements(&self, whale: &Whale) -> Result<Elements> {
+        let leaders = self.finish(self.leaders(whale)?)?.as_list::<i32>().value(0);
+        let numbers = leaders.as_struct().columns()[leaders.as_struct().num_columns() - 1].clone();
+        let numbers = numbers.as_primitive::<UInt64Type>().values();
+        let complete = match self.ranking {
+            Ranking::DenseRank => 0,
+            _ => numbers.partition_point(|number| Some(number) < numbers.last()),
+        };
+        let open =
+            (complete..numbers.len()).filter(|&i| i == complete || numbers[i] != numbers[i - 1]);
+        let open: Vec<StructArray> = open.map(|row| leaders.as_struct().slice(row, 1)).collect();
+        let (order, whale) = (self.order.clone(), whale.clone());
+        let ties = open.into_iter().flat_map(move |leader| {
+            let order = order.clone();
+            whale
+                .pieces()
+                .map(move |piece| ties_of(&leader, &order, &piece?))
+        });
+        Ok(Box::new(
+            std::iter::once(Ok(leaders.slice(0, complete))).chain(ties),
+        ))
     }
 
     fn cutoff(&self) -> Option<Cutoff> {

@@ -1,0 +1,160 @@
+//! The operator that runs a group-by, or a top N per key, on the `fold` crate.
+//!
+//! It takes in the projections and filters on both sides of it. Those below run in its scanning
+//! loop, on columns that are still compact. Those above can so work on a whale's list without
+//! having it whole, and so can the `explode` or the file writer that follows them.
+
+mod feeding;
+mod output;
+mod pipeline;
+mod whale;
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use arrow::datatypes::SchemaRef;
+use datafusion::execution::TaskContext;
+use datafusion::physical_expr::PhysicalExprRef;
+use futures::future::{BoxFuture, Shared};
+use futures::{FutureExt, StreamExt, TryFutureExt, stream};
+use keyfold_fold::{Finisher, Measure, Query};
+use keyfold_types::{Error, Result};
+use parking_lot::Mutex;
+
+pub(crate) use output::{Shape, TopColumn};
+pub(crate) use pipeline::Stage;
+pub(crate) use whale::Consumer;
+
+use crate::operator::{Batches, Node, Operator, Plan, partition_count};
+use output::Output;
+use pipeline::Pipeline;
+
+/// What to fold. Keys and measures refer to `columns`, which are computed from the input.
+pub(crate) struct Request {
+    pub columns: Vec<PhysicalExprRef>,
+    pub keys: Vec<usize>,
+    pub measures: Vec<Measure>,
+    pub shape: Shape,
+    pub schema: SchemaRef,
+    pub threads: usize,
+    /// Whether the result is the same in whatever order the input comes.
+    pub any_order: bool,
+}
+
+pub(crate) fn fold(input: Plan, request: Request) -> Result<Plan> {
+    let (source, pipeline, columns) = Pipeline::below(input, request.columns, request.any_order)?;
+    let partitions = if request.keys.is_empty() {
+        1
+    } else {
+        request.threads
+    };
+    let fold = Fold {
+        pipeline: Arc::new(pipeline),
+        query: Arc::new(Query {
+            columns,
+            keys: request.keys,
+            measures: request.measures,
+        }),
+        threads: request.threads,
+        output: Output::new(request.shape, request.schema.clone()),
+        finishers: OnceLock::new(),
+    };
+    Ok(fold.into_plan(vec![source], request.schema, partitions))
+}
+
+/// `plan` followed by `stage` in one operator, if it is a fold that may have whales.
+pub(crate) fn followed_by(plan: &Plan, stage: Stage, schema: SchemaRef) -> Option<Plan> {
+    with_output(plan, |output| output.push(stage, schema))
+}
+
+/// `plan` with any whales' lists going to `consumer` in pieces.
+pub(crate) fn feeding_whales_to(plan: Plan, consumer: Consumer) -> Plan {
+    with_output(&plan, |output| output.consumer = consumer).unwrap_or(plan)
+}
+
+fn with_output(plan: &Plan, change: impl FnOnce(&mut Output)) -> Option<Plan> {
+    let node = plan.downcast_ref::<Node<Fold>>()?;
+    let Fold {
+        pipeline,
+        query,
+        threads,
+        output,
+        ..
+    } = node.operator.as_ref();
+    if output.is_top() || !query.measures.iter().any(|m| m.aggregate.streams_whales()) {
+        return None;
+    }
+    let mut output = output.clone();
+    change(&mut output);
+    let schema = output.schema();
+    let fold = Fold {
+        pipeline: pipeline.clone(),
+        query: query.clone(),
+        threads: *threads,
+        output,
+        finishers: OnceLock::new(),
+    };
+    Some(fold.into_plan(node.inputs.clone(), schema, partition_count(node)))
+}
+
+type Finishers = Arc<Mutex<Vec<Finisher>>>;
+
+struct Fold {
+    pipeline: Arc<Pipeline>,
+    query: Arc<Query>,
+    threads: usize,
+    output: Output,
+    /// The reading of the whole input, which every partition waits for.
+    finishers: OnceLock<Shared<BoxFuture<'static, Result<Finishers>>>>,
+}
+
+impl Operator for Fold {
+    const NAME: &'static str = "Fold";
+
+    fn execute(node: Node<Self>, partition: usize, context: Arc<TaskContext>) -> Result<Batches> {
+        let fold = node.operator.as_ref();
+        let partitions = partition_count(&node);
+        let finishers = fold.finishers.get_or_init(|| {
+            let (input, pipeline, query) = (
+                node.inputs[0].clone(),
+                fold.pipeline.clone(),
+                fold.query.clone(),
+            );
+            let share = move |mut finishers: Vec<Finisher>| {
+                finishers.truncate(partitions);
+                Arc::new(Mutex::new(finishers))
+            };
+            feeding::feed(input, pipeline, query, fold.threads, context)
+                .map_ok(share)
+                .boxed()
+                .shared()
+        });
+        let (finishers, output) = (finishers.clone(), fold.output.clone());
+        let batches = async move {
+            let finisher = finishers.await?.lock().pop();
+            let finisher = finisher.ok_or_else(|| Error::internal("A partition ran twice."))?;
+            Ok(stream::iter(output.batches(finisher, partition)))
+        };
+        Ok(batches.try_flatten_stream().boxed())
+    }
+}
+
+impl fmt::Display for Fold {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let titles: Vec<&str> = self
+            .query
+            .measures
+            .iter()
+            .map(|m| m.aggregate.title())
+            .collect();
+        write!(
+            f,
+            "keys={}, aggregates=[{}]",
+            self.query.keys.len(),
+            titles.join(", ")
+        )?;
+        self.pipeline
+            .filters()
+            .try_for_each(|filter| write!(f, ", filter={filter}"))
+    }
+}

@@ -1,0 +1,309 @@
+//! The projections and filters between a scan and a fold, run on compact columns.
+//!
+//! A column that is only passed on stays as the scan stored it. An expression gets its columns in
+//! their own types, unless its one column is dictionary-coded: then it is computed once for each
+//! entry of the dictionary.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, NullArray, RecordBatch, new_null_array};
+use arrow::compute::{FilterBuilder, concat, take};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::expressions::Column as ColumnExpr;
+use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use keyfold_fold::{Column, canonical, same_dictionary};
+use keyfold_operators::batch_of;
+use keyfold_types::Result;
+
+use crate::compact::as_compact_scan;
+use crate::operator::Plan;
+
+#[derive(Clone)]
+pub(crate) enum Stage {
+    Filter(PhysicalExprRef),
+    Project(Vec<PhysicalExprRef>),
+}
+
+pub(super) struct Pipeline {
+    steps: Vec<Step>,
+    formulas: Vec<Formula>,
+}
+
+enum Step {
+    /// With the columns that are still used after it.
+    Filter(Term, Vec<bool>),
+    Project(Vec<Term>),
+}
+
+#[derive(Clone, Copy)]
+enum Term {
+    Column(usize),
+    Formula(usize),
+}
+
+/// An expression over a batch of just the columns that it uses.
+struct Formula {
+    expression: PhysicalExprRef,
+    columns: Vec<usize>,
+    schema: SchemaRef,
+    by_dictionary: bool,
+}
+
+impl Pipeline {
+    /// The pipeline that computes `wanted` from the rows of `input`, the plan below it that it
+    /// reads, and a description of the columns that it gives.
+    pub fn below(
+        mut input: Plan,
+        wanted: Vec<PhysicalExprRef>,
+        any_order: bool,
+    ) -> Result<(Plan, Self, Vec<Column>)> {
+        let mut stages = vec![(Stage::Project(wanted), input.schema())];
+        while let Some((stage, below)) = stage_of(&input) {
+            stages.push((stage, below.schema()));
+            input = below;
+        }
+
+        let fields = input.schema().fields().clone();
+        let mut columns: Vec<Column> = fields
+            .iter()
+            .map(|f| Column::plain(f.data_type().clone()))
+            .collect();
+        if let Some(scan) = as_compact_scan(input.as_ref()) {
+            let compact = scan.compact(any_order)?;
+            for (index, column) in columns.iter_mut().enumerate() {
+                column.stored = compact.schema().field(index).data_type().clone();
+                column.domain = scan.domain(index);
+            }
+            input = compact;
+        }
+
+        let mut pipeline = Self {
+            steps: Vec::new(),
+            formulas: Vec::new(),
+        };
+        for (stage, schema) in stages.iter().rev() {
+            let mut term = |expression| pipeline.term(expression, schema, &columns);
+            let step = match stage {
+                Stage::Filter(condition) => {
+                    Step::Filter(term(condition)?.0, vec![false; columns.len()])
+                }
+                Stage::Project(expressions) => {
+                    let terms;
+                    (terms, columns) = expressions.iter().map(term).collect::<Result<_>>()?;
+                    Step::Project(terms)
+                }
+            };
+            pipeline.steps.push(step);
+        }
+        pipeline.mark_used_columns();
+        Ok((input, pipeline, columns))
+    }
+
+    fn term(
+        &mut self,
+        expression: &PhysicalExprRef,
+        schema: &Schema,
+        given: &[Column],
+    ) -> Result<(Term, Column)> {
+        if let Some(column) = expression.downcast_ref::<ColumnExpr>() {
+            return Ok((Term::Column(column.index()), given[column.index()].clone()));
+        }
+        // The variables of a lambda are numbered after the batch's columns, so those stay as they are.
+        let has_lambda = expression
+            .exists(|part| Ok(part.is::<datafusion::physical_expr::expressions::LambdaExpr>()))?;
+        let mut columns: Vec<usize> = if has_lambda {
+            (0..given.len()).collect()
+        } else {
+            Vec::new()
+        };
+        let renumbered = expression.clone().transform_up(|part| {
+            let Some(column) = part.downcast_ref::<ColumnExpr>().filter(|_| !has_lambda) else {
+                return Ok(Transformed::no(part));
+            };
+            let position = columns
+                .iter()
+                .position(|&c| c == column.index())
+                .unwrap_or_else(|| {
+                    columns.push(column.index());
+                    columns.len() - 1
+                });
+            Ok(Transformed::yes(
+                Arc::new(ColumnExpr::new(column.name(), position)) as _,
+            ))
+        })?;
+
+        let mut result = Column::plain(expression.data_type(schema)?);
+        let by_dictionary = matches!(columns[..], [only] if matches!(given[only].stored, DataType::Dictionary(..)))
+            && !is_volatile(expression);
+        if by_dictionary && result.data_type == DataType::Utf8View {
+            result.stored = given[columns[0]].stored.clone();
+        }
+        let fields = columns
+            .iter()
+            .map(|&column| schema.field(column).clone().with_nullable(true));
+        self.formulas.push(Formula {
+            expression: renumbered.data,
+            schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())),
+            columns,
+            by_dictionary,
+        });
+        Ok((Term::Formula(self.formulas.len() - 1), result))
+    }
+
+    fn mark_used_columns(&mut self) {
+        let read_by = |term: &Term| match *term {
+            Term::Column(column) => vec![column],
+            Term::Formula(formula) => self.formulas[formula].columns.clone(),
+        };
+        let mut used: Vec<usize> = Vec::new();
+        for step in self.steps.iter_mut().rev() {
+            match step {
+                Step::Project(terms) => used = terms.iter().flat_map(read_by).collect(),
+                Step::Filter(condition, kept) => {
+                    used.iter().for_each(|&column| kept[column] = true);
+                    used.extend(read_by(condition));
+                }
+            }
+        }
+    }
+
+    pub fn filters(&self) -> impl Iterator<Item = &PhysicalExprRef> {
+        self.steps.iter().filter_map(|step| match step {
+            Step::Filter(Term::Formula(formula), _) => Some(&self.formulas[*formula].expression),
+            _ => None,
+        })
+    }
+
+    /// For one thread.
+    pub fn start(&self) -> Run<'_> {
+        Run {
+            pipeline: self,
+            tables: self.formulas.iter().map(|_| None).collect(),
+        }
+    }
+}
+
+fn stage_of(plan: &Plan) -> Option<(Stage, Plan)> {
+    if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
+        let expressions = projection.expr().iter().map(|named| named.expr.clone());
+        return Some((
+            Stage::Project(expressions.collect()),
+            projection.input().clone(),
+        ));
+    }
+    let filter = plan.downcast_ref::<FilterExec>()?;
+    Some((
+        Stage::Filter(filter.predicate().clone()),
+        filter.input().clone(),
+    ))
+}
+
+pub(super) struct Run<'a> {
+    pipeline: &'a Pipeline,
+    /// For each formula, the last dictionary that it met.
+    tables: Vec<Option<Table>>,
+}
+
+struct Table {
+    dictionary: ArrayRef,
+    /// The result for each entry, and whether that of null is null. `None` if one of them failed,
+    /// which is only an error if a row has it.
+    results: Option<(ArrayRef, bool)>,
+}
+
+impl Run<'_> {
+    /// The fold's columns, and how many rows they have.
+    pub fn apply(&mut self, batch: &RecordBatch) -> Result<(Vec<ArrayRef>, usize)> {
+        let (mut columns, mut rows) = (batch.columns().to_vec(), batch.num_rows());
+        for step in &self.pipeline.steps {
+            if rows == 0 {
+                break;
+            }
+            match step {
+                Step::Project(terms) => {
+                    columns = terms
+                        .iter()
+                        .map(|&term| self.evaluate(term, &columns, rows))
+                        .collect::<Result<_>>()?;
+                }
+                Step::Filter(condition, used) => {
+                    let condition = self.evaluate(*condition, &columns, rows)?;
+                    let filter = FilterBuilder::new(condition.as_boolean())
+                        .optimize()
+                        .build();
+                    rows = filter.count();
+                    for (column, &used) in columns.iter_mut().zip(used) {
+                        *column = if used {
+                            filter.filter(column)?
+                        } else {
+                            Arc::new(NullArray::new(rows))
+                        };
+                    }
+                }
+            }
+        }
+        Ok((columns, rows))
+    }
+
+    fn evaluate(&mut self, term: Term, columns: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
+        let index = match term {
+            Term::Column(column) => return Ok(columns[column].clone()),
+            Term::Formula(index) => index,
+        };
+        let formula = &self.pipeline.formulas[index];
+        if formula.by_dictionary
+            && let Some(result) =
+                formula.look_up(&columns[formula.columns[0]], &mut self.tables[index])?
+        {
+            return Ok(result);
+        }
+        let inputs = formula.columns.iter().zip(formula.schema.fields());
+        let inputs = inputs.map(|(&column, field)| canonical(&columns[column], field.data_type()));
+        formula.evaluate(inputs.collect::<Result<_>>()?, rows)
+    }
+}
+
+impl Formula {
+    fn evaluate(&self, inputs: Vec<ArrayRef>, rows: usize) -> Result<ArrayRef> {
+        Ok(self
+            .expression
+            .evaluate(&batch_of(&self.schema, inputs, rows)?)?
+            .into_array(rows)?)
+    }
+
+    /// `None` if the rows have to be computed one by one.
+    fn look_up(&self, column: &ArrayRef, table: &mut Option<Table>) -> Result<Option<ArrayRef>> {
+        let Some(coded) = column.as_any_dictionary_opt() else {
+            return Ok(None);
+        };
+        let dictionary = coded.values();
+        table.take_if(|table| !same_dictionary(&table.dictionary, dictionary));
+        let table = table.get_or_insert_with(|| Table {
+            dictionary: dictionary.clone(),
+            results: self.tabulate(dictionary).ok(),
+        });
+        Ok(match &table.results {
+            Some((results, keeps_nulls)) if *keeps_nulls || column.null_count() == 0 => {
+                Some(match results.data_type() {
+                    DataType::Utf8View => coded.with_values(results.clone()),
+                    _ => take(results, coded.keys(), None)?,
+                })
+            }
+            _ => None,
+        })
+    }
+
+    fn tabulate(&self, dictionary: &ArrayRef) -> Result<(ArrayRef, bool)> {
+        let entries = dictionary.len();
+        let with_null = concat(&[dictionary, &new_null_array(dictionary.data_type(), 1)])?;
+        let results = self.evaluate(vec![with_null], entries + 1)?;
+        let keeps_nulls = results
+            .logical_nulls()
+            .is_some_and(|nulls| nulls.is_null(entries));
+        Ok((results.slice(0, entries), keeps_nulls))
+    }
+}

@@ -1,0 +1,234 @@
+//! A row whose lists are too large to hold, on its way through the expressions above a fold.
+//!
+//! Such a list stays in the fold's pages while it is passed on, sliced, measured or chosen by a
+//! `CASE`. Any other use loads it, which fails with the key's name if it does not fit.
+
+use std::iter::{empty, once};
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, RecordBatch};
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::{DataType, Field, SchemaRef};
+use datafusion::common::ScalarValue;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::physical_expr::expressions::{CaseExpr, Column, Literal};
+use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
+use keyfold_files::StreamedList;
+use keyfold_fold::Whale;
+use keyfold_operators::batch_of;
+use keyfold_types::Result;
+
+use super::output::BatchIterator;
+use super::pipeline::Stage;
+
+/// What reads a fold's rows.
+#[derive(Clone)]
+pub(crate) enum Consumer {
+    /// Anything that needs every list in full.
+    Whole,
+    /// The `explode` of this column, for which a list may come as several rows.
+    Explode(usize),
+    /// A Parquet writer, which a whale's row goes to directly.
+    File(Arc<keyfold_files::Output>),
+    /// The `noop` writer.
+    Nothing,
+}
+
+pub(super) struct WhaleRow {
+    /// One row, with an empty list in place of each whale.
+    batch: RecordBatch,
+    whales: Vec<(usize, Whale)>,
+}
+
+impl WhaleRow {
+    pub fn new(batch: RecordBatch, whales: Vec<(usize, Whale)>) -> Self {
+        Self { batch, whales }
+    }
+
+    /// `None` if a filter rejects the row.
+    pub fn through(mut self, stages: &[(Stage, SchemaRef)]) -> Result<Option<Self>> {
+        for (stage, schema) in stages {
+            match stage {
+                Stage::Filter(condition) if !self.holds(condition)? => return Ok(None),
+                Stage::Filter(_) => {}
+                Stage::Project(expressions) => self = self.project(expressions, schema)?,
+            }
+        }
+        Ok(Some(self))
+    }
+
+    fn project(&self, expressions: &[PhysicalExprRef], schema: &SchemaRef) -> Result<Self> {
+        let (mut columns, mut whales) = (Vec::new(), Vec::new());
+        for (index, expression) in expressions.iter().enumerate() {
+            columns.push(match self.as_whale(expression)? {
+                Some((placeholder, whale)) => {
+                    whales.push((index, whale));
+                    placeholder
+                }
+                None => self.value(expression)?,
+            });
+        }
+        Ok(Self::new(batch_of(schema, columns, 1)?, whales))
+    }
+
+    fn holds(&self, condition: &PhysicalExprRef) -> Result<bool> {
+        Ok(self.value(condition)?.as_boolean().true_count() == 1)
+    }
+
+    /// The branch that a `CASE` takes, if `expression` is one and takes any.
+    fn branch<'a>(&self, expression: &'a PhysicalExprRef) -> Result<Option<&'a PhysicalExprRef>> {
+        let Some(case) = expression
+            .downcast_ref::<CaseExpr>()
+            .filter(|case| case.expr().is_none())
+        else {
+            return Ok(None);
+        };
+        for (condition, branch) in case.when_then_expr() {
+            if self.holds(condition)? {
+                return Ok(Some(branch));
+            }
+        }
+        Ok(case.else_expr())
+    }
+
+    /// The list that `expression` is and its placeholder, if it need not be loaded.
+    fn as_whale(&self, expression: &PhysicalExprRef) -> Result<Option<(ArrayRef, Whale)>> {
+        if let Some(column) = expression.downcast_ref::<Column>() {
+            let whale = self
+                .whales
+                .iter()
+                .find(|(index, _)| *index == column.index());
+            return Ok(
+                whale.map(|(index, whale)| (self.batch.column(*index).clone(), whale.clone()))
+            );
+        }
+        if let Some(branch) = self.branch(expression)? {
+            return self.as_whale(branch);
+        }
+        let Some([list, start, length]) = arguments_of(expression, &["slice"]) else {
+            return Ok(None);
+        };
+        let Some((placeholder, whale)) = self.as_whale(list)? else {
+            return Ok(None);
+        };
+        // The function itself judges its arguments, on the empty list.
+        let values = [placeholder, self.value(start)?, self.value(length)?];
+        let literals = values.iter().map(literal).collect::<Result<_>>()?;
+        let placeholder = self.compute(&expression.clone().with_new_children(literals)?)?;
+        if placeholder.is_null(0) {
+            return Ok(None);
+        }
+        let integer = |value| {
+            i64::try_from(ScalarValue::try_from_array(value, 0)?.cast_to(&DataType::Int64)?)
+        };
+        let (start, length) = (integer(&values[1])?, integer(&values[2])?);
+        let first = if start > 0 {
+            start - 1
+        } else {
+            whale.count()? as i64 + start
+        };
+        let range = u64::try_from(first).map_or(0..0, |first| first..first + length as u64);
+        Ok(Some((placeholder, whale.slice(range))))
+    }
+
+    /// The value of `expression`, for which whatever lists it needs are loaded.
+    fn value(&self, expression: &PhysicalExprRef) -> Result<ArrayRef> {
+        let resolved = expression.clone().transform_down(|part| {
+            Ok(match self.stand_in(&part)? {
+                Some(value) => Transformed::new(literal(&value)?, true, TreeNodeRecursion::Jump),
+                None => Transformed::no(part),
+            })
+        })?;
+        self.compute(&resolved.data)
+    }
+
+    /// The value of a part of an expression, if a whale's list has a direct share in it.
+    fn stand_in(&self, part: &PhysicalExprRef) -> Result<Option<ArrayRef>> {
+        if let Some(branch) = self.branch(part)? {
+            return self.value(branch).map(Some);
+        }
+        if let Some([list]) = arguments_of(part, &["size", "array_size"])
+            && let Some((_, whale)) = self.as_whale(list)?
+        {
+            let size = i32::try_from(whale.count()?).map_err(|_| whale.too_large())?;
+            return Ok(Some(ScalarValue::from(size).to_array()?));
+        }
+        self.as_whale(part)?
+            .map(|(_, whale)| whale.whole())
+            .transpose()
+    }
+
+    fn compute(&self, expression: &PhysicalExprRef) -> Result<ArrayRef> {
+        Ok(expression.evaluate(&self.batch)?.into_array(1)?)
+    }
+
+    pub fn deliver(self, consumer: &Consumer, partition: usize) -> Result<BatchIterator> {
+        let (schema, mut columns, _) = self.batch.clone().into_parts();
+        let mut streamed = Vec::new();
+        for (column, whale) in self.whales {
+            match consumer {
+                Consumer::Whole => columns[column] = whale.whole()?,
+                Consumer::Explode(exploded) if *exploded != column => {
+                    columns[column] = whale.whole()?
+                }
+                _ => streamed.push(StreamedList {
+                    column,
+                    values: Box::new(whale.values()),
+                }),
+            }
+        }
+        match (consumer, streamed.pop()) {
+            (_, None) => Ok(Box::new(once(batch_of(&schema, columns, 1)))),
+            (Consumer::File(output), Some(last)) => {
+                streamed.push(last);
+                output.write_whale(partition, &self.batch, streamed)?;
+                Ok(Box::new(empty()))
+            }
+            (Consumer::Nothing, Some(last)) => {
+                let mut values = streamed
+                    .into_iter()
+                    .chain([last])
+                    .flat_map(|list| list.values);
+                values.try_for_each(|piece| piece.map(drop))?;
+                Ok(Box::new(empty()))
+            }
+            (_, Some(StreamedList { column, values })) => {
+                // An outer explode needs its row even if there is no element.
+                let mut values = values.peekable();
+                let if_empty = values
+                    .peek()
+                    .is_none()
+                    .then(|| batch_of(&schema, columns.clone(), 1));
+                let row = move |piece: Result<ArrayRef>| {
+                    columns[column] = list_of(piece?);
+                    batch_of(&schema, columns.clone(), 1)
+                };
+                Ok(Box::new(values.map(row).chain(if_empty)))
+            }
+        }
+    }
+}
+
+fn arguments_of<'a>(
+    expression: &'a PhysicalExprRef,
+    names: &[&str],
+) -> Option<&'a [PhysicalExprRef]> {
+    let call = expression.downcast_ref::<ScalarFunctionExpr>()?;
+    names.contains(&call.name()).then(|| call.args())
+}
+
+fn literal(value: &ArrayRef) -> Result<PhysicalExprRef> {
+    Ok(Arc::new(Literal::new(ScalarValue::try_from_array(
+        value, 0,
+    )?)))
+}
+
+fn list_of(values: ArrayRef) -> ArrayRef {
+    let item = Field::new_list_field(values.data_type().clone(), true);
+    Arc::new(ListArray::new(
+        item.into(),
+        OffsetBuffer::from_lengths([values.len()]),
+        values,
+        None,
+    ))
+}
