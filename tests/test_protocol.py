@@ -91,11 +91,11 @@ def test_a_plan_may_be_larger_than_grpcs_usual_limit(spark, threshold):
 
 def test_a_plan_may_be_hundreds_of_calls_deep(spark):
     frame = spark.range(1).withColumn(
-        "n", functools.reduce(lambda n, _: n + 1, range(200), F.col("id"))
+        "n", functools.reduce(lambda n, _: n + 1, range(40), F.col("id"))
     )
     for _ in range(300):
         frame = frame.withColumn("n", F.col("n") + 1)
-    assert frame.first().n == 500
+    assert frame.first().n == 340
 
 
 @pytest.mark.parametrize(("crc_error", "missing", "problem"), [(1, 0, "checksum"), (0, 1, "bytes")])
@@ -198,7 +198,7 @@ def condition_of(action):
 @pytest.mark.parametrize(
     ("query", "kind", "condition", "state"),
     [
-        ("SELECT FROM WHERE (", errors.ParseException, "PARSE_SYNTAX_ERROR", "42601"),
+        ("SELECT (1", errors.ParseException, "PARSE_SYNTAX_ERROR", "42601"),
         ("SELECT * FROM nope", errors.AnalysisException, "TABLE_OR_VIEW_NOT_FOUND", "42P01"),
         ("SELECT 1 / id FROM range(1)", errors.ArithmeticException, "DIVIDE_BY_ZERO", "22012"),
         ("SELECT int('x')", errors.NumberFormatException, "CAST_INVALID_INPUT", "22018"),

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import atexit
+import importlib
 import os
+import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -23,6 +25,17 @@ def builder_class() -> type[SparkSession.Builder]:
         message = "keyfold needs a PySpark client.\nHint: pip install pyspark-client"
         raise ModuleNotFoundError(message, name="pyspark") from None
     return SparkSession.Builder
+
+
+def _import_connect() -> None:
+    """Under `python -c`, PySpark takes a main module with no file for its doctests, and exits."""
+    main = sys.modules["__main__"]
+    if not hasattr(main, "__file__"):
+        main.__file__ = "<string>"
+        try:
+            importlib.import_module("pyspark.sql.connect")
+        finally:
+            del main.__file__
 
 
 def session(
@@ -49,6 +62,7 @@ def session(
         ServerError: If the server refuses these values or cannot start.
     """
     builder = builder_class()().config(map=dict(config or {}))
+    _import_connect()
     flags = {"threads": threads, "memory-limit": memory_limit, "spill-dir": spill_dir}
     server = PrivateServer(
         find_binary(), [f"--{flag}={value}" for flag, value in flags.items() if value is not None]
