@@ -137,6 +137,13 @@ def test_run_reads_relative_paths_from_the_folder_that_the_script_chose(start, t
     assert finish(job)[:2] == (0, "2\n")
 
 
+def test_run_does_not_reach_its_server_through_a_proxy(start):
+    with socket.socket() as proxy:
+        proxy.bind(("127.0.0.1", 0))  # never listening, so it refuses every connection
+        env = {"grpc_proxy": f"http://127.0.0.1:{proxy.getsockname()[1]}", "no_grpc_proxy": ""}
+        assert finish(start("print(spark.range(3).count())", env=env))[:2] == (0, "3\n")
+
+
 def test_run_keeps_its_server_when_a_forked_child_ends(start):
     body = """
         import multiprocessing

@@ -2,6 +2,7 @@
 
 import datetime
 import functools
+import struct
 import uuid
 import zlib
 from decimal import Decimal
@@ -70,6 +71,15 @@ def test_repeated_names_and_no_columns_reach_the_client(spark):
     assert len(spark.range(3).select().collect()) == 3
 
 
+def test_local_data_may_be_bare_values_or_none_at_all(spark):
+    for values in ([], [7]):
+        frame = spark.createDataFrame(values, "int")
+        assert (frame.dtypes, [row.value for row in frame.collect()]) == (
+            [("value", "int")],
+            values,
+        )
+
+
 def test_large_local_data_is_uploaded_in_chunks(spark):
     spark.conf.set("spark.sql.session.localRelationChunkSizeBytes", 1 << 20)
     rows = 400_000
@@ -115,6 +125,7 @@ def test_a_damaged_upload_is_refused_and_not_kept(spark, crc_error, missing, pro
 def test_sessions_keep_their_own_views_and_settings(spark):
     spark.range(3).createTempView("mine")
     spark.conf.set("my.setting", "1")
+    assert [view.name for view in spark.catalog.listViews()] == ["mine"]
     with spark.newSession() as other, spark.cloneSession() as clone:
         assert not other.catalog.tableExists("mine")
         assert other.conf.get("my.setting", None) is None
@@ -253,3 +264,16 @@ def test_a_malformed_plan_fails_only_itself(spark):
         with pytest.raises(errors.PySparkException):
             spark.client.to_table(proto.Plan(root=root), {})
     assert spark.range(3).count() == 3
+
+
+def test_a_panic_fails_only_its_own_query(spark):
+    """Arrow's reader panics on a buffer that lies outside its message."""
+    frame = spark.createDataFrame(pa.table({"n": range(1001)}))
+    plan = frame._plan._child.to_proto(spark.client)
+    local = plan.root.local_relation
+    extent = struct.pack("<q", 1001 * 8)
+    at = local.data.rindex(extent)
+    local.data = local.data[:at] + struct.pack("<q", 1 << 20) + local.data[at + 8 :]
+    assert condition_of(lambda: spark.client.to_table(plan, {})) == "INTERNAL_ERROR"
+    assert condition_of(lambda: spark.client.schema(plan)) == "INTERNAL_ERROR"
+    assert frame.count() == 1001

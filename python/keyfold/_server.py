@@ -37,6 +37,13 @@ def find_binary() -> str:
     return binary
 
 
+def _bypass_proxy() -> None:
+    """gRPC would otherwise send calls for localhost, token and all, to a configured proxy."""
+    exempt = os.getenv("no_grpc_proxy", os.getenv("no_proxy", "")).split(",")  # noqa: SIM112
+    if "localhost" not in exempt:
+        os.environ["no_grpc_proxy"] = ",".join(filter(None, [*exempt, "localhost"]))  # noqa: SIM112
+
+
 class PrivateServer:
     """Runs `keyfold serve` on a free port. `address` is what a client connects to.
 
@@ -46,6 +53,7 @@ class PrivateServer:
     def __init__(
         self, binary: str, flags: Sequence[str], on_death: Callable[[int], None] | None = None
     ) -> None:
+        _bypass_proxy()
         self._process = subprocess.Popen(
             [binary, "serve", "--private", "--port=0", *flags],
             stdin=subprocess.PIPE,

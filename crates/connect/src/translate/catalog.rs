@@ -36,10 +36,10 @@ pub fn catalog(message: &proto::Catalog) -> Result<Command> {
             database: database(&list.db_name)?,
             pattern: list.pattern.clone(),
         }),
-        CatType::ListViews(list) => Ok(Command::ShowTables {
+        // Every table is a view.
+        CatType::ListViews(list) => call(Catalog::ListTables {
             database: database(&list.db_name)?,
             pattern: list.pattern.clone(),
-            views: true,
         }),
         CatType::GetTable(get) => call(Catalog::GetTable {
             name: qualified(&get.db_name, &get.table_name)?,

@@ -7,9 +7,9 @@ use keyfold_protocol::read::ReadType;
 use keyfold_protocol::set_operation::SetOpType;
 use keyfold_syntax::{
     Aggregate, Expr, Join, JoinCondition, JoinType, Pivot, Read, Relation, SetOperation,
-    SetOperator, Unpivot, UnpivotValue, cube, parse_name, parse_schema, rollup,
+    SetOperator, Unpivot, UnpivotValue, cube, parse_data_type, parse_name, parse_schema, rollup,
 };
-use keyfold_types::{Error, Result};
+use keyfold_types::{DataType, Error, Field, Result, Schema};
 
 use super::literal::literals;
 use super::{Translator, malformed, options, required};
@@ -40,6 +40,14 @@ pub fn read(read: &proto::Read) -> Result<Relation> {
             }))
         }
     }
+}
+
+/// `createDataFrame` takes any type for a schema, and calls a lone column `value`.
+pub fn local_schema(text: &str) -> Result<Schema> {
+    Ok(match parse_data_type(text)? {
+        DataType::Struct(schema) => schema,
+        other => Schema::new([Field::new("value", other, true)]),
+    })
 }
 
 pub fn renames(message: &proto::WithColumnsRenamed) -> Vec<(String, String)> {

@@ -4,7 +4,7 @@ use std::borrow::Borrow;
 
 use keyfold_protocol as proto;
 use keyfold_protocol::relation::RelType;
-use keyfold_syntax::{Expr, Plan, Real, Relation, Sample, Statement, parse_schema};
+use keyfold_syntax::{Expr, Plan, Real, Relation, Sample, Statement};
 use keyfold_types::{Error, Result};
 use recursive::recursive;
 
@@ -53,7 +53,11 @@ impl Translator {
             RelType::Read(source) => read(source)?,
             RelType::LocalRelation(local) => Relation::Local {
                 data: local.data.as_deref().map(Into::into),
-                schema: local.schema.as_deref().map(parse_schema).transpose()?,
+                schema: local
+                    .schema
+                    .as_deref()
+                    .map(operator::local_schema)
+                    .transpose()?,
             },
             RelType::ChunkedCachedLocalRelation(cached) => Relation::CachedLocal {
                 data: cached.data_hashes.clone(),
