@@ -274,6 +274,7 @@ def grouping_clauses(spark, tmp):
         "SELECT first(qty IGNORE NULLS), last(area) IGNORE NULLS FROM sales WHERE id > 3",
         "SELECT DISTINCT item FROM sales ORDER BY ALL DESC",
         "SELECT area FROM sales GROUP BY 2",
+        "SELECT count(sales.*) FROM sales",
     )
 
 
@@ -310,6 +311,8 @@ def query_clauses(spark, tmp):
         "FROM areas SELECT rent WHERE rent > 10",
         "TABLE areas",
         "VALUES 1, 2",
+        "SELECT * FROM (VALUES -1, 2) t(a)",
+        "SELECT * FROM VALUES (1 AS a, 2 AS b)",
         "VALUES (1, 'a'), (2, 'b') AS t(n, s) ORDER BY n DESC",
     )
 
@@ -332,6 +335,7 @@ def from_clauses(spark, tmp):
         "SELECT * FROM (SELECT area, item, qty FROM sales) PIVOT (sum(qty) FOR (area, item) IN (('north', 'tea') nt, ('north', 'jam')))",
         "SELECT * FROM sales UNPIVOT (v FOR k IN (qty AS q, id)) u WHERE u.area = 'south'",
         "SELECT * FROM sales UNPIVOT INCLUDE NULLS ((t, v) FOR k IN ((area, qty) one, (item, id)))",
+        "SELECT p.tea FROM (SELECT item, qty FROM sales) PIVOT (sum(qty) FOR item IN ('tea')) p",
         "SELECT * FROM areas NATURAL CROSS JOIN sales",
     )
 

@@ -56,9 +56,24 @@ impl Parser<'_> {
         let quantified = !self.peek_at(1).is_any(&[")", ","]);
         let distinct =
             quantified && self.choose(&[("DISTINCT", true), ("ALL", false)]) == Some(true);
+        let arguments = self.arguments()?;
+        if let [
+            Expr::Star {
+                target: Some(_), ..
+            },
+        ] = arguments.as_slice()
+            && name.eq_ignore_ascii_case("count")
+            && !distinct
+        {
+            return Err(Error::analysis(
+                "INVALID_USAGE_OF_STAR_WITH_TABLE_IDENTIFIER_IN_COUNT",
+                "count(table.*) would leave out every row that has a null.",
+            )
+            .with_hint("Use count(*), or name the columns."));
+        }
         Ok(Call {
             distinct,
-            ..Call::new(name, self.arguments()?)
+            ..Call::new(name, arguments)
         })
     }
 

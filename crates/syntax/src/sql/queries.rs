@@ -53,8 +53,8 @@ impl Parser<'_> {
         }
         // All but SELECT are also names for columns.
         let (first, next) = (self.peek_at(ahead), self.peek_at(ahead + 1));
-        let has_operand =
-            (next.kind != Kind::Symbol || next.is("(")) && !self.infix_word_at(ahead + 1);
+        let has_operand = (next.kind != Kind::Symbol || next.is_any(&["(", "+", "-"]))
+            && !self.infix_word_at(ahead + 1);
         first.is("SELECT") || (first.is_any(&["FROM", "TABLE", "VALUES", "WITH"]) && has_operand)
     }
 

@@ -1,5 +1,7 @@
 //! The `FROM` clause: tables, files, subqueries, `VALUES`, samples and joins.
 
+use std::sync::Arc;
+
 use keyfold_types::{Error, Result};
 use recursive::recursive;
 
@@ -7,7 +9,7 @@ use super::operators::fields_of_row;
 use super::parser::Parser;
 use super::queries::with_names;
 use super::tokens::Kind;
-use crate::{Join, JoinCondition, JoinType, Options, Plan, Read, Real, Relation, Sample};
+use crate::{Expr, Join, JoinCondition, JoinType, Options, Plan, Read, Real, Relation, Sample};
 
 /// Spark's name for a subquery that has none. The alias hides what the subquery did not select.
 const ANONYMOUS: &str = "__auto_generated_subquery_name";
@@ -70,7 +72,7 @@ impl Parser<'_> {
                 })
                 .into()
             } else if self.eat("PIVOT") {
-                self.parenthesized(|parser| parser.pivot(plan))?
+                self.pivot(plan)?
             } else if self.eat("UNPIVOT") {
                 self.unpivot(plan)?
             } else if self.at("LATERAL VIEW") {
@@ -137,7 +139,10 @@ impl Parser<'_> {
         } else if self.peek().kind == Kind::String {
             Ok(Relation::Read(read_by_extension(self.string()?)).into())
         } else if self.eat("VALUES") {
-            let rows = self.list(|parser| parser.expression().map(fields_of_row))?;
+            let rows = self.list(|parser| {
+                let row = fields_of_row(parser.expression()?);
+                Ok(row.into_iter().map(without_alias).collect())
+            })?;
             Ok(Relation::Values(rows).into())
         } else if self.at("STREAM (") {
             Err(Error::unsupported("streaming"))
@@ -228,6 +233,14 @@ impl Parser<'_> {
             seed,
             deterministic_order: false,
         })))
+    }
+}
+
+/// The columns of `VALUES` are named by position, whatever the rows call them.
+fn without_alias(value: Expr) -> Expr {
+    match value {
+        Expr::Alias { value, .. } => Arc::unwrap_or_clone(value),
+        other => other,
     }
 }
 

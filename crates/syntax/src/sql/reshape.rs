@@ -6,21 +6,22 @@ use super::parser::Parser;
 use crate::{Expr, Pivot, Plan, Relation, Unpivot, UnpivotValue};
 
 impl Parser<'_> {
-    /// `aggregates FOR columns IN (values)`.
+    /// `(aggregates FOR columns IN (values)) [alias]`.
     pub fn pivot(&mut self, input: Plan) -> Result<Plan> {
+        self.expect("(")?;
         let aggregates = self.list(Self::named_expression)?;
         self.expect("FOR")?;
         let column = self.value()?;
         self.expect("IN")?;
         let values = self.tuple(Self::named_expression)?;
-        Ok(Relation::Pivot(Pivot {
+        self.expect(")")?;
+        self.with_alias(Relation::Pivot(Pivot {
             input,
             keys: None,
             column,
             values,
             aggregates,
-        })
-        .into())
+        }))
     }
 
     /// `[INCLUDE NULLS] (values FOR variable IN (columns [AS label], ...)) [alias]`.
@@ -44,18 +45,14 @@ impl Parser<'_> {
             })
         })?;
         self.expect(")")?;
-        let input = Plan::new(Relation::Unpivot(Unpivot {
+        self.with_alias(Relation::Unpivot(Unpivot {
             input,
             ids: None,
             values: Some(values),
             variable_name,
             value_names,
             include_nulls: nulls == Some(true),
-        }));
-        Ok(match self.table_alias()? {
-            Some(name) => Relation::Alias { input, name }.into(),
-            None => input,
-        })
+        }))
     }
 
     /// Any number of `LATERAL VIEW [OUTER] generator(...) alias [[AS] columns]`.
@@ -82,6 +79,14 @@ impl Parser<'_> {
             .into();
         }
         Ok(input)
+    }
+
+    fn with_alias(&mut self, relation: Relation) -> Result<Plan> {
+        let input = Plan::new(relation);
+        Ok(match self.table_alias()? {
+            Some(name) => Relation::Alias { input, name }.into(),
+            None => input,
+        })
     }
 
     fn one_or_tuple<T>(&mut self, rule: impl Fn(&mut Self) -> Result<T>) -> Result<Vec<T>> {
