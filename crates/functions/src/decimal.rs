@@ -94,6 +94,20 @@ pub fn divide_rounding(dividend: i128, divisor: i128, rounding: Rounding) -> i12
     quotient + i128::from(away) * dividend.signum()
 }
 
+/// The unscaled decimal nearest to a double, and 10^`scale`, unless it is large or close to a tie.
+/// This is many times faster than going through [`Decimal::shortest`].
+#[inline]
+pub fn clearly_nearest(value: f64, scale: i32) -> Option<(i64, f64)> {
+    // Below this, a scaled value is off by far less than the margin around a half.
+    const SMALL: f64 = 1e11;
+    const MARGIN: f64 = 1e-4;
+    let unit = i64::try_from(power_of_ten(scale)?).ok()? as f64;
+    let scaled = value * unit;
+    let nearest = (scaled + 0.5_f64.copysign(scaled)) as i64;
+    (scaled.abs() < SMALL && (scaled - nearest as f64).abs() < 0.5 - MARGIN)
+        .then_some((nearest, unit))
+}
+
 fn wide_power(exponent: i32) -> Option<i256> {
     i256::from_i128(10).checked_pow(exponent.try_into().ok()?)
 }

@@ -298,9 +298,7 @@ pub fn call(name: &str, args: Vec<Typed>, semantics: &Semantics) -> Result<Typed
 /// Whether the call is repeatable over several partitions only through [`call_at_row`].
 pub fn uses_row_id(name: &str, argument_count: usize) -> bool {
     find(name).is_some_and(|function| {
-        function.varies == Varies::ByRow
-            && function.params.len() == argument_count
-            && function.name() != "uuid"
+        function.varies == Varies::ByRow && function.params.len() == argument_count
     })
 }
 

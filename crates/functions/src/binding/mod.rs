@@ -12,7 +12,7 @@ pub(crate) use param::{Omitted, Param};
 
 use crate::kernel::Kernel;
 use crate::registry::{Function, LambdaBinder, Naming, Nulls, lookup};
-use crate::{CastMode, Typed, can_coerce, coerce, common_type};
+use crate::{CastMode, Typed, can_coerce, cast, common_type};
 
 /// A call on its way to becoming an expression.
 pub(crate) struct Call<'a> {
@@ -195,7 +195,13 @@ impl<'a> Call<'a> {
     pub fn cast(&mut self, index: usize, target: &DataType) -> Result<()> {
         if self.args[index].data_type != *target {
             let arg = std::mem::replace(&mut self.args[index], Typed::null(DataType::Null));
-            self.args[index] = coerce(arg, target, self.semantics)?;
+            let mode = if self.mode == CastMode::Try {
+                self.mode
+            } else {
+                CastMode::of(self.semantics)
+            };
+            let name = arg.name.clone();
+            self.args[index] = cast(arg, target, mode, self.semantics)?.named(name);
         }
         Ok(())
     }

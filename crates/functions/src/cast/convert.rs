@@ -18,7 +18,14 @@ pub(super) fn convert(a: &Args) -> Result<ArrayRef> {
     let (array, from) = (&a.values[0], &a.types[0]);
     match (from, a.result) {
         (Null, _) => Ok(new_null_array(a.arrow_result, a.rows)),
-        (_, String) => Ok(Arc::new(to_text(array, from, Style::Cast, a.semantics())?)),
+        (_, String) => {
+            let style = if a.semantics().ansi {
+                Style::Cast
+            } else {
+                Style::LegacyCast
+            };
+            Ok(Arc::new(to_text(array, from, style, a.semantics())?))
+        }
         (String, _) => from_text(a),
         (Array { .. } | Map { .. } | Struct(_), _) => from_nested(a),
         (Date | Timestamp | TimestampNtz, Date | Timestamp | TimestampNtz) => between_datetimes(a),
@@ -160,7 +167,10 @@ fn from_floating(a: &Args) -> Result<ArrayRef> {
             if !values[row].is_finite() {
                 return Ok(None);
             }
-            let rounded = Decimal::shortest(values[row]).at_scale(scale.into(), Rounding::HalfUp);
+            let rounded = match decimal::clearly_nearest(values[row], scale.into()) {
+                Some((unscaled, _)) => Some(unscaled.into()),
+                None => Decimal::shortest(values[row]).at_scale(scale.into(), Rounding::HalfUp),
+            };
             a.or_fail(
                 rounded.and_then(|value| decimal::fit(value, precision)),
                 || overflow(a, row),

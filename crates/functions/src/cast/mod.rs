@@ -168,7 +168,7 @@ pub(crate) fn may_give_null(from: &DataType, to: &DataType) -> bool {
     match (from, to) {
         _ if from == to => false,
         (Null, _) | (_, String) | (String, Binary) | (Timestamp, Date) | (Date, Timestamp) => false,
-        (Date, TimestampNtz) | (TimestampNtz, Date) => false,
+
         (String | Date, _) | (_, Date) | (Float | Double, Timestamp) => true,
         (_, Decimal(..)) => *from != Boolean && !holds_exactly(from, to),
         (Float | Double | Decimal(..), _) => to.is_integral(),

@@ -35,6 +35,8 @@ pub(crate) struct Args<'a> {
     /// The rows in which a strict argument is null.
     pub nulls: Option<NullBuffer>,
     pub lambdas: &'a [LambdaArgument],
+    /// The high bits of a long that the result's type has no room for.
+    spare_bits: usize,
 }
 
 impl<'a> Args<'a> {
@@ -67,6 +69,10 @@ impl<'a> Args<'a> {
             zone: kernel.zone,
             nulls,
             lambdas,
+            spare_bits: kernel
+                .arrow_result
+                .primitive_width()
+                .map_or(0, |bytes| 64 - 8 * bytes.min(8)),
         }
     }
 
@@ -278,8 +284,9 @@ impl<'a> Args<'a> {
     /// The value, if the result's type of integer holds it.
     #[inline]
     pub fn fit_integer(&self, value: i128) -> Option<i64> {
-        let spare = 128 - 8 * self.arrow_result.primitive_width()?;
-        (value << spare >> spare == value).then_some(value as i64)
+        i64::try_from(value)
+            .ok()
+            .filter(|value| value << self.spare_bits >> self.spare_bits == *value)
     }
 
     /// An integer result that may not fit: an error, a null or its low bits, as the mode has it.

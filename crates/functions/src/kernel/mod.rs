@@ -165,8 +165,7 @@ impl Kernel {
                 crate::cast::may_give_null(&self.types[0], &self.result)
                     || self.result.is_integral()
             }
-            "/" | "%" | "pmod" | "div" | "subscript" | "element_at" | "parse_timestamp"
-            | "raise_error" => true,
+            "/" | "%" | "pmod" | "div" | "subscript" | "element_at" | "raise_error" => true,
             _ => matches!(self.function.nulls, Nulls::OnFailure),
         }
     }

@@ -224,7 +224,9 @@ fn number_type(c: &mut Call, op: Op) -> Result<DataType> {
             let shape = decimal::shape(&decimal).unwrap_or_default();
             return Ok(decimal_type(op, shape, shape));
         }
-        (Op::Quotient, DataType::Float | DataType::Double) => return Err(wrong(c)),
+        (_, DataType::String) | (Op::Quotient, DataType::Float | DataType::Double) => {
+            return Err(wrong(c));
+        }
         (Op::Quotient, _) => DataType::Long,
         (Op::Divide, _) | (_, DataType::Null) => DataType::Double,
         (_, common) => common,

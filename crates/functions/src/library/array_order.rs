@@ -7,6 +7,7 @@ use arrow::array::ArrayRef;
 use keyfold_types::{DataType, Result};
 
 use super::arrays::{from, push, unify_with_elements};
+use super::comparison::normalize_all;
 use crate::Typed;
 use crate::binding::Call;
 use crate::binding::Omitted::True;
@@ -95,7 +96,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
         "The elements without repeats, in order of first appearance.",
     )
     .takes(&[Array])
-    .binds(bind_ordered)
+    .binds(|c| normalize_all(c).and_then(|()| bind_ordered(c)))
     .runs(|a| distinct(a, 1, None)),
     function(
         "array_union",
@@ -160,6 +161,7 @@ fn bind_sets(c: &mut Call, contains_null: fn(bool, bool) -> bool) -> Result<Type
     let contains_null = contains_null(c.element(0)?.1, c.element(1)?.1);
     let common = c.unify_all()?;
     c.require_order(&common)?;
+    normalize_all(c)?;
     c.finish(DataType::array(c.element(0)?.0, contains_null))
 }
 

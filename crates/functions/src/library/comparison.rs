@@ -115,7 +115,7 @@ pub fn normalize(value: Typed, semantics: &Semantics) -> Result<Typed> {
     Ok(invoke("normalize", vec![value], CastMode::of(semantics), semantics)?.named(name))
 }
 
-fn normalize_all(c: &mut Call) -> Result<()> {
+pub(super) fn normalize_all(c: &mut Call) -> Result<()> {
     let args = std::mem::take(&mut c.args).into_iter();
     c.args = args
         .map(|arg| normalize(arg, c.semantics))
@@ -267,6 +267,18 @@ fn test_null(c: &mut Call, words: &str, test: fn(Expr) -> Expr) -> Result<Typed>
 
 fn bind_extreme(c: &mut Call) -> Result<Typed> {
     c.nullable = Some(c.args.iter().all(|arg| arg.nullable));
+    let is_text = |arg: &Typed| arg.data_type == DataType::String;
+    if c.args.iter().any(is_text)
+        && !c
+            .args
+            .iter()
+            .all(|arg| is_text(arg) || arg.data_type == DataType::Null)
+    {
+        return Err(c.mismatch(
+            "DATATYPE_MISMATCH.DATA_DIFF_TYPES",
+            "strings cannot be mixed with other types",
+        ));
+    }
     let common = c.unify_all()?;
     c.require_order(&common)?;
     c.finish(common)

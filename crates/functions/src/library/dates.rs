@@ -122,12 +122,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
 ];
 
 pub(super) fn out_of_bounds(message: String) -> Error {
-    Error::new(
-        ErrorKind::DateTime,
-        "DATETIME_FIELD_OUT_OF_BOUNDS.WITH_SUGGESTION",
-        message,
-    )
-    .with_hint("Set spark.sql.ansi.enabled to false to get NULL instead.")
+    Error::new(ErrorKind::DateTime, "DATETIME_FIELD_OUT_OF_BOUNDS", message)
+        .with_hint("Set spark.sql.ansi.enabled to false to get NULL instead.")
 }
 
 fn short_name(a: &Args, name: fn(i32) -> &'static str) -> Result<ArrayRef> {

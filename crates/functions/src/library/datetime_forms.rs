@@ -1,12 +1,12 @@
 //! Dates and timestamps to and from text and epoch numbers.
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, StringViewBuilder, UInt32Array};
 use keyfold_types::{DataType, Error, ErrorKind, Result};
 
 use crate::binding::Call;
 use crate::binding::Omitted::Word;
 use crate::binding::Param::{Any, Integral, Long, Numeric, Text, Timestamp};
-use crate::calendar::SECOND;
+use crate::calendar::{SECOND, day_of};
 use crate::decimal::{Decimal, Rounding};
 use crate::failure::{datetime_overflow, tolerate_with};
 use crate::kernel::Args;
@@ -49,11 +49,11 @@ pub(super) const FUNCTIONS: &[Function] = &[
     internal("parse_timestamp")
         .takes(&[Text, Text])
         .returns(Timestamp)
-        .nullable()
+        .fallible()
         .runs(parse),
     internal("parse_timestamp_ntz")
         .takes(&[Text, Text])
-        .nullable()
+        .fallible()
         .binds(|c| c.finish(DataType::TimestampNtz))
         .runs(parse),
     function("date_format", "A date or timestamp as text, by a pattern.")
@@ -155,26 +155,6 @@ fn parse(a: &Args) -> Result<ArrayRef> {
     })
 }
 
-fn format(a: &Args, unit: i64) -> Result<ArrayRef> {
-    let (times, mut pattern) = (a.longs(0), a.prepared(1, Pattern::compile));
-
-    // Dates, and times in order, often repeat from one row to the next.
-    let (constant, mut last, mut last_text) = (a.values[1].len() == 1, None, String::new());
-    a.try_each_text(&mut |row, out| {
-        if !constant || last != Some(times[row]) {
-            last = Some(times[row]);
-            last_text.clear();
-            pattern.at(row)?.write_timestamp(
-                times[row].saturating_mul(unit),
-                a.zone,
-                &mut last_text,
-            );
-        }
-        out.push_str(&last_text);
-        Ok(Some(()))
-    })
-}
-
 fn bind_unix_timestamp(c: &mut Call) -> Result<Typed> {
     if c.args.is_empty() {
         c.args.push(c.invoke("current_timestamp", vec![])?);
@@ -221,4 +201,41 @@ fn from_seconds(a: &Args) -> Result<ArrayRef> {
         }
         _ => from_count(a, SECOND),
     }
+}
+
+fn format(a: &Args, unit: i64) -> Result<ArrayRef> {
+    let (times, mut pattern) = (a.longs(0), a.prepared(1, Pattern::compile));
+    let instant = |row| times[row].saturating_mul(unit);
+    if a.texts(1).constant().is_some() && pattern.at(0)?.has_only_dates() {
+        return format_days(a, pattern.at(0)?, |row| {
+            day_of(a.zone.to_local(instant(row)))
+        });
+    }
+    a.try_each_text(&mut |row, out| {
+        pattern.at(row)?.write_timestamp(instant(row), a.zone, out);
+        Ok(Some(()))
+    })
+}
+
+/// A batch seldom has many different days, so each is written once.
+fn format_days(a: &Args, pattern: &Pattern, day: impl Fn(usize) -> i32) -> Result<ArrayRef> {
+    /// Days within five years of each other get different slots.
+    const SLOTS: usize = 2048;
+    let mut slots = vec![None; SLOTS];
+    let (mut texts, mut text, mut count) = (StringViewBuilder::new(), String::new(), 0);
+    let mut place_of = |day: i32| match &mut slots[day as usize % SLOTS] {
+        Some((known, place)) if *known == day => *place,
+        slot => {
+            text.clear();
+            pattern.write_date(day, &mut text);
+            texts.append_value(&text);
+            count += 1;
+            slot.insert((day, count - 1)).1
+        }
+    };
+    let places = UInt32Array::new(
+        (0..a.rows).map(|row| place_of(day(row))).collect(),
+        a.nulls.clone(),
+    );
+    Ok(arrow::compute::take(&texts.finish(), &places, None)?)
 }

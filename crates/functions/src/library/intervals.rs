@@ -9,7 +9,7 @@ use keyfold_types::{DataType, Error, ErrorKind, IntervalUnit, Result};
 use super::arithmetic::Op;
 use crate::binding::Call;
 use crate::binding::Omitted::{NoSeconds, Number};
-use crate::binding::Param::{Any, Date, Int, Numeric, Seconds};
+use crate::binding::Param::{Any, Date, Int, Long, Numeric, Seconds};
 use crate::calendar::{self, DAY, HOUR, MINUTE};
 use crate::decimal::{self, Decimal};
 use crate::failure::{datetime_overflow, illegal, interval_overflow, tolerate_with};
@@ -79,6 +79,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
             }
             _ => checked(a, &total(a, 0, &[1, 1])),
         }),
+    internal("interval_amount")
+        .takes(&[Any])
+        .returns(Long)
+        .runs(|a| checked(a, &total(a, 0, &[1]))),
     internal("multiply_interval")
         .takes(&[Any, Numeric])
         .binds(finish_scaled)
@@ -196,6 +200,16 @@ pub(super) fn arithmetic(c: &mut Call, op: Op) -> Result<Option<Typed>> {
             c.unify_all()?;
             negate_if(c, op)?;
             c.forward("add_intervals")?
+        }
+        (YearMonthInterval(..), YearMonthInterval(..))
+        | (DayTimeInterval(..), DayTimeInterval(..))
+            if op == Op::Quotient =>
+        {
+            c.args = vec![
+                c.invoke_on("interval_amount", &[0])?,
+                c.invoke_on("interval_amount", &[1])?,
+            ];
+            c.forward("div")?
         }
         _ if is_interval(&left) && op == Op::Multiply => c.forward("multiply_interval")?,
         _ if is_interval(&left) && op == Op::Divide => c.forward("divide_interval")?,

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use keyfold_types::{DataType, Error, Result};
+use keyfold_types::{DataType, Result};
 
 use super::arrays::push;
-use super::options::Options;
+use super::options::{Options, malformed};
 use crate::Typed;
 use crate::binding::Call;
 use crate::binding::Param::{Any, Int, Map, Text};
@@ -117,14 +117,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
 fn only<'a>(tape: &'a mut Tape, text: &str, kind: Kind) -> Option<Value<'a>> {
     tape.clear();
     tape.parse(text).filter(|document| document.kind() == kind)
-}
-
-fn malformed(text: &str) -> Error {
-    Error::execution(
-        "MALFORMED_RECORD_IN_PARSING.WITHOUT_SUGGESTION",
-        format!("The record {text} is malformed, or does not fit the schema."),
-    )
-    .with_hint("In the mode PERMISSIVE, such parts are null.")
 }
 
 fn bind_schema(c: &mut Call) -> Result<Typed> {

@@ -219,7 +219,7 @@ fn from_arrays(a: &Args) -> Result<ArrayRef> {
         if keys.range(row).len() != values.range(row).len() {
             let message = "A map needs as many values as keys.";
             return Err(runtime(
-                "MAP_KEY_VALUE_DIFF_SIZES",
+                "_LEGACY_ERROR_TEMP_2128",
                 message,
                 "Give two arrays of the same size.",
             ));

@@ -1,6 +1,9 @@
 //! Powers, logarithms, trigonometry and bits.
+//!
+//! `libm` descends from the library behind Java's `StrictMath`, so the last digits agree with
+//! Spark's where those of the C library do not.
 
-use std::f64::consts::{E, PI};
+use std::f64::consts::{E, LN_2, PI};
 
 use arrow::array::ArrayRef;
 use keyfold_types::{DataType, Result};
@@ -56,9 +59,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .capitalized()
         .binds(|_| Ok(Typed::double(E))),
     unary!("sqrt", "The square root.", f64::sqrt),
-    unary!("cbrt", "The cube root.", f64::cbrt),
-    unary!("exp", "e to a power.", f64::exp),
-    unary!("expm1", "e to a power, less 1.", f64::exp_m1),
+    unary!("cbrt", "The cube root.", libm::cbrt),
+    unary!("exp", "e to a power.", libm::exp),
+    unary!("expm1", "e to a power, less 1.", libm::expm1),
     function("power pow", "A number to a power.")
         .takes(&[Double, Double])
         .capitalized()
@@ -69,36 +72,36 @@ pub(super) const FUNCTIONS: &[Function] = &[
                 if base.abs() == 1.0 && !exponent.is_finite() {
                     f64::NAN
                 } else {
-                    base.powf(exponent)
+                    libm::pow(base, exponent)
                 }
             }),
         }),
     function("hypot", "The length of a right triangle's long side.")
         .takes(&[Double, Double])
         .capitalized()
-        .runs(|a| binary(a, f64::hypot)),
+        .runs(|a| binary(a, libm::hypot)),
     function(
         "ln",
         "The natural logarithm, or null unless the number is positive.",
     )
     .takes(&[Double])
     .nullable()
-    .runs(|a| logarithm(a, 0.0, f64::ln)),
+    .runs(|a| logarithm(a, 0.0, libm::log)),
     function("log10", "The logarithm to base 10.")
         .takes(&[Double])
         .nullable()
         .capitalized()
-        .runs(|a| logarithm(a, 0.0, f64::log10)),
+        .runs(|a| logarithm(a, 0.0, libm::log10)),
     function("log2", "The logarithm to base 2.")
         .takes(&[Double])
         .nullable()
         .capitalized()
-        .runs(|a| logarithm(a, 0.0, |x| x.ln() / 2_f64.ln())),
+        .runs(|a| logarithm(a, 0.0, |x| libm::log(x) / LN_2)),
     function("log1p", "The natural logarithm of 1 more than the number.")
         .takes(&[Double])
         .nullable()
         .capitalized()
-        .runs(|a| logarithm(a, -1.0, f64::ln_1p)),
+        .runs(|a| logarithm(a, -1.0, libm::log1p)),
     function(
         "log",
         "The logarithm of the last number to the base before it, or to e.",
@@ -120,7 +123,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
             Ok(if base[row] <= 0.0 || x[row] <= 0.0 {
                 None
             } else {
-                Some(x[row].ln() / base[row].ln())
+                Some(libm::log(x[row]) / libm::log(base[row]))
             })
         })
     }),
@@ -130,16 +133,16 @@ pub(super) const FUNCTIONS: &[Function] = &[
     unary!("cot", "The cotangent.", |x| 1.0 / x.tan()),
     unary!("sec", "The secant.", |x| 1.0 / x.cos()),
     unary!("csc", "The cosecant.", |x| 1.0 / x.sin()),
-    unary!("asin", "The inverse sine.", f64::asin),
-    unary!("acos", "The inverse cosine.", f64::acos),
-    unary!("atan", "The inverse tangent.", f64::atan),
+    unary!("asin", "The inverse sine.", libm::asin),
+    unary!("acos", "The inverse cosine.", libm::acos),
+    unary!("atan", "The inverse tangent.", libm::atan),
     function("atan2", "The angle of the point with coordinates y and x.")
         .takes(&[Double, Double])
         .capitalized()
         .runs(|a| binary(a, |y, x| (y + 0.0).atan2(x + 0.0))),
-    unary!("sinh", "The hyperbolic sine.", f64::sinh),
-    unary!("cosh", "The hyperbolic cosine.", f64::cosh),
-    unary!("tanh", "The hyperbolic tangent.", f64::tanh),
+    unary!("sinh", "The hyperbolic sine.", libm::sinh),
+    unary!("cosh", "The hyperbolic cosine.", libm::cosh),
+    unary!("tanh", "The hyperbolic tangent.", libm::tanh),
     unary!("asinh", "The inverse hyperbolic sine.", f64::asinh),
     unary!("acosh", "The inverse hyperbolic cosine.", f64::acosh),
     unary!("atanh", "The inverse hyperbolic tangent.", |x| 0.5

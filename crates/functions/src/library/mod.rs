@@ -6,6 +6,7 @@ mod arrays;
 mod characters;
 mod comparison;
 mod conditional;
+mod csv;
 mod dates;
 mod datetime_forms;
 mod elements;
@@ -71,14 +72,16 @@ pub(crate) static CATEGORIES: &[(&str, &[Function])] = &[
     ("Higher-order functions", sort_by::FUNCTIONS),
     ("Maps", maps::FUNCTIONS),
     ("Structs", structs::FUNCTIONS),
-    ("JSON", json::FUNCTIONS),
+    ("JSON and CSV", json::FUNCTIONS),
+    ("JSON and CSV", csv::FUNCTIONS),
     ("Session and types", session::FUNCTIONS),
     ("Session and types", &[crate::cast::CAST]),
 ];
 
 /// The family of a function that Spark has and keyfold leaves out.
 pub(crate) fn refusal(name: &str) -> Option<&'static str> {
-    const FAMILIES: [(&str, &[&str]); 11] = [
+    const FAMILIES: [(&str, &[&str]); 13] = [
+        ("aggregate", &["_agg", "histogram_numeric", "collect_union"]),
         ("XML", &["xml", "xpath"]),
         ("variant", &["variant", "parse_json"]),
         ("JVM reflection", &["reflect", "java_method", "unwrap_udt"]),
@@ -91,7 +94,8 @@ pub(crate) fn refusal(name: &str) -> Option<&'static str> {
         ("Avro and Protobuf", &["_avro", "_protobuf"]),
         ("nanosecond", &["_nanos"]),
         ("linguistic", &["sentences"]),
-        ("CSV", &["_csv"]),
+        ("CSV", &["schema_of_csv"]),
+        ("Base32", &["_base32"]),
         ("vector", &["vector_"]),
     ];
     if name.starts_with("st_") {

@@ -316,7 +316,7 @@ impl Picture {
         let (mut whole, mut fraction) = digits(value);
         if whole.len() > self.whole_digits() || fraction.len() > self.scale {
             (whole, fraction) = ("#".repeat(self.whole_digits()), "#".repeat(self.scale));
-        } else if whole.is_empty() && self.whole_digits() > 0 {
+        } else if whole.is_empty() && self.has_point {
             whole.push('0');
         }
         let (blank, mut rest) = (
@@ -329,7 +329,7 @@ impl Picture {
         );
         let mut body: Vec<_> = (self.whole.chars().rev())
             .map(|symbol| match symbol {
-                ',' if blank == '0' || rest.peek().is_some() => ',',
+                ',' if rest.peek().map_or(blank == '0', char::is_ascii_digit) => ',',
                 ',' => ' ',
                 _ => rest.next().unwrap_or(blank),
             })
@@ -370,8 +370,7 @@ impl Picture {
     }
 
     fn read(&self, text: &str) -> Option<i128> {
-        let text = text.replace(char::is_whitespace, "");
-        let mut text = Cursor(text.as_bytes());
+        let mut text = Cursor(text.trim_end().as_bytes());
         let bracketed = self.after.contains(&b'P') && text.eat(b'<');
         let marks = |symbols: &[u8], text: &mut Cursor| {
             symbols.iter().try_fold(1, |sign, symbol| match symbol {
@@ -384,13 +383,14 @@ impl Picture {
             })
         };
         let sign = marks(&self.before, &mut text)?;
+        text.0 = text.0.trim_ascii_start();
         let length = text
             .0
             .iter()
             .take_while(|byte| byte.is_ascii_digit() || b",.".contains(byte))
             .count();
         let number = str::from_utf8(&text.0[..length]).ok()?;
-        text.0 = &text.0[length..];
+        text.0 = text.0[length..].trim_ascii_start();
         let sign = sign * marks(&self.after, &mut text)?;
         let (whole, fraction) = number
             .split_once('.')

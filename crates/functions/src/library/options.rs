@@ -1,4 +1,4 @@
-//! The map of options that the JSON functions take. Its names match in any case.
+//! The map of options that the JSON and CSV functions take. Its names match in any case.
 
 use arrow::array::ArrayRef;
 use keyfold_types::{DataType, Error, Result, Semantics};
@@ -80,4 +80,12 @@ impl Options {
     pub fn forms(&self, semantics: &Semantics) -> Result<Forms> {
         Forms::new(|name| self.get(name), false, semantics)
     }
+}
+
+pub(super) fn malformed(text: &str) -> Error {
+    Error::execution(
+        "MALFORMED_RECORD_IN_PARSING.WITHOUT_SUGGESTION",
+        format!("The record {text} is malformed, or does not fit the schema."),
+    )
+    .with_hint("In the mode PERMISSIVE, such parts are null.")
 }

@@ -178,6 +178,12 @@ impl Specifier {
         out: &mut String,
     ) -> Option<()> {
         let conversion = self.conversion.to_ascii_lowercase();
+        // Only the text tells negative zero apart.
+        let is_negative = || {
+            let mut text = String::new();
+            (argument.text)(row, &mut text);
+            text.starts_with('-')
+        };
         match conversion {
             _ if is_null || matches!(conversion, b's' | b'b') => {
                 (argument.text)(row, out);
@@ -191,7 +197,7 @@ impl Specifier {
             }
             b'f' | b'e' => match argument.fraction.as_ref()?(row) {
                 Some(value) if conversion == b'f' => {
-                    self.signed(value, self.precision.unwrap_or(6), "", out)
+                    self.signed(value, is_negative(), self.precision.unwrap_or(6), "", out)
                 }
                 Some(value) => {
                     let digits = |value: Decimal| {
@@ -206,6 +212,7 @@ impl Specifier {
                     let exponent = digits(value);
                     self.signed(
                         Decimal::new(value.unscaled, value.scale + exponent),
+                        is_negative(),
                         places,
                         &format!("e{exponent:+03}"),
                         out,
@@ -218,7 +225,9 @@ impl Specifier {
                 let bits = values[row].cast_unsigned() & u64::MAX >> (64 - 8 * bytes);
                 let zeros = if self.has(b'0') { self.width } else { 0 };
                 match (conversion, self.has(b'#')) {
-                    (b'd', _) => self.signed(Decimal::new(values[row], 0), 0, "", out),
+                    (b'd', _) => {
+                        self.signed(Decimal::new(values[row], 0), values[row] < 0, 0, "", out)
+                    }
                     (b'c', _) => out.push(char::from_u32(values[row].try_into().ok()?)?),
                     (b'o', marked) => {
                         write!(out, "{}{bits:0zeros$o}", if marked { "0" } else { "" }).ok()?
@@ -234,8 +243,15 @@ impl Specifier {
         Some(())
     }
 
-    fn signed(&self, value: Decimal, places: usize, suffix: &str, out: &mut String) {
-        let (before, after) = match value.unscaled < 0 {
+    fn signed(
+        &self,
+        value: Decimal,
+        is_negative: bool,
+        places: usize,
+        suffix: &str,
+        out: &mut String,
+    ) {
+        let (before, after) = match is_negative {
             true if self.has(b'(') => ("(", ")"),
             true => ("-", ""),
             false if self.has(b'+') => ("+", ""),

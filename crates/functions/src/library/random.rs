@@ -1,8 +1,8 @@
 //! Random values and row positions.
 //!
 //! With a seed, a value depends only on the seed and the row's id, so it is the same in every run.
-//! The generator is Spark's: `rand` matches Spark wherever the partitions do, and the others match
-//! it in the first rows of a partition.
+//! The generator is Spark's: `rand` matches Spark wherever the partitions do, and `randn` and
+//! `randstr` match it in the first rows of a partition.
 
 use std::sync::LazyLock;
 
@@ -11,7 +11,7 @@ use keyfold_types::{DataType, Result};
 use super::hashes::murmur3;
 use crate::Typed;
 use crate::binding::Call;
-use crate::binding::Param::{Array, Double, Int, Integral, Numeric, Text};
+use crate::binding::Param::{Array, Double, Int, Integral, Numeric};
 use crate::failure::check_length;
 use crate::kernel::Args;
 use crate::registry::{Function, Varies, function};
@@ -93,14 +93,25 @@ pub(super) const FUNCTIONS: &[Function] = &[
             })
         }),
     by_row("uuid", "A random UUID, as text.")
-        .returns(Text)
+        .takes(&[Integral])
+        .optional(1)
+        .binds(|c| {
+            c.name_after(0);
+            finish_seeded(c, 0, DataType::String)
+        })
         .runs(|a| {
-            a.each_text(|_, out| {
+            let mut draws = Draws::new(a, 0, false);
+            let bytes = |generator: &mut Generator| {
+                (0..4)
+                    .fold(0_u128, |bits, _| bits << 32 | generator.bits(32) as u128)
+                    .to_be_bytes()
+            };
+            a.each_text(|row, out| {
+                let uuid = uuid::Builder::from_random_bytes(draws.at(row, bytes)).into_uuid();
                 out.push_str(
-                    uuid::Uuid::new_v4()
-                        .hyphenated()
+                    uuid.hyphenated()
                         .encode_lower(&mut uuid::Uuid::encode_buffer()),
-                )
+                );
             })
         }),
     by_row(
@@ -220,7 +231,7 @@ impl Generator {
             let (x, y) = (2.0 * self.double() - 1.0, 2.0 * self.double() - 1.0);
             let square = x * x + y * y;
             if square < 1.0 && square != 0.0 {
-                let factor = (-2.0 * square.ln() / square).sqrt();
+                let factor = (-2.0 * libm::log(square) / square).sqrt();
                 self.spare_gaussian = Some(y * factor);
                 return x * factor;
             }

@@ -135,6 +135,8 @@ type Found = [Range<usize>];
 pub(super) struct Regex {
     engine: Engine,
     is_empty: bool,
+    /// The one character that the pattern stands for, if it is that simple.
+    character: Option<char>,
 }
 
 enum Engine {
@@ -184,9 +186,15 @@ impl Regex {
                     .into(),
             ),
         };
+        let character = match *pattern.as_bytes() {
+            [plain] if !br".^$|?*+()[{\".contains(&plain) => Some(plain.into()),
+            [b'\\', escaped] if escaped.is_ascii_punctuation() => Some(escaped.into()),
+            _ => None,
+        };
         Ok(Self {
             engine,
             is_empty: pattern.is_empty(),
+            character,
         })
     }
 
@@ -269,6 +277,10 @@ impl Regex {
     /// Pushes the pieces between matches: `limit` at most, if that is positive.
     pub fn split<'t>(&self, text: &'t str, limit: i32, pieces: &mut Vec<&'t str>) -> Result<()> {
         let (mut start, mut left) = (0, if limit > 0 { limit - 1 } else { i32::MAX });
+        if let Some(character) = self.character {
+            pieces.extend(text.splitn(left as usize + 1, character));
+            return Ok(());
+        }
         self.each_match(text, 0, false, &mut |found| {
             let is_edge = found[0].end == 0 || (self.is_empty && found[0].start == text.len());
             if left > 0 && !is_edge {

@@ -153,20 +153,9 @@ pub(super) fn to_places(value: Decimal, places: i32, rounding: Rounding) -> Deci
 
 #[inline]
 fn round_double(x: f64, places: i32, rounding: Rounding) -> f64 {
-    // Below this, a scaled value is off by far less than the margin around a half.
-    const SMALL: f64 = 1e11;
-    const MARGIN: f64 = 1e-4;
-    if let Some(unit) = decimal::power_of_ten(places).filter(|_| places <= 18) {
-        let unit = unit as i64 as f64;
-        let scaled = x * unit;
-        let nearest = (scaled + 0.5_f64.copysign(scaled)) as i64 as f64;
-        if scaled.abs() < SMALL && (scaled - nearest).abs() < 0.5 - MARGIN {
-            return nearest / unit;
-        }
-    }
-    if x.is_finite() {
-        to_places(Decimal::shortest(x), places, rounding).to_double()
-    } else {
-        x
+    match decimal::clearly_nearest(x, places) {
+        Some((unscaled, unit)) => unscaled as f64 / unit,
+        None if x.is_finite() => to_places(Decimal::shortest(x), places, rounding).to_double(),
+        None => x,
     }
 }

@@ -51,12 +51,13 @@ pub(super) const FUNCTIONS: &[Function] = &[
         })
         .runs(instr),
     function("locate position", "Where the first string is in the second, from a start, or 0.")
-        .takes(&[Text, Text, Int]).defaults(&[Number(1)]).returns(Int).strict_in(2).runs(|a| {
+        .takes(&[Text, Text, Int]).defaults(&[Number(1)]).returns(Int).strict_in(0).runs(|a| {
             let (sought, texts, starts) = (a.texts(0), a.texts(1), a.ints(2));
-            a.map(|row| match starts[row] {
-                start if start < 1 || a.is_null(2, row) => 0,
-                start => find_from(&texts[row], &sought[row], start as usize),
-            })
+            a.each(|row| {
+if a.is_null(2, row) { return Ok(Some(0)); }
+let find = |(text, sought)| if starts[row] < 1 { 0 } else { find_from(text, sought, starts[row] as usize) };
+Ok(texts.get(row).zip(sought.get(row)).map(find))
+})
         }),
     function("find_in_set", "The position of a string in a list with commas, or 0.").takes(&[Text, Text]).returns(Int).runs(|a| {
         let (sought, lists) = (a.texts(0), a.texts(1));
@@ -97,6 +98,9 @@ fn bind_like(c: &mut Call, any_case: bool) -> Result<Typed> {
         return Err(
             Error::analysis("INVALID_ESCAPE_CHAR", message).with_hint("Give a single character.")
         );
+    }
+    if escape != "\\" && !any_case {
+        c.name += &format!(" ESCAPE '{escape}'");
     }
     c.args.truncate(2);
     c.args[1] = c.invoke(

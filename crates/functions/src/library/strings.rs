@@ -121,14 +121,22 @@ pub(super) const FUNCTIONS: &[Function] = &[
     .runs(|a| trim(a, true, true)),
     function(
         "reverse",
-        "The characters of a string, or the elements of an array, in the opposite order.",
+        "The characters, bytes or elements in the opposite order.",
     )
     .takes(&[Any])
     .binds(|c| match c.data_type(0) {
         DataType::Array { .. } => c.forward("reverse_array"),
-        _ => c.require(0, Text).and_then(|()| c.finish(DataType::String)),
+        _ => c
+            .require(0, TextOrBytes)
+            .and_then(|()| c.finish(c.data_type(0))),
     })
     .runs(|a| {
+        if *a.result == DataType::Binary {
+            let values = a.blobs(0);
+            return a.try_each_blob(&mut |row, out| {
+                super::arrays::push(out, values[row].iter().rev().copied())
+            });
+        }
         let texts = a.texts(0);
         a.each_text(|row, out| out.extend(texts[row].chars().rev()))
     }),

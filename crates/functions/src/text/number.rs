@@ -164,6 +164,17 @@ pub fn write_decimal(unscaled: i128, scale: i8, out: &mut String) {
     }
 }
 
+/// As [`write_decimal`], but with an exponent below a millionth.
+pub(super) fn write_java_decimal(unscaled: i128, scale: i8, out: &mut String) {
+    let later_digits = unscaled.unsigned_abs().checked_ilog10().unwrap_or(0) as i8;
+    if scale - later_digits <= 6 {
+        return write_decimal(unscaled, scale, out);
+    }
+    write_decimal(unscaled, later_digits, out);
+    out.push('E');
+    write_padded((later_digits - scale).into(), 1, out);
+}
+
 /// With zeros in front, up to `width` digits.
 #[inline]
 pub(crate) fn write_padded(value: i64, width: usize, out: &mut String) {

@@ -8,6 +8,7 @@ use arrow::datatypes::IntervalMonthDayNano;
 use keyfold_types::{DataType, Result, Semantics};
 
 use super::interval::{write_calendar_interval, write_interval};
+use super::number::write_java_decimal;
 use super::{Zone, write_date, write_decimal, write_double, write_float, write_timestamp};
 use crate::kernel::{Lists, Values, integers};
 
@@ -15,6 +16,8 @@ use crate::kernel::{Lists, Values, integers};
 pub enum Style {
     /// A null stays null, and is `null` inside an array, map or struct. Binary is read as UTF-8.
     Cast,
+    /// As `Cast` outside ANSI mode, where a tiny decimal is like `1.5E-7`.
+    LegacyCast,
     /// A null is `NULL`, and binary is like `[61 62]`.
     Show,
 }
@@ -29,7 +32,7 @@ pub fn to_text(
     semantics: &Semantics,
 ) -> Result<StringViewArray> {
     let write = writer(array, data_type, style, Zone::parse(&semantics.time_zone)?)?;
-    let nulls = array.logical_nulls().filter(|_| style == Style::Cast);
+    let nulls = array.logical_nulls().filter(|_| style != Style::Show);
     let rows = array.len();
     let mut texts = StringViewBuilder::with_capacity(rows);
     let mut text = String::new();
@@ -51,7 +54,7 @@ pub(crate) fn writer(
     style: Style,
     zone: Zone,
 ) -> Result<Writer> {
-    let null = if style == Style::Cast { "null" } else { "NULL" };
+    let null = if style == Style::Show { "NULL" } else { "null" };
     let write = value_writer(array, data_type, style, zone)?;
     Ok(match array.logical_nulls() {
         Some(nulls) => Box::new(move |row, out| {
@@ -102,6 +105,11 @@ fn value_writer(
         }
         DataType::Float => each(Values::of(array), write_float),
         DataType::Double => each(Values::of(array), write_double),
+        DataType::Decimal(_, scale) if style == Style::LegacyCast => {
+            each(Values::of(array), move |value, out| {
+                write_java_decimal(value, scale.cast_signed(), out)
+            })
+        }
         DataType::Decimal(_, scale) => each(Values::of(array), move |value, out| {
             write_decimal(value, scale.cast_signed(), out)
         }),
@@ -112,7 +120,9 @@ fn value_writer(
         DataType::Binary => {
             let values = array.as_binary_view().clone();
             Box::new(move |row, out| match style {
-                Style::Cast => out.push_str(&String::from_utf8_lossy(values.value(row))),
+                Style::Cast | Style::LegacyCast => {
+                    out.push_str(&String::from_utf8_lossy(values.value(row)))
+                }
                 Style::Show => {
                     out.push('[');
                     for (place, byte) in values.value(row).iter().enumerate() {

@@ -65,6 +65,15 @@ impl Pattern {
         Ok(Self(parts))
     }
 
+    /// Whether it writes the same text all through a day.
+    pub(crate) fn has_only_dates(&self) -> bool {
+        self.0.iter().all(|part| match part {
+            Part::Text(_) => true,
+            Part::Field(letter, _) => b"GyMLdDFEQq".contains(letter),
+            Part::Optional(section) => section.has_only_dates(),
+        })
+    }
+
     /// Fails if the pattern has a letter that can only be written.
     pub fn check_readable(&self) -> Result<()> {
         self.0.iter().try_for_each(|part| match part {
