@@ -86,6 +86,10 @@ impl Source {
         })
     }
 
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        self.files.iter().map(|file| file.path.as_str())
+    }
+
     pub fn schema(&self) -> &Schema {
         &self.schema
     }

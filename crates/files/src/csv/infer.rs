@@ -8,7 +8,7 @@ use super::records::Record;
 use crate::failure::Attempt;
 use crate::format::Extent;
 use crate::storage::Entry;
-use crate::text::infer::{each_piece, number_type, widen};
+use crate::text::infer::{decimal_type, each_piece, number_type, widen};
 use keyfold_functions::text::forms::boolean;
 
 pub(super) fn schema(
@@ -158,6 +158,7 @@ impl<'a> Guesser<'a> {
         let timestamp = || forms.timestamp(value).map(|_| DataType::Timestamp);
         let flag = || boolean(value).map(|_| DataType::Boolean);
         let found = match so_far {
+            DataType::Decimal(..) => decimal_type(value).or_else(number),
             DataType::Boolean => flag(),
             DataType::Timestamp => timestamp(),
             DataType::Date => date().or_else(timestamp),

@@ -162,11 +162,12 @@ impl Fields {
     }
 
     /// The text from `start` to the end of the field, and that end.
-    #[inline]
+    #[inline(always)]
     fn plain(&self, text: &str, start: usize) -> (Range<usize>, usize) {
-        let mut end = start;
-        while !self.ends_field(text.as_bytes(), end) {
-            end += 1;
+        let (bytes, separator) = (text.as_bytes(), self.dialect.separator.as_bytes()[0]);
+        let mut end = skip_ordinary(bytes, start, separator);
+        while !self.ends_field(bytes, end) {
+            end = skip_ordinary(bytes, end + 1, separator);
         }
         match self.dialect.trims_end {
             true => (
@@ -225,4 +226,23 @@ impl Fields {
         self.unescaped.push_str(&text[copied..close]);
         (Span::Unescaped(first..self.unescaped.len()), end)
     }
+}
+
+/// Moves towards the first `separator` or line ending, eight bytes at a time, and never past it.
+/// Most fields are too short to repay a call to `memchr`.
+#[inline]
+fn skip_ordinary(bytes: &[u8], mut position: usize, separator: u8) -> usize {
+    const EACH: u64 = u64::MAX / 0xff;
+    // The lowest bit set, if any, is the top one of the first byte that is less than `limit`.
+    let below =
+        |word: u64, limit: u8| word.wrapping_sub(EACH * u64::from(limit)) & !word & (EACH << 7);
+    while let Some(word) = bytes.get(position..).and_then(<[u8]>::first_chunk) {
+        let word = u64::from_le_bytes(*word);
+        let found = below(word ^ (EACH * u64::from(separator)), 1) | below(word, b'\r' + 1);
+        if found != 0 {
+            return position + found.trailing_zeros() as usize / 8;
+        }
+        position += 8;
+    }
+    position
 }

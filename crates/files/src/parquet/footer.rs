@@ -6,12 +6,15 @@ use arrow::datatypes::{DataType as Arrow, FieldRef, Fields, Schema as ArrowSchem
 use keyfold_types::{DataType, Error, Result, Schema, same_name};
 use parquet::arrow::parquet_to_arrow_schema;
 use parquet::basic::{ConvertedType, Type};
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::FOOTER_SIZE;
+use parquet::file::metadata::{FooterTail, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::reader::ChunkReader;
 use parquet::schema::types::ColumnDescPtr;
 
+use super::repair;
 use crate::failure::{Attempt, Failure};
 use crate::memo::Memo;
-use crate::storage::Entry;
+use crate::storage::{Blob, Entry};
 
 /// Where Spark records its own schema, which alone tells an interval from an integer.
 pub(super) const SPARK_SCHEMA_KEY: &str = "org.apache.spark.sql.parquet.row.metadata";
@@ -46,7 +49,7 @@ impl Footer {
     }
 
     fn read(file: &Entry) -> Attempt<Self> {
-        let metadata = ParquetMetaDataReader::new().parse_and_finish(&file.open()?)?;
+        let metadata = parse(&file.open()?)?;
         if metadata
             .row_groups()
             .iter()
@@ -87,6 +90,27 @@ impl Footer {
                 .map_err(|error| Failure::from(error).reading(&file.path)),
         }
     }
+}
+
+fn parse(blob: &Blob) -> Attempt<ParquetMetaData> {
+    let too_short = || Failure::damaged("it is too short for its footer");
+    let (mut tail, end) = (
+        [0; FOOTER_SIZE],
+        blob.size().checked_sub(FOOTER_SIZE as u64),
+    );
+    let end = end.ok_or_else(too_short)?;
+    blob.read_exact_at(&mut tail, end)?;
+    let tail = FooterTail::try_new(&tail)?;
+    if tail.is_encrypted_footer() {
+        return Err(Error::unsupported("encrypted Parquet files").into());
+    }
+    let start = end
+        .checked_sub(tail.metadata_length() as u64)
+        .ok_or_else(too_short)?;
+    let bytes = blob.get_bytes(start, tail.metadata_length())?;
+    let decode = ParquetMetaDataReader::decode_metadata;
+    let mended = || decode(&repair::without_foreign_lists(&bytes)?).ok();
+    Ok(decode(&bytes).or_else(|error| mended().ok_or(error))?)
 }
 
 pub(super) fn find_field(fields: &Fields, name: &str, case_sensitive: bool) -> Option<usize> {

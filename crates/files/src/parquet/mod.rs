@@ -8,6 +8,7 @@ mod flat;
 mod footer;
 mod merge;
 mod pages;
+mod repair;
 mod row_group;
 mod runs;
 mod snappy;

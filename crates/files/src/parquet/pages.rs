@@ -55,24 +55,26 @@ pub(super) fn open(
     leaf: usize,
 ) -> Result<Box<dyn PageReader>> {
     let chunk = group.column(leaf);
-    let open = |chunk| {
-        SerializedPageReader::new(
-            Arc::new(blob.clone()),
-            chunk,
-            group.num_rows() as usize,
-            None,
-        )
-    };
-    if chunk.compression() != Compression::SNAPPY {
-        return Ok(Box::new(open(chunk)?));
+    let is_snappy = chunk.compression() == Compression::SNAPPY;
+    // Some writers give an offset of zero for a dictionary that is not there.
+    let dictionary = chunk.dictionary_page_offset().filter(|&offset| offset > 0);
+    let mut described = chunk
+        .clone()
+        .into_builder()
+        .set_dictionary_page_offset(dictionary);
+    if is_snappy {
+        // Told that the chunk is not compressed, the library hands its pages over as they are.
+        described = described.set_compression(Compression::UNCOMPRESSED);
     }
-    // Told that the chunk is not compressed, the library hands its pages over as they are stored.
-    let stored = chunk.clone().into_builder();
-    let stored = stored.set_compression(Compression::UNCOMPRESSED).build()?;
-    Ok(Box::new(SnappyPages {
-        stored: open(&stored)?,
-        ahead: None,
-    }))
+    let (blob, rows) = (Arc::new(blob.clone()), group.num_rows() as usize);
+    let stored = SerializedPageReader::new(blob, &described.build()?, rows, None)?;
+    Ok(match is_snappy {
+        true => Box::new(SnappyPages {
+            stored,
+            ahead: None,
+        }),
+        false => Box::new(stored),
+    })
 }
 
 struct SnappyPages {

@@ -41,11 +41,11 @@ pub(crate) fn number_type(text: &str) -> Option<DataType> {
         });
     }
     java_double(text)?;
-    Some(whole_digits(text).map_or(DataType::Double, |digits| DataType::Decimal(digits, 0)))
+    Some(decimal_type(text).unwrap_or(DataType::Double))
 }
 
-/// The precision of a number that Java's `BigDecimal` gives a scale of zero, such as `2.5e1`.
-fn whole_digits(text: &str) -> Option<u8> {
+/// The type of a number that Java's `BigDecimal` gives a scale of zero, such as `2.5e1`.
+pub(crate) fn decimal_type(text: &str) -> Option<DataType> {
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let mantissa = mantissa.strip_prefix(['+', '-']).unwrap_or(mantissa);
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
@@ -54,9 +54,8 @@ fn whole_digits(text: &str) -> Option<u8> {
         return None;
     }
     let precision = digits().skip_while(|&digit| digit == b'0').count().max(1);
-    u8::try_from(precision)
-        .ok()
-        .filter(|&precision| precision <= MAX_DECIMAL_PRECISION)
+    let fits = digits().next().is_some() && precision <= MAX_DECIMAL_PRECISION.into();
+    fits.then_some(DataType::Decimal(precision as u8, 0))
 }
 
 /// The narrowest inferred type that holds the values of both.
