@@ -68,6 +68,14 @@ def test_twice_the_limit_passes_through(start_server, tmp_path, query):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_a_long_list_on_every_row_comes_a_few_rows_at_a_time(start_server):
+    server = start_server(f"--memory-limit={LIMIT_MIB}MiB")
+    everything = F.collect_list("id").over(Window.partitionBy(F.col("id") < 5000))
+    sizes = server.session().range(15_000).select(F.size(everything).alias("n"))
+    assert sizes.agg(F.sum("n")).first()[0] == 5000**2 + 10_000**2
+    assert resident_mib(server, "VmHWM") <= LIMIT_MIB
+
+
 def test_concurrent_queries_share_the_limit(start_server):
     server = start_server(f"--memory-limit={LIMIT_MIB}MiB", "--threads=16")
     frames = [wide_rows(server.session()) for _ in range(3)]

@@ -143,7 +143,6 @@ def test_offsets_that_skip_nulls(agrees):
         "order by id rows between 2 preceding and 1 following",
         "order by id rows between 5 following and 9 following",
         "order by id rows between 12000 preceding and 4 preceding",
-        "order by id rows between current row and unbounded following",
         "order by t range between 10 preceding and current row",
         "order by t desc range between 3 following and 700 following",
         "order by x nulls last range between 2 preceding and 1 following",
@@ -152,6 +151,18 @@ def test_offsets_that_skip_nulls(agrees):
 def test_aggregates_over_frames(agrees, frame):
     calls = ["count(*)", "sum(v)", "min(s)", "max(x)", "count(rare)"]
     agrees(windows(*calls, over=f"partition by k {frame}"))
+
+
+def test_frames_that_end_with_the_partition(agrees):
+    frame = "rows between 1 following and unbounded following"
+    agrees(windows("sum(v)", over=f"partition by k order by id {frame}"))
+
+
+def test_sets_over_whole_partitions(agrees):
+    agrees(
+        "select id, size(collect_set(v) over (partition by k)) from t order by id",
+        windows("count(distinct v)", over="partition by k"),
+    )
 
 
 def test_a_median_over_whole_partitions(agrees):

@@ -10,5 +10,5 @@ mod spool;
 pub mod table;
 pub mod window;
 
-pub use rows::{BATCH_ROWS, batch_of, sequence, weave};
+pub use rows::{BATCH_ROWS, batch_of, owners, sequence, weave};
 pub use spool::{Block, Spool};

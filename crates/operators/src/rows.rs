@@ -48,3 +48,12 @@ pub(crate) fn pick(batches: &[RecordBatch], picks: &[(usize, usize)]) -> Result<
     });
     batch_of(schema, columns.collect::<Result<_, _>>()?, picks.len())
 }
+
+/// For each element of some lists, the list that it is in.
+pub fn owners(offsets: &arrow::buffer::OffsetBuffer<i32>) -> arrow::array::UInt32Array {
+    let mut owners = Vec::new();
+    for (list, length) in offsets.lengths().enumerate() {
+        owners.resize(owners.len() + length, list as u32);
+    }
+    owners.into()
+}

@@ -19,6 +19,10 @@ use parking_lot::Mutex;
 use crate::batch_of;
 use crate::footprint::tighten_batch;
 
+/// Spilling shows that memory is short. So each time this much has spilled, what the allocator and
+/// a finished fold keep for reuse goes back to the system.
+const TRIM_BYTES: u64 = 64 << 20;
+
 /// Makes blocks. Threads may share one.
 pub struct Spool {
     memory: Arc<Memory>,
@@ -78,6 +82,9 @@ impl Spool {
         }
         let (file, offset) = self.allocate(bytes.len() as u64)?;
         file.write(offset, &bytes).map_err(spill_failed)?;
+        if offset % TRIM_BYTES < bytes.len() as u64 {
+            self.memory.trim();
+        }
         Ok(Place::Disk {
             schema: batch.schema(),
             file,

@@ -1,8 +1,10 @@
 //! Joins partitions end to end, so that rows keep the order that Spark would give them.
 //!
-//! All the partitions work at once, each a few batches ahead of the reader.
+//! As many partitions work at once as there are threads, each a few batches ahead of the reader.
 
+use std::collections::VecDeque;
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -12,7 +14,7 @@ use keyfold_types::{Error, Result};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use super::{Batches, Node, Operator, Plan, deferred, partition_count, read};
+use super::{Batches, Node, Operator, Plan, partition_count, read};
 
 /// Enough for a partition with a small result to finish without waiting for its turn.
 const READ_AHEAD_BATCHES: usize = 8;
@@ -38,48 +40,39 @@ impl Operator for Gather {
             partition_count(node.inputs[0].as_ref()),
             partition_count(&node),
         );
-        Ok(deferred(async move {
-            let mut reader = Reader {
-                tasks: JoinSet::new(),
-                queues: Vec::new(),
-            };
-            for source in partition * inputs / outputs..(partition + 1) * inputs / outputs {
-                reader.start(read(&node.inputs[0], source, &context));
-            }
-            reader.queues.reverse();
-            Ok(stream::try_unfold(reader, Reader::next).boxed())
-        }))
+        let reader = Reader {
+            input: node.inputs[0].clone(),
+            waiting: partition * inputs / outputs..(partition + 1) * inputs / outputs,
+            context,
+            tasks: JoinSet::new(),
+            queues: VecDeque::new(),
+        };
+        Ok(stream::try_unfold(reader, Reader::next).boxed())
     }
 }
 
 struct Reader {
+    input: Plan,
+    context: Arc<TaskContext>,
+    /// The partitions that are yet to start.
+    waiting: Range<usize>,
     tasks: JoinSet<Result<()>>,
-    /// The one to read is last.
-    queues: Vec<mpsc::Receiver<RecordBatch>>,
+    queues: VecDeque<mpsc::Receiver<RecordBatch>>,
 }
 
 impl Reader {
-    fn start(&mut self, mut batches: Batches) {
-        let (sender, queue) = mpsc::channel(READ_AHEAD_BATCHES);
-        self.queues.push(queue);
-        self.tasks.spawn(async move {
-            while let Some(batch) = batches.try_next().await? {
-                if batch.num_rows() > 0 && sender.send(batch).await.is_err() {
-                    break;
-                }
-            }
-            Ok(())
-        });
-    }
-
     async fn next(mut self) -> Result<Option<(RecordBatch, Self)>> {
-        while let Some(queue) = self.queues.last_mut() {
+        loop {
+            self.start_partitions();
+            let Some(queue) = self.queues.front_mut() else {
+                break;
+            };
             tokio::select! {
                 biased;
                 Some(outcome) = self.tasks.join_next() => outcome.map_err(Error::internal)??,
                 batch = queue.recv() => match batch {
                     Some(batch) => return Ok(Some((batch, self))),
-                    None => drop(self.queues.pop()),
+                    None => drop(self.queues.pop_front()),
                 },
             }
         }
@@ -88,6 +81,24 @@ impl Reader {
             outcome.map_err(Error::internal)??;
         }
         Ok(None)
+    }
+
+    fn start_partitions(&mut self) {
+        while self.queues.len() < self.context.session_config().target_partitions()
+            && let Some(partition) = self.waiting.next()
+        {
+            let mut batches = read(&self.input, partition, &self.context);
+            let (sender, queue) = mpsc::channel(READ_AHEAD_BATCHES);
+            self.queues.push_back(queue);
+            self.tasks.spawn(async move {
+                while let Some(batch) = batches.try_next().await? {
+                    if batch.num_rows() > 0 && sender.send(batch).await.is_err() {
+                        break;
+                    }
+                }
+                Ok(())
+            });
+        }
     }
 }
 

@@ -173,7 +173,10 @@ fn deferred(begin: impl Future<Output = Result<Batches>> + Send + 'static) -> Ba
     begin.try_flatten_stream().boxed()
 }
 
-fn evaluate(expressions: &[PhysicalExprRef], batch: &RecordBatch) -> Result<Vec<ArrayRef>> {
+pub(crate) fn evaluate(
+    expressions: &[PhysicalExprRef],
+    batch: &RecordBatch,
+) -> Result<Vec<ArrayRef>> {
     let evaluate = |expression: &PhysicalExprRef| {
         Ok(expression.evaluate(batch)?.into_array(batch.num_rows())?)
     };

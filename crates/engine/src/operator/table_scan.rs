@@ -72,14 +72,14 @@ impl Operator for StoredScan {
 }
 
 impl CompactScan for Node<StoredScan> {
-    fn compact(&self, wanted: &[usize]) -> Result<Plan> {
+    fn compact(&self, _: bool) -> Result<Plan> {
         let StoredScan {
             table,
             columns,
             next_block,
         } = self.operator.as_ref();
         let mut fields = self.schema().fields().to_vec();
-        for &index in wanted {
+        for index in 0..fields.len() {
             let data_type = table.compact_type(columns[index]).clone();
             fields[index] = Arc::new(fields[index].as_ref().clone().with_data_type(data_type));
         }

@@ -5,6 +5,7 @@
 //! vanishes, and no exchange is added that an operator does not need.
 
 mod estimate;
+mod fold;
 mod join;
 mod optimize;
 mod scan;
@@ -20,8 +21,8 @@ use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{
-    Aggregate, Expr, FetchType, Filter, Limit, LogicalPlan, SkipType, Unnest,
-    UserDefinedLogicalNode, lit, when,
+    Expr, FetchType, Filter, Limit, LogicalPlan, SkipType, Unnest, UserDefinedLogicalNode, lit,
+    when,
 };
 use datafusion::physical_expr::{PhysicalExprRef, create_physical_expr};
 use datafusion::physical_plan::empty::EmptyExec;
@@ -32,11 +33,12 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::unnest::{ListUnnest, UnnestExec};
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use keyfold_resolve::{Arrange, Expand, FoldFunction, NumberRows};
+use keyfold_resolve::{Arrange, Expand, NumberRows};
 use keyfold_types::{Error, Result};
 
 pub(crate) use optimize::optimize;
 
+use crate::fold::{Consumer, Stage, feeding_whales_to, followed_by};
 use crate::operator::{self, Plan, gather, partition_count};
 use crate::resources::Resources;
 
@@ -103,6 +105,11 @@ impl<'a> Planner<'a> {
             LogicalPlan::Projection(projection) => {
                 let input = self.node(&projection.input, need).await?;
                 let expressions = self.expressions(&projection.expr, projection.input.schema())?;
+                if let Some(fused) =
+                    followed_by(&input, Stage::Project(expressions.clone()), schema.clone())
+                {
+                    return Ok(fused);
+                }
                 let names = schema.fields().iter().map(|field| field.name().clone());
                 Arc::new(ProjectionExec::try_new(
                     expressions.into_iter().zip(names),
@@ -119,14 +126,9 @@ impl<'a> Planner<'a> {
             LogicalPlan::Union(union) => {
                 let mut inputs = Vec::new();
                 for input in &union.inputs {
-                    let input = self.node(input, need).await?;
-                    inputs.push(if need == Need::Order {
-                        gather(input, 1)
-                    } else {
-                        input
-                    });
+                    inputs.push(self.node(input, need).await?);
                 }
-                operator::union(inputs, schema)
+                operator::union(inputs, schema, need == Need::Order)
             }
             LogicalPlan::Extension(extension) => {
                 self.extension(extension.node.as_ref(), need).await?
@@ -169,29 +171,16 @@ impl<'a> Planner<'a> {
         }
     }
 
-    async fn aggregate(&self, aggregate: &Aggregate) -> Result<Plan> {
-        let depends_on_order = |expression: &Expr| {
-            Ok(matches!(expression, Expr::AggregateFunction(call)
-                if FoldFunction::of(&call.func).is_none_or(|function| function.aggregate.depends_on_order())))
-        };
-        let mut need = Need::Rows;
-        for expression in &aggregate.aggr_expr {
-            if expression.exists(depends_on_order)? {
-                need = Need::Order;
-            }
-        }
-        let input = self.node(&aggregate.input, need).await?;
-        Ok(crate::fold::plan_aggregate(
-            aggregate,
-            input,
-            &self.resources.state,
-        )?)
-    }
-
     async fn filter(&self, filter: &Filter, need: Need) -> Result<Plan> {
-        let input = self.node(&filter.input, need).await?;
+        let input = match self.top_rows(filter).await? {
+            Some(top) => top,
+            None => self.node(&filter.input, need).await?,
+        };
         let predicate = self.expression(&guarded(&filter.predicate)?, filter.input.schema())?;
-        Ok(Arc::new(FilterExec::try_new(predicate, input)?))
+        match followed_by(&input, Stage::Filter(predicate.clone()), input.schema()) {
+            Some(fused) => Ok(fused),
+            None => Ok(Arc::new(FilterExec::try_new(predicate, input)?)),
+        }
     }
 
     async fn limit(&self, limit: &Limit) -> Result<Plan> {
@@ -214,8 +203,12 @@ impl<'a> Planner<'a> {
             depth: list.depth,
         });
         let lists = lists.collect();
+        let mut input = self.node(&unnest.input, need).await?;
+        if let [(column, _)] = unnest.list_type_columns[..] {
+            input = feeding_whales_to(input, Consumer::Explode(column));
+        }
         Ok(Arc::new(UnnestExec::new(
-            self.node(&unnest.input, need).await?,
+            input,
             lists,
             unnest.struct_type_columns.clone(),
             unnest.schema.inner().clone(),

@@ -4,9 +4,9 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
+use datafusion::logical_expr::{Expr, Extension, LogicalPlan, Volatility};
 use datafusion::optimizer::eliminate_cross_join::EliminateCrossJoin;
 use datafusion::optimizer::eliminate_filter::EliminateFilter;
 use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
@@ -15,11 +15,17 @@ use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::push_down_limit::PushDownLimit;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::optimizer::{Optimizer, OptimizerContext, OptimizerRule};
+use keyfold_resolve::{Arrange, Arrangement};
 use keyfold_types::Result;
+
+/// Merging consecutive projections takes time cubic in their number.
+const MAX_MERGED_PROJECTIONS: usize = 16;
 
 pub(crate) fn optimize(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
     let (mut filters, mut joins, mut limits, mut clocks) = (false, false, false, false);
+    let mut nodes = 0;
     plan.apply(|node| {
+        nodes += 1;
         filters |= matches!(node, LogicalPlan::Filter(_));
         joins |= matches!(node, LogicalPlan::Join(_));
         limits |= matches!(node, LogicalPlan::Limit(_));
@@ -28,6 +34,11 @@ pub(crate) fn optimize(plan: LogicalPlan, state: &SessionState) -> Result<Logica
             Ok(TreeNodeRecursion::Continue)
         })
     })?;
+    let plan = if nodes > MAX_MERGED_PROJECTIONS {
+        break_chains(plan)?
+    } else {
+        plan
+    };
     let conditions = filters || joins;
     let rules: [(bool, Arc<dyn OptimizerRule + Send + Sync>); _] = [
         // Constants and bare columns in conditions are what lets a scan skip row groups.
@@ -45,6 +56,28 @@ pub(crate) fn optimize(plan: LogicalPlan, state: &SessionState) -> Result<Logica
         .filter_map(|(wanted, rule)| wanted.then_some(rule));
     let context = OptimizerContext::new_with_config_options(state.config_options().clone());
     Ok(Optimizer::with_rules(rules.collect()).optimize(plan, &context, |_, _| {})?)
+}
+
+/// Cuts long chains of projections with a node that does nothing.
+fn break_chains(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let mut chain = 0;
+    let broken = plan.transform_up(|input| {
+        chain = if matches!(input, LogicalPlan::Projection(_)) {
+            chain + 1
+        } else {
+            0
+        };
+        if chain < MAX_MERGED_PROJECTIONS {
+            return Ok(Transformed::no(input));
+        }
+        chain = 0;
+        let node = Arc::new(Arrange {
+            input,
+            arrangement: Arrangement::Coalesce(usize::MAX),
+        });
+        Ok(Transformed::yes(LogicalPlan::Extension(Extension { node })))
+    });
+    Ok(broken?.data)
 }
 
 /// Such as `current_timestamp`, which becomes a constant when it is simplified.

@@ -88,7 +88,7 @@ impl Planner<'_> {
     }
 }
 
-fn call(expression: &Expr) -> Result<&WindowFunction> {
+pub(super) fn call(expression: &Expr) -> Result<&WindowFunction> {
     match expression {
         Expr::Alias(alias) => call(&alias.expr),
         Expr::WindowFunction(call) => Ok(call),
@@ -233,7 +233,7 @@ fn in_months(months: i32, key_type: Option<&DataType>) -> Result<Distance> {
     }
 }
 
-fn integer(value: &ScalarValue) -> Result<i64> {
+pub(super) fn integer(value: &ScalarValue) -> Result<i64> {
     match value {
         ScalarValue::UInt64(Some(value)) => Ok(i64::try_from(*value).unwrap_or(i64::MAX)),
         _ => Ok(value.cast_to(&DataType::Int64)?.try_into()?),

@@ -39,7 +39,7 @@ impl Uploads {
     fn chunk(&self, hash: &str) -> Result<Buffer> {
         let block = self.0.lock().chunks.get(hash).cloned().ok_or_else(|| {
             Error::analysis(
-                "CONNECT_INVALID_PLAN.CACHED_LOCAL_RELATION_NOT_FOUND",
+                "CONNECT_INVALID_PLAN.CANNOT_FIND_CACHED_LOCAL_RELATION",
                 format!("No upload has the hash {hash}."),
             )
             .with_hint("Uploads last only as long as their session. Create the DataFrame again.")

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array, new_empty_array};
 use arrow::compute::take;
-use keyfold_fold::{Aggregate, Memory, Reservation, Running};
+use keyfold_fold::{
+    Aggregate, Column, Finished, Folder, Measure, Memory, Query, Reservation, Running,
+};
 use keyfold_types::{Error, Result};
 
 use super::Evaluator;
@@ -33,7 +35,14 @@ pub(super) fn aggregate(
         filter,
         claim: memory.reservation(),
     };
-    if segment.block_count() > 1 && frames.start_with_partition() {
+    let is_large = segment.block_count() > 1;
+    if is_large && frames.are_whole_partitions() {
+        Box::new(Whole {
+            operands,
+            memory: memory.clone(),
+            result: None,
+        })
+    } else if is_large && frames.start_with_partition() {
         Box::new(Growing {
             state: aggregate.running(),
             operands,
@@ -82,6 +91,77 @@ impl Operands {
     }
 }
 
+/// The one frame of a large partition. It is folded as a group is, so its state can spill.
+struct Whole {
+    operands: Operands,
+    memory: Arc<Memory>,
+    result: Option<ArrayRef>,
+}
+
+impl Evaluator for Whole {
+    fn next(&mut self, block: &RecordBatch) -> Result<ArrayRef> {
+        let result = match &self.result {
+            Some(result) => result,
+            None => self.result.insert(self.fold(block)?),
+        };
+        Ok(take(
+            result,
+            &UInt32Array::from_value(0, block.num_rows()),
+            None,
+        )?)
+    }
+}
+
+impl Whole {
+    fn fold(&self, sample: &RecordBatch) -> Result<ArrayRef> {
+        let Operands {
+            segment,
+            aggregate,
+            inputs,
+            filter,
+            ..
+        } = &self.operands;
+        let read: Vec<usize> = inputs.iter().chain(filter).copied().collect();
+        let query = Query {
+            columns: read
+                .iter()
+                .map(|&index| Column::plain(sample.column(index).data_type().clone()))
+                .collect(),
+            keys: Vec::new(),
+            measures: vec![Measure {
+                aggregate: aggregate.clone(),
+                inputs: (0..inputs.len()).collect(),
+                filter: filter.map(|_| inputs.len()),
+            }],
+        };
+        let mut folders = Folder::for_query(&query, &self.memory, 1)?;
+        let mut start = 0;
+        while start < segment.rows() {
+            let rows = start..segment.block_end(start);
+            let columns = read
+                .iter()
+                .map(|&index| segment.column(index, rows.clone()));
+            folders[0].push(&columns.collect::<Result<Vec<_>>>()?, rows.len())?;
+            start = rows.end;
+        }
+        let finished = Folder::finish_here(folders)?
+            .into_iter()
+            .flatten()
+            .next()
+            .transpose()?;
+        let result = finished
+            .map(Finished::into_whole)
+            .transpose()?
+            .and_then(|mut columns| columns.pop());
+        result.ok_or_else(|| Error::internal("A fold without keys gave no row."))
+    }
+}
+
+/// Whether a result is about as large as its frame, as a list is.
+pub(super) fn grows_with_frame(aggregate: &Aggregate) -> bool {
+    !aggregate.is_mergeable() && !aggregate.data_type().is_primitive()
+}
+
 /// Frames that start with a large partition. One state is carried through it.
 struct Growing {
     operands: Operands,
@@ -89,7 +169,7 @@ struct Growing {
     state: Running,
     /// How many rows the state has taken.
     folded: usize,
-    /// The result for those rows, which is all that a whole-partition frame ever needs.
+    /// The result for those rows, for frames that end there too.
     latest: Option<ArrayRef>,
 }
 
@@ -136,7 +216,7 @@ impl Growing {
             let bytes: usize = inputs.iter().map(|input| 2 * row_bytes(input) * rows).sum();
             self.operands.hold(
                 self.operands.claim.bytes() + bytes,
-                "Compute it with groupBy, which spills, and join the result back. Or raise --memory-limit.",
+                "If the whole partition is meant, leave out orderBy: that frame can spill. Or raise --memory-limit.",
             )?;
         }
         let ends: Vec<_> = ends.iter().map(|end| (end - self.folded) as u32).collect();
@@ -186,6 +266,11 @@ impl Sliding {
         let mut frames = self.frames.take(rows)?;
         let width = frames[rows - 1].len();
         let extra = width.saturating_sub(rows).min(self.frames.remaining());
+        let extra = if grows_with_frame(&self.operands.aggregate) {
+            0
+        } else {
+            extra
+        };
         self.operands.hold(width * row_bytes, hint)?;
         frames.extend(self.frames.take(extra)?);
 

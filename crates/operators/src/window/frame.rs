@@ -83,6 +83,10 @@ impl Frames {
         matches!(self.start, Edge::Unbounded)
     }
 
+    pub(super) fn are_whole_partitions(&self) -> bool {
+        self.start_with_partition() && matches!(self.end, Edge::Unbounded)
+    }
+
     pub(super) fn remaining(&self) -> usize {
         self.walk.remaining()
     }

@@ -24,11 +24,14 @@ pub use rank::Ranking;
 
 use crate::batch_of;
 use crate::sort::SortKey;
-use aggregate::aggregate;
+use aggregate::{aggregate, grows_with_frame};
 use frame::Frames;
 use offset::{NthValue, Shift};
 use rank::Ranks;
 use segment::{Segment, Segmenter};
+
+/// Each row has its own copy of a list, so a batch of long lists must have few rows.
+const LIST_BATCH_BYTES: usize = 4 << 20;
 
 /// Functions that share a partitioning and an order. Columns are named by position in the input.
 #[derive(Clone, Debug)]
@@ -67,7 +70,7 @@ pub enum Function {
 
 /// Computes one function for the rows of a segment, from first to last.
 trait Evaluator: Send {
-    /// The results for the next block.
+    /// The results for the next rows, which are those of `block`.
     fn next(&mut self, block: &RecordBatch) -> Result<ArrayRef>;
 }
 
@@ -78,18 +81,24 @@ pub struct Windower {
     segmenter: Segmenter,
     complete: VecDeque<Segment>,
     current: Option<Progress>,
+    makes_lists: bool,
 }
 
 struct Progress {
     segment: Arc<Segment>,
     evaluators: Vec<Box<dyn Evaluator>>,
+    /// The next block to read, and what is left of the one before.
     block: usize,
+    rest: Option<RecordBatch>,
+    batch_rows: usize,
 }
 
 impl Windower {
     /// Keeps at most `allowance` bytes of a partition in memory.
     pub fn new(window: Arc<Window>, memory: Arc<Memory>, allowance: usize) -> Self {
+        let makes_lists = |function: &Function| matches!(function, Function::Aggregate { aggregate, .. } if grows_with_frame(aggregate));
         Self {
+            makes_lists: window.functions.iter().any(makes_lists),
             segmenter: Segmenter::new(&window, memory.share(allowance)),
             window,
             memory,
@@ -116,14 +125,22 @@ impl Windower {
                 None => return Ok(None),
             },
         };
-        let block = progress.segment.block(progress.block)?;
+        let block = progress.next_rows()?;
         let mut columns = block.columns().to_vec();
         for evaluator in &mut progress.evaluators {
             let data_type = self.window.schema.field(columns.len()).data_type();
             columns.push(cast(&evaluator.next(&block)?, data_type)?);
         }
-        progress.block += 1;
-        if progress.block < progress.segment.block_count() {
+        if self.makes_lists && progress.segment.block_count() > 1 {
+            // Within one partition, lists change size gradually.
+            let lists = columns[block.num_columns()..]
+                .iter()
+                .filter(|results| !results.data_type().is_primitive());
+            let bytes: usize = lists.map(|results| results.get_array_memory_size()).sum();
+            let fitting = LIST_BATCH_BYTES / (bytes / block.num_rows()).max(1);
+            progress.batch_rows = fitting.clamp(1, progress.batch_rows.saturating_mul(2));
+        }
+        if progress.rest.is_some() || progress.block < progress.segment.block_count() {
             self.current = Some(progress);
         }
         batch_of(&self.window.schema, columns, block.num_rows()).map(Some)
@@ -180,10 +197,31 @@ impl Windower {
             .iter()
             .map(evaluator)
             .collect::<Result<_>>()?;
+        let batch_rows = match self.makes_lists {
+            true => (LIST_BATCH_BYTES / size_of::<u128>() / segment.longest_partition()).max(1),
+            false => usize::MAX,
+        };
         Ok(Progress {
             segment,
             evaluators,
             block: 0,
+            rest: None,
+            batch_rows,
         })
+    }
+}
+
+impl Progress {
+    fn next_rows(&mut self) -> Result<RecordBatch> {
+        let block = match self.rest.take() {
+            Some(rest) => rest,
+            None => {
+                self.block += 1;
+                self.segment.block(self.block - 1)?
+            }
+        };
+        let rows = block.num_rows().min(self.batch_rows);
+        self.rest = (rows < block.num_rows()).then(|| block.slice(rows, block.num_rows() - rows));
+        Ok(block.slice(0, rows))
     }
 }

@@ -38,6 +38,15 @@ impl Segment {
         self.offsets[self.block_count()]
     }
 
+    pub(super) fn longest_partition(&self) -> usize {
+        let (mut start, mut longest) = (0, 0);
+        while start < self.rows() {
+            let end = self.partition_starts.next(start + 1);
+            (start, longest) = (end, longest.max(end - start));
+        }
+        longest
+    }
+
     pub(super) fn block(&self, block: usize) -> Result<RecordBatch> {
         match &self.rows {
             Rows::Small(batch) => Ok(batch.clone()),
