@@ -3,15 +3,13 @@
 import pytest
 from expressions import ANSWERS, Case, create_table, evaluate, read
 
-CASES = [
-    pytest.param(item, id=f"{path.stem}: {item.expression}")
-    for path in ANSWERS
-    for item in read(path)
-    if isinstance(item, Case)
-]
 
-
-@pytest.mark.parametrize("case", CASES)
-def test_expression_answers_as_in_spark(spark, case):
+@pytest.mark.parametrize("path", ANSWERS, ids=lambda path: path.stem)
+def test_expressions_answer_as_in_spark(spark, path):
     create_table(spark)
-    assert evaluate(spark, case) == case.answer
+    differences = [
+        f"{case.expression}\n  Spark:   {case.answer}\n  keyfold: {answer}"
+        for case in read(path)
+        if isinstance(case, Case) and (answer := evaluate(spark, case)) != case.answer
+    ]
+    assert not differences, "\n".join(differences)
