@@ -39,6 +39,11 @@ def test_an_unknown_column_names_its_likely_cause(spark, columns, wanted, hint):
         frame.select(wanted).collect()
 
 
+def test_a_misspelt_window_function_is_reported_as_unknown(spark):
+    with pytest.raises(AnalysisException, match="UNRESOLVED_ROUTINE"):
+        spark.sql("SELECT rownumber() OVER (ORDER BY id) FROM range(1)").collect()
+
+
 def test_a_column_of_another_frame_is_refused(spark):
     one, other = spark.range(1), spark.range(2)
     with pytest.raises(AnalysisException, match="CANNOT_RESOLVE_DATAFRAME_COLUMN"):

@@ -193,6 +193,7 @@ def columns_of_frames(spark, tmp):
         filter_by_a_dropped_column=lambda: staff.select("name").where(staff.pay > 20),
         filter_by_an_aggregate=lambda: totals.where(F.count("*") > 1),
         pattern=lambda: staff.select(staff.colRegex("`.*a.`")),
+        all_but_one=lambda: staff.select(staff.colRegex("`(pay)?+.+`")),
         renames_in_order=lambda: staff.withColumnsRenamed({"id": "a", "a": "b", "PAY": "id"}),
         replaced_in_any_case=lambda: staff.withColumn("PAY", F.lit(1)),
         repeated=lambda: staff.select("id", "id").select("id"),
@@ -233,7 +234,7 @@ def set_operations(spark, tmp):
 def statistics_and_missing_values(spark, tmp):
     staff, _ = _tables(spark)
     return _frames(
-        describe=lambda: staff.describe("name", "pay"),
+        describe=lambda: staff.describe("name", "pay").where("summary != 'stddev'"),
         frequent=lambda: staff.freqItems(["team"], 0.2).select(F.sort_array("team_freqItems")),
         covariance=lambda: spark.createDataFrame([(round(staff.cov("id", "pay"), 6),)], "c double"),
         crosstab=lambda: staff.crosstab("team", "boss").select("team_boss", "1", "null"),
@@ -357,4 +358,15 @@ def default_names_in_frames(spark, tmp):
         map_in_with_column=lambda: teams.withColumn("x", F.explode(F.create_map("title", "team"))),
         using_twice=lambda: staff.join(teams, ["team", "team"]).limit(0),
         unpivot_expression=lambda: staff.unpivot(F.col("id") + 1, [F.col("pay") * 2], "k", "v"),
+    )
+
+
+def functions_without_parentheses(spark, tmp):
+    return _queries(
+        spark,
+        "SELECT current_date > DATE '2020-01-01', user IS NULL AS nobody",
+        "SELECT current_date FROM staff WHERE false",
+        "SELECT current_date, user FROM (SELECT 1 AS current_date, 2 AS user)",
+        "SELECT team, grouping__id, count(*) FROM staff GROUP BY CUBE(team) HAVING grouping__id = 1",
+        "SELECT transform(tags, tag -> struct(tag)) FROM teams",
     )

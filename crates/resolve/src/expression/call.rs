@@ -6,7 +6,7 @@ use keyfold_types::{DataType, Error, Result};
 
 use super::generator::is_generator;
 use super::positional::is_window_function;
-use super::{Site, without_alias};
+use super::{Clause, Over, Site, without_alias};
 use crate::resolver::{Resolver, invalid};
 use crate::steps::{Step, StepId};
 
@@ -43,6 +43,12 @@ impl Resolver<'_> {
             "grouping" | "grouping_id" => self.grouping_call(site, &name, call),
             "window" | "session_window" => self.time_window(site, call),
             "window_time" => self.window_time(site, call),
+            // What `zipWithIndex` sends.
+            "distributed_sequence_id" => {
+                let number = self.row_number(&mut site.step, Over::running(Vec::new(), Vec::new()));
+                let index = self.call("-", [number, Typed::long(1)])?;
+                Ok(index.named("distributed_sequence_id()"))
+            }
             "struct" => self.structure(site, &call.arguments),
             "input_file_name" | "input_file_block_start" | "input_file_block_length" => {
                 Err(Error::unsupported(format_args!("the function `{name}`")))
@@ -148,10 +154,7 @@ impl Resolver<'_> {
                 return Err(Error::internal("a lambda was expected"));
             };
             let outside = site.parameters.len();
-            let named = values
-                .iter()
-                .zip(parameters)
-                .map(|(value, name)| value.clone().named(name));
+            let named = parameters.iter().cloned().zip(values.iter().cloned());
             site.parameters.extend(named);
             let result = self.part(site, body);
             site.parameters.truncate(outside);
@@ -192,7 +195,7 @@ pub(super) fn refuse_aggregate_clauses(call: &Call) -> Result<()> {
 
 fn misplaced_generator(site: &Site, name: &str) -> Error {
     let (condition, place) = match site.clause {
-        super::Clause::Select | super::Clause::AggregateArgument => (
+        Clause::Select | Clause::AggregateArgument => (
             "UNSUPPORTED_GENERATOR.NESTED_IN_EXPRESSIONS",
             "another expression",
         ),

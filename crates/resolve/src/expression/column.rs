@@ -1,7 +1,7 @@
 //! What a name in an expression stands for.
 //!
 //! In order: a lambda's parameter, a column of the input, an earlier alias of the same select
-//! list, and a column of a query around this one.
+//! list, a column of a query around this one, and a function that needs no parentheses.
 
 use std::sync::Arc;
 
@@ -29,24 +29,17 @@ impl Resolver<'_> {
         name: &[String],
         plan_id: Option<i64>,
     ) -> Result<(Typed, Option<ColumnRef>)> {
-        let is_named = |parameter: &&Typed| {
-            name.first()
-                .is_some_and(|first| self.same_name(first, &parameter.name))
-        };
-        if let Some(parameter) = site
-            .parameters
-            .iter()
-            .rev()
-            .find(is_named)
-            .filter(|_| plan_id.is_none())
+        let mut parameters = site.parameters.iter().rev().filter(|_| plan_id.is_none());
+        if let [first, path @ ..] = name
+            && let Some((_, parameter)) = parameters.find(|(known, _)| self.same_name(first, known))
         {
-            return Ok((self.fields_of(parameter.clone(), &name[1..])?, None));
+            return Ok((self.fields_of(parameter.clone(), path)?, None));
         }
         let (Found { column, parts }, is_own) = match self.find(site, name, plan_id)? {
             Some(found) => (found, true),
             None => match self.capture(site, name, plan_id)? {
                 Some(found) => (found, false),
-                None => return Err(self.not_found(site, name, plan_id)),
+                None => return Ok((self.not_a_column(site, name, plan_id)?, None)),
             },
         };
         let mut value = column.typed().named(&name[parts - 1]);
@@ -179,6 +172,26 @@ impl Resolver<'_> {
         column
     }
 
+    /// A few functions need no parentheses, unless a column has their name.
+    fn not_a_column(
+        &mut self,
+        site: &mut Site,
+        name: &[String],
+        plan_id: Option<i64>,
+    ) -> Result<Typed> {
+        let function = name.join(".").to_lowercase();
+        match (function.as_str(), plan_id) {
+            (
+                "current_date" | "current_timestamp" | "current_user" | "session_user" | "user",
+                None,
+            ) => self.call(&function, []),
+            ("grouping__id", None) => Ok(self
+                .part(site, &Expr::call("grouping_id", []))?
+                .named(function)),
+            _ => Err(self.not_found(site, name, plan_id)),
+        }
+    }
+
     fn not_found(&self, site: &Site, name: &[String], plan_id: Option<i64>) -> Error {
         let Some(plan_id) = plan_id else {
             let columns: Vec<_> = site
@@ -204,12 +217,14 @@ impl Resolver<'_> {
         while let Expr::Cast { value, .. } = inner {
             inner = value;
         }
-        if let (Expr::Cast { .. }, Expr::Column { name, plan_id }) = (item, inner)
-            && self
-                .find(site, name, *plan_id)?
-                .is_some_and(|found| found.parts < name.len())
-        {
-            inner = item;
+        if let Expr::Column { name, plan_id } = inner {
+            let keeps_name = match self.find(site, name, *plan_id)? {
+                Some(found) => found.parts == name.len() || !matches!(item, Expr::Cast { .. }),
+                None => name.len() > 1,
+            };
+            if !keeps_name {
+                return Ok(value.name.clone());
+            }
         }
         Ok(given_name(inner).unwrap_or(&value.name).to_owned())
     }
@@ -229,9 +244,9 @@ impl Resolver<'_> {
 /// The name that a column or an alias gives.
 pub(crate) fn given_name(expr: &Expr) -> Option<&str> {
     match expr {
-        Expr::Column { name, .. } | Expr::Alias { names: name, .. } => {
-            name.last().map(String::as_str)
-        }
+        Expr::Column { name, .. }
+        | Expr::LambdaVariable(name)
+        | Expr::Alias { names: name, .. } => name.last().map(String::as_str),
         _ => None,
     }
 }

@@ -80,7 +80,7 @@ pub(crate) struct Site {
     /// The aliases so far of the select list at hand.
     pub aliases: Vec<ColumnRef>,
     /// The parameters of the lambdas around the expression, innermost last.
-    parameters: Vec<Typed>,
+    parameters: Vec<(String, Typed)>,
     /// The one call of `window` or `session_window`, and its column.
     time_window: Option<(syntax::Call, ColumnRef)>,
 }

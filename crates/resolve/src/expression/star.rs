@@ -2,8 +2,7 @@
 
 use keyfold_functions::Typed;
 use keyfold_syntax::{Expr, Name};
-use keyfold_types::{DataType, Error, Result, quote_parts};
-use regex::RegexBuilder;
+use keyfold_types::{DataType, Result, quote_parts};
 
 use super::Site;
 use crate::resolver::{Resolver, invalid};
@@ -50,22 +49,20 @@ impl Resolver<'_> {
                     let name = keyfold_syntax::parse_column_name(pattern)?;
                     return Ok(Some(vec![self.column(site, &name, *plan_id)?]));
                 };
-                let regex = RegexBuilder::new(&format!("^(?:{pattern})$"))
-                    .case_insensitive(!self.semantics.case_sensitive)
-                    .build()
-                    .map_err(|_| {
-                        Error::unsupported(format_args!("the column pattern `{pattern}`"))
-                    })?;
-                // Java reads `?+` as possessive, and jobs use that to leave a column out.
-                if ["?+", "*+", "++"]
-                    .iter()
-                    .any(|possessive| pattern.contains(possessive))
-                {
-                    return Err(Error::unsupported("possessive quantifiers in colRegex")
-                        .with_hint("Use drop() to leave columns out."));
+                let flags = if self.semantics.case_sensitive {
+                    ""
+                } else {
+                    "(?i)"
+                };
+                let pattern = Typed::string(&format!("{flags}^(?:{pattern})$"));
+                let mut columns = Vec::new();
+                for column in self.all_columns(site, *plan_id)? {
+                    let matches =
+                        self.call("rlike", [Typed::string(column.name()), pattern.clone()])?;
+                    if matches.constant()? == Some(true.into()) {
+                        columns.push(column);
+                    }
                 }
-                let mut columns = self.all_columns(site, *plan_id)?;
-                columns.retain(|column| regex.is_match(column.name()));
                 whole(columns)
             }
             _ => return Ok(None),

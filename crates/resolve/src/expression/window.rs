@@ -40,7 +40,7 @@ impl Over {
 
 impl Resolver<'_> {
     pub(super) fn window(&mut self, site: &mut Site, window: &Window) -> Result<Typed> {
-        let (call, name) = window_call(site.clause, &window.function)?;
+        let (call, name) = self.window_call(site, &window.function)?;
         let mut shown = Vec::new();
         let partition_by: Vec<_> = window
             .partition_by
@@ -102,6 +102,40 @@ impl Resolver<'_> {
         shown.push(own_frame.unwrap_or(frame_name));
         let title = format!("{} OVER ({})", value.name, shown.join(" "));
         Ok(value.named(title))
+    }
+
+    /// The call before `OVER` and its name in lower case, if it may stand there.
+    fn window_call<'e>(&self, site: &Site, function: &'e Expr) -> Result<(&'e Call, String)> {
+        let clause = site.clause;
+        if !matches!(clause, Clause::Select | Clause::Qualify | Clause::OrderBy) {
+            return Err(invalid(
+                "WINDOW_FUNCTION_NOT_ALLOWED_IN_CLAUSE",
+                format!("A window function cannot stand in {}.", clause.name()),
+                "Compute it first with withColumn or in a subquery, and use that column.",
+            ));
+        }
+        if let Expr::Call(call) = function {
+            let name = call.name.to_lowercase();
+            if call.distinct {
+                return Err(invalid(
+                    "DISTINCT_WINDOW_FUNCTION_UNSUPPORTED",
+                    format!("`{name}` cannot take DISTINCT over a window."),
+                    "For a distinct count, take size(collect_set(...)) over the window.",
+                ));
+            }
+            if is_window_function(&name) || keyfold_fold::is_aggregate(&name) {
+                return Ok((call, name));
+            }
+            // The registry knows why a name is no function: it is misspelt, or not supported.
+            if !keyfold_functions::is_function(&name) {
+                self.call(&name, [])?;
+            }
+        }
+        Err(invalid(
+            "UNSUPPORTED_EXPR_FOR_WINDOW",
+            "Only an aggregate, a ranking function or an offset function can be computed over a window.",
+            "Put .over(...) directly on that function, and compute with the result.",
+        ))
     }
 
     pub fn fold_over(&mut self, step: &mut StepId, fold: Fold, over: Over) -> Typed {
@@ -182,33 +216,4 @@ fn window_of(call: &Value) -> Option<(&[Value], &[SortExpr])> {
         ..
     } = &call.params;
     Some((partition_by, order_by))
-}
-
-/// The call before `OVER` and its name in lower case, if it may stand there.
-fn window_call(clause: Clause, function: &Expr) -> Result<(&Call, String)> {
-    if !matches!(clause, Clause::Select | Clause::Qualify | Clause::OrderBy) {
-        return Err(invalid(
-            "WINDOW_FUNCTION_NOT_ALLOWED_IN_CLAUSE",
-            format!("A window function cannot stand in {}.", clause.name()),
-            "Compute it first with withColumn or in a subquery, and use that column.",
-        ));
-    }
-    if let Expr::Call(call) = function {
-        let name = call.name.to_lowercase();
-        if call.distinct {
-            return Err(invalid(
-                "DISTINCT_WINDOW_FUNCTION_UNSUPPORTED",
-                format!("`{name}` cannot take DISTINCT over a window."),
-                "For a distinct count, take size(collect_set(...)) over the window.",
-            ));
-        }
-        if is_window_function(&name) || keyfold_fold::is_aggregate(&name) {
-            return Ok((call, name));
-        }
-    }
-    Err(invalid(
-        "UNSUPPORTED_EXPR_FOR_WINDOW",
-        "Only an aggregate, a ranking function or an offset function can be computed over a window.",
-        "Put .over(...) directly on that function, and compute with the result.",
-    ))
 }

@@ -137,9 +137,11 @@ impl Resolver<'_> {
         // In a subquery, a name that one side lacks could be mistaken for an outer column.
         for side in sides.into_iter().filter(|_| !is_subquery) {
             let mut site = Site::new(side, CONDITION);
-            if let Ok(condition) = self.condition(&mut site, part) {
+            if let Ok(alone) = self.condition(&mut site, part)
+                && alone.name == condition.name
+            {
                 side.step = site.step;
-                return Ok(Some(condition));
+                return Ok(Some(alone));
             }
         }
         Ok(None)

@@ -14,6 +14,10 @@ use crate::steps::Id;
 impl Resolver<'_> {
     pub(super) fn missing(&mut self, input: &Plan, operation: &Missing) -> Result<Rows> {
         let rows = self.relation(input)?;
+        self.missing_rows(rows, operation)
+    }
+
+    pub(super) fn missing_rows(&mut self, rows: Rows, operation: &Missing) -> Result<Rows> {
         let changes = match operation {
             Missing::Drop {
                 columns,

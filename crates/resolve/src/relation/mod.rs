@@ -29,9 +29,12 @@ use crate::steps::Step;
 impl Resolver<'_> {
     #[recursive]
     pub fn relation(&mut self, plan: &Plan) -> Result<Rows> {
-        // The same text may mean other tables inside a WITH or a subquery.
-        let may_be_cached =
-            self.cache != Cache::Ignored && self.tables.is_empty() && self.enclosing.is_empty();
+        // Inside a WITH, the same SQL may read other tables than it did when it was cached.
+        let may_be_cached = self.cache != Cache::Ignored
+            && match plan.relation() {
+                Relation::Table { name, .. } => self.common_table(name).is_none(),
+                _ => self.tables.is_empty() || plan.id().is_some(),
+            };
         let mut rows = match may_be_cached.then(|| self.catalog.cached(plan)).flatten() {
             Some(cached) => {
                 self.cache = Cache::Used;

@@ -29,7 +29,12 @@ struct Heading {
 impl Resolver<'_> {
     pub(super) fn pivot(&mut self, pivot: &Pivot) -> Result<Rows> {
         let rows = self.relation(&pivot.input)?;
-        let mut site = Site::new(&rows, Clause::GroupBy);
+        self.pivot_rows(&rows, pivot)
+    }
+
+    /// `rows` are those of the pivot's input.
+    pub(super) fn pivot_rows(&mut self, rows: &Rows, pivot: &Pivot) -> Result<Rows> {
+        let mut site = Site::new(rows, Clause::GroupBy);
         let pivoted = self.value(&mut site, &pivot.column)?;
         if !pivoted.data_type.is_orderable() {
             let message = format!(

@@ -108,7 +108,7 @@ impl Resolver<'_> {
     ) -> Result<ColumnRef> {
         let value = self.regroup(&selection.site, value)?;
         let (Some(column), Some(key)) = (column, value.expr.try_as_col()) else {
-            return Ok(self.store(&mut selection.site.step, value));
+            return Ok(self.compute(&mut selection.site.step, value));
         };
         if key.name != column.id {
             selection

@@ -77,9 +77,7 @@ impl Resolver<'_> {
                 "the option `{option}` on a table"
             )));
         }
-        let is_meant =
-            |table: &CommonTable| matches!(&name[..], [name] if self.same_name(name, &table.name));
-        let rows = match self.tables.iter().rposition(is_meant) {
+        let rows = match self.common_table(name) {
             Some(position) => {
                 let CommonTable { plan, depth, .. } = &self.tables[position];
                 self.where_defined(&plan.clone(), position, *depth)?
@@ -92,6 +90,14 @@ impl Resolver<'_> {
             step: rows.step,
         }
         .qualified(name))
+    }
+
+    /// The position of the common table that a name stands for.
+    pub(super) fn common_table(&self, name: &Name) -> Option<usize> {
+        let [name] = &name[..] else { return None };
+        self.tables
+            .iter()
+            .rposition(|table| self.same_name(name, &table.name))
     }
 
     fn view(&mut self, name: &Name) -> Result<Rows> {
@@ -209,6 +215,19 @@ impl Resolver<'_> {
         arguments: &[Expr],
         outer: bool,
     ) -> Result<Rows> {
+        if [
+            "collations",
+            "python_worker_logs",
+            "sql_keywords",
+            "variant_explode",
+            "variant_explode_outer",
+        ]
+        .contains(&name.to_lowercase().as_str())
+        {
+            return Err(Error::unsupported(format_args!(
+                "the table function `{name}`"
+            )));
+        }
         let unnamed = arguments.iter().map(|argument| match argument {
             Expr::NamedArgument { value, .. } if arguments.len() == 1 => Expr::clone(value),
             _ => argument.clone(),

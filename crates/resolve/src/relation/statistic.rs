@@ -3,7 +3,7 @@
 use datafusion_expr::JoinType;
 use itertools::Itertools;
 use keyfold_functions::{CastMode, Typed};
-use keyfold_syntax::{Expr, Missing, Pivot, Plan, Real, Relation, Statistic};
+use keyfold_syntax::{Expr, Missing, Pivot, Plan, Real, Statistic};
 use keyfold_types::{DataType, Error, ErrorKind, Result, quote};
 
 use crate::resolver::{Resolver, Rows};
@@ -15,9 +15,6 @@ const SUMMARY: [&str; 8] = ["count", "mean", "stddev", "min", "25%", "50%", "75%
 
 impl Resolver<'_> {
     pub(super) fn statistic(&mut self, input: &Plan, statistic: &Statistic) -> Result<Rows> {
-        if let Statistic::Crosstab { rows, columns } = statistic {
-            return self.relation(&crosstab(input, rows, columns)?);
-        }
         let rows = self.relation(input)?;
         match statistic {
             Statistic::Describe { columns } => self.summary(&rows, columns, &DESCRIBE),
@@ -54,7 +51,19 @@ impl Resolver<'_> {
                 fractions,
                 seed,
             } => self.sample_by(rows, column, fractions, *seed),
-            Statistic::Crosstab { .. } => Ok(rows),
+            Statistic::Crosstab {
+                rows: down,
+                columns: across,
+            } => {
+                let counts = self.pivot_rows(&rows, &crosstab(input, down, across)?)?;
+                self.missing_rows(
+                    counts,
+                    &Missing::Fill {
+                        columns: Vec::new(),
+                        values: vec![0_i64.into()],
+                    },
+                )
+            }
         }
     }
 
@@ -264,19 +273,24 @@ impl Resolver<'_> {
     }
 }
 
-/// A pivot of counts over the text of both columns, with zeros for the empty cells.
-fn crosstab(input: &Plan, rows: &str, columns: &str) -> Result<Plan> {
+/// A pivot of counts over the text of both columns.
+fn crosstab(input: &Plan, rows: &str, columns: &str) -> Result<Pivot> {
     let text = |name| -> Result<Expr> {
         let column = Expr::Column {
             name: keyfold_syntax::parse_column_name(name)?,
             plan_id: None,
         };
+        let is_null = Expr::call("isnull", [column.clone()]);
         Ok(Expr::call(
-            "coalesce",
-            [column.cast(DataType::String), Expr::literal("null")],
+            "when",
+            [
+                is_null,
+                Expr::literal("null"),
+                column.cast(DataType::String),
+            ],
         ))
     };
-    let counts = Relation::Pivot(Pivot {
+    Ok(Pivot {
         input: input.clone(),
         keys: Some(vec![text(rows)?.alias(format!("{rows}_{columns}"))]),
         column: Expr::call(
@@ -285,16 +299,7 @@ fn crosstab(input: &Plan, rows: &str, columns: &str) -> Result<Plan> {
         ),
         values: Vec::new(),
         aggregates: vec![Expr::call("count", [Expr::star()])],
-    });
-    let operation = Missing::Fill {
-        columns: Vec::new(),
-        values: vec![0_i64.into()],
-    };
-    Ok(Relation::Missing {
-        input: counts.into(),
-        operation,
-    }
-    .into())
+    })
 }
 
 fn illegal(message: String, hint: &str) -> Error {

@@ -6,14 +6,6 @@ use super::parser::{MAX_DEPTH, Parser, too_deep};
 use super::tokens::Kind;
 use crate::{CastMode, Expr, Name, Subquery};
 
-/// Functions that SQL calls without parentheses.
-const BARE_CALLS: &[&str] = &[
-    "current_date",
-    "current_timestamp",
-    "current_user",
-    "session_user",
-];
-
 impl Parser<'_> {
     /// An operand with its subscripts, fields and `::` casts.
     pub fn operand(&mut self) -> Result<Expr> {
@@ -78,14 +70,6 @@ impl Parser<'_> {
     }
 
     fn named_operand(&mut self) -> Result<Expr> {
-        if !self.peek_at(1).is_any(&["(", "."]) {
-            if self.peek().is_any(BARE_CALLS) {
-                return Ok(Expr::call(self.advance(), []));
-            }
-            if self.eat("grouping__id") {
-                return Ok(Expr::call("grouping_id", []));
-            }
-        }
         let name = self.name()?;
         if self.eat(". *") {
             self.star(Some(name))
