@@ -52,7 +52,8 @@ pub fn serve(arguments: Arguments) -> Result<()> {
 
 /// Spills and partitioned writes hold more files than the usual soft limit of 1,024 or 256.
 fn allow_many_open_files() {
-    // macOS refuses more than 10,240, whatever its hard limit says. Failing leaves the limit as it is.
+    // macOS refuses more than 10,240, whatever its hard limit says. Failing leaves the limit as it
+    // is.
     if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
         let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard)
             .or_else(|_| setrlimit(Resource::RLIMIT_NOFILE, hard.min(10_240).max(soft), hard));

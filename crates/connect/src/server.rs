@@ -18,7 +18,8 @@ use crate::service::Service;
 use crate::sessions::Sessions;
 use crate::tasks::Tasks;
 
-/// The most that a protobuf message can hold. Only callers with the token get as far as sending one.
+/// The most that a protobuf message can hold. Only callers with the token get as far as sending
+/// one.
 const MAX_MESSAGE_BYTES: usize = i32::MAX as usize;
 /// Wide enough that an upload never waits for an acknowledgement.
 const WINDOW_BYTES: u32 = 8 << 20;

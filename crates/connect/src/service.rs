@@ -106,7 +106,8 @@ impl SparkConnectService for Service {
             session_id: request.session_id.clone(),
             ..Default::default()
         };
-        // Releases are sent from other threads, and may come after their execution or session has gone.
+        // Releases are sent from other threads, and may come after their execution or session has
+        // gone.
         if let Some(session) = self
             .sessions
             .find(&SessionKey::new(&request.user_context, &request.session_id))

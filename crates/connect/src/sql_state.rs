@@ -50,6 +50,7 @@ pub fn sql_state(condition: &str) -> Option<&'static str> {
         | "INVALID_INLINE_TABLE"
         | "INVALID_SQL_SYNTAX"
         | "INVALID_USAGE_OF_STAR_OR_REGEX"
+        | "INVALID_USAGE_OF_STAR_WITH_TABLE_IDENTIFIER_IN_COUNT"
         | "NULLABLE_COLUMN_OR_FIELD"
         | "PARTITION_COLUMN_NOT_FOUND_IN_SCHEMA" => "42000",
         "INVALID_ATTRIBUTE_NAME_SYNTAX"

@@ -1,7 +1,7 @@
 //! Runs a request's work on the engine's threads, where a panic fails only that request.
 //!
-//! The gRPC thread stays free to answer pings and interrupts, and a query changes thread only twice:
-//! here, and when its answer goes back.
+//! The gRPC thread stays free to answer pings and interrupts, and a query changes thread only
+//! twice: here, and when its answer goes back.
 
 use std::panic::AssertUnwindSafe;
 

@@ -1,7 +1,7 @@
 //! One execution's responses, kept until the client says that it has them.
 //!
-//! The client ends its stream every ten minutes, and loses whatever was on the way. So no response is
-//! dropped before it is acknowledged, by a release or by reattaching after it. The buffer is
+//! The client ends its stream every ten minutes, and loses whatever was on the way. So no response
+//! is dropped before it is acknowledged, by a release or by reattaching after it. The buffer is
 //! bounded by making the query wait instead.
 
 use std::collections::VecDeque;
@@ -27,7 +27,8 @@ const STALL: Duration = Duration::from_secs(5);
 /// An execution with no stream and no word from its client for this long is given up. An iterator
 /// may spend all that time on the rows that it already has.
 const ABANDONED_AFTER: Duration = Duration::from_secs(30 * 60);
-/// A client that has had no response has nothing to do but reattach, so this much silence is its death.
+/// A client that has had no response has nothing to do but reattach, so this much silence is its
+/// death.
 const UNANSWERED_ABANDONED_AFTER: Duration = Duration::from_secs(60);
 
 pub type Responses = BoxStream<'static, Result<ExecutePlanResponse>>;

@@ -1,5 +1,5 @@
-//! The engine's batches as the client takes them: Arrow IPC streams of one batch and a few MiB each,
-//! with plain strings for views and no struct field named twice.
+//! The engine's batches as the client takes them: Arrow IPC streams of one batch and a few MiB
+//! each, with plain strings for views and no struct field named twice.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -50,7 +50,8 @@ impl Encoder {
         }
     }
 
-    /// Takes the engine's next batch. Call `next_full` until it gives nothing before adding another.
+    /// Takes the engine's next batch. Call `next_full` until it gives nothing before adding
+    /// another.
     pub fn add(&mut self, batch: RecordBatch) {
         self.unread.push(batch);
     }

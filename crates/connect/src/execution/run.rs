@@ -1,7 +1,7 @@
 //! Runs one request, and turns its answer into responses.
 //!
-//! The client makes a call for each response that it gets. So the schema rides with the first batch,
-//! and a command that answers nothing sends only the mark that it is complete.
+//! The client makes a call for each response that it gets. So the schema rides with the first
+//! batch, and a command that answers nothing sends only the mark that it is complete.
 
 use std::sync::Arc;
 

@@ -2,8 +2,8 @@
 //! only iterates over it.
 //!
 //! `collect` and `toLocalIterator` send the very same request. They differ in one way: `collect`
-//! raises an error on a response that it does not know, and `toLocalIterator` skips it. So where the
-//! reader may be an iterator, the refusal goes out as such a response, and the rows go on.
+//! raises an error on a response that it does not know, and `toLocalIterator` skips it. So where
+//! the reader may be an iterator, the refusal goes out as such a response, and the rows go on.
 
 use std::sync::atomic::Ordering;
 
