@@ -107,3 +107,16 @@ def test_a_sorted_cache_stays_sorted(spark):
 def test_a_checkpoint_fixes_its_rows(spark):
     frame = spark.range(10).select(F.expr("uuid()")).localCheckpoint()
     assert frame.collect() == frame.collect()
+
+
+def test_sql_caches_a_query_at_once_and_uncaches_it(spark, source):
+    spark.sql(f"cache table c as select n from parquet.`{source(1, 2)}`")
+    source(10)
+    assert (total(spark.table("c")), spark.catalog.isCached("c")) == (3, True)
+    spark.sql("uncache table c")
+    assert (total(spark.table("c")), spark.catalog.isCached("c")) == (10, False)
+
+
+def test_input_files_are_seen_through_a_cache(spark, source):
+    path = source(1)
+    assert spark.read.parquet(path).cache().inputFiles() == [f"file://{path}"]

@@ -176,3 +176,17 @@ def test_a_range_of_months(spark):
         from values {days} v(d) order by d
     """)
     assert [row[0] for row in counts.collect()] == [1, 2, 2, 2]
+
+
+def test_columns_of_every_shape_come_back_from_disk(spark):
+    frame = spark.range(60_000).selectExpr(
+        "id",
+        "null as void",
+        "id % 3 = 0 as flag",
+        "cast(id as decimal(20, 2)) as number",
+        "if(id % 5 = 0, null, map(repeat(id, 4), array(id, null))) as map",
+        "named_struct('bytes', cast(repeat(id, 9) as binary), 'void', null) as struct",
+    )
+    expected = frame.toArrow()
+    spark.conf.set("spark.executor.memory", "1m")
+    assert frame.repartition(3).cache().orderBy("id").toArrow() == expected

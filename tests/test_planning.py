@@ -53,13 +53,23 @@ def test_a_repartition_or_sort_under_a_plain_group_by_costs_nothing(spark, plan_
 
 
 def test_a_sort_under_an_order_dependent_aggregate_stays(spark):
-    frame = spark.range(MANY).orderBy(F.desc("id")).groupBy((F.col("id") % 2).alias("k"))
-    assert sorted(frame.agg(F.first("id")).collect()) == [(0, MANY - 2), (1, MANY - 1)]
+    frame = spark.range(MANY).withColumn("k", F.col("id") % 2).orderBy(F.desc("id"))
+    assert sorted(frame.repartition("k").groupBy("k").agg(F.first("id")).collect()) == [
+        (0, MANY - 2),
+        (1, MANY - 1),
+    ]
 
 
 def test_ties_of_small_data_stay_in_order(spark):
     frame = spark.range(100).orderBy(F.col("id") % 2)
     assert ids(frame.limit(5)) == [0, 2, 4, 6, 8]
+
+
+def test_nulls_inside_a_value_are_least_wherever_null_values_go(spark):
+    frame = spark.createDataFrame([([1, 2],), (None,), ([1, None],)], "x array<int>")
+    expected = [([1, None],), ([1, 2],), (None,)]
+    assert frame.orderBy(F.asc_nulls_last("x")).collect() == expected
+    assert frame.orderBy(F.desc_nulls_first("x")).collect() == expected[::-1]
 
 
 def test_a_filter_guards_the_next_one(spark):

@@ -78,6 +78,8 @@ impl Spool {
             let column = batch.project(&[index])?;
             let mut writer = StreamWriter::try_new(&mut bytes, column.schema_ref())?;
             writer.write(&column)?;
+            // The decoder gives a batch that has no buffers only if something follows it.
+            writer.finish()?;
             columns.push(start..bytes.len());
         }
         let (file, offset) = self.allocate(bytes.len() as u64)?;

@@ -98,7 +98,13 @@ impl Planner<'_> {
     /// The input of `filter`, less the rows that it is sure to reject for their rank. `None` if it
     /// doesn't bound one.
     pub(super) async fn top_rows(&self, filter: &Filter) -> Result<Option<Plan>> {
-        let LogicalPlan::Window(node) = filter.input.as_ref() else {
+        // Columns that only the window needs are dropped below the filter.
+        let is_column = |expression: &Expr| matches!(expression, Expr::Column(_));
+        let ranked = match filter.input.as_ref() {
+            LogicalPlan::Projection(kept) if kept.expr.iter().all(is_column) => &kept.input,
+            _ => &filter.input,
+        };
+        let LogicalPlan::Window(node) = ranked.as_ref() else {
             return Ok(None);
         };
         let [call] = node.window_expr.as_slice() else {
@@ -128,14 +134,16 @@ impl Planner<'_> {
         // A column that is a key is not carried in each row as well.
         let (below, mut columns) = (node.input.schema(), Columns::default());
         let place = |column| {
+            below.maybe_index_of_column(&column)?;
             let column = Expr::Column(column);
             let key = partition_by.iter().position(|key| *key == column);
-            key.map_or_else(
+            Some(key.map_or_else(
                 || TopColumn::Field(columns.position(&column)),
                 TopColumn::Key,
-            )
+            ))
         };
-        let mut output: Vec<TopColumn> = below.columns().into_iter().map(place).collect();
+        let shown = filter.input.schema();
+        let places: Vec<Option<TopColumn>> = shown.columns().into_iter().map(place).collect();
         let sort_key = |key: &SortExpr| {
             (
                 columns.position(&key.expr),
@@ -148,7 +156,8 @@ impl Planner<'_> {
             .iter()
             .map(|column| column.get_type(below));
         let types = types.collect::<Result<Vec<_>, _>>()?;
-        output.push(TopColumn::Field(types.len()));
+        let rank = TopColumn::Field(types.len());
+        let output = places.into_iter().map(|place| place.unwrap_or(rank));
         let measure = Measure {
             aggregate: top_rows(&types, &order, ranking, limit as usize),
             inputs: (0..types.len()).collect(),
@@ -162,8 +171,8 @@ impl Planner<'_> {
             columns: self.expressions(&columns.expressions, below)?,
             keys,
             measures: vec![measure],
-            shape: Shape::TopRows(output),
-            schema: node.schema.inner().clone(),
+            shape: Shape::TopRows(output.collect()),
+            schema: shown.inner().clone(),
             threads: self.fold_threads(&node.input, &input),
             any_order: false,
         };

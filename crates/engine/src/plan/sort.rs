@@ -83,8 +83,8 @@ impl Planner<'_> {
                 let input = widened.widen(self.node(input, Need::Rows).await?)?;
                 widened.narrow(by_range(input, order, count(asked))?)?
             }
-            // Rows have no order after the other exchanges, so only a layout can show one.
-            _ if need == Need::Order => self.node(input, Need::Rows).await?,
+            // The other exchanges promise no order, so that of the input is as good as any.
+            _ if need == Need::Order => self.node(input, need).await?,
             Arrangement::RoundRobin(asked) => spread(Spread::RoundRobin, Vec::new(), count(asked))
                 .plan(self.node(input, Need::Rows).await?),
             Arrangement::Hash(keys, asked) => {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::compute::SortOptions;
 use datafusion::common::DFSchema;
-use datafusion::logical_expr::{Expr, SortExpr};
+use datafusion::logical_expr::{Expr, ExprSchemable, SortExpr};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::projection::ProjectionExec;
@@ -55,13 +55,24 @@ impl<'a> Widened<'a> {
     }
 
     pub(super) fn sort_keys(&mut self, order: &[SortExpr]) -> Result<Vec<SortKey>> {
-        let key = |key: &SortExpr| {
-            Ok(SortKey {
+        let mut keys = Vec::new();
+        for key in order {
+            let mut options = SortOptions::new(!key.asc, key.nulls_first);
+            // Arrow would move the nulls inside a nested value too. In Spark they are always least.
+            if key.nulls_first != key.asc && key.expr.get_type(self.schema)?.is_nested() {
+                let column = self.column(&key.expr.clone().is_null())?;
+                keys.push(SortKey {
+                    column,
+                    options: SortOptions::new(key.nulls_first, true),
+                });
+                options.nulls_first = key.asc;
+            }
+            keys.push(SortKey {
                 column: self.column(&key.expr)?,
-                options: SortOptions::new(!key.asc, key.nulls_first),
-            })
-        };
-        order.iter().map(key).collect()
+                options,
+            });
+        }
+        Ok(keys)
     }
 
     pub(super) fn widen(&self, input: Plan) -> Result<Plan> {

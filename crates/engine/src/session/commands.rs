@@ -10,43 +10,43 @@ use super::{Output, Session, StorageLevel};
 impl Session {
     /// The command is done when this returns. Most answer with no columns.
     pub async fn run(&self, command: &Command) -> Result<Output> {
-        let listing = match command {
-            Command::Set { key, value } => self.set(key.as_deref(), value.as_deref())?,
+        let mut answer = Listing::default();
+        match command {
+            Command::Set { key, value } => answer = self.set(key.as_deref(), value.as_deref())?,
             Command::Explain { input, mode } => {
-                Listing::one("plan", self.explain(input, *mode).await?.into())
+                answer = Listing::one("plan", self.explain(input, *mode).await?.into())
             }
-            Command::Describe { input } => listings::describe(&self.schema(input).await?),
-            Command::ShowColumns { input } => listings::show_columns(&self.schema(input).await?),
+            Command::Describe { input } => answer = listings::describe(&self.schema(input).await?),
+            Command::ShowColumns { input } => {
+                answer = listings::show_columns(&self.schema(input).await?)
+            }
             Command::ShowTables {
                 database,
                 pattern,
                 views,
-            } => listings::show_tables(
-                &self.list_views(database.as_deref(), pattern.as_deref())?,
-                *views,
-            ),
-            Command::ShowDatabases { pattern } => listings::show_databases(pattern.as_deref()),
-            Command::ShowFunctions { pattern } => listings::show_functions(pattern.as_deref()),
-            Command::Catalog(call) => self.catalog(call).await?,
-            Command::Write(write) => self.write(write).await?.into(),
+            } => {
+                let found = self.list_views(database.as_deref(), pattern.as_deref())?;
+                answer = listings::show_tables(&found, *views);
+            }
+            Command::ShowDatabases { pattern } => {
+                answer = listings::show_databases(pattern.as_deref())
+            }
+            Command::ShowFunctions { pattern } => {
+                answer = listings::show_functions(pattern.as_deref())
+            }
+            Command::Catalog(call) => answer = self.catalog(call).await?,
+            Command::Write(write) => self.write(write).await?,
             Command::CreateView {
                 name,
                 input,
                 global,
                 replace,
-            } => self
-                .create_view(name, input, *global, *replace)
-                .await?
-                .into(),
+            } => self.create_view(name, input, *global, *replace).await?,
             Command::DropView { name, if_exists } | Command::UncacheTable { name, if_exists }
-                if *if_exists && self.find_view(name).is_none() =>
-            {
-                ().into()
-            }
+                if *if_exists && self.find_view(name).is_none() => {}
             Command::DropView { name, .. } => {
                 let view = self.view(name)?;
                 self.drop_view(&view.name, view.global);
-                ().into()
             }
             Command::CacheTable { name, query, lazy } => {
                 if let Some(query) = query {
@@ -59,26 +59,20 @@ impl Session {
                 if !lazy {
                     self.fill_cache(&view.plan).await?;
                 }
-                ().into()
             }
-            Command::UncacheTable { name, .. } => {
-                self.unpersist(&self.view(name)?.plan).await?.into()
-            }
-            Command::ClearCache => drop(self.release(|_| true)).into(),
+            Command::UncacheTable { name, .. } => self.unpersist(&self.view(name)?.plan).await?,
+            Command::ClearCache => drop(self.release(|_| true)),
             Command::RefreshTable { name } => {
                 let view = self.view(name)?;
                 self.refresh(|plan, reads| *plan == view.plan || reads.views.contains(&view.id))
-                    .await
-                    .into()
+                    .await;
             }
-            Command::RefreshPath { path } => {
-                self.refresh(|_, reads| reads.touches(path)).await.into()
-            }
-            Command::Reset { key: Some(key) } => self.settings().unset(key)?.into(),
-            Command::Reset { key: None } => self.settings().reset().into(),
-            Command::UseDatabase { name } => listings::check_database(name)?.into(),
-        };
-        listing.output()
+            Command::RefreshPath { path } => self.refresh(|_, reads| reads.touches(path)).await,
+            Command::Reset { key: Some(key) } => self.settings().unset(key)?,
+            Command::Reset { key: None } => self.settings().reset(),
+            Command::UseDatabase { name } => listings::check_database(name)?,
+        }
+        answer.output()
     }
 
     async fn write(&self, write: &Write) -> Result<()> {
@@ -129,7 +123,9 @@ impl Session {
         let answer = |value: Value| Listing::one("value", value);
         Ok(match call {
             Catalog::CurrentCatalog => answer(listings::CATALOG.into()),
-            Catalog::SetCurrentCatalog { name } => listings::check_catalog(name)?.into(),
+            Catalog::SetCurrentCatalog { name } => {
+                listings::check_catalog(name).map(|()| Listing::default())?
+            }
             Catalog::ListCatalogs { pattern } => listings::catalogs(pattern.as_deref()),
             Catalog::CurrentDatabase => answer(listings::DATABASE.into()),
             Catalog::ListDatabases { pattern } => listings::databases(pattern.as_deref()),

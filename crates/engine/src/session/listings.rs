@@ -84,13 +84,6 @@ impl Listing {
     }
 }
 
-/// The answer of a command that has nothing to say.
-impl From<()> for Listing {
-    fn from((): ()) -> Self {
-        Self::default()
-    }
-}
-
 impl From<bool> for Value {
     fn from(flag: bool) -> Self {
         Self::Flag(flag)
