@@ -6,12 +6,14 @@
 use std::iter::{empty, once};
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, RecordBatch, new_null_array};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field, SchemaRef};
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::physical_expr::expressions::{CaseExpr, Column, Literal};
+use datafusion::physical_expr::expressions::{
+    CaseExpr, Column, LambdaExpr, LambdaVariable, Literal,
+};
 use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 use keyfold_files::StreamedList;
 use keyfold_fold::Whale;
@@ -75,8 +77,8 @@ impl WhaleRow {
         Ok(self.value(condition)?.as_boolean().true_count() == 1)
     }
 
-    /// The branch that a `CASE` takes, if `expression` is one and takes any.
-    fn branch<'a>(&self, expression: &'a PhysicalExprRef) -> Result<Option<&'a PhysicalExprRef>> {
+    /// The branch that a `CASE` takes, if `expression` is one.
+    fn branch(&self, expression: &PhysicalExprRef) -> Result<Option<PhysicalExprRef>> {
         let Some(case) = expression
             .downcast_ref::<CaseExpr>()
             .filter(|case| case.expr().is_none())
@@ -85,10 +87,18 @@ impl WhaleRow {
         };
         for (condition, branch) in case.when_then_expr() {
             if self.holds(condition)? {
-                return Ok(Some(branch));
+                return Ok(Some(branch.clone()));
             }
         }
-        Ok(case.else_expr())
+        match case.else_expr() {
+            Some(otherwise) => Ok(Some(otherwise.clone())),
+            None => literal(&self.null_like(expression)?).map(Some),
+        }
+    }
+
+    fn null_like(&self, expression: &PhysicalExprRef) -> Result<ArrayRef> {
+        let data_type = expression.data_type(self.batch.schema_ref())?;
+        Ok(new_null_array(&data_type, 1))
     }
 
     /// The list that `expression` is and its placeholder, if it need not be loaded.
@@ -103,7 +113,7 @@ impl WhaleRow {
             );
         }
         if let Some(branch) = self.branch(expression)? {
-            return self.as_whale(branch);
+            return self.as_whale(&branch);
         }
         let Some([list, start, length]) = arguments_of(expression, &["slice"]) else {
             return Ok(None);
@@ -144,8 +154,16 @@ impl WhaleRow {
 
     /// The value of a part of an expression, if a whale's list has a direct share in it.
     fn stand_in(&self, part: &PhysicalExprRef) -> Result<Option<ArrayRef>> {
+        if has_free_variable(part, &[]) {
+            return Ok(None);
+        }
         if let Some(branch) = self.branch(part)? {
-            return self.value(branch).map(Some);
+            return self.value(&branch).map(Some);
+        }
+        if let Some([_, start, length]) = arguments_of(part, &["slice"])
+            && (self.value(start)?.is_null(0) || self.value(length)?.is_null(0))
+        {
+            return self.null_like(part).map(Some);
         }
         if let Some([list]) = arguments_of(part, &["size", "array_size"])
             && let Some((_, whale)) = self.as_whale(list)?
@@ -207,6 +225,18 @@ impl WhaleRow {
             }
         }
     }
+}
+
+/// Whether `expression` is part of a lambda's body, and so has no one value for the row.
+fn has_free_variable(expression: &PhysicalExprRef, bound: &[String]) -> bool {
+    if let Some(variable) = expression.downcast_ref::<LambdaVariable>() {
+        return !bound.iter().any(|name| name == variable.name());
+    }
+    if let Some(lambda) = expression.downcast_ref::<LambdaExpr>() {
+        return has_free_variable(lambda.body(), &[bound, lambda.params()].concat());
+    }
+    let mut children = expression.children().into_iter();
+    children.any(|child| has_free_variable(child, bound))
 }
 
 fn arguments_of<'a>(
