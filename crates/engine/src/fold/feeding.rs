@@ -2,6 +2,7 @@
 //! stops the tasks.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use datafusion::execution::TaskContext;
 use futures::future::try_join_all;
@@ -22,17 +23,24 @@ pub(super) async fn feed(
     context: Arc<TaskContext>,
 ) -> Result<Vec<Finisher>> {
     let partitions = partition_count(input.as_ref());
+    let has_enough = Arc::new(AtomicBool::new(false));
     let scan = |(thread, mut folder): (usize, Folder)| {
         let (input, pipeline, context) = (input.clone(), pipeline.clone(), context.clone());
+        let has_enough = has_enough.clone();
         async move {
             let mut run = pipeline.start();
             // Neighbouring partitions go to one folder, which keeps the order of their rows.
             let first = |thread: usize| (thread * partitions).div_ceil(threads);
             for partition in first(thread)..first(thread + 1) {
                 let mut batches = read(&input, partition, &context);
-                while let Some(batch) = batches.try_next().await? {
+                while !has_enough.load(Ordering::Relaxed)
+                    && let Some(batch) = batches.try_next().await?
+                {
                     let (columns, rows) = run.apply(&batch)?;
                     folder.push(&columns, rows)?;
+                    if folder.has_enough() {
+                        has_enough.store(true, Ordering::Relaxed);
+                    }
                 }
             }
             step_through(folder).await

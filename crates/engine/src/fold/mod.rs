@@ -12,9 +12,10 @@ mod whale;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::expressions::Column;
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, TryFutureExt, stream};
 use keyfold_fold::{Finisher, Measure, Query};
@@ -39,10 +40,13 @@ pub(crate) struct Request {
     pub threads: usize,
     /// Whether the result is the same in whatever order the input comes.
     pub any_order: bool,
+    /// That any this many groups will do.
+    pub enough_groups: Option<usize>,
 }
 
 pub(crate) fn fold(input: Plan, request: Request) -> Result<Plan> {
-    let (source, pipeline, columns) = Pipeline::below(input, request.columns, request.any_order)?;
+    let (input, columns) = computed_early(input, request.columns)?;
+    let (source, pipeline, columns) = Pipeline::below(input, columns, request.any_order)?;
     let partitions = if request.keys.is_empty() {
         1
     } else {
@@ -54,12 +58,31 @@ pub(crate) fn fold(input: Plan, request: Request) -> Result<Plan> {
             columns,
             keys: request.keys,
             measures: request.measures,
+            enough_groups: request.enough_groups,
         }),
         threads: request.threads,
         output: Output::new(request.shape, request.schema.clone()),
         finishers: OnceLock::new(),
     };
     Ok(fold.into_plan(vec![source], request.schema, partitions))
+}
+
+/// Leaves `columns` to `input` if that may have whales, so that `max(size(list))` holds no list.
+fn computed_early(
+    input: Plan,
+    columns: Vec<PhysicalExprRef>,
+) -> Result<(Plan, Vec<PhysicalExprRef>)> {
+    let (below, mut fields, mut results) = (input.schema(), Vec::new(), Vec::new());
+    for (index, column) in columns.iter().enumerate() {
+        let name = index.to_string();
+        fields.push(Field::new(&name, column.data_type(&below)?, true));
+        results.push(Arc::new(Column::new(&name, index)) as PhysicalExprRef);
+    }
+    let (stage, schema) = (Stage::Project(columns.clone()), Schema::new(fields));
+    Ok(match followed_by(&input, stage, schema.into()) {
+        Some(fused) => (fused, results),
+        None => (input, columns),
+    })
 }
 
 /// `plan` followed by `stage` in one operator, if it is a fold that may have whales.

@@ -1,4 +1,5 @@
-//! Plans what runs on a fold: a group-by, and a filter on a row's rank within its key.
+//! Plans what runs on a fold: a group-by, a filter on a row's rank within its key, and the first
+//! rows of a sort.
 
 use arrow::compute::SortOptions;
 use datafusion::common::DFSchema;
@@ -8,15 +9,20 @@ use datafusion::logical_expr::{
     Aggregate, BinaryExpr, Expr, ExprSchemable, Filter, LogicalPlan, Operator, SortExpr,
 };
 use keyfold_fold::{Measure, Ranking, top_rows};
+use keyfold_operators::sort::SortKey;
 use keyfold_resolve::FoldFunction;
 use keyfold_types::{Error, Result};
 
+use super::widened::column;
 use super::{Need, Planner, window};
 use crate::fold::{Request, Shape, TopColumn, fold};
 use crate::operator::{Plan, partition_count};
 
 /// A key may keep this many rows in memory. For more, its rows are sorted instead.
-const MAX_TOP_ROWS: i64 = 100_000;
+pub(super) const MAX_TOP_ROWS: i64 = 4096;
+
+/// A whale is read once for each dense rank, so for more of them a sort costs less.
+const MAX_DENSE_RANKS: i64 = 64;
 
 /// The expressions that a fold reads, each once.
 #[derive(Default)]
@@ -66,7 +72,8 @@ impl Columns {
 }
 
 impl Planner<'_> {
-    pub(super) async fn aggregate(&self, node: &Aggregate) -> Result<Plan> {
+    /// With `limit`, any that many of the groups will do.
+    pub(super) async fn aggregate(&self, node: &Aggregate, limit: Option<usize>) -> Result<Plan> {
         let mut columns = Columns::default();
         let keys = columns.positions(&node.group_expr);
         let measures = node
@@ -86,6 +93,7 @@ impl Planner<'_> {
         let request = Request {
             columns: self.expressions(&columns.expressions, node.input.schema())?,
             keys,
+            enough_groups: limit.filter(|_| measures.is_empty()),
             measures,
             shape: Shape::Groups,
             schema: node.schema.inner().clone(),
@@ -127,7 +135,11 @@ impl Planner<'_> {
         let limit = bounds
             .filter_map(|term| upper_bound(term, &node.schema))
             .min();
-        let Some(limit) = limit.filter(|limit| (1..=MAX_TOP_ROWS).contains(limit)) else {
+        let most = match ranking {
+            Ranking::DenseRank => MAX_DENSE_RANKS,
+            _ => MAX_TOP_ROWS,
+        };
+        let Some(limit) = limit.filter(|limit| (1..=most).contains(limit)) else {
             return Ok(None);
         };
 
@@ -175,8 +187,37 @@ impl Planner<'_> {
             schema: shown.inner().clone(),
             threads: self.fold_threads(&node.input, &input),
             any_order: false,
+            enough_groups: None,
         };
         fold(input, request).map(Some)
+    }
+
+    /// The first `limit` rows of `input` in `order`, as one partition.
+    pub(super) fn first_rows(&self, input: Plan, order: &[SortKey], limit: usize) -> Result<Plan> {
+        let schema = input.schema();
+        let types: Vec<_> = schema
+            .fields()
+            .iter()
+            .map(|field| field.data_type().clone())
+            .collect();
+        let order: Vec<_> = order.iter().map(|key| (key.column, key.options)).collect();
+        let request = Request {
+            columns: (0..types.len())
+                .map(|index| column(&input, index))
+                .collect(),
+            keys: Vec::new(),
+            measures: vec![Measure {
+                aggregate: top_rows(&types, &order, Ranking::RowNumber, limit),
+                inputs: (0..types.len()).collect(),
+                filter: None,
+            }],
+            shape: Shape::TopRows((0..types.len()).map(TopColumn::Field).collect()),
+            schema,
+            threads: partition_count(input.as_ref()).min(self.resources.limits.threads),
+            any_order: false,
+            enough_groups: None,
+        };
+        fold(input, request)
     }
 
     fn fold_threads(&self, logical: &LogicalPlan, input: &Plan) -> usize {

@@ -117,7 +117,7 @@ impl<'a> Planner<'a> {
                 )?)
             }
             LogicalPlan::Filter(filter) => self.filter(filter, need).await?,
-            LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate).await?,
+            LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate, None).await?,
             LogicalPlan::Window(window) => self.window(window).await?,
             LogicalPlan::Join(join) => self.join(join).await?,
             LogicalPlan::Sort(sort) => self.sort(sort, need).await?,
@@ -189,11 +189,14 @@ impl<'a> Planner<'a> {
         else {
             return Err(Error::internal("A limit is not a constant."));
         };
-        Ok(limited(
-            self.node(&limit.input, Need::Order).await?,
-            skip,
-            fetch,
-        ))
+        let input = match limit.input.as_ref() {
+            LogicalPlan::Aggregate(aggregate) => {
+                self.aggregate(aggregate, fetch.map(|rows| rows.saturating_add(skip)))
+                    .await?
+            }
+            input => self.node(input, Need::Order).await?,
+        };
+        Ok(limited(input, skip, fetch))
     }
 
     async fn unnest(&self, unnest: &Unnest, need: Need) -> Result<Plan> {

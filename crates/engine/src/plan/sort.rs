@@ -4,19 +4,15 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::logical_expr::Sort;
-use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
-use datafusion::physical_plan::sorts::sort::SortExec;
 use keyfold_operators::sort::{SortKey, Spread};
 use keyfold_operators::window::{Function, Ranking, Window};
 use keyfold_resolve::{Arrange, Arrangement};
 use keyfold_types::Result;
 
+use super::fold::MAX_TOP_ROWS;
 use super::widened::{Widened, column, select};
-use super::{Need, Planner, estimate, limited};
+use super::{Need, Planner, limited};
 use crate::operator::{Plan, Shuffle, gather, partition_count, tail, window};
-
-/// Up to this many first rows are picked with a heap, which cannot spill.
-const MAX_HEAP_ROWS: usize = 100_000;
 
 impl Planner<'_> {
     pub(super) async fn sort(&self, sort: &Sort, need: Need) -> Result<Plan> {
@@ -26,22 +22,13 @@ impl Planner<'_> {
         }
         let mut widened = Widened::new(self, sort.input.schema());
         let order = widened.sort_keys(&sort.expr)?;
-        let mut input = widened.widen(input)?;
-        // The heap does not keep ties in order, which people notice only in small data.
-        let heap_rows = sort
+        let input = widened.widen(input)?;
+        if let Some(rows) = sort
             .fetch
-            .filter(|&rows| (1..=MAX_HEAP_ROWS).contains(&rows));
-        let keys = order
-            .iter()
-            .map(|key| PhysicalSortExpr::new(column(&input, key.column), key.options));
-        if let (Some(rows), Some(keys)) = (heap_rows, LexOrdering::new(keys))
-            && !estimate::is_small(estimate::rows(&sort.input))
+            .filter(|rows| (1..=MAX_TOP_ROWS as usize).contains(rows))
+            && !order.is_empty()
         {
-            input = Arc::new(
-                SortExec::new(keys, input)
-                    .with_preserve_partitioning(true)
-                    .with_fetch(Some(rows)),
-            );
+            return widened.narrow(self.first_rows(input, &order, rows)?);
         }
         let sorted = widened.narrow(sorted(input, order, 1))?;
         Ok(if sort.fetch.is_some() {

@@ -10,7 +10,7 @@ use arrow::buffer::NullBuffer;
 use arrow::datatypes::DataType;
 use keyfold_types::Result;
 
-use super::states::{Cell, for_each_row, heap_bytes};
+use super::states::{Cell, count_for, for_each_row, heap_bytes};
 use super::{Method, States};
 use crate::column::{Codec, Lane, LaneBuilder, Ranks, Shape, without_nulls};
 use crate::table::Groups;
@@ -141,7 +141,7 @@ impl Chosen {
         });
     }
 
-    fn value_lane(&self, groups: Range<usize>) -> Result<Lane> {
+    fn value_lane(&self, groups: impl ExactSizeIterator<Item = usize>) -> Result<Lane> {
         let value = |group: usize| self.heads[group].has_value.then(|| &self.values[group][..]);
         LaneBuilder::collect(self.codec.shape(), groups.map(value))
     }
@@ -187,11 +187,12 @@ impl States for Chosen {
             .collect()
     }
 
-    fn export(&mut self, groups: Range<usize>) -> Result<Vec<Lane>> {
-        self.grow(groups.end);
-        let heads = &self.heads[groups.clone()];
-        let prefixes: Vec<u64> = heads.iter().map(|head| head.prefix).collect();
-        let has_row = heads.iter().map(|head| head.has_row).collect();
+    fn export(&mut self, groups: &[u32]) -> Result<Vec<Lane>> {
+        self.grow(count_for(groups));
+        let groups = groups.iter().map(|&group| group as usize);
+        let heads = groups.clone().map(|group| self.heads[group]);
+        let prefixes: Vec<u64> = heads.clone().map(|head| head.prefix).collect();
+        let has_row = heads.map(|head| head.has_row).collect();
         let mut lanes = vec![
             Lane::copy_of(&prefixes, Some(has_row)),
             self.value_lane(groups.clone())?,

@@ -92,6 +92,7 @@ impl Aggregate {
         let query = Query {
             columns: types.map(Column::plain).collect(),
             keys: vec![inputs.len() + 1],
+            enough_groups: None,
             measures: vec![Measure {
                 aggregate: self.clone(),
                 inputs: (0..inputs.len()).collect(),
@@ -244,7 +245,7 @@ impl Running {
         let merges: Vec<_> = (0..last as u32).map(|i| (i + 1, i)).collect();
         states.merge_within(&merges, last + 1);
         let results = states.finish(0..last)?;
-        let total = states.export(last..last + 1)?;
+        let total = states.export(&[last as u32])?;
         states.clear();
         states.merge(Groups::among(&[0], 1), &total)?;
         Ok(results)

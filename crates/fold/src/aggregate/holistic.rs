@@ -42,6 +42,28 @@ pub(crate) struct Cutoff {
     pub rows: usize,
     /// Rows that tie count as one.
     pub dense: bool,
+    /// Equal prefixes mean that rows tie, and of those the earlier one wins.
+    pub first_of_ties_wins: bool,
+}
+
+impl Cutoff {
+    /// Up to this many least prefixes are cheapest to keep by passing each new one through them all.
+    pub const FEW: usize = 16;
+
+    pub fn is_few(self) -> bool {
+        self.rows <= Self::FEW
+    }
+
+    /// Keeps `leaders` the least prefixes so far, in order.
+    #[inline(always)]
+    pub fn offer(self, leaders: &mut [u64], mut prefix: u64) {
+        if self.dense && leaders.contains(&prefix) {
+            return;
+        }
+        for leader in leaders {
+            (*leader, prefix) = (prefix.min(*leader), prefix.max(*leader));
+        }
+    }
 }
 
 pub(crate) type Elements = Box<dyn Iterator<Item = Result<ArrayRef>> + Send>;

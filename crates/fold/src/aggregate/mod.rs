@@ -26,6 +26,8 @@ pub(crate) use holistic::{Cutoff, Elements, Holistic, Lists, list_array};
 pub use registry::{bind, is_aggregate, reference};
 pub(crate) use states::States;
 
+use crate::column::Shape;
+
 /// A column that an aggregate reads: one of its call's arguments, cast to `data_type`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Input {
@@ -67,6 +69,8 @@ pub struct Aggregate {
     pub(crate) distinct: bool,
     pub(crate) diet: Diet,
     pub(crate) method: Method,
+    /// A cheaper method for an integer input that is stored in 32 bits or fewer.
+    narrow: Option<Method>,
 }
 
 impl Aggregate {
@@ -86,6 +90,7 @@ impl Aggregate {
             distinct: call.distinct,
             diet: Diet::Values,
             method,
+            narrow: None,
         }
     }
 
@@ -135,6 +140,31 @@ impl Aggregate {
     /// Whether a group's state stays small however many rows it has.
     pub fn is_mergeable(&self) -> bool {
         !self.distinct && matches!(self.method, Method::Mergeable(_))
+    }
+
+    /// The same aggregate, for a first input that arrives as `stored`.
+    pub(crate) fn for_stored(&self, stored: Option<&DataType>) -> Self {
+        let is_narrow = matches!(
+            stored,
+            Some(DataType::Int8 | DataType::Int16 | DataType::Int32)
+        );
+        let narrow = self.narrow.as_ref().filter(|_| is_narrow);
+        Self {
+            method: narrow.unwrap_or(&self.method).clone(),
+            ..self.clone()
+        }
+    }
+
+    /// About what the state of a small group takes.
+    pub(crate) fn state_bytes(&self) -> usize {
+        let bytes = |shape| match shape {
+            Shape::Fixed(width) => width,
+            Shape::Varying => size_of::<states::Cell>(),
+        };
+        match &self.method {
+            Method::Mergeable(states) => states().shapes().into_iter().map(bytes).sum(),
+            Method::Holistic(_) => 0,
+        }
     }
 
     /// Whether a whale's result is a list that comes in pieces. See [`crate::Whale`].

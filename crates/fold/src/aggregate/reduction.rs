@@ -11,6 +11,7 @@ use arrow::datatypes::DataType;
 use bytemuck::Pod;
 use keyfold_types::Result;
 
+use super::states::count_for;
 use super::{Aggregate, Call, Diet, Method, States};
 use crate::column::{Lane, Number, Shape, without_nulls};
 use crate::cpu::vectorised;
@@ -99,6 +100,9 @@ impl<T: Number> Row for (T, T) {
 /// Narrow values are widened this many at a time, which keeps them in the first-level cache.
 const STRIDE: usize = 1024;
 
+/// How many states share the rows of a hot key.
+const FAN_OUT: usize = 8;
+
 struct Reducer<R: Reduction> {
     reduction: R,
     data_type: DataType,
@@ -111,22 +115,20 @@ impl<R: Reduction> Reducer<R> {
     /// Adds states without a value up to `count`.
     fn grow(&mut self, count: usize) {
         if count > self.states.len() {
-            self.track_seen(count);
+            if R::NULL_IF_EMPTY {
+                let seen = self
+                    .seen
+                    .get_or_insert_with(|| vec![true; self.states.len()]);
+                seen.resize(count, false);
+            }
             self.states.resize(count, R::EMPTY);
         }
     }
 
-    fn track_seen(&mut self, count: usize) {
-        if R::NULL_IF_EMPTY {
-            let seen = self
-                .seen
-                .get_or_insert_with(|| vec![true; self.states.len()]);
-            seen.resize(count, false);
-        }
-    }
-
-    /// Calls `update` with the states and the one that each row belongs in. Rows that `valid`
-    /// nulls go to a spare state, so that the loop needs no branch.
+    /// Calls `update` with the states and the one that each row belongs in. Spare states follow
+    /// those of the groups. Rows that `valid` nulls go to the first, so that the loop needs no
+    /// branch. The others take the rows of a hot key in turn, since one state would make each row
+    /// wait for the last.
     fn update(
         &mut self,
         groups: Groups,
@@ -134,24 +136,42 @@ impl<R: Reduction> Reducer<R> {
         update: impl FnOnce(&mut [R::State], &[u32]),
     ) {
         self.grow(groups.known);
-        let spare = groups.count;
-        let targets = match valid {
-            Some(valid) => Cow::Owned(divert(groups, valid)),
-            None => Cow::Borrowed(groups.of_rows),
-        };
-        if valid.is_some() || self.seen.is_some() {
-            self.track_seen(spare + 1);
+        let count = groups.count;
+        let mut targets = Cow::Borrowed(groups.of_rows);
+        if let Some(valid) = valid {
+            let targets = targets.to_mut();
+            (!valid.inner())
+                .set_indices()
+                .for_each(|row| targets[row] = count as u32);
         }
-        if let Some(seen) = &mut self.seen {
+        if R::NULL_IF_EMPTY && (valid.is_some() || self.seen.is_some()) {
+            let before = || {
+                groups
+                    .occupied
+                    .map_or_else(|| vec![true; self.states.len()], <[bool]>::to_vec)
+            };
+            let seen = self.seen.get_or_insert_with(before);
+            seen.resize(count + 1, false);
             targets
                 .iter()
                 .for_each(|&group| seen[group as usize] = true);
-            seen.truncate(spare);
+            seen.truncate(count);
+        }
+        let is_lone = count == 1 && valid.is_none();
+        let hot = hot_target(&targets).filter(|_| !is_lone);
+        if let Some(hot) = hot {
+            fan_out(targets.to_mut(), hot, count as u32 + 1);
         }
         self.states
-            .resize(spare + usize::from(valid.is_some()), R::EMPTY);
+            .resize(if is_lone { 1 } else { count + 1 + FAN_OUT }, R::EMPTY);
         update(&mut self.states, &targets);
-        self.states.truncate(spare);
+        if let Some(hot) = hot {
+            let (states, spares) = self.states.split_at_mut(count + 1);
+            spares
+                .iter()
+                .for_each(|spare| R::merge(&mut states[hot as usize], spare));
+        }
+        self.states.truncate(count);
     }
 
     fn validity(&self, groups: Range<usize>) -> Option<NullBuffer> {
@@ -161,12 +181,28 @@ impl<R: Reduction> Reducer<R> {
     }
 }
 
-fn divert(groups: Groups, valid: &NullBuffer) -> Vec<u32> {
-    let mut targets = groups.of_rows.to_vec();
-    (!valid.inner())
-        .set_indices()
-        .for_each(|row| targets[row] = groups.count as u32);
-    targets
+/// A target that most rows of a sample have.
+fn hot_target(targets: &[u32]) -> Option<u32> {
+    const SAMPLE: usize = 16;
+    if targets.len() < STRIDE {
+        return None;
+    }
+    // An odd step keeps out of time with keys that come in turns.
+    let sample: [u32; SAMPLE] = std::array::from_fn(|i| targets[i * (STRIDE / SAMPLE - 3)]);
+    let is_hot = |target: &u32| sample.iter().filter(|&other| other == target).count() > SAMPLE / 2;
+    sample[..4].iter().copied().find(is_hot)
+}
+
+fn fan_out(targets: &mut [u32], hot: u32, first_spare: u32) {
+    vectorised(
+        #[inline(always)]
+        || {
+            for (row, target) in targets.iter_mut().enumerate() {
+                let spare = first_spare + (row % FAN_OUT) as u32;
+                *target = if *target == hot { spare } else { *target };
+            }
+        },
+    );
 }
 
 impl<R: Reduction> States for Reducer<R> {
@@ -209,12 +245,14 @@ impl<R: Reduction> States for Reducer<R> {
         vec![Shape::Fixed(size_of::<R::State>())]
     }
 
-    fn export(&mut self, groups: Range<usize>) -> Result<Vec<Lane>> {
-        self.grow(groups.end);
-        Ok(vec![Lane::copy_of(
-            &self.states[groups.clone()],
-            self.validity(groups),
-        )])
+    fn export(&mut self, groups: &[u32]) -> Result<Vec<Lane>> {
+        self.grow(count_for(groups));
+        let states: Vec<_> = groups
+            .iter()
+            .map(|&group| self.states[group as usize])
+            .collect();
+        let seen = |seen: &Vec<bool>| groups.iter().map(|&group| seen[group as usize]).collect();
+        Ok(vec![Lane::copy_of(&states, self.seen.as_ref().map(seen))])
     }
 
     fn merge(&mut self, groups: Groups, others: &[Lane]) -> Result<()> {

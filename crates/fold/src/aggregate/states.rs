@@ -24,8 +24,8 @@ pub(crate) trait States: Send {
     /// The shapes of the lanes that [`States::export`] gives.
     fn shapes(&self) -> Vec<Shape>;
 
-    /// Some of the states as plain bytes, which can be paged, spilled and shipped.
-    fn export(&mut self, groups: Range<usize>) -> Result<Vec<Lane>>;
+    /// The states of some groups, which must ascend, as plain bytes that can be paged, spilled and shipped.
+    fn export(&mut self, groups: &[u32]) -> Result<Vec<Lane>>;
 
     /// Merges each exported state into its group.
     fn merge(&mut self, groups: Groups, states: &[Lane]) -> Result<()>;
@@ -62,4 +62,9 @@ pub(super) fn for_each_row(
             visit(row, group as usize);
         }
     }
+}
+
+/// How many states there must be for these groups, which ascend.
+pub(super) fn count_for(groups: &[u32]) -> usize {
+    groups.last().map_or(0, |&last| last as usize + 1)
 }

@@ -13,4 +13,6 @@ pub(crate) use codec::Codec;
 pub(crate) use lane::{Lane, LaneBuilder, Shape};
 pub(crate) use numbers::{Integers, Number, widen, with_integers};
 pub(crate) use ranks::{Ranks, ordered_bits, prefixes, unordered_bits};
-pub(crate) use views::{INLINE_BYTES, Texts, bytes_of, nulls_where, text_of};
+pub(crate) use views::{
+    INLINE_BYTES, Texts, bytes_of, copy_bytes, nulls_where, string_of, text_of,
+};

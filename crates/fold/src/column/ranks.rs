@@ -104,7 +104,7 @@ impl Ranks {
             }
             _ => {
                 let field = |(data_type, &descending): (&DataType, &bool)| {
-                    let options = SortOptions::default().with_descending(descending);
+                    let options = SortOptions::new(descending, !descending);
                     SortField::new_with_options(data_type.clone(), options)
                 };
                 let converter =

@@ -13,7 +13,7 @@ use keyfold_types::{Error, Result};
 pub(crate) const INLINE_BYTES: usize = 12;
 
 /// Byte strings laid end to end, with a view of each. Every view stays within `heap`.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Texts {
     views: Vec<u128>,
     heap: Vec<u8>,
@@ -49,43 +49,64 @@ impl Texts {
         size_of_val(self.views.as_slice()) + self.heap.len()
     }
 
-    pub fn reserve(&mut self, strings: usize, bytes: usize) {
-        self.views.reserve(strings);
-        self.heap.reserve(bytes);
+    /// No strings, but room for a few more than these.
+    pub fn with_like_capacity(&self) -> Self {
+        let more = |count: usize| count + count / 8;
+        Self {
+            views: Vec::with_capacity(more(self.views.len())),
+            heap: Vec::with_capacity(more(self.heap.len())),
+        }
     }
 
-    /// Copies in a row of `from`.
-    #[inline]
-    pub fn push(&mut self, from: &BinaryViewArray, row: usize) {
-        let view = from.views()[row];
-        if view as u32 as usize <= INLINE_BYTES {
-            self.views.push(view);
-        } else {
-            self.views.push(long_view(view as u64, self.heap.len()));
-            self.heap.extend_from_slice(from.value(row));
-        }
+    /// Copies in some rows of `from`.
+    pub fn extend(&mut self, from: &BinaryViewArray, rows: &[u32]) {
+        let view_of = |&row: &u32| from.views()[row as usize];
+        let lengths = rows.iter().map(|row| view_of(row) as u32 as usize);
+        let mut offset = self.heap.len();
+        self.heap.resize(
+            offset
+                + lengths
+                    .filter(|&length| length > INLINE_BYTES)
+                    .sum::<usize>(),
+            0,
+        );
+        let heap = self.heap.as_mut_slice();
+        self.views.extend(rows.iter().map(|row| {
+            let view = view_of(row);
+            if view as u32 as usize <= INLINE_BYTES {
+                return view;
+            }
+            let start = offset;
+            offset += view as u32 as usize;
+            copy_bytes(
+                string_of(&view, from.data_buffers()),
+                &mut heap[start..offset],
+            );
+            long_view(view as u64, start)
+        }));
     }
 
     /// Whether string `index` equals a row of `other`.
-    #[inline]
-    pub fn matches(&self, index: usize, other: &BinaryViewArray, row: usize) -> bool {
-        let (own, theirs) = (self.views[index], other.views()[row]);
+    #[inline(always)]
+    pub fn matches(&self, index: u32, other: &BinaryViewArray, row: usize) -> bool {
+        let (own, theirs) = (self.views[index as usize], &other.views()[row]);
         let length = own as u32 as usize;
         if length <= INLINE_BYTES {
-            return own == theirs;
+            return own == *theirs;
         }
-        own as u64 == theirs as u64
-            && same_bytes(
-                &self.heap[(own >> 96) as usize..][..length],
-                other.value(row),
-            )
+        let bytes = &self.heap[(own >> 96) as usize..][..length];
+        own as u64 == *theirs as u64 && same_bytes(bytes, string_of(theirs, other.data_buffers()))
     }
 
-    pub fn copy(&self) -> Self {
-        Self {
-            views: self.views.clone(),
-            heap: self.heap.clone(),
+    /// The rows of `other` that differ from the strings at their `indexes`.
+    pub fn mismatches(&self, indexes: &[u32], other: &BinaryViewArray) -> Vec<usize> {
+        let mut rows = Vec::new();
+        for (row, &index) in indexes.iter().enumerate() {
+            if !self.matches(index, other, row) {
+                rows.push(row);
+            }
         }
+        rows
     }
 
     pub fn finish(self, nulls: Option<NullBuffer>) -> Result<BinaryViewArray> {
@@ -107,15 +128,56 @@ fn long_view(length_and_prefix: u64, offset: usize) -> u128 {
     u128::from(length_and_prefix) | u128::from(offset as u32) << 96
 }
 
-/// Equality of equally long strings. Most keys are short enough to spare the call to `memcmp`.
+/// The bytes of a view into `buffers`.
+#[inline(always)]
+pub(crate) fn string_of<'a>(view: &'a u128, buffers: &'a [Buffer]) -> &'a [u8] {
+    let length = *view as u32 as usize;
+    match length <= INLINE_BYTES {
+        true => &bytemuck::bytes_of(view)[4..][..length],
+        false => &buffers[(view >> 64) as u32 as usize][(view >> 96) as usize..][..length],
+    }
+}
+
+/// Most strings have a length at which a call to `memcpy` or `memcmp` costs more than its work,
+/// chiefly in guessing the length's class. Four words that may overlap cover any such string.
+#[inline(always)]
+fn covering_words(length: usize) -> Option<[usize; 4]> {
+    (8..=32)
+        .contains(&length)
+        .then(|| [0, 8.min(length - 8), length.saturating_sub(16), length - 8])
+}
+
+#[inline(always)]
+fn word_at(bytes: &[u8], start: usize) -> u64 {
+    bytemuck::pod_read_unaligned(&bytes[start..start + 8])
+}
+
+/// Both must be equally long.
 #[inline(always)]
 fn same_bytes(a: &[u8], b: &[u8]) -> bool {
-    match a.len() {
-        8..=16 => a.first_chunk::<8>() == b.first_chunk() && a.last_chunk::<8>() == b.last_chunk(),
-        17..=32 => {
-            a.first_chunk::<16>() == b.first_chunk() && a.last_chunk::<16>() == b.last_chunk()
+    let b = &b[..a.len()];
+    match covering_words(a.len()) {
+        Some(words) => {
+            words
+                .iter()
+                .fold(0, |all, &at| all | (word_at(a, at) ^ word_at(b, at)))
+                == 0
         }
-        _ => a == b,
+        None => a == b,
+    }
+}
+
+/// Both must be equally long.
+#[inline(always)]
+pub(crate) fn copy_bytes(from: &[u8], to: &mut [u8]) {
+    let to = &mut to[..from.len()];
+    match covering_words(from.len()) {
+        Some(words) => {
+            for at in words {
+                to[at..at + 8].copy_from_slice(&from[at..at + 8]);
+            }
+        }
+        None => to.copy_from_slice(from),
     }
 }
 

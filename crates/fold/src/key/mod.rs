@@ -11,7 +11,7 @@ mod spelling;
 
 use std::hash::{BuildHasher, Hasher};
 
-use arrow::array::{Array, AsArray, BinaryViewArray, UInt32Array};
+use arrow::array::{AsArray, BinaryViewArray, UInt32Array};
 use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use arrow::datatypes::ArrowNativeType;
 use keyfold_types::{Error, Result};
@@ -21,7 +21,7 @@ pub(crate) use layout::{Encoder, KeyColumn, Layout};
 pub use packing::Domain;
 pub(crate) use packing::{Digits, Packing};
 
-use crate::column::{INLINE_BYTES, Lane, Shape};
+use crate::column::{INLINE_BYTES, Lane, Shape, string_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Form {
@@ -197,14 +197,21 @@ impl Word for u128 {
 
 fn hash_bytes(bytes: &BinaryViewArray) -> Vec<u64> {
     let seed = foldhash::fast::FixedState::default();
-    let hash = |row: usize| {
-        let view = bytes.views()[row];
-        if view as u32 as usize <= INLINE_BYTES {
+    let hash = |view: &u128| {
+        if *view as u32 as usize <= INLINE_BYTES {
             return view.hash();
         }
+        let string = string_of(view, bytes.data_buffers());
+        // A middling string is covered by two halves, which need no loop.
+        if let (Some(head), Some(tail), ..=32) =
+            (string.first_chunk(), string.last_chunk(), string.len())
+        {
+            let [head, tail] = [head, tail].map(|half| u128::from_le_bytes(*half).hash());
+            return mix(head ^ string.len() as u64).wrapping_add(tail);
+        }
         let mut hasher = seed.build_hasher();
-        hasher.write(bytes.value(row));
+        hasher.write(string);
         hasher.finish()
     };
-    (0..bytes.len()).map(hash).collect()
+    bytes.views().iter().map(hash).collect()
 }

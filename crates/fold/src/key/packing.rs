@@ -158,6 +158,17 @@ impl Packing {
         self.form
     }
 
+    /// For each column, the least and greatest value that packs.
+    pub fn ranges(&self) -> impl Iterator<Item = (i64, i64)> {
+        let range = |(field, _): &(Field, u32)| {
+            (
+                field.least,
+                field.least.wrapping_add_unsigned(field.null - 1),
+            )
+        };
+        self.fields.iter().map(range)
+    }
+
     /// The packed keys, and which of them are sound if not all are.
     pub fn pack(&self, digits: &[Digits], rows: usize) -> (Keys, Option<BooleanBuffer>) {
         let (keys, all_fit) = match self.form {

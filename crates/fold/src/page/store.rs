@@ -64,10 +64,6 @@ impl Frames {
         &self.memory
     }
 
-    pub fn len(&self) -> u64 {
-        self.len
-    }
-
     pub fn held(&self) -> usize {
         self.claim.bytes()
     }

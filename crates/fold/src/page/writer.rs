@@ -5,12 +5,11 @@
 
 use std::sync::Arc;
 
-use arrow::array::Array;
 use foldhash::HashSet;
 use keyfold_types::Result;
 
 use super::{PARTITIONS, Page, Pile, Tracks};
-use crate::column::{Lane, Shape};
+use crate::column::{Lane, Shape, bytes_of, copy_bytes, string_of};
 use crate::key::{Keys, mix};
 use crate::memory::Memory;
 
@@ -106,7 +105,7 @@ impl Writer {
         let mut lanes = Vec::new();
         for (lane, &shape) in Arc::clone(&self.pile.shapes).iter().enumerate() {
             let parts: Vec<&Lane> = staged.batches.iter().map(|batch| &batch[lane]).collect();
-            lanes.push(self.write_lane(shape, &parts, &starts, &places)?);
+            lanes.push(self.write_lane(shape, &parts, &staged.partitions, &places)?);
         }
         self.pile.pages.push(Page { starts, lanes });
         self.staged.partitions.reserve(places.len());
@@ -117,7 +116,7 @@ impl Writer {
         &mut self,
         shape: Shape,
         parts: &[&Lane],
-        starts: &[u64],
+        partitions: &[u16],
         places: &[u32],
     ) -> Result<Tracks> {
         let frames = &mut self.pile.frames;
@@ -128,21 +127,18 @@ impl Writer {
         let (cells, text) = match shape {
             Shape::Fixed(width) => (frames.append(&scatter_cells(width, parts, places))?, None),
             Shape::Varying => {
-                let strings = scatter_strings(parts, places);
-                let lengths: Vec<u32> = strings.iter().map(|s| s.len() as u32).collect();
+                let (lengths, bytes, text_starts) = scatter_strings(parts, partitions, places);
                 let cells = frames.append(bytemuck::cast_slice(&lengths))?;
-                let mut text = vec![frames.len()];
-                let mut bytes = Vec::new();
-                for rows in starts.windows(2) {
-                    bytes.clear();
-                    let strings = &strings[rows[0] as usize..rows[1] as usize];
-                    strings
-                        .iter()
-                        .for_each(|string| bytes.extend_from_slice(string));
-                    frames.append(&bytes)?;
-                    text.push(frames.len());
-                }
-                (cells, Some(text.into()))
+                let text = frames.append(&bytes)?;
+                (
+                    cells,
+                    Some(
+                        text_starts
+                            .iter()
+                            .map(|&start| text + start as u64)
+                            .collect(),
+                    ),
+                )
             }
         };
         Ok(Tracks {
@@ -220,16 +216,39 @@ fn scatter_cells(width: usize, parts: &[&Lane], places: &[u32]) -> Vec<u8> {
     out
 }
 
-fn scatter_strings<'a>(parts: &'a [&'a Lane], places: &'a [u32]) -> Vec<&'a [u8]> {
-    let mut strings = vec![&[][..]; places.len()];
-    for (part, places) in with_places(parts, places) {
-        if let Lane::Varying(array) = part {
-            let place = |row: usize| strings[places[row] as usize] = array.value(row);
-            match part.nulls() {
-                Some(nulls) => nulls.valid_indices().for_each(place),
-                None => (0..array.len()).for_each(place),
-            }
+/// The lengths and the bytes, and where each partition's bytes start and the last one's end.
+fn scatter_strings(
+    parts: &[&Lane],
+    partitions: &[u16],
+    places: &[u32],
+) -> (Vec<u32>, Vec<u8>, Vec<usize>) {
+    let strings = parts.iter().filter_map(|part| match part {
+        Lane::Varying(array) => Some(bytes_of(array, 0)),
+        Lane::Fixed(_) => None,
+    });
+    let strings: Vec<_> = strings.collect();
+    let mut lengths = vec![0; places.len()];
+    let mut next = [0; PARTITIONS];
+    let mut rows = partitions.iter().zip(places);
+    for array in &strings {
+        for (&view, (&partition, &place)) in array.views().iter().zip(&mut rows) {
+            lengths[place as usize] = view as u32;
+            next[partition as usize % PARTITIONS] += view as u32 as usize;
         }
     }
-    strings
+    let mut total = 0;
+    next.iter_mut()
+        .for_each(|bytes| total += std::mem::replace(bytes, total));
+    let starts = next.iter().copied().chain([total]).collect();
+
+    let (mut bytes, mut partitions) = (vec![0; total], partitions.iter());
+    for array in &strings {
+        for (view, &partition) in array.views().iter().zip(&mut partitions) {
+            let string = string_of(view, array.data_buffers());
+            let next = &mut next[partition as usize % PARTITIONS];
+            copy_bytes(string, &mut bytes[*next..]);
+            *next += string.len();
+        }
+    }
+    (lengths, bytes, starts)
 }

@@ -9,7 +9,6 @@ use keyfold_types::Result;
 
 use super::plan::{Inner, Plan};
 use super::side::{Batch, Side};
-use super::sizes::BATCH_ROWS;
 use super::{Finisher, Query};
 use crate::column::kept_by;
 use crate::key::Encoder;
@@ -70,8 +69,9 @@ impl Folder {
 
     /// Takes `rows` rows of the query's columns.
     pub fn push(&mut self, columns: &[ArrayRef], rows: usize) -> Result<()> {
-        for start in (0..rows).step_by(2 * BATCH_ROWS) {
-            let rows = (rows - start).min(2 * BATCH_ROWS);
+        let most = 2 * self.plan.sizes.block.rows as usize;
+        for start in (0..rows).step_by(most) {
+            let rows = (rows - start).min(most);
             self.push_batch(
                 columns
                     .iter()
@@ -82,6 +82,14 @@ impl Folder {
             self.keep_within_budget()?;
         }
         Ok(())
+    }
+
+    /// Whether this folder alone has found [`Query::enough_groups`], so that no more input is needed.
+    pub fn has_enough(&self) -> bool {
+        let groups: usize = self.sides.iter().map(Side::most_groups).sum();
+        self.plan
+            .enough_groups
+            .is_some_and(|enough| groups >= enough)
     }
 
     fn push_batch(&mut self, columns: Vec<ArrayRef>, rows: usize) -> Result<()> {

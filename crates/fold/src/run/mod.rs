@@ -33,6 +33,8 @@ pub struct Query {
     pub columns: Vec<Column>,
     pub keys: Vec<usize>,
     pub measures: Vec<Measure>,
+    /// For a query without measures, that any this many of the groups will do.
+    pub enough_groups: Option<usize>,
 }
 
 #[derive(Clone, Debug)]

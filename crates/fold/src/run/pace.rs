@@ -22,6 +22,8 @@ pub(super) struct Pace {
     rows: usize,
     /// The rows and groups at the last look.
     looked: (usize, usize),
+    /// The share of rows that made a new group between the last two looks.
+    novelty: f64,
 }
 
 impl Pace {
@@ -38,7 +40,7 @@ impl Pace {
     pub fn folded(&mut self, rows: usize, groups: usize, fullness: f64) -> bool {
         self.rows += rows;
         let absorbs = self.rows >= ROWS_PER_STATE * groups;
-        if fullness < 1.0 && (absorbs || !self.will_overflow(groups, fullness)) {
+        if fullness < 1.0 && !self.is_futile(groups, fullness, absorbs) {
             return false;
         }
         let pause = match absorbs {
@@ -53,16 +55,23 @@ impl Pace {
         true
     }
 
-    /// Looks each time the groups have doubled. With `n` equally likely keys, a table of `g` groups
-    /// finds `g / n` of its rows, which gives away `n` long before the table is full.
-    fn will_overflow(&mut self, groups: usize, fullness: f64) -> bool {
+    /// Whether growing the table will not help. It looks each time the groups have doubled.
+    fn is_futile(&mut self, groups: usize, fullness: f64, absorbs: bool) -> bool {
         let (rows_before, groups_before) = self.looked;
         if groups < FIRST_LOOK.max(2 * groups_before) {
             return false;
         }
         self.looked = (self.rows, groups);
-        let found = 1.0 - (groups - groups_before) as f64 / (self.rows - rows_before) as f64;
-        let share_seen = found * 2.0 * groups as f64 / (groups + groups_before) as f64;
+        let novelty = (groups - groups_before) as f64 / (self.rows - rows_before) as f64;
+        let novelty_before = std::mem::replace(&mut self.novelty, novelty);
+        if absorbs {
+            // The table lives on hot or clustered keys. If new ones come as fast as when it was
+            // half as large, a small table that stays in the cache does as well.
+            return groups_before > 0 && novelty > 0.97 * novelty_before;
+        }
+        // With `n` equally likely keys, a table of `g` groups finds `g / n` of its rows, which
+        // gives away `n` long before the table is full.
+        let share_seen = (1.0 - novelty) * 2.0 * groups as f64 / (groups + groups_before) as f64;
         fullness > share_seen
     }
 }

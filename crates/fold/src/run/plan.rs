@@ -26,6 +26,7 @@ pub(super) struct Plan {
     pub feeds: Vec<Feed>,
     pub memory: Arc<Memory>,
     pub sizes: Sizes,
+    pub enough_groups: Option<usize>,
 }
 
 pub(super) struct Inner {
@@ -62,8 +63,13 @@ impl Plan {
             .iter()
             .filter(|m| m.aggregate.distinct)
             .count();
-        let sizes = Sizes::new(memory.limit() / threads, folds);
-        Self::arrange(&columns, &query.keys, &query.measures, memory, sizes)
+        let states = query.measures.iter().map(|m| m.aggregate.state_bytes());
+        let sizes = Sizes::new(memory.limit() / threads, folds, states.sum());
+        let plan = Self::arrange(&columns, &query.keys, &query.measures, memory, sizes)?;
+        Ok(Arc::new(Self {
+            enough_groups: query.enough_groups,
+            ..plan
+        }))
     }
 
     fn arrange(
@@ -72,15 +78,22 @@ impl Plan {
         measures: &[Measure],
         memory: &Arc<Memory>,
         sizes: Sizes,
-    ) -> Result<Arc<Self>> {
+    ) -> Result<Self> {
         let mut plan = Self {
             layout: Layout::new(keys.iter().map(|&key| columns[key].clone()).collect())?,
-            aggregates: measures.iter().map(|m| m.aggregate.clone()).collect(),
+            aggregates: measures
+                .iter()
+                .map(|m| {
+                    m.aggregate
+                        .for_stored(m.inputs.first().map(|&i| &columns[i].stored))
+                })
+                .collect(),
             keys: keys.to_vec(),
             inner: Vec::new(),
             feeds: Vec::new(),
             memory: Arc::clone(memory),
             sizes,
+            enough_groups: None,
         };
         for (index, measure) in measures.iter().enumerate() {
             match measure.aggregate.distinct {
@@ -94,7 +107,7 @@ impl Plan {
         if measures.is_empty() {
             plan.feed(0, Kind::Combined);
         }
-        Ok(Arc::new(plan))
+        Ok(plan)
     }
 
     fn add_distinct(
@@ -131,7 +144,8 @@ impl Plan {
             let columns: Vec<_> = inner_keys.iter().map(|&key| columns[key].clone()).collect();
             let keys: Vec<usize> = (0..columns.len()).collect();
             self.inner.push(Inner {
-                plan: Self::arrange(&columns, &keys, count.as_slice(), &self.memory, self.sizes)?,
+                plan: Self::arrange(&columns, &keys, count.as_slice(), &self.memory, self.sizes)?
+                    .into(),
                 values: inputs.clone(),
                 filter: *filter,
             });
@@ -168,7 +182,7 @@ impl Plan {
         let kind = match &measure.aggregate.method {
             Method::Mergeable(_) => Kind::Combined,
             Method::Holistic(holistic) => match holistic.cutoff() {
-                Some(cutoff) if measure.filter.is_none() && cutoff.rows > 0 => Kind::Gated(cutoff),
+                Some(cutoff) if measure.filter.is_none() => Kind::Gated(cutoff),
                 _ => Kind::Whole,
             },
         };

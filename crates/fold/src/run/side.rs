@@ -6,16 +6,16 @@ use arrow::array::{ArrayRef, UInt32Array};
 use arrow::compute::take_arrays;
 use keyfold_types::Result;
 
-use super::feed::Kind;
+use super::feed::{Feed, Kind};
 use super::gate::Gate;
 use super::pace::Pace;
 use super::plan::Plan;
 use super::sizes::BATCH_ROWS;
-use crate::aggregate::States;
+use crate::aggregate::{Aggregate, States};
 use crate::column::Shape;
 use crate::key::{Digits, Form, Keys, Packing};
 use crate::page::{Pile, Writer};
-use crate::table::{Direct, Groups, Table};
+use crate::table::{Direct, Fit, Groups, Table};
 
 /// Rows from one of the plan's sources.
 #[derive(Clone, Copy)]
@@ -27,57 +27,86 @@ pub(super) struct Batch<'a> {
 
 pub(super) struct Side {
     plan: Arc<Plan>,
+    /// Groups are numbered by one of these two at a time.
     table: Table,
     direct: Direct,
     pace: Pace,
+    /// The source whose rows the groups have had.
+    source: usize,
+    sink: Sink,
+    groups_of_rows: Vec<u32>,
+    /// The most groups that were held at once, if the query wants only some.
+    most_groups: usize,
+}
+
+/// Where rows go.
+struct Sink {
     states: Vec<Option<Box<dyn States>>>,
     /// One for each feed.
     gates: Vec<Option<Gate>>,
     /// One for each feed's rows, and a last one for evicted states.
     writers: Vec<Writer>,
-    groups_of_rows: Vec<u32>,
 }
 
 impl Side {
     pub fn new(plan: &Arc<Plan>, form: Form) -> Self {
         let gate = |kind| match kind {
-            Kind::Gated(cutoff) => Gate::new(cutoff),
+            Kind::Gated(cutoff) => Some(Gate::new(cutoff)),
             _ => None,
         };
+        let gates: Vec<_> = plan.feeds.iter().map(|feed| gate(feed.kind)).collect();
+        let states = plan.aggregates.iter().map(Aggregate::state_bytes);
+        let group_bytes: usize = states
+            .chain(gates.iter().flatten().map(Gate::group_bytes))
+            .sum();
         Self {
             plan: Arc::clone(plan),
             table: Table::new(form),
-            direct: Direct::new(plan.sizes.table / 4),
+            direct: Direct::new((plan.sizes.direct / 4 * 3 / (group_bytes + 8)).max(1)),
             pace: Pace::default(),
-            states: plan.states(),
-            gates: plan.feeds.iter().map(|feed| gate(feed.kind)).collect(),
-            writers: writers(plan, form, 0),
+            source: 0,
+            sink: Sink {
+                states: plan.states(),
+                gates,
+                writers: writers(plan, form, 0),
+            },
             groups_of_rows: Vec::new(),
+            most_groups: 0,
         }
     }
 
-    fn wants_groups(&self, source: usize) -> bool {
-        let mut feeds = self.plan.feeds.iter().zip(&self.gates);
-        self.pace.uses_table()
-            && feeds
-                .any(|(feed, gate)| feed.source == source && (feed.is_combined() || gate.is_some()))
+    /// Whether the rows of a batch should be given groups.
+    fn begin(&mut self, batch: Batch) -> Result<bool> {
+        if std::mem::replace(&mut self.source, batch.source) != batch.source {
+            self.evict()?;
+        }
+        let has_use =
+            |feed: &Feed| feed.source == batch.source && !matches!(feed.kind, Kind::Whole);
+        Ok(self.pace.uses_table() && self.plan.feeds.iter().any(has_use))
     }
 
-    /// Takes a batch without hashing its keys. Returns false, having done nothing, if it cannot.
+    /// Takes a batch without hashing its keys. Returns false if it cannot.
     pub fn push_direct(
         &mut self,
         digits: &[Digits],
         packing: &Packing,
         batch: Batch,
     ) -> Result<bool> {
-        if !self.wants_groups(batch.source) {
+        if !self.begin(batch)? || self.table.len() > 0 {
             return Ok(false);
         }
-        let mut of_rows = std::mem::take(&mut self.groups_of_rows);
-        of_rows.resize(batch.rows, 0);
-        let groups = self
-            .direct
-            .lookup(digits, packing, &mut self.table, &mut of_rows)?;
+        match self.direct.fit(digits, packing, batch.rows) {
+            Fit::Inside => {}
+            Fit::Needs(windows) => {
+                self.evict()?;
+                self.direct.set_windows(Some(windows));
+            }
+            Fit::Never => {
+                self.evict()?;
+                self.direct.set_windows(None);
+                return Ok(false);
+            }
+        }
         let keys = |rows: Option<&UInt32Array>| match rows {
             Some(rows) => {
                 let digits: Vec<Digits> = digits.iter().map(|d| d.take(rows.values())).collect();
@@ -85,34 +114,105 @@ impl Side {
             }
             None => Ok(packing.pack(digits, batch.rows).0),
         };
-        let taken = groups.is_some();
-        if taken {
-            self.absorb(groups, &keys, batch)?;
+        self.groups_of_rows.resize(batch.rows, 0);
+        let groups = self.direct.groups(digits, &mut self.groups_of_rows);
+        self.sink.take(&self.plan, Some(groups), &keys, batch)?;
+        self.direct.occupy(&self.groups_of_rows);
+        if self.plan.enough_groups.is_some() {
+            self.most_groups = self.most_groups.max(self.direct.count_occupied());
         }
-        self.groups_of_rows = of_rows;
-        Ok(taken)
+        if self.table_bytes() > self.plan.sizes.direct {
+            self.evict()?;
+        }
+        Ok(true)
     }
 
     pub fn push(&mut self, keys: &Keys, batch: Batch) -> Result<()> {
-        let mut of_rows = std::mem::take(&mut self.groups_of_rows);
-        let groups = self
-            .wants_groups(batch.source)
-            .then(|| self.table.insert(keys, &mut of_rows));
-        let keys =
+        let some_keys =
             |rows: Option<&UInt32Array>| rows.map_or_else(|| Ok(keys.clone()), |r| keys.take(r));
-        self.absorb(groups.transpose()?, &keys, batch)?;
-        self.groups_of_rows = of_rows;
+        if !self.begin(batch)? {
+            self.pace.paged(batch.rows);
+            return self.sink.take(&self.plan, None, &some_keys, batch);
+        }
+        let groups = self.table.insert(keys, &mut self.groups_of_rows)?;
+        self.sink
+            .take(&self.plan, Some(groups), &some_keys, batch)?;
+        self.most_groups = self.most_groups.max(self.table.len());
+        let fullness = self.table_bytes() as f64 / self.plan.sizes.table as f64;
+        if self.pace.folded(batch.rows, self.table.len(), fullness) {
+            self.evict()?;
+        }
         Ok(())
     }
 
+    /// There are at least this many groups.
+    pub fn most_groups(&self) -> usize {
+        self.most_groups
+    }
+
+    /// Makes sure that the one group of a fold without keys exists.
+    pub fn add_empty_group(&mut self) -> Result<()> {
+        self.evict()?;
+        self.sink.evict(&[0], &Keys::Word(vec![0].into()))
+    }
+
+    /// Moves the groups to the pages.
+    fn evict(&mut self) -> Result<()> {
+        let (mut groups, keys) = match self.plan.layout.packing() {
+            Some(packing) if self.direct.is_open() => self.direct.drain(packing),
+            _ => ((0..self.table.len() as u32).collect(), self.table.drain()?),
+        };
+        // A group that only a gate made has rows in the pages already.
+        if !self.plan.feeds.iter().any(Feed::is_combined) {
+            groups.clear();
+        }
+        self.sink.evict(&groups, &keys)
+    }
+
+    fn table_bytes(&self) -> usize {
+        let states: usize = self
+            .sink
+            .states
+            .iter()
+            .flatten()
+            .map(|states| states.bytes())
+            .sum();
+        let gates: usize = self.sink.gates.iter().flatten().map(Gate::bytes).sum();
+        self.table.bytes() + self.direct.bytes() + states + gates
+    }
+
+    /// What is held outside the pages.
+    pub fn working_bytes(&self) -> usize {
+        self.table_bytes()
+            + self
+                .sink
+                .writers
+                .iter()
+                .map(Writer::staged_bytes)
+                .sum::<usize>()
+    }
+
+    pub fn piles(&mut self) -> impl Iterator<Item = &mut Pile> {
+        self.sink.writers.iter_mut().map(Writer::pile)
+    }
+
+    /// The pages of each feed, and then those of the states.
+    pub fn seal(mut self) -> Result<Vec<Pile>> {
+        self.evict()?;
+        self.sink.writers.into_iter().map(Writer::finish).collect()
+    }
+}
+
+impl Sink {
     /// `keys` gives those of some rows, or of all.
-    fn absorb(
+    fn take(
         &mut self,
+        plan: &Plan,
         groups: Option<Groups>,
         keys: &dyn Fn(Option<&UInt32Array>) -> Result<Keys>,
         batch: Batch,
     ) -> Result<()> {
-        for (index, feed) in self.plan.feeds.iter().enumerate() {
+        for (index, feed) in plan.feeds.iter().enumerate() {
             if feed.source != batch.source {
                 continue;
             }
@@ -124,83 +224,33 @@ impl Side {
                 (Some(groups), Some(gate)) => {
                     let rows =
                         gate.admit(groups, &columns[feed.members[0].inputs[gate.input()]])?;
-                    writer.push(
-                        &keys(Some(&rows))?,
-                        feed.encode(&take_arrays(&columns, &rows, None)?)?,
-                    )?;
+                    if !rows.is_empty() {
+                        let lanes = feed.encode(&take_arrays(&columns, &rows, None)?)?;
+                        writer.push(&keys(Some(&rows))?, lanes)?;
+                    }
                 }
                 _ => writer.push(&keys(None)?, feed.encode(&columns)?)?,
             }
         }
-        if groups.is_none() {
-            self.pace.paged(batch.rows);
-            return Ok(());
-        }
-        // The direct array has its own bound, and does not grow with the groups.
-        let fullness =
-            (self.table_bytes() - self.direct.bytes()) as f64 / self.plan.sizes.table as f64;
-        if self.pace.folded(batch.rows, self.table.len(), fullness) {
-            self.evict()?;
-        }
         Ok(())
     }
 
-    /// Makes sure that the one group of a fold without keys exists.
-    pub fn add_empty_group(&mut self) -> Result<()> {
-        self.table.append(&Keys::Word(vec![0].into()))
-    }
-
-    /// Moves the table's groups to the pages.
-    fn evict(&mut self) -> Result<()> {
-        let keys = self.table.drain()?;
-        // A group that only a gate made has rows in the pages already.
-        let has_states = self.plan.feeds.iter().any(|feed| feed.is_combined());
-        let groups = if has_states || self.plan.keys.is_empty() {
-            keys.len()
-        } else {
-            0
-        };
-        for start in (0..groups).step_by(BATCH_ROWS) {
-            let end = groups.min(start + BATCH_ROWS);
+    /// Pages the states of `groups`, whose keys are `keys`, and forgets all.
+    fn evict(&mut self, groups: &[u32], keys: &Keys) -> Result<()> {
+        let writer = self.writers.len() - 1;
+        for (chunk, groups) in groups.chunks(BATCH_ROWS).enumerate() {
             let mut lanes = Vec::new();
             for states in self.states.iter_mut().flatten() {
-                lanes.extend(states.export(start..end)?);
+                lanes.extend(states.export(groups)?);
             }
-            self.writers[self.plan.feeds.len()].push(&keys.slice(start, end - start), lanes)?;
+            self.writers[writer].push(&keys.slice(chunk * BATCH_ROWS, groups.len()), lanes)?;
         }
-        self.direct.forget();
         self.states
             .iter_mut()
             .flatten()
             .for_each(|states| states.clear());
         self.gates.iter_mut().flatten().for_each(Gate::clear);
         Ok(())
-    }
-
-    fn table_bytes(&self) -> usize {
-        let states: usize = self
-            .states
-            .iter()
-            .flatten()
-            .map(|states| states.bytes())
-            .sum();
-        let gates: usize = self.gates.iter().flatten().map(Gate::bytes).sum();
-        self.table.bytes() + self.direct.bytes() + states + gates
-    }
-
-    /// What is held outside the pages.
-    pub fn working_bytes(&self) -> usize {
-        self.table_bytes() + self.writers.iter().map(Writer::staged_bytes).sum::<usize>()
-    }
-
-    pub fn piles(&mut self) -> impl Iterator<Item = &mut Pile> {
-        self.writers.iter_mut().map(Writer::pile)
-    }
-
-    /// The pages of each feed, and then those of the states.
-    pub fn seal(mut self) -> Result<Vec<Pile>> {
-        self.evict()?;
-        self.writers.into_iter().map(Writer::finish).collect()
     }
 }
 

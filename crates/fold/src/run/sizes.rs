@@ -10,6 +10,8 @@ pub(super) const BATCH_ROWS: usize = 8192;
 pub(super) struct Sizes {
     /// A private table with its states. Past 16 MiB, its cache misses cost more than partitioning.
     pub table: usize,
+    /// The states of groups that need no table, which are faster by as much as they are larger.
+    pub direct: usize,
     /// The rows of one page.
     pub page: usize,
     /// Pages in memory, beyond which they are spilled.
@@ -23,17 +25,20 @@ pub(super) struct Sizes {
 }
 
 impl Sizes {
-    /// For a thread that fills the tables of `folds` folds at once.
-    pub fn new(share: usize, folds: usize) -> Self {
+    /// For a thread that fills the tables of `folds` folds at once, with `state_bytes` a group.
+    pub fn new(share: usize, folds: usize, state_bytes: usize) -> Self {
+        let table = (share / 12 / folds).clamp(16 << 10, 16 << 20);
         let unit = (share / 5).clamp(64 << 10, 1 << 30);
         Self {
-            table: (share / 12 / folds).clamp(16 << 10, 16 << 20),
+            table,
+            direct: (share / 8 / folds).clamp(16 << 10, 48 << 20),
             page: (share / 64 / folds).clamp(4 << 10, 2 << 20),
             held: share / 5 * 2,
             unit,
             values: unit as u64 / 2,
             block: BlockSize {
-                rows: BATCH_ROWS as u64,
+                // Each row may make a group before anything is measured.
+                rows: (table / state_bytes.max(1)).clamp(BATCH_ROWS / 16, BATCH_ROWS) as u64,
                 bytes: (unit as u64 / 16).min(2 << 20),
             },
         }

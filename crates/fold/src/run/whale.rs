@@ -170,9 +170,12 @@ impl Whale {
         for piece in rest {
             let piece = piece?;
             rows += piece[0].len();
-            if !claim.try_resize(claim.bytes() + COPIES * bytes_of(&piece))
-                || rows > i32::MAX as usize
-            {
+            let bytes = claim.bytes() + COPIES * bytes_of(&piece);
+            // What any group may take is never refused, however much others hold just now.
+            if bytes as u64 <= self.plan.sizes.values {
+                claim.resize(bytes);
+            }
+            if !claim.try_resize(bytes) || rows > i32::MAX as usize {
                 return Err(self.too_large());
             }
             pieces.push(piece);

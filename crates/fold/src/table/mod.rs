@@ -7,7 +7,7 @@ mod spelled;
 
 use keyfold_types::{Error, Result};
 
-pub(crate) use direct::Direct;
+pub(crate) use direct::{Direct, Fit};
 use packed::PackedTable;
 pub(crate) use spelled::SpelledTable;
 
@@ -16,24 +16,16 @@ use crate::key::{Form, Keys};
 /// In place of a group's number: an empty slot, or a key that was not found.
 pub(crate) const ABSENT: u32 = u32::MAX;
 
-/// Keys are hashed and their slots prefetched this many at a time: enough to overlap the cache
-/// misses, and few enough that the slots are still there when they are probed.
-const PROBES: usize = 256;
-
-/// How many slots a table of `groups` has. Collisions are mispredicted branches, so slots are kept
-/// sparse while they fit the cache, and denser once misses cost more than collisions.
-fn slots_for(groups: usize) -> usize {
-    let sparseness = if groups <= 1 << 15 { 4 } else { 2 };
-    (groups * sparseness).next_power_of_two()
-}
-
 /// The group of each row of a batch.
 #[derive(Clone, Copy)]
 pub(crate) struct Groups<'a> {
     pub of_rows: &'a [u32],
-    /// How many groups there were before the batch. Each later one has a row in it.
+    /// How many groups there were before the batch. Each later one has a row in it, or is vacant.
     pub known: usize,
     pub count: usize,
+    /// Where groups may be vacant, those that were not before the batch. All their rows came with
+    /// the same inputs as this batch's, and the states of the others are never looked at.
+    pub occupied: Option<&'a [bool]>,
 }
 
 impl<'a> Groups<'a> {
@@ -43,6 +35,7 @@ impl<'a> Groups<'a> {
             of_rows,
             known: count,
             count,
+            occupied: None,
         }
     }
 }
@@ -86,24 +79,18 @@ impl Table {
             (Self::Word(table), Keys::Word(words)) => table.insert(words, of_rows),
             (Self::DoubleWord(table), Keys::DoubleWord(words)) => table.insert(words, of_rows),
             (Self::Spelled(table), Keys::Spelled(..)) => table.insert(keys, of_rows),
-            _ => return Err(mismatch()),
+            _ => {
+                return Err(Error::internal(
+                    "keys of one form reached a table of another",
+                ));
+            }
         }
         Ok(Groups {
             of_rows,
             known,
             count: self.len(),
+            occupied: None,
         })
-    }
-
-    /// Makes a group for each key without looking for it, and without making it findable. A key
-    /// may so get two groups, which is harmless in a table whose states are merged later.
-    pub fn append(&mut self, keys: &Keys) -> Result<()> {
-        match (self, keys) {
-            (Self::Word(table), Keys::Word(words)) => table.append(words),
-            (Self::DoubleWord(table), Keys::DoubleWord(words)) => table.append(words),
-            _ => return Err(mismatch()),
-        }
-        Ok(())
     }
 
     /// Gives up the keys, in the order of their groups, and starts afresh.
@@ -114,16 +101,4 @@ impl Table {
             Self::Spelled(table) => table.drain()?,
         })
     }
-}
-
-fn mismatch() -> Error {
-    Error::internal("keys of one form reached a table of another")
-}
-
-/// Empties `slots` for a next use that is expected to need as many as `groups` did.
-fn reset<T: Copy>(slots: &mut Vec<T>, groups: usize, empty: T) {
-    let wanted = slots_for(groups + PROBES).min(slots.len());
-    slots.clear();
-    slots.shrink_to(2 * wanted);
-    slots.resize(wanted, empty);
 }

@@ -1,36 +1,22 @@
-//! The table of spelled keys. A slot holds half of the key's hash beside its group, so bytes are
-//! compared only when they are all but sure to match.
+//! The table of spelled keys: a table of their hashes, and then a check of their bytes.
+//!
+//! The steps are separate loops, none with a branch that depends on whether a key is new. A key
+//! whose hash another key has is filed under the next free number after it.
 
 use arrow::array::BinaryViewArray;
 use keyfold_types::Result;
 
-use super::{ABSENT, PROBES, reset, slots_for};
+use super::{ABSENT, PackedTable};
 use crate::column::Texts;
-use crate::cpu::prefetch;
 use crate::key::Keys;
-
-#[derive(Clone, Copy)]
-struct Slot {
-    tag: u32,
-    group: u32,
-}
-
-const EMPTY: Slot = Slot {
-    tag: 0,
-    group: ABSENT,
-};
 
 #[derive(Default)]
 pub(crate) struct SpelledTable {
-    slots: Vec<Slot>,
-    /// By group, as are `keys`.
-    hashes: Vec<u64>,
+    hashes: PackedTable<u64>,
+    /// By group.
     keys: Texts,
-}
-
-/// The bits between those that pick a slot and those that pick a partition.
-fn tag(hash: u64) -> u32 {
-    (hash >> 20) as u32
+    /// The groups that are not filed under their hash, with that hash.
+    displaced: Vec<(u32, u64)>,
 }
 
 impl SpelledTable {
@@ -39,98 +25,72 @@ impl SpelledTable {
     }
 
     pub fn bytes(&self) -> usize {
-        size_of_val(self.slots.as_slice()) + size_of_val(self.hashes.as_slice()) + self.keys.bytes()
+        self.hashes.bytes() + self.keys.bytes()
     }
 
     pub fn insert(&mut self, keys: &Keys, groups: &mut [u32]) {
         let Keys::Spelled(hashes, bytes) = keys else {
             return;
         };
-        for (chunk, hashes) in hashes.chunks(PROBES).enumerate() {
-            self.make_room(self.len() + hashes.len());
-            let mask = self.slots.len() - 1;
-            hashes
-                .iter()
-                .for_each(|&hash| prefetch(&self.slots, hash as usize & mask));
-            for (row, &hash) in (chunk * PROBES..).zip(hashes) {
-                let slot = self.search(hash, bytes, row);
-                if self.slots[slot].group == ABSENT {
-                    self.slots[slot] = Slot {
-                        tag: tag(hash),
-                        group: self.len() as u32,
-                    };
-                    self.hashes.push(hash);
-                    self.keys.push(bytes, row);
-                }
-                groups[row] = self.slots[slot].group;
+        let known = self.len() as u32;
+        self.hashes.insert(hashes, groups);
+
+        // New groups are numbered in the order of their first rows.
+        let mut first_rows = vec![0; self.len() - known as usize + 1];
+        let mut next = known;
+        for (row, &group) in (0..).zip(&*groups) {
+            first_rows[(next - known) as usize] = row;
+            next += u32::from(group == next);
+        }
+        first_rows.pop();
+        self.keys.extend(bytes, &first_rows);
+
+        for row in self.keys.mismatches(groups, bytes) {
+            groups[row] = self.insert_displaced(hashes[row], bytes, row);
+        }
+    }
+
+    #[cold]
+    fn insert_displaced(&mut self, hash: u64, bytes: &BinaryViewArray, row: usize) -> u32 {
+        let (mut group, mut place) = ([ABSENT], hash);
+        loop {
+            place = place.wrapping_add(1);
+            self.hashes.insert(&[place], &mut group);
+            if self.keys.len() < self.len() {
+                self.keys.extend(bytes, &[row as u32]);
+                self.displaced.push((group[0], hash));
+            }
+            if self.keys.matches(group[0], bytes, row) {
+                return group[0];
             }
         }
     }
 
     /// The group of each key, or [`ABSENT`].
     pub fn find(&self, keys: &Keys, groups: &mut [u32]) {
-        match keys {
-            Keys::Spelled(hashes, bytes) if !self.slots.is_empty() => {
-                for (row, group) in groups.iter_mut().enumerate() {
-                    *group = self.slots[self.search(hashes[row], bytes, row)].group;
-                }
-            }
-            _ => groups.fill(ABSENT),
-        }
-    }
-
-    /// The slot of a key, or the empty one where it belongs.
-    #[inline(always)]
-    fn search(&self, hash: u64, bytes: &BinaryViewArray, row: usize) -> usize {
-        let mask = self.slots.len() - 1;
-        let mut index = hash as usize & mask;
-        loop {
-            let Slot { tag: found, group } = self.slots[index];
-            if group == ABSENT
-                || found == tag(hash) && self.keys.matches(group as usize, bytes, row)
-            {
-                return index;
-            }
-            index = (index + 1) & mask;
-        }
-    }
-
-    fn make_room(&mut self, groups: usize) {
-        let wanted = slots_for(groups);
-        if wanted <= self.slots.len() {
+        let Keys::Spelled(hashes, bytes) = keys else {
             return;
-        }
-        self.slots.clear();
-        self.slots.resize(wanted, EMPTY);
-        for (group, &hash) in self.hashes.iter().enumerate() {
-            let mut index = hash as usize & (wanted - 1);
-            while self.slots[index].group != ABSENT {
-                index = (index + 1) & (wanted - 1);
-            }
-            self.slots[index] = Slot {
-                tag: tag(hash),
-                group: group as u32,
-            };
+        };
+        for (row, group) in groups.iter_mut().enumerate() {
+            let places = (0..).map(|step| hashes[row].wrapping_add(step));
+            let mut filed = places.map_while(|place| self.hashes.find(place));
+            *group = filed
+                .find(|&group| self.keys.matches(group, bytes, row))
+                .unwrap_or(ABSENT);
         }
     }
 
     pub fn copy_of_keys(&self) -> Result<BinaryViewArray> {
-        self.keys.copy().finish(None)
+        self.keys.clone().finish(None)
     }
 
     pub fn drain(&mut self) -> Result<Keys> {
-        reset(&mut self.slots, self.hashes.len(), EMPTY);
-        let (hashes, keys) = (
-            std::mem::take(&mut self.hashes),
-            std::mem::take(&mut self.keys),
-        );
-        // The next keys tend to be as many as these.
-        let expected = |count: usize| count + count / 8;
-        self.hashes.reserve(expected(keys.len()));
-        self.keys.reserve(
-            expected(keys.len()),
-            expected(keys.bytes() - 16 * keys.len()),
-        );
+        let mut hashes = self.hashes.drain();
+        self.displaced
+            .drain(..)
+            .for_each(|(group, hash)| hashes[group as usize] = hash);
+        let next = self.keys.with_like_capacity();
+        let keys = std::mem::replace(&mut self.keys, next);
         Ok(Keys::Spelled(hashes.into(), keys.finish(None)?))
     }
 }

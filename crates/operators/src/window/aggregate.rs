@@ -123,6 +123,7 @@ impl Whole {
         } = &self.operands;
         let read: Vec<usize> = inputs.iter().chain(filter).copied().collect();
         let query = Query {
+        enough_groups: None,
             columns: read
                 .iter()
                 .map(|&index| Column::plain(sample.column(index).data_type().clone()))

@@ -16,7 +16,7 @@ use twox_hash::XxHash64;
 
 use super::sum::is_wide;
 use crate::aggregate::registry::Function;
-use crate::aggregate::states::{Cell, for_each_row, heap_bytes};
+use crate::aggregate::states::{Cell, count_for, for_each_row, heap_bytes};
 use crate::aggregate::{Aggregate, Call, Method, States};
 use crate::column::{Codec, Lane, LaneBuilder, Number, Shape, without_nulls};
 use crate::cpu::vectorised;
@@ -237,9 +237,11 @@ impl States for Sketches {
         vec![Shape::Varying]
     }
 
-    fn export(&mut self, groups: Range<usize>) -> Result<Vec<Lane>> {
-        self.grow(groups.end);
-        let sketches = self.sketches[groups].iter().map(|sketch| Some(&sketch[..]));
+    fn export(&mut self, groups: &[u32]) -> Result<Vec<Lane>> {
+        self.grow(count_for(groups));
+        let sketches = groups
+            .iter()
+            .map(|&group| Some(&self.sketches[group as usize][..]));
         Ok(vec![LaneBuilder::collect(Shape::Varying, sketches)?])
     }
 

@@ -26,6 +26,12 @@ fn listagg(call: &Call) -> Result<Aggregate> {
         nested if nested.is_nested() => return Err(call.wrong_type(0, "a string or binary")),
         _ => DataType::Utf8View,
     };
+    if let Some(delimiter) = call.plain().get(1).map(|delimiter| &delimiter.data_type)
+        && ![&text, &DataType::Null].contains(&delimiter)
+        && !(delimiter.is_numeric() && text == DataType::Utf8View)
+    {
+        return Err(call.wrong_type(1, "a delimiter of the values' type"));
+    }
     let codec = Codec::new(&text)?;
     let delimiter = call
         .constant(1)?

@@ -39,10 +39,13 @@ fn sum(call: &Call) -> Result<Aggregate> {
         _ => return Ok(RealSum.bind(call, &[call.real(0)?], DataType::Float64)),
     };
     let limits = Limits::of(call, &result);
-    Ok(match is_wide(&input[0]) {
-        true => ExactSum::<i128>(limits, PhantomData).bind(call, &input, result),
-        false => ExactSum::<i64>(limits, PhantomData).bind(call, &input, result),
-    })
+    if is_wide(&input[0]) {
+        return Ok(ExactSum::<i128>(limits, PhantomData).bind(call, &input, result));
+    }
+    let narrow = NarrowSum(limits.clone()).bind(call, &input, result.clone());
+    let mut sum = ExactSum::<i64>(limits.clone(), PhantomData).bind(call, &input, result);
+    sum.narrow = (!matches!(limits.overflow, Overflow::Wrap)).then_some(narrow.method);
+    Ok(sum)
 }
 
 /// Whether values of an exact type may need more than 64 bits.
@@ -181,6 +184,49 @@ impl<T: Exact> Reduction for ExactSum<T> {
     fn finish(&self, total: &T::Total) -> Result<Option<i128>> {
         self.0.check(T::value(*total))
     }
+}
+
+/// Half the state of an [`ExactSum`], for values of at most 32 bits. It takes four billion of the
+/// largest in one group to overflow, and the total then stays at `OVERFLOWED`.
+#[derive(Clone)]
+struct NarrowSum(Limits);
+
+const OVERFLOWED: i64 = i64::MIN;
+
+impl Reduction for NarrowSum {
+    type Value = (i64,);
+    type State = i64;
+    type Result = i128;
+
+    const EMPTY: i64 = 0;
+    const NULL_IF_EMPTY: bool = true;
+
+    fn fold(total: &mut i64, (value,): (i64,)) {
+        *total = match total.checked_add(value) {
+            Some(sum) if *total != OVERFLOWED => sum,
+            _ => overflowed(),
+        };
+    }
+
+    fn merge(total: &mut i64, other: &i64) {
+        match *other {
+            OVERFLOWED => *total = OVERFLOWED,
+            other => Self::fold(total, (other,)),
+        }
+    }
+
+    fn finish(&self, total: &i64) -> Result<Option<i128>> {
+        self.0.check(if *total == OVERFLOWED {
+            i256::MAX
+        } else {
+            (*total).into()
+        })
+    }
+}
+
+#[cold]
+fn overflowed() -> i64 {
+    OVERFLOWED
 }
 
 #[derive(Clone)]

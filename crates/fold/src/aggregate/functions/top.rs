@@ -14,7 +14,7 @@ use crate::aggregate::choice::Choice;
 use crate::aggregate::holistic::{list_array, list_type};
 use crate::aggregate::registry::Function;
 use crate::aggregate::{Aggregate, Call, Cutoff, Elements, Holistic, Lists, Method};
-use crate::column::{concatenate, detach, prefixes};
+use crate::column::{Codec, Lane, Ranks, concatenate, detach, prefixes};
 
 pub const FUNCTIONS: &[Function] = &[
     Function::new(
@@ -53,6 +53,7 @@ fn extreme_by(call: &Call, wanted: Ordering) -> Result<Aggregate> {
         order: vec![(1, SortOptions::new(wanted == Ordering::Greater, false))],
         limit: limit as usize,
         ranking: Ranking::RowNumber,
+        prefix_decides: !Ranks::need_ties(&inputs[1..]),
         fields: None,
     };
     let aggregate = Aggregate::new(
@@ -92,6 +93,7 @@ pub fn top_rows(
         order: order.to_vec(),
         limit,
         ranking,
+        prefix_decides: order.len() == 1 && !Ranks::need_ties(&[inputs[order[0].0].clone()]),
         fields: Some(fields.clone()),
     };
     let result = list_type(&DataType::Struct(fields));
@@ -108,8 +110,16 @@ pub(super) struct RowOrder {
 impl RowOrder {
     pub fn new(columns: &[ArrayRef], order: &[(usize, SortOptions)]) -> Result<Self> {
         let sort_column = |&(column, options): &(usize, SortOptions)| {
+            let mut values = normalize(&columns[column])?;
+            // Arrow would move the nulls inside a value with the options. In its bytes they stay
+            // the least, as in Spark.
+            if values.data_type().is_nested()
+                && let Lane::Varying(bytes) = Codec::new(values.data_type())?.encode(&values)?
+            {
+                values = Arc::new(bytes);
+            }
             Ok(SortColumn {
-                values: normalize(&columns[column])?,
+                values,
                 options: Some(options),
             })
         };
@@ -133,6 +143,7 @@ struct Top {
     order: Vec<(usize, SortOptions)>,
     limit: usize,
     ranking: Ranking,
+    prefix_decides: bool,
     /// Of whole rows with their number. Without them, the result is the first input alone.
     fields: Option<Fields>,
 }
@@ -153,6 +164,20 @@ impl Top {
         for group in lists.groups() {
             rows.clear();
             rows.extend(group.start as u32..group.end as u32);
+            if let Some(cutoff) = self.cutoff().filter(|c| c.is_few() && rows.len() > c.rows) {
+                let leaders = &mut [u64::MAX; Cutoff::FEW][..cutoff.rows];
+                order.prefixes[group]
+                    .iter()
+                    .for_each(|&prefix| cutoff.offer(leaders, prefix));
+                let mut kept = 0;
+                for index in 0..rows.len() {
+                    rows[kept] = rows[index];
+                    kept += usize::from(
+                        order.prefixes[rows[kept] as usize] <= leaders[cutoff.rows - 1],
+                    );
+                }
+                rows.truncate(kept);
+            }
             if rows.len() > 2 * self.limit && self.limit > 0 && self.ranking != Ranking::DenseRank {
                 let last = *rows.select_nth_unstable_by(self.limit - 1, stably).1;
                 match self.ranking {
@@ -302,11 +327,12 @@ impl Holistic for Top {
     }
 
     fn cutoff(&self) -> Option<Cutoff> {
-        Some(Cutoff {
+        (self.limit > 0).then(|| Cutoff {
             input: self.order[0].0,
             options: self.order[0].1,
             rows: self.limit,
             dense: self.ranking == Ranking::DenseRank,
+            first_of_ties_wins: self.ranking == Ranking::RowNumber && self.prefix_decides,
         })
     }
 }
