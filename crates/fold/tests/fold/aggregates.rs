@@ -39,6 +39,21 @@ fn aggregates_are_right_together_under_every_skew() {
 }
 
 #[test]
+fn a_hot_key_or_a_mostly_null_input_changes_no_state() {
+    let table =
+        inputs(5000)
+            .with("key", Kind::Byte, Skew::Hot)
+            .with("x", Kind::Quarter, Skew::HotNull);
+    let mut specs = all_variants();
+    specs.retain(|spec| spec.bind(&table).0.is_mergeable());
+    let setup = Setup {
+        batch_rows: 2000,
+        ..AMPLE
+    };
+    Case::new(&table, &["key"], &specs).check([setup]);
+}
+
+#[test]
 fn without_keys_there_is_one_group_even_of_no_rows() {
     let specs = all_variants();
     for rows in [0, 1, 2, 500] {

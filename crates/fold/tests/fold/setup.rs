@@ -78,7 +78,6 @@ impl<'a> Case<'a> {
             }
         };
         let query = Query {
-            enough_groups: None,
             columns: table.series.iter().map(|s| s.column.clone()).collect(),
             keys: keys.iter().map(|key| table.position(key)).collect(),
             measures: specs.iter().map(measure).collect(),

@@ -24,7 +24,7 @@ fn each_ranking_under_every_skew() {
             .with("score", Kind::Integer, Skew::Uniform(12))
             .with("name", Kind::Word, Skew::Uniform(3));
         let order = [("score", DESCENDING), ("name", ASCENDING)];
-        for (ranking, limit) in RANKINGS.into_iter().flat_map(|r| [(r, 1), (r, 5)]) {
+        for (ranking, limit) in RANKINGS.into_iter().flat_map(|r| [(r, 1), (r, 5), (r, 40)]) {
             println!("{skew:?}");
             let specs = [top(&["row", "score", "name"], &order, ranking, limit)];
             Case::new(&table, &["key"], &specs).check(SETUPS);
@@ -42,6 +42,20 @@ fn every_type_sorts_in_each_direction_with_nulls_at_either_end() {
             let specs = RANKINGS.map(|ranking| top(&["by", "row"], &order, ranking, 4));
             Case::new(&table, &["key"], &specs).check([AMPLE, TIGHT]);
         }
+    }
+}
+
+#[test]
+fn null_does_not_tie_with_the_extreme_next_to_it() {
+    let table = numbered(1000, Skew::Sorted).with("by", Kind::Long, Skew::Uniform(3));
+    let setup = Setup {
+        batch_rows: 2,
+        ..AMPLE
+    };
+    for turn in 0..4 {
+        let order = [("by", SortOptions::new(turn % 2 == 0, turn / 2 == 0))];
+        let specs = RANKINGS.map(|ranking| top(&["by", "row"], &order, ranking, 1));
+        Case::new(&table, &["key"], &specs).check([setup]);
     }
 }
 
