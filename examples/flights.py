@@ -41,7 +41,7 @@ def carrier_scorecard(flights: DataFrame, airlines: DataFrame) -> DataFrame:
             F.countDistinct("tailnum").alias("planes"),
         )
         .where(F.col("flights") >= 5000)
-        .orderBy(F.desc("on_time_pct"))
+        .orderBy(F.desc("on_time_pct"), "name")
     )
 
 

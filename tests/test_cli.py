@@ -99,6 +99,19 @@ def test_run_gives_the_script_its_arguments_input_and_exit_status(start):
     assert finish(job, "typed\n") == (7, expected, "")
 
 
+def test_run_supplies_a_spark_context_that_refuses_rdds_by_name(start):
+    body = """
+        context = spark.sparkContext
+        context.setLogLevel("warn")
+        context.setJobDescription("counting")
+        print(context.appName, context.getConf().get("spark.app.name"), context.defaultParallelism)
+        context.parallelize([1])
+    """
+    status, out, err = finish(start(body, flags=["--threads=3", "--memory-limit=2GiB"]))
+    assert (status, out) == (1, "job job 3\n")
+    assert "does not support SparkContext.parallelize" in err
+
+
 def test_run_imports_modules_beside_the_script(start, tmp_path):
     (tmp_path / "beside.py").write_text("ANSWER = 42")
     assert finish(start("import beside; print(beside.ANSWER)"))[:2] == (0, "42\n")

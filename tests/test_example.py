@@ -1,4 +1,4 @@
-"""The README's example prints what it prints on Apache Spark."""
+"""The examples run, and print the right answers."""
 
 import subprocess
 from pathlib import Path
@@ -10,3 +10,11 @@ def test_flights_example_prints_sparks_tables(keyfold_binary):
     command = [keyfold_binary, "run", ROOT / "examples" / "flights.py"]
     printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     assert printed == (ROOT / "tests" / "flights_on_spark.txt").read_text()
+
+
+def test_whale_example_finishes_a_list_that_outgrows_its_budget(keyfold_binary):
+    script = ROOT / "examples" / "whale.py"
+    command = [keyfold_binary, "run", "--memory-limit=192MiB", script, "3000000"]
+    printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    assert "|  -1|  2500000| 499.5|" in printed
+    assert "Wrote 500,001 lists" in printed

@@ -19,6 +19,7 @@ import types
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from keyfold._context import supply_context
 from keyfold._server import PrivateServer
 from keyfold._session import builder_class
 
@@ -57,6 +58,7 @@ class Redirection:
             server = self._started()
             spark = build(builder.remote(server.address))
             server.adopt(spark)
+            supply_context(spark)
             return spark
 
         return redirected

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from keyfold._context import supply_context
 from keyfold._server import PrivateServer, find_binary
 
 if TYPE_CHECKING:
@@ -73,6 +74,7 @@ def session(
         server.stop()
         raise
     server.adopt(spark)
+    supply_context(spark)
     stop_session = spark.stop
 
     def stop() -> None:
