@@ -76,6 +76,54 @@ def test_a_long_list_on_every_row_comes_a_few_rows_at_a_time(start_server):
     assert resident_mib(server, "VmHWM") <= LIMIT_MIB
 
 
+def test_long_computed_strings_come_a_few_rows_at_a_time(start_server, tmp_path):
+    server = start_server(f"--memory-limit={LIMIT_MIB}MiB")
+    long = F.repeat(F.lpad(F.col("id").cast("string"), 5, "0"), 6000).alias("text")
+    frame = server.session().range(30_000).select("id", long)
+    greatest = frame.groupBy(F.col("id") % 15_000).agg(F.max("text").alias("text"))
+    assert greatest.where(F.col("text") >= "15000").count() == 15_000
+    frame.write.parquet(str(tmp_path / "long"))
+    assert frame.sparkSession.read.parquet(str(tmp_path / "long")).distinct().count() == 30_000
+    assert resident_mib(server, "VmHWM") <= LIMIT_MIB
+
+
+def test_many_part_files_are_written_a_few_at_a_time(start_server, tmp_path):
+    server = start_server(f"--memory-limit={LIMIT_MIB}MiB")
+    wide_rows(server.session()).repartition(200).write.parquet(str(tmp_path / "parts"))
+    assert len(list(tmp_path.glob("parts/*.parquet"))) == 200
+    assert resident_mib(server, "VmHWM") <= LIMIT_MIB
+
+
+def test_a_wide_pivot_reaches_parquet(start_server, tmp_path):
+    server = start_server(f"--memory-limit={LIMIT_MIB}MiB")
+    rows = server.session().range(100_000).selectExpr("id", "id % 3001 as k", "id % 3000 as p")
+    rows.groupBy("k").pivot("p").max("id").write.parquet(str(tmp_path / "wide"))
+    written = rows.sparkSession.read.parquet(str(tmp_path / "wide"))
+    assert written.agg(F.count("*"), F.sum("7")).first() == (3001, sum(range(7, 100_000, 3000)))
+    assert resident_mib(server, "VmHWM") <= LIMIT_MIB
+
+
+def test_a_stored_row_that_cannot_fit_is_refused_unread(start_server, tmp_path):
+    server = start_server(f"--memory-limit={LIMIT_MIB}MiB")
+    spark, path = server.session(), str(tmp_path / "whale")
+    wide_rows(spark).agg(F.count("*").alias("n"), F.collect_list("text")).write.parquet(path)
+    written = spark.read.parquet(path)
+    with pytest.raises(Exception, match=r"(?s)A row of .*whale.* takes about .*--memory-limit"):
+        written.write.format("noop").mode("append").save()
+    assert written.select("n").first().n == ROWS
+    assert resident_mib(server, "VmHWM") <= LIMIT_MIB
+
+
+@pytest.mark.parametrize("arrange", ["coalesce", "repartition"])
+def test_a_whale_passes_by_the_exchange_before_a_write(start_server, tmp_path, arrange):
+    server = start_server(f"--memory-limit={LIMIT_MIB}MiB")
+    spark, path = server.session(), str(tmp_path / "lists")
+    lists = wide_rows(spark).groupBy("key").agg(F.count("*").alias("n"), F.collect_list("text"))
+    getattr(lists, arrange)(1 if arrange == "coalesce" else 3).write.parquet(path)
+    assert spark.read.parquet(path).agg(F.count("*"), F.sum("n")).first() == (ROWS // 10, ROWS)
+    assert resident_mib(server, "VmHWM") <= LIMIT_MIB
+
+
 def test_concurrent_queries_share_the_limit(start_server):
     server = start_server(f"--memory-limit={LIMIT_MIB}MiB", "--threads=16")
     frames = [wide_rows(server.session()) for _ in range(3)]
@@ -120,11 +168,17 @@ def test_a_spill_that_fails_is_a_clear_error_and_the_server_goes_on(start_server
     assert spark.range(3).count() == 3
 
 
-def test_a_frame_that_cannot_fit_is_refused_with_a_way_out(spark):
+def test_a_frame_to_the_end_of_a_partition_spills(spark):
     spark.conf.set("spark.executor.memory", "4m")
     rest = Window.orderBy("id").rowsBetween(0, Window.unboundedFollowing)
-    with pytest.raises(Exception, match=r"(?s)500000 rows.*reverse the order"):
-        spark.range(500_000).select(F.sum("id").over(rest)).first()
+    assert spark.range(500_000).select(F.sum("id").over(rest)).first()[0] == sum(range(500_000))
+
+
+def test_a_frame_that_cannot_fit_is_refused_with_a_way_out(spark):
+    spark.conf.set("spark.executor.memory", "4m")
+    wide = Window.orderBy("id").rowsBetween(0, 400_000)
+    with pytest.raises(Exception, match=r"(?s)500000 rows.*Narrow the frame"):
+        spark.range(500_000).select(F.sum("id").over(wide)).first()
 
 
 def test_a_limit_too_small_to_work_in_is_refused(keyfold_binary):

@@ -92,6 +92,26 @@ def test_semi_and_anti_joins(agrees, kind):
     agrees(f"select id from t a {kind} join t b on a.id = b.id * 2 + b.v order by 1")
 
 
+@pytest.mark.parametrize("kind", ["inner", "left", "right", "full", "semi", "anti"])
+def test_a_join_whose_sides_both_outgrow_memory_on_one_key(agrees, kind):
+    side = "(select id, k, v, repeat(s, 80) as s from t where id % 40 = {})"
+    right = "" if kind in ("semi", "anti") else ", b.id, length(b.s)"
+    agrees(f"""
+        select a.id, length(a.s) {right} from {side.format(0)} a {kind} join {side.format(1)} b
+        on a.k = b.k and a.v = b.v + 150 - a.id % 2 order by all
+    """)
+
+
+@pytest.mark.parametrize("kind", ["inner", "full", "anti"])
+def test_a_join_whose_keys_are_mostly_null(agrees, kind):
+    agrees(f"select * from t a {kind} join t b on a.rare = b.rare order by all")
+
+
+def test_a_semi_join_does_not_visit_every_pair(spark):
+    rows = spark.range(3_000_000).selectExpr("if(id % 3 = 0, id, 1) as k")
+    assert rows.join(rows.where("k < 10"), "k", "semi").count() == 2_000_004
+
+
 def test_a_null_safe_join(agrees):
     agrees("""
         select id, n from t join (select s, count(*) as n from t group by s) g
@@ -153,9 +173,19 @@ def test_aggregates_over_frames(agrees, frame):
     agrees(windows(*calls, over=f"partition by k {frame}"))
 
 
-def test_frames_that_end_with_the_partition(agrees):
-    frame = "rows between 1 following and unbounded following"
-    agrees(windows("sum(v)", over=f"partition by k order by id {frame}"))
+@pytest.mark.parametrize(
+    "start",
+    [
+        "id rows between current row",
+        "id rows between 10000 following",
+        "id rows between 3 preceding",
+        "t range between current row",
+    ],
+)
+def test_frames_that_end_with_the_partition(agrees, start):
+    calls = ["count(*)", "sum(v)", "min(s)", "count(v) filter (where x > 0)"]
+    calls += ["first(s)", "last(s)"] if "rows" in start else []
+    agrees(windows(*calls, over=f"partition by k order by {start} and unbounded following"))
 
 
 def test_sets_over_whole_partitions(agrees):

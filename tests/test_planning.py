@@ -109,3 +109,14 @@ def test_a_long_chain_of_columns_is_planned_in_linear_time(spark):
     start = time.monotonic()
     assert frame.where("id = 2").collect() == [(2, 402)]
     assert time.monotonic() - start < 5
+
+
+def test_a_pivot_keeps_the_values_that_it_has_found(spark, tmp_path):
+    (tmp_path / "first.csv").write_text("a\n")
+    rows = spark.read.csv(str(tmp_path), schema="letter string")
+    counts = rows.groupBy().pivot("letter").count()
+    assert counts.columns == ["a"]
+    (tmp_path / "second.csv").write_text("b\n")
+    assert counts.first().asDict() == {"a": 1}
+    again = spark.read.csv(str(tmp_path), schema="letter string")
+    assert again.groupBy().pivot("letter").count().columns == ["a", "b"]

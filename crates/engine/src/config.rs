@@ -1,7 +1,7 @@
 //! What an engine may use, and how a memory limit is divided.
 //!
 //! The limit is on resident memory. Operators claim what they hold from a budget, but code, thread
-//! stacks, scan buffers, writers and batches in flight claim nothing. So the budget is the limit
+//! stacks, scan buffers and batches in flight claim nothing. So the budget is the limit
 //! less an allowance for those, and the limit also bounds the threads and the concurrent queries.
 
 use std::num::NonZeroUsize;
@@ -40,6 +40,8 @@ pub struct Config {
 pub(crate) struct Limits {
     pub(crate) memory: usize,
     pub(crate) threads: usize,
+    /// The most rows in a batch from a table, if a session wants fewer than usual.
+    pub(crate) batch_rows: Option<usize>,
 }
 
 impl Limits {
@@ -65,7 +67,11 @@ impl Limits {
             .unwrap_or_else(cores)
             .min(thread_room(memory))
             .max(1);
-        Ok(Self { memory, threads })
+        Ok(Self {
+            memory,
+            threads,
+            batch_rows: None,
+        })
     }
 
     /// The limits of a session that asks for at most `memory`.
@@ -75,6 +81,7 @@ impl Limits {
         Self {
             memory: memory.min(self.memory),
             threads,
+            ..self
         }
     }
 

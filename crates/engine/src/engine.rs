@@ -12,6 +12,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use crate::config::{Config, Limits};
 use crate::resources::Resources;
 use crate::session::{Session, Views};
+use crate::watch::watch;
 
 /// Plans are trees that can be thousands deep. Only the pages that are touched cost memory.
 const STACK_BYTES: usize = 256 << 20;
@@ -47,6 +48,7 @@ impl Engine {
                 .with_hint("Point --spill-dir at a folder that you can write to.")
             })?;
         }
+        watch(&memory, limits.memory, limits.threads)?;
         let runtime = Builder::new_multi_thread()
             .worker_threads(limits.threads)
             .thread_name("keyfold")

@@ -18,6 +18,7 @@ mod session;
 mod settings;
 mod show;
 mod source;
+mod watch;
 
 pub use config::Config;
 pub use engine::Engine;

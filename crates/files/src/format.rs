@@ -105,6 +105,11 @@ pub(crate) trait Encoder: Send {
         Ok(())
     }
 
+    /// Whether further rows had better go to another file.
+    fn is_full(&self) -> bool {
+        false
+    }
+
     fn finish(self: Box<Self>) -> Attempt<()>;
 }
 

@@ -4,10 +4,11 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{RecordBatch, UInt32Array};
+use arrow::array::{ArrayRef, RecordBatch, StringViewArray, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::SchemaRef;
 use keyfold_types::{DataType, Error, Field, Result, Schema, Semantics, same_name};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use crate::failure::{Attempt, Failure};
 use crate::format::{self, Piece, Reader, Selection};
@@ -46,8 +47,14 @@ impl Source {
         let mut paths = request.paths.clone();
         paths.extend(options.get("path").map(str::to_owned));
         let listed = listing::list(&paths, &options)?;
-        let (folders, partitions) = hive::columns(&listed, request.schema.as_ref(), semantics)?;
+        let (mut folders, mut partitions) =
+            hive::columns(&listed, request.schema.as_ref(), semantics)?;
         let files: Vec<_> = listed.into_iter().map(|file| file.entry).collect();
+        if let Some(name) = options.get("pathColumn") {
+            let path = Field::new(name, DataType::String, false);
+            folders = folders.iter().cloned().chain([path]).collect();
+            partitions = with_paths(&partitions, name, &files)?;
+        }
 
         let same = |a: &Field, b: &Field| same_name(&a.name, &b.name, semantics.case_sensitive);
         let folder_of = |field: &Field| folders.iter().position(|folder| same(folder, field));
@@ -146,6 +153,21 @@ impl Source {
         })
     }
 
+    /// About what an average row of these columns takes in memory. Zero if the file does not tell.
+    pub fn row_bytes(&self, piece: &Piece, columns: &[usize]) -> usize {
+        let fields = columns
+            .iter()
+            .filter_map(|&column| self.stored_field(column));
+        piece.row_group().map_or(0, |group| {
+            let sizes = fields.map(|field| group.row_bytes(&field.name, self.case_sensitive));
+            sizes.fold(0, usize::saturating_add)
+        })
+    }
+
+    pub fn path_of(&self, piece: &Piece) -> &str {
+        &self.files[piece.file].path
+    }
+
     fn stored_field(&self, column: usize) -> Option<&Field> {
         match self.origins[column] {
             Origin::Stored(index) => Some(&self.stored[index]),
@@ -229,6 +251,22 @@ fn infer(
 fn guarded<T>(decode: impl FnOnce() -> Attempt<T>) -> Attempt<T> {
     catch_unwind(AssertUnwindSafe(decode))
         .unwrap_or_else(|_| Err(Failure::damaged("its contents cannot be decoded")))
+}
+
+/// Adds each file's URI to the values of its folders.
+fn with_paths(folders: &RecordBatch, name: &str, files: &[Entry]) -> Result<RecordBatch> {
+    const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b'#').add(b'?');
+    let uri = |file: &Entry| format!("file://{}", utf8_percent_encode(&file.path, ESCAPED));
+    let paths: ArrayRef = Arc::new(StringViewArray::from_iter_values(files.iter().map(uri)));
+    let names = folders
+        .schema_ref()
+        .fields()
+        .iter()
+        .map(|field| field.name().as_str());
+    let columns = names
+        .zip(folders.columns().iter().cloned())
+        .chain([(name, paths)]);
+    Ok(RecordBatch::try_from_iter(columns)?)
 }
 
 fn with_folder_values(

@@ -3,12 +3,16 @@
 //! Arrow in, Arrow out. Whatever is held for longer than one batch is claimed from a
 //! [`keyfold_fold::Memory`], and goes to its disk when the claim is refused.
 
+mod choose;
 mod footprint;
+mod portions;
 mod rows;
 pub mod sort;
 mod spool;
 pub mod table;
 pub mod window;
 
+pub use choose::choose;
+pub use portions::Portions;
 pub use rows::{BATCH_ROWS, batch_of, owners, sequence, weave};
 pub use spool::{Block, Spool};

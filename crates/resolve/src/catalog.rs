@@ -68,4 +68,10 @@ pub trait Catalog {
 
     /// Runs a plan whose few rows shape the query, such as the values of a pivot.
     fn collect(&self, plan: LogicalPlan) -> Result<Vec<RecordBatch>>;
+
+    /// Keeps the values that a pivot has found. As in Spark, they stay those of its DataFrame.
+    fn remember(&self, pivot: &Plan, values: &RecordBatch);
+
+    /// What was remembered for this DataFrame, if it is still kept.
+    fn recall(&self, pivot: &Plan) -> Option<RecordBatch>;
 }

@@ -12,9 +12,14 @@ use std::sync::Arc;
 use datafusion::catalog::TableProvider;
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use keyfold_files::{Output, Source};
-pub(crate) use keyfold_files::{ReadRequest, SaveMode, WriteRequest};
 use keyfold_types::{Error, Result, Schema};
+
+use crate::fold::{Consumer, feeding_whales_to};
+use crate::operator::{Plan, only_repartitions};
+
+pub(crate) use keyfold_files::{ReadRequest, SaveMode, WriteRequest};
 pub(crate) use scan::FileScan;
 
 /// Lists the files and, unless the request has a schema, infers one. The provider's columns are
@@ -25,7 +30,7 @@ pub(crate) async fn open(request: ReadRequest) -> Result<(Arc<dyn TableProvider>
     Ok((Arc::new(table::FileTable::new(source)), schema))
 }
 
-/// Runs every partition of `plan` at once and commits the result. Dropping the future cancels the
+/// Runs every partition of `plan` and commits the result. Dropping the future cancels the
 /// write and leaves the target as it was.
 pub(crate) async fn write(
     plan: Arc<dyn ExecutionPlan>,
@@ -33,13 +38,27 @@ pub(crate) async fn write(
     request: WriteRequest,
 ) -> Result<()> {
     if request.format.eq_ignore_ascii_case("noop") {
-        return sink::drain(plan, context, None).await;
+        return sink::drain(feeding_whales_to(plan, Consumer::Nothing), context, None).await;
     }
     let Some(output) = Output::create(&request)? else {
         return Ok(());
     };
+    let plan = match output.takes_whales() {
+        true => writing_whales(plan, Consumer::File(output.clone()), &output)?,
+        false => plan,
+    };
     sink::drain(plan, context, Some(&output)).await?;
     blocking(move || output.commit()).await
+}
+
+/// `plan`, with the whales of the fold that it ends in going to files of their own.
+fn writing_whales(plan: Plan, consumer: Consumer, output: &Arc<Output>) -> Result<Plan> {
+    if !only_repartitions(&plan) {
+        return Ok(feeding_whales_to(plan, consumer));
+    }
+    let distant = Consumer::DistantFile(output.clone());
+    let input = writing_whales(plan.children()[0].clone(), distant, output)?;
+    Ok(replace_children_if_necessary(plan, vec![input])?)
 }
 
 /// Runs what may take long without holding up the threads that run queries.
@@ -49,4 +68,13 @@ async fn blocking<T: Send + 'static>(
     tokio::task::spawn_blocking(work)
         .await
         .map_err(Error::internal)?
+}
+
+/// The files of a table that [`open`] gave.
+pub(crate) fn uris(table: &dyn TableProvider) -> Vec<String> {
+    let paths = table
+        .downcast_ref::<table::FileTable>()
+        .into_iter()
+        .flat_map(|table| table.source.paths());
+    paths.map(|path| format!("file://{path}")).collect()
 }

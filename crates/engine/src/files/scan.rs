@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema, SchemaRef};
+use bytesize::ByteSize;
 use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -26,13 +27,18 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
 };
 use keyfold_files::{Batches, Piece, Source};
-use keyfold_fold::Domain;
+use keyfold_fold::{Domain, Reservation};
+use keyfold_types::Error;
 
 use crate::compact::CompactScan;
+use crate::resources::memory_of;
 
 /// Less than either is read by one thread in about the time that it takes to involve another.
 const PARTITION_ROWS: usize = 1 << 17;
 const PARTITION_BYTES: u64 = 2 << 20;
+
+/// A smaller row fits what a thread may use without a claim.
+const LARGE_ROW_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Debug)]
 pub(crate) struct FileScan {
@@ -105,17 +111,17 @@ fn properties(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
 }
 
 impl CompactScan for FileScan {
-    fn compact(&self, columns: &[usize]) -> keyfold_types::Result<Arc<dyn ExecutionPlan>> {
+    fn compact(&self, any_order: bool) -> keyfold_types::Result<Arc<dyn ExecutionPlan>> {
         let mut fields = self.schema().fields().to_vec();
-        for &column in columns {
-            if self.source.has_codes(&self.pieces, self.columns[column]) {
+        for (field, &column) in fields.iter_mut().zip(&*self.columns) {
+            if self.source.has_codes(&self.pieces, column) {
                 let coded =
                     DataType::Dictionary(DataType::UInt32.into(), DataType::Utf8View.into());
-                fields[column] = Arc::new(fields[column].as_ref().clone().with_data_type(coded));
+                *field = Arc::new(field.as_ref().clone().with_data_type(coded));
             }
         }
         Ok(Arc::new(Self {
-            queue: Some(Arc::default()),
+            queue: any_order.then(Arc::default),
             properties: properties(Arc::new(Schema::new(fields)), self.partitions()),
             ..self.clone()
         }))
@@ -184,7 +190,11 @@ impl ExecutionPlan for FileScan {
         }))
     }
 
-    fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
         let (queue, end) = match &self.queue {
             Some(shared) => (shared.clone(), self.pieces.len()),
             None => {
@@ -192,7 +202,10 @@ impl ExecutionPlan for FileScan {
                 (Arc::new(own.start.into()), own.end)
             }
         };
+        let memory = memory_of(&context)?;
         let mut reading = Reading {
+            budget: memory.limit(),
+            claim: memory.reservation(),
             scan: self.clone(),
             queue,
             end,
@@ -235,6 +248,9 @@ struct Reading {
     queue: Arc<AtomicUsize>,
     end: usize,
     batches: Batches,
+    budget: usize,
+    /// For the row being read, if it is large.
+    claim: Reservation,
     /// Rows still to give.
     wanted: usize,
     metrics: BaselineMetrics,
@@ -254,14 +270,31 @@ impl Reading {
             }
             // Frees the last pages of a piece before the next one needs its own.
             self.batches = Box::new(std::iter::empty());
+            self.claim.resize(0);
             let scan = &self.scan;
             let Some(piece) =
                 scan.pieces[..self.end].get(self.queue.fetch_add(1, Ordering::Relaxed))
             else {
                 break;
             };
+            let row_bytes = scan.source.row_bytes(piece, &scan.columns);
+            if row_bytes > LARGE_ROW_BYTES {
+                // Its buffers grow as it is decoded.
+                let needed = row_bytes.saturating_add(row_bytes / 4);
+                if needed > self.budget {
+                    return Err(too_large(scan.source.path_of(piece), row_bytes).into());
+                }
+                self.claim.resize(needed);
+            }
             self.batches = scan.source.read(piece, &scan.columns, &scan.schema())?;
         }
         Ok(None)
     }
+}
+
+fn too_large(path: &str, row_bytes: usize) -> Error {
+    let size = ByteSize(row_bytes as u64);
+    let message = format!("A row of {path} takes about {size}, and does not fit in memory.");
+    Error::execution("UNABLE_TO_ACQUIRE_MEMORY", message)
+        .with_hint("A row is read whole. Leave out its long lists, or raise --memory-limit.")
 }

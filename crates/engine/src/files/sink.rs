@@ -1,15 +1,18 @@
-//! Runs all partitions of a plan at once, into part files or into nothing.
+//! Runs the partitions of a plan, one on each thread, into part files or into nothing.
 
 use std::sync::Arc;
 
 use datafusion::execution::TaskContext;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion::physical_plan::ExecutionPlan;
 use futures::TryStreamExt;
 use keyfold_files::Output;
 use keyfold_types::{Error, Result};
 use tokio::task::JoinSet;
 
-/// What the writers of a query buffer between them, and so the size of their row groups.
+use crate::operator::{partition_count, read};
+use crate::resources::memory_of;
+
+/// The most that the writers of a query buffer between them, and so the size of their row groups.
 const BUFFER_BYTES: usize = 48 << 20;
 /// Smaller row groups would be slow to read.
 const LEAST_BUFFER_BYTES: usize = 4 << 20;
@@ -20,28 +23,34 @@ pub(super) async fn drain(
     context: Arc<TaskContext>,
     output: Option<&Arc<Output>>,
 ) -> Result<()> {
-    let partitions = plan.output_partitioning().partition_count();
-    let budget = (BUFFER_BYTES / partitions.max(1)).max(LEAST_BUFFER_BYTES);
-    let mut tasks = JoinSet::new();
-    for partition in 0..partitions {
-        let mut batches = plan.execute(partition, context.clone())?;
+    let memory = memory_of(&context)?;
+    let partitions = partition_count(plan.as_ref());
+    let writers = partitions.clamp(1, context.session_config().target_partitions());
+    let budget = (BUFFER_BYTES.min(memory.limit() / 6) / writers).max(LEAST_BUFFER_BYTES);
+    let write = |partition| {
+        let mut batches = read(&plan, partition, &context);
         let mut part = output.map(|output| output.part(partition, budget));
-        tasks.spawn(async move {
+        let mut claim = memory.reservation();
+        async move {
             while let Some(batch) = batches.try_next().await? {
                 if let Some(part) = &mut part {
                     part.write(&batch)?;
+                    claim.resize(part.buffered());
                 }
                 tokio::task::coop::consume_budget().await;
             }
             part.map_or(Ok(()), |part| part.finish())
-        });
-    }
+        }
+    };
+    let mut waiting = (0..partitions).map(write);
+    let mut tasks: JoinSet<_> = waiting.by_ref().take(writers).collect();
     while let Some(finished) = tasks.join_next().await {
         if let Err(error) = finished.map_err(Error::internal).flatten() {
             // The stage goes with the last writer, and should be gone when the client hears.
             tasks.shutdown().await;
             return Err(error);
         }
+        tasks.extend(waiting.next());
     }
     Ok(())
 }

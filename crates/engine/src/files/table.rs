@@ -17,7 +17,7 @@ use super::{blocking, prune};
 
 #[derive(Debug)]
 pub(super) struct FileTable {
-    source: Arc<Source>,
+    pub(super) source: Arc<Source>,
     schema: SchemaRef,
 }
 

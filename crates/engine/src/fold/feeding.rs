@@ -28,7 +28,7 @@ pub(super) async fn feed(
         let (input, pipeline, context) = (input.clone(), pipeline.clone(), context.clone());
         let has_enough = has_enough.clone();
         async move {
-            let mut run = pipeline.start();
+            let (mut run, mut portions) = (pipeline.start(), pipeline.portions());
             // Neighbouring partitions go to one folder, which keeps the order of their rows.
             let first = |thread: usize| (thread * partitions).div_ceil(threads);
             for partition in first(thread)..first(thread + 1) {
@@ -36,8 +36,12 @@ pub(super) async fn feed(
                 while !has_enough.load(Ordering::Relaxed)
                     && let Some(batch) = batches.try_next().await?
                 {
-                    let (columns, rows) = run.apply(&batch)?;
-                    folder.push(&columns, rows)?;
+                    portions.refill(batch);
+                    while let Some(portion) = portions.take() {
+                        let (columns, rows) = run.apply(&portion)?;
+                        portions.gave(&columns, rows);
+                        folder.push(&columns, rows)?;
+                    }
                     if folder.has_enough() {
                         has_enough.store(true, Ordering::Relaxed);
                     }

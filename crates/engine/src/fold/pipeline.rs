@@ -2,25 +2,27 @@
 //!
 //! A column that is only passed on stays as the scan stored it. An expression gets its columns in
 //! their own types, unless its one column is dictionary-coded: then it is computed once for each
-//! entry of the dictionary.
+//! entry of the dictionary. So is a function of one integer or date that has few possible values.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, NullArray, RecordBatch, new_null_array};
-use arrow::compute::{FilterBuilder, concat, take};
+use arrow::compute::{concat, take};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::Column as ColumnExpr;
+use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::filter::FilterExec;
-use datafusion::physical_plan::projection::ProjectionExec;
-use keyfold_fold::{Column, canonical, same_dictionary};
-use keyfold_operators::batch_of;
+use keyfold_fold::{
+    Column, Domain, canonical, code_by_range, rows_where, same_dictionary, values_in,
+};
+use keyfold_operators::{BATCH_ROWS, Portions, batch_of};
 use keyfold_types::Result;
 
 use crate::compact::as_compact_scan;
-use crate::operator::Plan;
+use crate::operator::{Node, Plan, Project};
 
 #[derive(Clone)]
 pub(crate) enum Stage {
@@ -51,7 +53,13 @@ struct Formula {
     columns: Vec<usize>,
     schema: SchemaRef,
     by_dictionary: bool,
+    /// The range of its one column, if that is short enough to stand in for a dictionary.
+    short_range: Option<RangeInclusive<i64>>,
+    data_type: DataType,
 }
+
+/// A table of more results would leave the cache, and cost more than most functions.
+const SHORT_RANGE: u64 = 1 << 15;
 
 impl Pipeline {
     /// The pipeline that computes `wanted` from the rows of `input`, the plan below it that it
@@ -137,10 +145,24 @@ impl Pipeline {
         })?;
 
         let mut result = Column::plain(expression.data_type(schema)?);
-        let by_dictionary = matches!(columns[..], [only] if matches!(given[only].stored, DataType::Dictionary(..)))
-            && !is_volatile(expression);
+        let only = match columns[..] {
+            [only] if !is_volatile(expression) => Some(&given[only]),
+            _ => None,
+        };
+        let calls_function = expression.exists(|part| Ok(part.is::<ScalarFunctionExpr>()))?;
+        let short_range = only
+            .filter(|_| calls_function)
+            .and_then(|only| match only.domain {
+                Domain::Range(least, greatest) if greatest.abs_diff(least) < SHORT_RANGE => {
+                    Some(least..=greatest)
+                }
+                _ => None,
+            });
+        let is_coded = only.is_some_and(|only| matches!(only.stored, DataType::Dictionary(..)));
+        let by_dictionary = is_coded || short_range.is_some();
         if by_dictionary && result.data_type == DataType::Utf8View {
-            result.stored = given[columns[0]].stored.clone();
+            result.stored =
+                DataType::Dictionary(DataType::UInt32.into(), DataType::Utf8View.into());
         }
         let fields = columns
             .iter()
@@ -150,6 +172,8 @@ impl Pipeline {
             schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())),
             columns,
             by_dictionary,
+            short_range,
+            data_type: result.data_type.clone(),
         });
         Ok((Term::Formula(self.formulas.len() - 1), result))
     }
@@ -178,6 +202,15 @@ impl Pipeline {
         })
     }
 
+    /// Cuts the input short if the formulas make its rows large.
+    pub fn portions(&self) -> Portions {
+        let by_row = self
+            .formulas
+            .iter()
+            .filter(|formula| !formula.by_dictionary);
+        Portions::new(by_row.map(|formula| &formula.data_type))
+    }
+
     /// For one thread.
     pub fn start(&self) -> Run<'_> {
         Run {
@@ -188,12 +221,9 @@ impl Pipeline {
 }
 
 fn stage_of(plan: &Plan) -> Option<(Stage, Plan)> {
-    if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
-        let expressions = projection.expr().iter().map(|named| named.expr.clone());
-        return Some((
-            Stage::Project(expressions.collect()),
-            projection.input().clone(),
-        ));
+    if let Some(node) = plan.downcast_ref::<Node<Project>>() {
+        let expressions = node.operator.expressions.clone();
+        return Some((Stage::Project(expressions), node.inputs[0].clone()));
     }
     let filter = plan.downcast_ref::<FilterExec>()?;
     Some((
@@ -232,13 +262,13 @@ impl Run<'_> {
                 }
                 Step::Filter(condition, used) => {
                     let condition = self.evaluate(*condition, &columns, rows)?;
-                    let filter = FilterBuilder::new(condition.as_boolean())
-                        .optimize()
-                        .build();
-                    rows = filter.count();
+                    let Some(kept) = rows_where(condition.as_boolean()) else {
+                        continue;
+                    };
+                    rows = kept.len();
                     for (column, &used) in columns.iter_mut().zip(used) {
                         *column = if used {
-                            filter.filter(column)?
+                            take(column, &kept, None)?
                         } else {
                             Arc::new(NullArray::new(rows))
                         };
@@ -277,11 +307,23 @@ impl Formula {
 
     /// `None` if the rows have to be computed one by one.
     fn look_up(&self, column: &ArrayRef, table: &mut Option<Table>) -> Result<Option<ArrayRef>> {
+        let mut column = column.clone();
+        if let Some(range) = &self.short_range {
+            let values = match table {
+                Some(table) => table.dictionary.clone(),
+                // A short first batch is likely to be the only one.
+                None if column.len() < BATCH_ROWS / 8 => return Ok(None),
+                None => values_in(range, self.schema.field(0).data_type())?,
+            };
+            column = code_by_range(&column, range, values)?.unwrap_or(column);
+        }
         let Some(coded) = column.as_any_dictionary_opt() else {
             return Ok(None);
         };
         let dictionary = coded.values();
-        table.take_if(|table| !same_dictionary(&table.dictionary, dictionary));
+        table.take_if(|table| {
+            self.short_range.is_none() && !same_dictionary(&table.dictionary, dictionary)
+        });
         let table = table.get_or_insert_with(|| Table {
             dictionary: dictionary.clone(),
             results: self.tabulate(dictionary).ok(),

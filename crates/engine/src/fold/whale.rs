@@ -32,6 +32,8 @@ pub(crate) enum Consumer {
     Explode(usize),
     /// A Parquet writer, which a whale's row goes to directly.
     File(Arc<keyfold_files::Output>),
+    /// A Parquet writer behind an exchange, which a row passes by only if it cannot be whole.
+    DistantFile(Arc<keyfold_files::Output>),
     /// The `noop` writer.
     Nothing,
 }
@@ -181,6 +183,15 @@ impl WhaleRow {
     }
 
     pub fn deliver(self, consumer: &Consumer, partition: usize) -> Result<BatchIterator> {
+        if let Consumer::DistantFile(output) = consumer {
+            let row = Self::new(self.batch.clone(), self.whales.clone());
+            return match row.deliver(&Consumer::Whole, partition) {
+                Err(error) if error.condition() == "GROUP_TOO_LARGE" => {
+                    self.deliver(&Consumer::File(output.clone()), partition)
+                }
+                delivered => delivered,
+            };
+        }
         let (schema, mut columns, _) = self.batch.clone().into_parts();
         let mut streamed = Vec::new();
         for (column, whale) in self.whales {

@@ -28,7 +28,7 @@ pub(crate) fn gather(input: Plan, partitions: usize) -> Plan {
     Gather { partitions }.into_plan(vec![input], schema, partitions)
 }
 
-struct Gather {
+pub(super) struct Gather {
     partitions: usize,
 }
 

@@ -3,13 +3,17 @@
 //! One side, the build side, is read first. If it fits, DataFusion's in-memory join streams the
 //! other side past it. If not, both sides are split by the hash of their keys and joined bucket by
 //! bucket, each time building the smaller side. So a hot key costs nothing unless both sides have it.
+//! Then one side is cut into pieces that fit, and the other is read once for each.
 
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::common::{JoinType, NullEquality};
+use arrow::datatypes::Schema;
+use datafusion::common::{JoinType, NullEquality, ScalarValue};
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::expressions::{Column, Literal};
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::utils::{JoinFilter, build_join_schema};
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, PartitionMode};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -23,7 +27,8 @@ use tokio::sync::OnceCell;
 use super::leaves::replay;
 use super::shuffle::allowance;
 use super::{
-    Batches, Node, Operator, Plan, Shuffle, deferred, for_each_partition, partition_count, read,
+    Batches, Node, Operator, Plan, Shuffle, deferred, for_each_partition, partition_count, project,
+    read,
 };
 use crate::resources::memory_of;
 
@@ -38,6 +43,9 @@ const MAX_BUCKETS: usize = 256;
 
 /// A bucket that is still too large after this many splits is one key.
 const MAX_SPLITS: u64 = 4;
+
+/// The splits of a bucket that is as small as it can get.
+const PIECE: u64 = u64::MAX;
 
 pub(crate) struct Join {
     /// The left keys and the right keys.
@@ -62,10 +70,15 @@ impl Join {
     }
 
     /// DataFusion's join, which holds the one partition of `inputs[build]` in memory.
-    fn in_memory(&self, [left, right]: [Plan; 2], build: usize) -> Result<Plan> {
+    fn in_memory(
+        &self,
+        [left, right]: [Plan; 2],
+        join_type: JoinType,
+        build: usize,
+    ) -> Result<Plan> {
         let filter = self.filter.clone();
         if self.keys[0].is_empty() {
-            let join = NestedLoopJoinExec::try_new(left, right, filter, &self.join_type, None)?;
+            let join = NestedLoopJoinExec::try_new(left, right, filter, &join_type, None)?;
             return Ok(if build == 0 {
                 Arc::new(join)
             } else {
@@ -83,7 +96,7 @@ impl Join {
             right,
             on,
             filter,
-            &self.join_type,
+            &join_type,
             None,
             mode,
             self.null_equality,
@@ -109,21 +122,26 @@ impl Join {
         } else {
             (2 * cost / allowance).clamp(2, MAX_BUCKETS)
         };
+        let spread = match self.null_equality {
+            NullEquality::NullEqualsNothing => Spread::Matches { seed: splits },
+            NullEquality::NullEqualsNull => Spread::Hash { seed: splits },
+        };
         let mut buckets: Vec<_> = (0..partitions)
             .map(|_| Bucket {
                 sides: Default::default(),
+                join_type: self.join_type,
                 splits,
             })
             .collect();
         for (side, input) in inputs.iter().enumerate() {
             let shuffle = Shuffle {
                 order: Vec::new(),
-                spread: Spread::Hash { seed: splits },
+                spread,
                 spread_keys: self.keys[side].clone(),
                 partitions,
             };
             for (bucket, runs) in buckets.iter_mut().zip(shuffle.run(input, context).await?) {
-                bucket.sides[side] = runs.into_iter().flatten().collect();
+                bucket.sides[side] = runs.into_iter().flatten().map(Arc::new).collect();
             }
         }
         Ok(buckets)
@@ -142,12 +160,53 @@ enum Work {
 }
 
 struct Bucket {
-    sides: [Vec<Block>; 2],
+    sides: [Vec<Arc<Block>>; 2],
+    /// That of the join, but in the pieces of a full join.
+    join_type: JoinType,
     splits: u64,
 }
 
+impl Bucket {
+    /// Buckets that give the same rows, and that each have a side within `allowance`.
+    ///
+    /// Whether a row has a match shows only if it meets all of the other side. So the side to cut
+    /// is the one whose unmatched rows count, and a full join is done once for each side.
+    fn pieces(self, smaller: usize, allowance: usize) -> Vec<Self> {
+        use JoinType::*;
+        let cuts = match self.join_type {
+            Inner => vec![(smaller, Inner)],
+            Full => vec![(0, Left), (1, RightAnti)],
+            Left | LeftSemi | LeftAnti | LeftMark => vec![(0, self.join_type)],
+            Right | RightSemi | RightAnti | RightMark => vec![(1, self.join_type)],
+        };
+        let mut pieces: Vec<Self> = Vec::new();
+        for (side, join_type) in cuts {
+            let mut room = 0;
+            for block in &self.sides[side] {
+                let cost = build_cost(std::slice::from_ref(block));
+                match pieces.last_mut() {
+                    Some(piece) if cost <= room => piece.sides[side].push(block.clone()),
+                    _ => {
+                        let mut sides: [Vec<_>; 2] = Default::default();
+                        sides[side] = vec![block.clone()];
+                        sides[1 - side] = self.sides[1 - side].clone();
+                        room = allowance;
+                        pieces.push(Self {
+                            sides,
+                            join_type,
+                            splits: PIECE,
+                        });
+                    }
+                }
+                room = room.saturating_sub(cost);
+            }
+        }
+        pieces
+    }
+}
+
 /// The memory that it takes to build on `blocks`. DataFusion copies them into one batch.
-fn build_cost(blocks: &[Block]) -> usize {
+fn build_cost(blocks: &[Arc<Block>]) -> usize {
     blocks
         .iter()
         .map(|block| 2 * block.bytes() + TABLE_BYTES_PER_ROW * block.rows())
@@ -190,10 +249,10 @@ async fn prepare(node: &Node<Joining>, context: &Arc<TaskContext>) -> Result<Wor
             .map(move |batch| spool.keep(&batch?))
             .try_collect::<Vec<_>>()
     });
-    let blocks: Vec<_> = blocks.await?.into_iter().flatten().collect();
+    let blocks: Vec<_> = blocks.await?.into_iter().flatten().map(Arc::new).collect();
 
     let cost = build_cost(&blocks);
-    let held: usize = blocks.iter().map(Block::bytes).sum();
+    let held: usize = blocks.iter().map(|block| block.bytes()).sum();
     let fits = cost <= SMALL_BUILD_BYTES
         || (cost <= memory.limit() / 2 && memory.reservation().try_resize(cost - held));
     let mut inputs = [node.inputs[0].clone(), node.inputs[1].clone()];
@@ -205,7 +264,11 @@ async fn prepare(node: &Node<Joining>, context: &Arc<TaskContext>) -> Result<Wor
     inputs[join.build] = replay(blocks, build.schema(), readers);
     Ok(if fits {
         Work::Whole(Mutex::new(vec![
-            join.in_memory(inputs, join.build)?;
+            join.in_memory(
+                inputs,
+                join.join_type,
+                join.build
+            )?;
             partition_count(node)
         ]))
     } else {
@@ -221,33 +284,48 @@ async fn next_bucket(node: &Node<Joining>, context: &Arc<TaskContext>) -> Result
     };
     let (join, allowance) = (&node.operator.join, bucket_allowance(node, context)?);
     loop {
-        let Some(Bucket {
-            sides: [left, right],
-            splits,
-        }) = buckets.lock().pop()
-        else {
+        let Some(bucket) = buckets.lock().pop() else {
             return Ok(None);
         };
-        let (cost, build) = (build_cost(&left), 0).min((build_cost(&right), 1));
+        let [left, right] = &bucket.sides;
+        let (cost, build) = (build_cost(left), 0).min((build_cost(right), 1));
+        let (join_type, splits) = (bucket.join_type, bucket.splits);
+        let fits = cost <= allowance || splits == PIECE;
+        if !fits && (splits == MAX_SPLITS || join.keys[0].is_empty()) {
+            buckets.lock().extend(bucket.pieces(build, allowance));
+            continue;
+        }
+        let [left, right] = bucket.sides;
         let inputs = [
             replay(left, node.inputs[0].schema(), 1),
             replay(right, node.inputs[1].schema(), 1),
         ];
-        let can_split = splits < MAX_SPLITS && !join.keys[0].is_empty();
-        if cost > allowance && can_split {
-            let smaller = join
-                .split(inputs, (cost, allowance), splits + 1, context)
-                .await?;
-            buckets.lock().extend(smaller);
-        } else if cost <= allowance || memory_of(context)?.reservation().try_resize(cost) {
-            return Ok(Some(read(&join.in_memory(inputs, build)?, 0, context)));
-        } else {
-            let message =
-                "Both sides of a join have more rows that may match each other than fit in memory.";
-            return Err(Error::execution("UNABLE_TO_ACQUIRE_MEMORY", message)
-                .with_hint("Join on equal keys, aggregate or deduplicate one side first, or raise --memory-limit."));
+        if fits {
+            let mut joined = join.in_memory(inputs, join_type, build)?;
+            if join_type != join.join_type {
+                joined = padded(joined, &node.schema())?;
+            }
+            return Ok(Some(read(&joined, 0, context)));
         }
+        let smaller = join.split(inputs, (cost, allowance), splits + 1, context);
+        let smaller = smaller.await?;
+        buckets.lock().extend(smaller);
     }
+}
+
+/// The rows of `input` as the last columns of `schema`, with nulls before them.
+fn padded(input: Plan, schema: &Schema) -> Result<Plan> {
+    let missing = schema.fields().len() - input.schema().fields().len();
+    let mut columns = Vec::new();
+    for (index, field) in schema.fields().iter().enumerate() {
+        let column: PhysicalExprRef = match index.checked_sub(missing) {
+            Some(index) => Arc::new(Column::new(field.name(), index)),
+            None => Arc::new(Literal::new(ScalarValue::try_from(field.data_type())?)),
+        };
+        columns.push((column, field.name().clone()));
+    }
+    let (schema, rows) = (Arc::new(schema.clone()), project(input, columns)?);
+    Ok(super::union(vec![rows], schema, false))
 }
 
 fn bucket_allowance(node: &Node<Joining>, context: &TaskContext) -> Result<usize> {

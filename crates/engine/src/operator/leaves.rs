@@ -102,8 +102,8 @@ impl fmt::Display for Series {
     }
 }
 
-/// The partitions take the blocks as they come for them, and each is freed once it is read.
-pub(super) fn replay(blocks: Vec<Block>, schema: SchemaRef, partitions: usize) -> Plan {
+/// The partitions take the blocks as they come for them, and each is let go once it is read.
+pub(super) fn replay(blocks: Vec<Arc<Block>>, schema: SchemaRef, partitions: usize) -> Plan {
     Replay {
         blocks: Mutex::new(blocks.into()),
     }
@@ -111,7 +111,7 @@ pub(super) fn replay(blocks: Vec<Block>, schema: SchemaRef, partitions: usize) -
 }
 
 struct Replay {
-    blocks: Mutex<VecDeque<Block>>,
+    blocks: Mutex<VecDeque<Arc<Block>>>,
 }
 
 impl Operator for Replay {

@@ -6,7 +6,9 @@
 mod gather;
 mod join;
 mod leaves;
+mod project;
 mod reshape;
+mod shared;
 mod shuffle;
 mod table_scan;
 mod union;
@@ -35,7 +37,9 @@ use tokio_util::task::AbortOnDropHandle;
 pub(crate) use gather::gather;
 pub(crate) use join::Join;
 pub(crate) use leaves::{Series, local, range};
-pub(crate) use reshape::{expand, number_rows, tail};
+pub(crate) use project::{Project, project};
+pub(crate) use reshape::{expand, number_rows, split, tail};
+pub(crate) use shared::shared;
 pub(crate) use shuffle::Shuffle;
 pub(crate) use table_scan::{StoredScan, stored_scan};
 pub(crate) use union::union;
@@ -135,6 +139,13 @@ impl<O: Operator> fmt::Debug for Node<O> {
 
 pub(crate) fn partition_count(plan: &dyn ExecutionPlan) -> usize {
     plan.properties().partitioning.partition_count()
+}
+
+/// Whether `plan` gives the rows of its input unsorted, in other partitions.
+pub(crate) fn only_repartitions(plan: &Plan) -> bool {
+    let exchange = plan.downcast_ref::<Node<shuffle::Exchange>>();
+    plan.is::<Node<gather::Gather>>()
+        || exchange.is_some_and(|node| node.operator.shuffle.order.is_empty())
 }
 
 pub(crate) fn read(plan: &Plan, partition: usize, context: &Arc<TaskContext>) -> Batches {

@@ -85,8 +85,8 @@ pub(super) fn allowance(memory: &Memory, partitions: usize, context: &TaskContex
     memory.limit() / 4 / partitions.clamp(1, context.session_config().target_partitions())
 }
 
-struct Exchange {
-    shuffle: Shuffle,
+pub(super) struct Exchange {
+    pub(super) shuffle: Shuffle,
     runs: OnceCell<Result<Mutex<Vec<Vec<Run>>>>>,
 }
 
@@ -138,7 +138,9 @@ impl fmt::Display for Exchange {
             _ if *partitions == 1 => {}
             Spread::Stay => {}
             Spread::RoundRobin => f.write_str(", round-robin")?,
-            Spread::Hash { .. } => write!(f, ", hash=[{}]", spread_keys.iter().format(", "))?,
+            Spread::Hash { .. } | Spread::Matches { .. } => {
+                write!(f, ", hash=[{}]", spread_keys.iter().format(", "))?
+            }
             Spread::Fraction => f.write_str(", by range")?,
         }
         if !order.is_empty() {

@@ -1,10 +1,12 @@
 //! Plans a join, and picks the side to hold in memory.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::common::{DFSchema, JoinSide};
-use datafusion::logical_expr::{self, Expr};
+use datafusion::logical_expr::{self, Aggregate, Expr, JoinType, LogicalPlan, col};
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
+use itertools::Itertools;
 use keyfold_types::{Error, Result};
 
 use super::estimate::{is_small, rows};
@@ -16,6 +18,7 @@ impl Planner<'_> {
         if join.null_aware {
             return Err(Error::internal("No operator runs a null-aware join."));
         }
+        let join = &with_distinct_keys(join)?;
         let (left_rows, right_rows) = (rows(&join.left), rows(&join.right));
         // Small inputs come out in the order of the left one: the outer loop of a nested loop, and
         // the streamed side of a hash join.
@@ -73,4 +76,27 @@ impl Planner<'_> {
         let expression = self.expression(&guarded(condition)?, &schema)?;
         Ok(JoinFilter::new(expression, places, schema.inner().clone()))
     }
+}
+
+/// A join that only asks whether a row has a match needs each right row once. A hash join visits
+/// every matching pair, which a key that is hot on both sides has too many of.
+fn with_distinct_keys(join: &logical_expr::Join) -> Result<logical_expr::Join> {
+    let mut join = join.clone();
+    let only_asks = matches!(
+        join.join_type,
+        JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark
+    );
+    if only_asks && join.filter.is_none() && !join.on.is_empty() && !is_small(rows(&join.right)) {
+        let keys = join.on.iter().map(|(_, key)| key).unique().collect_vec();
+        let name = |index: usize| format!("key_{index}");
+        let named = keys.iter().enumerate();
+        let named = named.map(|(index, &key)| key.clone().alias(name(index)));
+        let distinct = Aggregate::try_new(join.right.clone(), named.collect(), Vec::new())?;
+        let places: HashMap<Expr, usize> = keys.into_iter().cloned().zip(0..).collect();
+        for (_, key) in &mut join.on {
+            *key = col(name(places[key]));
+        }
+        join.right = Arc::new(LogicalPlan::Aggregate(distinct));
+    }
+    Ok(join)
 }

@@ -4,15 +4,18 @@
 //! rows (a [`Need`]), and pays for nothing more: a `repartition` or a sort under a plain group-by
 //! vanishes, and no exchange is added that an operator does not need.
 
+mod branchless;
 mod estimate;
 mod fold;
 mod join;
 mod optimize;
 mod scan;
 mod sort;
+mod subtotals;
 mod widened;
 mod window;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::common::DFSchema;
@@ -29,12 +32,12 @@ use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
-use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::unnest::{ListUnnest, UnnestExec};
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use keyfold_resolve::{Arrange, Expand, NumberRows};
+use keyfold_resolve::{Arrange, Expand, NumberRows, Shared};
 use keyfold_types::{Error, Result};
+use parking_lot::Mutex;
 
 pub(crate) use optimize::optimize;
 
@@ -56,6 +59,7 @@ pub(crate) struct Planner<'a> {
     pub(crate) resources: &'a Resources,
     /// Whether a cache that is still empty may be filled on the way.
     fills_caches: bool,
+    shared: Mutex<HashMap<Shared, Plan>>,
 }
 
 impl<'a> Planner<'a> {
@@ -63,6 +67,7 @@ impl<'a> Planner<'a> {
         Self {
             resources,
             fills_caches: true,
+            shared: Mutex::default(),
         }
     }
 
@@ -71,6 +76,7 @@ impl<'a> Planner<'a> {
         Self {
             resources,
             fills_caches: false,
+            shared: Mutex::default(),
         }
     }
 
@@ -89,7 +95,13 @@ impl<'a> Planner<'a> {
     async fn translate(&self, plan: &LogicalPlan, need: Need) -> Result<Plan> {
         let schema = plan.schema().inner().clone();
         Ok(match plan {
-            LogicalPlan::TableScan(scan) => self.scan(scan, need).await?,
+            LogicalPlan::TableScan(scan) => {
+                let scan = self.scan(scan, need).await?;
+                match self.resources.limits.batch_rows {
+                    Some(rows) => operator::split(scan, rows),
+                    None => scan,
+                }
+            }
             LogicalPlan::EmptyRelation(empty) if empty.produce_one_row => {
                 Arc::new(PlaceholderRowExec::new(schema))
             }
@@ -111,10 +123,7 @@ impl<'a> Planner<'a> {
                     return Ok(fused);
                 }
                 let names = schema.fields().iter().map(|field| field.name().clone());
-                Arc::new(ProjectionExec::try_new(
-                    expressions.into_iter().zip(names),
-                    input,
-                )?)
+                operator::project(input, expressions.into_iter().zip(names))?
             }
             LogicalPlan::Filter(filter) => self.filter(filter, need).await?,
             LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate, None).await?,
@@ -158,6 +167,13 @@ impl<'a> Planner<'a> {
                 need > Need::Rows,
                 schema,
             ))
+        } else if let Some(shared) = node.as_any().downcast_ref::<Shared>() {
+            if let Some(planned) = self.shared.lock().get(shared) {
+                return Ok(planned.clone());
+            }
+            let planned = operator::shared(self.node(&shared.input, Need::Layout).await?);
+            self.shared.lock().insert(shared.clone(), planned.clone());
+            Ok(planned)
         } else if let Some(numbers) = node.as_any().downcast_ref::<NumberRows>() {
             Ok(operator::number_rows(
                 self.node(&numbers.input, Need::Layout).await?,
@@ -222,7 +238,7 @@ impl<'a> Planner<'a> {
     fn expression(&self, expression: &Expr, schema: &DFSchema) -> Result<PhysicalExprRef> {
         let properties = self.resources.state.execution_props();
         Ok(create_physical_expr(
-            expression,
+            &branchless::without_branches(expression, schema)?,
             schema,
             properties,
             &PhysicalPlanningContext::default(),

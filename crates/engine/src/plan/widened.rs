@@ -7,12 +7,11 @@ use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Expr, ExprSchemable, SortExpr};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_plan::projection::ProjectionExec;
 use keyfold_operators::sort::SortKey;
 use keyfold_types::Result;
 
 use super::Planner;
-use crate::operator::Plan;
+use crate::operator::{Plan, project};
 
 /// The columns to add after those of an input.
 pub(super) struct Widened<'a> {
@@ -85,10 +84,7 @@ impl<'a> Widened<'a> {
             .iter()
             .enumerate()
             .map(|(index, added)| (added.clone(), format!("computed_{index}")));
-        Ok(Arc::new(ProjectionExec::try_new(
-            kept.chain(added),
-            input.clone(),
-        )?))
+        project(input.clone(), kept.chain(added))
     }
 
     /// Takes the added columns out again. Any after them stay.
@@ -104,10 +100,10 @@ impl<'a> Widened<'a> {
 }
 
 pub(super) fn select(input: Plan, columns: impl Iterator<Item = usize>) -> Result<Plan> {
-    Ok(Arc::new(ProjectionExec::try_new(
-        columns.map(|index| named_column(&input, index)),
+    project(
         input.clone(),
-    )?))
+        columns.map(|index| named_column(&input, index)),
+    )
 }
 
 pub(super) fn column(input: &Plan, index: usize) -> PhysicalExprRef {

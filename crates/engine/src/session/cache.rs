@@ -150,6 +150,7 @@ impl Session {
     /// Looks again at the files behind the caches and views whose reads are stale. One that no
     /// longer resolves is left to fail when it is used.
     pub(super) async fn refresh(&self, is_stale: impl Fn(&Plan, &Reads) -> bool) {
+        self.0.pivots.forget();
         let caches = self.release(|cache| is_stale(&cache.plan, &cache.reads));
         self.refresh_views(is_stale).await;
         for cache in caches {

@@ -172,6 +172,17 @@ impl Catalog for Environment {
     fn collect(&self, plan: LogicalPlan) -> Result<Vec<RecordBatch>> {
         self.wait_for(self.session.query()?.collect(plan))
     }
+
+    fn remember(&self, pivot: &Plan, values: &RecordBatch) {
+        self.session
+            .0
+            .pivots
+            .remember(pivot, &self.semantics, values);
+    }
+
+    fn recall(&self, pivot: &Plan) -> Option<RecordBatch> {
+        self.session.0.pivots.recall(pivot, &self.semantics)
+    }
 }
 
 impl Environment {

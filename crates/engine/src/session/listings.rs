@@ -295,21 +295,34 @@ fn description_of(field: &Field) -> [Value; 3] {
     ]
 }
 
-/// Each function's summary, by name.
-fn summaries() -> BTreeMap<&'static str, &'static str> {
-    let scalars = keyfold_functions::functions()
-        .flat_map(|function| function.names().map(|name| (name, function.summary())));
-    scalars.chain(keyfold_fold::reference()).collect()
+/// Each function's category and summary, by name.
+fn summaries() -> BTreeMap<&'static str, (&'static str, &'static str)> {
+    let scalars = keyfold_functions::functions().flat_map(|function| {
+        function
+            .names()
+            .map(|name| (name, (function.category(), function.summary())))
+    });
+    let aggregates =
+        keyfold_fold::reference().map(|(name, summary)| (name, ("Aggregates", summary)));
+    let others = keyfold_resolve::FUNCTIONS
+        .iter()
+        .flat_map(|&(category, names, summary)| {
+            names
+                .split(' ')
+                .map(move |name| (name, (category, summary)))
+        });
+    scalars.chain(aggregates).chain(others).collect()
 }
 
+/// A function has no class, so that column gives its category.
 fn list_functions(wanted: impl Fn(&str) -> bool) -> Listing {
-    let row = |(name, summary): (&str, &str)| {
+    let row = |(name, (category, summary)): (&str, (&str, &str))| {
         [
             name.into(),
             Value::Null,
             Value::Null,
             summary.into(),
-            "".into(),
+            category.into(),
             true.into(),
         ]
     };

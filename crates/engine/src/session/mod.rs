@@ -6,6 +6,7 @@ mod environment;
 mod listings;
 mod local;
 mod options;
+mod pivots;
 mod views;
 
 use std::collections::HashMap;
@@ -32,6 +33,7 @@ use crate::settings::Settings;
 use crate::source::{Cached, Rows, Source};
 use cache::Caches;
 use local::Uploads;
+use pivots::Pivots;
 
 /// A cheap handle: its clones are the same session.
 #[derive(Clone)]
@@ -45,6 +47,7 @@ struct State {
     views: Views,
     caches: Caches,
     uploads: Uploads,
+    pivots: Pivots,
     checkpoints: Mutex<HashMap<String, Resolved>>,
 }
 
@@ -59,11 +62,12 @@ impl Session {
     pub(crate) fn new(engine: Arc<Engine>) -> Self {
         Self(Arc::new(State {
             resources: Mutex::new(engine.resources.clone()),
+            settings: Settings::new(engine.threads()),
             engine,
-            settings: Settings::default(),
             views: Views::default(),
             caches: Caches::default(),
             uploads: Uploads::default(),
+            pivots: Pivots::default(),
             checkpoints: Mutex::default(),
         }))
     }
@@ -78,6 +82,7 @@ impl Session {
             views: state.views.copy(),
             caches: state.caches.copy(),
             uploads: state.uploads.copy(),
+            pivots: Pivots::default(),
             checkpoints: Mutex::new(state.checkpoints.lock().clone()),
         })))
     }
@@ -146,10 +151,11 @@ impl Session {
 
     fn resources(&self) -> Result<Arc<Resources>> {
         let whole = &self.0.engine.resources;
-        let limits = self
+        let mut limits = self
             .settings()
             .memory_limit()
             .map_or(whole.limits, |memory| whole.limits.lowered(memory));
+        limits.batch_rows = self.settings().batch_rows();
         let mut current = self.0.resources.lock();
         if limits == whole.limits {
             *current = whole.clone();

@@ -115,6 +115,7 @@ impl Session {
             );
         }
         if let Some(old) = views.insert(key, Arc::new(view)) {
+            self.0.pivots.forget();
             self.0.caches.forget(|cache| {
                 cache.reads.views.contains(&old.id) || (cache.is_of(&old.plan) && old.plan != *plan)
             });
@@ -127,6 +128,7 @@ impl Session {
         let Some(old) = self.views(global).0.write().remove(&self.view_key(name)) else {
             return false;
         };
+        self.0.pivots.forget();
         self.0
             .caches
             .forget(|cache| cache.reads.views.contains(&old.id));

@@ -3,8 +3,10 @@
 use Rule::{Any, Choice, Flag, Integer, Only, Size, Zone};
 
 pub(super) const ANSI: &str = "spark.sql.ansi.enabled";
+pub(super) const BATCH_ROWS: &str = "spark.keyfold.batchRows";
 pub(super) const CASE_SENSITIVE: &str = "spark.sql.caseSensitive";
 pub(super) const EXECUTOR_MEMORY: &str = "spark.executor.memory";
+pub(super) const MAP_KEY_POLICY: &str = "spark.sql.mapKeyDedupPolicy";
 pub(super) const MAX_RESULT_SIZE: &str = "spark.driver.maxResultSize";
 pub(super) const TIME_ZONE: &str = "spark.sql.session.timeZone";
 
@@ -64,7 +66,9 @@ const SETTINGS: &[Setting] = &[
     // Honoured by the engine.
     setting(ANSI, "true", Flag),
     setting(CASE_SENSITIVE, "false", Flag),
+    setting(MAP_KEY_POLICY, "EXCEPTION", Choice(&["EXCEPTION", "LAST_WIN"])),
     setting(MAX_RESULT_SIZE, "1g", Size),
+    unset(BATCH_ROWS, Integer),
     unset(EXECUTOR_MEMORY, Size),
     unset(TIME_ZONE, Zone),
     setting("spark.sql.pivotMaxValues", "10000", Integer),
@@ -140,7 +144,6 @@ const SETTINGS: &[Setting] = &[
     setting("spark.sql.legacy.histogramNumericPropagateInputType", "true", Only(&["true"])),
     setting("spark.sql.legacy.literal.pickMinimumPrecision", "true", Only(&["true"])),
     setting("spark.sql.legacy.sizeOfNull", "true", Only(&["true"])),
-    setting("spark.sql.mapKeyDedupPolicy", "EXCEPTION", Only(&["EXCEPTION"])),
     setting("spark.sql.orderByOrdinal", "true", Only(&["true"])),
     setting("spark.sql.parquet.binaryAsString", "false", Only(&["false"])),
     setting("spark.sql.parquet.fieldId.read.enabled", "false", Only(&["false"])),

@@ -28,13 +28,22 @@ static LOCAL_ZONE: LazyLock<String> = LazyLock::new(|| {
         .unwrap_or_else(|| "UTC".into())
 });
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Settings {
+    /// The default parallelism.
+    threads: usize,
     /// Only what the job has set.
     values: RwLock<BTreeMap<String, String>>,
 }
 
 impl Settings {
+    pub(crate) fn new(threads: usize) -> Self {
+        Self {
+            threads,
+            values: RwLock::default(),
+        }
+    }
+
     pub fn set(&self, key: &str, value: &str) -> Result<()> {
         check(key, value.trim())?;
         self.values.write().insert(key.into(), value.into());
@@ -62,6 +71,7 @@ impl Settings {
 
     pub fn get_option(&self, key: &str) -> Option<String> {
         self.chosen(key).or_else(|| match key {
+            "spark.default.parallelism" => Some(self.threads.to_string()),
             TIME_ZONE => Some(LOCAL_ZONE.clone()),
             _ => known::find(key)?.default.map(String::from),
         })
@@ -82,13 +92,14 @@ impl Settings {
     }
 
     pub fn semantics(&self) -> Semantics {
-        let flag = |key| {
+        let is = |key, wanted| {
             self.get_option(key)
-                .is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
+                .is_some_and(|value| value.trim().eq_ignore_ascii_case(wanted))
         };
         Semantics {
-            ansi: flag(ANSI),
-            case_sensitive: flag(CASE_SENSITIVE),
+            ansi: is(ANSI, "true"),
+            case_sensitive: is(CASE_SENSITIVE, "true"),
+            last_map_key_wins: is(known::MAP_KEY_POLICY, "LAST_WIN"),
             time_zone: Arc::from(self.get_option(TIME_ZONE).unwrap_or_default().trim()),
         }
     }
@@ -105,6 +116,11 @@ impl Settings {
             .ok()
     }
 
+    pub(crate) fn batch_rows(&self) -> Option<usize> {
+        let rows: usize = self.chosen(known::BATCH_ROWS)?.trim().parse().ok()?;
+        Some(rows.clamp(1, keyfold_operators::BATCH_ROWS))
+    }
+
     /// The value, if the job has set one.
     pub(crate) fn chosen(&self, key: &str) -> Option<String> {
         self.values.read().get(key).cloned()
@@ -116,6 +132,7 @@ impl Settings {
 
     pub(crate) fn copy(&self) -> Self {
         Self {
+            threads: self.threads,
             values: RwLock::new(self.values.read().clone()),
         }
     }

@@ -53,6 +53,11 @@ impl PartWriter {
         written.map_err(|failure| failure.writing(&self.output.path))
     }
 
+    /// The memory that it holds now.
+    pub fn buffered(&self) -> usize {
+        self.waiting_bytes + self.encoded_bytes()
+    }
+
     pub fn finish(mut self) -> Result<()> {
         let finished = self.distribute().and_then(|()| {
             self.open
@@ -60,6 +65,10 @@ impl PartWriter {
                 .try_for_each(|(_, file)| file.encoder.finish())
         });
         finished.map_err(|failure| failure.writing(&self.output.path))
+    }
+
+    fn encoded_bytes(&self) -> usize {
+        self.open.values().map(|file| file.encoder.buffered()).sum()
     }
 
     fn wait(&mut self, batch: &RecordBatch) -> Attempt<()> {
@@ -108,13 +117,13 @@ impl PartWriter {
             let rows = (batch.num_rows() - done).min(output.most_rows_a_file - file.rows);
             file.encoder.write(&batch.slice(done, rows))?;
             (file.rows, done) = (file.rows + rows, done + rows);
-            if file.rows == output.most_rows_a_file {
+            if file.rows == output.most_rows_a_file || file.encoder.is_full() {
                 file.encoder.finish()?;
             } else {
                 self.open.insert(folder.to_owned(), file);
             }
         }
-        let buffered: usize = self.open.values().map(|file| file.encoder.buffered()).sum();
+        let buffered = self.encoded_bytes();
         match self
             .open
             .values_mut()

@@ -6,6 +6,7 @@ use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use arrow::datatypes::DataType as Arrow;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
 use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
+use parquet::basic::Type;
 use parquet::column::page::{PageIterator, PageReader};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
@@ -13,10 +14,13 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMeta
 use super::conform::Conform;
 use super::flat::{self, Cursor, FlatReader};
 use super::footer::Footer;
-use super::pages;
+use super::{calendar, pages};
 use crate::failure::{Attempt, Failure};
 use crate::format::{self, BATCH_BYTES, BATCH_ROWS, Decoded, Selection};
 use crate::storage::Blob;
+
+/// A repetition and a definition level.
+const LEVEL_BYTES: i64 = 4;
 
 #[derive(Clone, Debug)]
 pub(crate) struct RowGroup {
@@ -64,6 +68,29 @@ impl RowGroup {
         all.get(first[field]..end).unwrap_or_default()
     }
 
+    /// About what an average row of a column takes once it is read.
+    pub(crate) fn row_bytes(&self, column: &str, case_sensitive: bool) -> usize {
+        let field = self.footer.find(column, case_sensitive);
+        field.map_or(0, |field| self.field_bytes(field) / self.rows())
+    }
+
+    /// The elements of lists may be stored in next to no bytes, so they count by their number too.
+    fn field_bytes(&self, field: usize) -> usize {
+        let bytes = |chunk: &ColumnChunkMetaData| {
+            let element = match chunk.column_type() {
+                _ if chunk.column_descr().max_rep_level() == 0 => 0,
+                Type::BYTE_ARRAY | Type::FIXED_LEN_BYTE_ARRAY => 16 + LEVEL_BYTES,
+                _ => 8 + LEVEL_BYTES,
+            };
+            let elements = chunk.num_values().max(0).saturating_mul(element);
+            elements.saturating_add(chunk.uncompressed_size().max(0)) as usize
+        };
+        self.chunks(field)
+            .iter()
+            .map(bytes)
+            .fold(0, usize::saturating_add)
+    }
+
     pub(crate) fn has_codes(&self, column: &str, case_sensitive: bool) -> bool {
         let field = self.footer.find(column, case_sensitive);
         field.is_some_and(|field| self.holds_codes(field))
@@ -86,11 +113,7 @@ impl RowGroup {
                 decoders.push(Decoder::Nulls);
                 continue;
             };
-            let sizes = self
-                .chunks(field)
-                .iter()
-                .map(|chunk| chunk.uncompressed_size());
-            bytes += sizes.sum::<i64>().max(0) as usize;
+            bytes += self.field_bytes(field);
             decoders.push(match self.flat_reader(blob, field, wanted.data_type())? {
                 Some(reader) => Decoder::Flat(reader),
                 None => {
@@ -102,7 +125,7 @@ impl RowGroup {
         let batch_rows = (BATCH_BYTES / (bytes / self.rows()).max(1)).clamp(1, BATCH_ROWS);
         let mut library = self.library_reader(blob, left_to_library, batch_rows)?;
 
-        let total = self.rows();
+        let (total, is_legacy) = (self.rows(), calendar::is_legacy(&self.footer));
         let mut next_batch = move |rows| -> Attempt<RecordBatch> {
             let decoded = library.as_mut().and_then(Iterator::next).transpose()?;
             let mut columns = Vec::with_capacity(decoders.len());
@@ -115,6 +138,9 @@ impl RowGroup {
                         .ok_or_else(|| Failure::damaged("a column ends before its row group"))?,
                 };
                 let column = wanted.name();
+                if is_legacy {
+                    calendar::refuse_early(&array.to_data(), column)?;
+                }
                 let conform = Conform {
                     column,
                     case_sensitive,
@@ -144,7 +170,7 @@ impl RowGroup {
             Ok(Cursor::new(pages, chunk))
         };
         Ok(if flat::holds_numbers(chunk, stored) {
-            Some(flat::numbers(cursor()?, stored.clone()))
+            Some(flat::numbers(cursor()?, chunk, stored.clone()))
         } else if matches!(wanted, Arrow::Dictionary(..)) && self.holds_codes(field) {
             Some(flat::codes(cursor()?))
         } else {

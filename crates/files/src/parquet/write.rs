@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::File;
+use std::iter::zip;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_array};
@@ -12,7 +13,7 @@ use arrow::row::{RowConverter, SortField};
 use keyfold_types::{Result, Schema};
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
-use parquet::basic::Compression;
+use parquet::basic::{Compression, Type};
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 use parquet::schema::types::SchemaDescriptor;
@@ -27,6 +28,10 @@ const SAMPLE: usize = 4096;
 /// A sample of `SAMPLE` values repeats fewer than one in this many once a column has about 100,000
 /// different ones, which is where its dictionary would overflow.
 const RARE_REPEAT: usize = 50;
+/// An empty dictionary takes some 100 KiB, so only this many columns of a file get one.
+const MOST_DICTIONARIES: usize = 128;
+/// The footer stays in memory until the file ends, at about a KiB for each column chunk.
+const MOST_CHUNKS: usize = 10_000;
 
 #[derive(Clone)]
 pub(crate) struct ParquetWriter {
@@ -146,11 +151,16 @@ impl ParquetEncoder {
                     .zip(leaves)
                     .for_each(|(sample, leaf)| sample.push(leaf));
             }
-            let mut properties = self.format.properties();
-            for (column, sample) in self.format.descriptor.columns().iter().zip(samples) {
-                if rarely_repeats(&sample)? {
+            let mut properties = self.format.properties().set_dictionary_enabled(false);
+            let mut columns: Vec<_> = zip(self.format.descriptor.columns(), samples).collect();
+            // Text gains the most.
+            columns.sort_by_key(|(column, _)| column.physical_type() != Type::BYTE_ARRAY);
+            let mut dictionaries = 0;
+            for (column, sample) in columns {
+                if dictionaries < MOST_DICTIONARIES && !rarely_repeats(&sample)? {
+                    dictionaries += 1;
                     properties =
-                        properties.set_column_dictionary_enabled(column.path().clone(), false);
+                        properties.set_column_dictionary_enabled(column.path().clone(), true);
                 }
             }
             let writer = self.writer.insert(self.format.open(file, properties)?);
@@ -189,6 +199,14 @@ impl Encoder for ParquetEncoder {
         let is_sampling = self.writer.is_none();
         let writer = self.writer()?;
         Ok(if is_sampling { Ok(()) } else { writer.flush() }?)
+    }
+
+    fn is_full(&self) -> bool {
+        let row_groups = self
+            .writer
+            .as_ref()
+            .map_or(0, |writer| writer.flushed_row_groups().len());
+        row_groups * self.format.descriptor.num_columns() > MOST_CHUNKS
     }
 
     fn finish(mut self: Box<Self>) -> Attempt<()> {

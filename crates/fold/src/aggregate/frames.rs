@@ -70,10 +70,15 @@ impl Aggregate {
             },
             earlier: Vec::new(),
             rows: 0,
+            is_backwards: false,
         }
     }
 
-    fn positioned(&self, inputs: &[ArrayRef], positions: Range<i64>) -> Vec<ArrayRef> {
+    fn positioned(
+        &self,
+        inputs: &[ArrayRef],
+        positions: impl Iterator<Item = i64>,
+    ) -> Vec<ArrayRef> {
         let positions = (self.diet == Diet::Positioned)
             .then(|| Arc::new(Int64Array::from_iter_values(positions)) as ArrayRef);
         inputs.iter().cloned().chain(positions).collect()
@@ -207,9 +212,18 @@ pub struct Running {
     /// For any other, the earlier inputs and then their filter.
     earlier: Vec<Vec<ArrayRef>>,
     rows: usize,
+    is_backwards: bool,
 }
 
 impl Running {
+    /// For a mergeable aggregate whose rows come from the last to the first.
+    pub fn backwards(self) -> Self {
+        Self {
+            is_backwards: true,
+            ..self
+        }
+    }
+
     /// Takes the next rows, and gives one result for each of `ends`, which must not decrease: the
     /// aggregate of all earlier rows and the first `end` of these.
     pub fn advance(
@@ -232,9 +246,12 @@ impl Running {
             );
             return self.recompute(before as u32, ends);
         };
-        let inputs = self
-            .aggregate
-            .positioned(inputs, before as i64..self.rows as i64);
+        let position = |row: usize| match self.is_backwards {
+            true => i64::MAX / 2 - row as i64,
+            false => row as i64,
+        };
+        let positions = (before..self.rows).map(position);
+        let inputs = self.aggregate.positioned(inputs, positions);
         let of_rows = &segments_of_rows(ends.iter().copied(), rows, 0);
         let last = ends.len();
         states.fold(

@@ -45,7 +45,12 @@ impl Lists {
                 OffsetBuffer::from_lengths(offsets.lengths())
             },
             mask: mask_for(array.len()),
-            elements: elements.slice(first, last - first),
+            // Slicing counts the nulls again, which a wide pivot would pay for each of its columns.
+            elements: if last - first == elements.len() {
+                elements
+            } else {
+                elements.slice(first, last - first)
+            },
         }
     }
 

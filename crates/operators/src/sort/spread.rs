@@ -16,6 +16,8 @@ pub enum Spread {
     RoundRobin,
     /// Equal keys share a partition. Another seed splits a partition again.
     Hash { seed: u64 },
+    /// As `Hash`, but rows with a null key, which match nothing, take turns.
+    Matches { seed: u64 },
     /// The one key is a double from 0 to 1, which picks a partition in proportion.
     Fraction,
 }
@@ -47,11 +49,21 @@ impl Spread {
                     .map(|key| scale(hasher.hash_one(key.data())))
                     .collect()
             }
+            Self::Matches { seed } => {
+                let mut targets =
+                    Self::Hash { seed }.route(keys, rows, seen, source, partitions)?;
+                for nulls in keys.iter().filter_map(|key| key.logical_nulls()) {
+                    for row in (!nulls.inner()).set_indices() {
+                        targets[row] = (seen + row) % partitions;
+                    }
+                }
+                targets
+            }
             Self::Fraction => {
                 let fractions = keys[0].as_primitive::<Float64Type>().values().iter();
-                let scale = |fraction: &f64| (fraction * partitions as f64) as usize;
+                let scale = |fraction: &f64| (fraction * partitions as f64).ceil() as usize;
                 fractions
-                    .map(|fraction| scale(fraction).min(partitions - 1))
+                    .map(|fraction| scale(fraction).clamp(1, partitions) - 1)
                     .collect()
             }
         })

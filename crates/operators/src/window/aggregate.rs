@@ -13,6 +13,7 @@ use keyfold_types::{Error, Result};
 use super::Evaluator;
 use super::frame::Frames;
 use super::segment::{Segment, join};
+use super::shrinking::Shrinking;
 
 /// What a row within reach of a frame costs besides its values: a frame, a state and a result.
 const BYTES_PER_FRAMED_ROW: usize = 96;
@@ -27,7 +28,7 @@ pub(super) fn aggregate(
     filter: Option<usize>,
     frames: Frames,
     memory: &Arc<Memory>,
-) -> Box<dyn Evaluator> {
+) -> Result<Box<dyn Evaluator>> {
     let operands = Operands {
         segment: segment.clone(),
         aggregate: aggregate.clone(),
@@ -36,39 +37,43 @@ pub(super) fn aggregate(
         claim: memory.reservation(),
     };
     let is_large = segment.block_count() > 1;
-    if is_large && frames.are_whole_partitions() {
-        Box::new(Whole {
-            operands,
-            memory: memory.clone(),
-            result: None,
-        })
-    } else if is_large && frames.start_with_partition() {
-        Box::new(Growing {
-            state: aggregate.running(),
-            operands,
-            frames,
-            folded: 0,
-            latest: None,
-        })
-    } else {
-        Box::new(Sliding {
-            ready: new_empty_array(aggregate.data_type()),
-            operands,
-            frames,
-        })
-    }
+    Ok(
+        if is_large && frames.start_with_partition() && frames.end_with_partition() {
+            Box::new(Whole {
+                operands,
+                memory: memory.clone(),
+                result: None,
+            })
+        } else if is_large && frames.start_with_partition() {
+            Box::new(Growing {
+                state: aggregate.running(),
+                operands,
+                frames,
+                folded: 0,
+                latest: None,
+            })
+        } else if is_large && frames.end_with_partition() && aggregate.is_mergeable() {
+            Box::new(Shrinking::new(&operands, frames, memory)?)
+        } else {
+            Box::new(Sliding {
+                ready: new_empty_array(aggregate.data_type()),
+                operands,
+                frames,
+            })
+        },
+    )
 }
 
-struct Operands {
-    segment: Arc<Segment>,
-    aggregate: Aggregate,
+pub(super) struct Operands {
+    pub(super) segment: Arc<Segment>,
+    pub(super) aggregate: Aggregate,
     inputs: Vec<usize>,
     filter: Option<usize>,
     claim: Reservation,
 }
 
 impl Operands {
-    fn read(&self, rows: Range<usize>) -> Result<(Vec<ArrayRef>, Option<BooleanArray>)> {
+    pub(super) fn read(&self, rows: Range<usize>) -> Result<(Vec<ArrayRef>, Option<BooleanArray>)> {
         let column = |&column: &usize| self.segment.column(column, rows.clone());
         let filter = self.filter.as_ref().map(column).transpose()?;
         let inputs = self.inputs.iter().map(column).collect::<Result<_>>()?;
@@ -123,7 +128,7 @@ impl Whole {
         } = &self.operands;
         let read: Vec<usize> = inputs.iter().chain(filter).copied().collect();
         let query = Query {
-        enough_groups: None,
+            enough_groups: None,
             columns: read
                 .iter()
                 .map(|&index| Column::plain(sample.column(index).data_type().clone()))
@@ -260,7 +265,7 @@ impl Sliding {
             .iter()
             .map(|&input| row_bytes(sample.column(input)));
         let row_bytes = BYTES_PER_FRAMED_ROW + values.sum::<usize>();
-        let hint = "Narrow the frame, reverse the order so that the frame starts at unboundedPreceding, or raise --memory-limit.";
+        let hint = "Narrow the frame, or raise --memory-limit.";
         let reach = |frames: &[Range<usize>]| frames[0].start..frames[frames.len() - 1].end;
 
         // Reading a wide frame for few rows would take quadratic time, so do as many as it holds.

@@ -83,8 +83,8 @@ impl Frames {
         matches!(self.start, Edge::Unbounded)
     }
 
-    pub(super) fn are_whole_partitions(&self) -> bool {
-        self.start_with_partition() && matches!(self.end, Edge::Unbounded)
+    pub(super) fn end_with_partition(&self) -> bool {
+        matches!(self.end, Edge::Unbounded)
     }
 
     pub(super) fn remaining(&self) -> usize {

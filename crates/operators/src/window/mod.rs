@@ -2,13 +2,15 @@
 //!
 //! The input is cut into segments of whole partitions. Many small partitions share a segment and
 //! are computed together. A large one is a segment of its own, spooled as it arrives and then read
-//! again block by block. Of that partition, memory holds two bits a row and the widest frame.
+//! again block by block. Of that partition, memory holds two bits a row and the widest frame
+//! that reaches neither of its ends.
 
 mod aggregate;
 mod frame;
 mod offset;
 mod rank;
 mod segment;
+mod shrinking;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -188,7 +190,7 @@ impl Windower {
                     *filter,
                     frames(frame)?,
                     &self.memory,
-                ),
+                )?,
             })
         };
         let evaluators = self

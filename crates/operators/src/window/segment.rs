@@ -38,6 +38,10 @@ impl Segment {
         self.offsets[self.block_count()]
     }
 
+    pub(super) fn block_rows(&self) -> impl DoubleEndedIterator<Item = Range<usize>> {
+        self.offsets.windows(2).map(|edges| edges[0]..edges[1])
+    }
+
     pub(super) fn longest_partition(&self) -> usize {
         let (mut start, mut longest) = (0, 0);
         while start < self.rows() {

@@ -132,7 +132,7 @@ impl Resolver<'_> {
             Relation::Deduplicate { input, columns } => self.deduplicate(input, columns.as_deref()),
 
             Relation::Aggregate(aggregate) => self.aggregate(aggregate),
-            Relation::Pivot(pivot) => self.pivot(pivot),
+            Relation::Pivot(pivot) => self.pivot(pivot, plan),
             Relation::Unpivot(unpivot) => self.unpivot(unpivot),
             Relation::Transpose { input, index } => self.transpose(input, index),
             Relation::Join(join) => self.join(join),

@@ -10,7 +10,7 @@ use datafusion_common::tree_node::{Transformed, TreeNode};
 use datafusion_expr::{Case, Expr as Value, lit};
 use itertools::Itertools;
 use keyfold_functions::Typed;
-use keyfold_syntax::{Expr, Pivot};
+use keyfold_syntax::{Expr, Pivot, Plan};
 use keyfold_types::{DataType, Error, Result};
 
 use crate::expression::{Clause, Site, given_name, without_alias};
@@ -27,13 +27,18 @@ struct Heading {
 }
 
 impl Resolver<'_> {
-    pub(super) fn pivot(&mut self, pivot: &Pivot) -> Result<Rows> {
+    pub(super) fn pivot(&mut self, pivot: &Pivot, plan: &Plan) -> Result<Rows> {
         let rows = self.relation(&pivot.input)?;
-        self.pivot_rows(&rows, pivot)
+        self.pivot_rows(&rows, pivot, Some(plan))
     }
 
-    /// `rows` are those of the pivot's input.
-    pub(super) fn pivot_rows(&mut self, rows: &Rows, pivot: &Pivot) -> Result<Rows> {
+    /// `rows` are those of the pivot's input. The values that it finds are remembered for `plan`.
+    pub(super) fn pivot_rows(
+        &mut self,
+        rows: &Rows,
+        pivot: &Pivot,
+        plan: Option<&Plan>,
+    ) -> Result<Rows> {
         let mut site = Site::new(rows, Clause::GroupBy);
         let pivoted = self.value(&mut site, &pivot.column)?;
         if !pivoted.data_type.is_orderable() {
@@ -48,7 +53,7 @@ impl Resolver<'_> {
             ));
         }
         let headings = match pivot.values.as_slice() {
-            [] => self.find_headings(site.step, &pivoted)?,
+            [] => self.find_headings(site.step, &pivoted, plan)?,
             values => values
                 .iter()
                 .map(|value| self.given_heading(value, &pivoted))
@@ -152,7 +157,12 @@ impl Resolver<'_> {
         })
     }
 
-    fn find_headings(&mut self, mut step: StepId, pivoted: &Typed) -> Result<Vec<Heading>> {
+    fn find_headings(
+        &mut self,
+        mut step: StepId,
+        pivoted: &Typed,
+        plan: Option<&Plan>,
+    ) -> Result<Vec<Heading>> {
         let most = self.count_setting(MAX_VALUES, 10_000);
         let key = self.store(&mut step, pivoted.clone());
         let distinct = self.group_by(step, std::slice::from_ref(&key));
@@ -163,7 +173,10 @@ impl Resolver<'_> {
         });
         let name = self.heading_name(key.typed())?;
         let name = self.compute(&mut step, name);
-        let found = self.collect(step, &[key, name])?;
+        let found = match plan.and_then(|plan| self.catalog.recall(plan)) {
+            Some(known) if *known.column(0).data_type() == pivoted.data_type.to_arrow() => known,
+            _ => self.collect(step, &[key, name])?,
+        };
         if found.num_rows() > most {
             return Err(invalid(
                 "_LEGACY_ERROR_TEMP_1324",
@@ -173,6 +186,9 @@ impl Resolver<'_> {
                 ),
                 "Group by it instead, or list the values that you want: pivot(column, values).",
             ));
+        }
+        if let Some(plan) = plan {
+            self.catalog.remember(plan, &found);
         }
         let heading = |row| {
             let name = ScalarValue::try_from_array(found.column(1), row)?.to_string();

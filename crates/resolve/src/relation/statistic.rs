@@ -55,7 +55,7 @@ impl Resolver<'_> {
                 rows: down,
                 columns: across,
             } => {
-                let counts = self.pivot_rows(&rows, &crosstab(input, down, across)?)?;
+                let counts = self.pivot_rows(&rows, &crosstab(input, down, across)?, None)?;
                 self.missing_rows(
                     counts,
                     &Missing::Fill {

@@ -1,0 +1,84 @@
+//! Computes columns, on as few rows at a time as keeps the results small.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::execution::TaskContext;
+use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_plan::ExecutionPlan;
+use futures::{StreamExt, TryStreamExt, stream};
+use itertools::Itertools;
+use keyfold_operators::{Portions, batch_of};
+use keyfold_types::Result;
+
+use super::{Batches, Node, Operator, Plan, evaluate, partition_count, read};
+
+/// Each of `columns` is an expression and its name.
+pub(crate) fn project(
+    input: Plan,
+    columns: impl IntoIterator<Item = (PhysicalExprRef, String)>,
+) -> Result<Plan> {
+    let (below, mut expressions, mut fields) = (input.schema(), Vec::new(), Vec::new());
+    for (expression, name) in columns {
+        let result = expression.return_field(&below)?;
+        let data_type = result.data_type().clone();
+        fields.push(Field::new(name, data_type, result.is_nullable()));
+        expressions.push(expression);
+    }
+    let partitions = partition_count(input.as_ref());
+    Ok(Project { expressions }.into_plan(vec![input], Schema::new(fields).into(), partitions))
+}
+
+pub(crate) struct Project {
+    pub(crate) expressions: Vec<PhysicalExprRef>,
+}
+
+impl Operator for Project {
+    const NAME: &'static str = "Project";
+
+    fn execute(node: Node<Self>, partition: usize, context: Arc<TaskContext>) -> Result<Batches> {
+        let schema = node.schema();
+        let columns = node.operator.expressions.iter().zip(schema.fields());
+        let computed = columns.filter(|(expression, _)| !expression.is::<Column>());
+        let projecting = Projecting {
+            portions: Portions::new(computed.map(|(_, field)| field.data_type())),
+            input: read(&node.inputs[0], partition, &context),
+            project: node.operator,
+            schema,
+        };
+        Ok(stream::try_unfold(projecting, Projecting::next).boxed())
+    }
+}
+
+struct Projecting {
+    project: Arc<Project>,
+    schema: SchemaRef,
+    input: Batches,
+    portions: Portions,
+}
+
+impl Projecting {
+    async fn next(mut self) -> Result<Option<(RecordBatch, Self)>> {
+        loop {
+            if let Some(portion) = self.portions.take() {
+                let columns = evaluate(&self.project.expressions, &portion)?;
+                self.portions.gave(&columns, portion.num_rows());
+                let batch = batch_of(&self.schema, columns, portion.num_rows())?;
+                return Ok(Some((batch, self)));
+            }
+            match self.input.try_next().await? {
+                Some(batch) => self.portions.refill(batch),
+                None => return Ok(None),
+            }
+        }
+    }
+}
+
+impl fmt::Display for Project {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "[{}]", self.expressions.iter().format(", "))
+    }
+}
