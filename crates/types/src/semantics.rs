@@ -9,6 +9,8 @@ pub struct Semantics {
     pub ansi: bool,
     /// `spark.sql.caseSensitive`.
     pub case_sensitive: bool,
+    /// `spark.sql.mapKeyDedupPolicy`: a key that is given twice keeps its last value.
+    pub last_map_key_wins: bool,
     /// `spark.sql.session.timeZone`, as the user wrote it.
     pub time_zone: Arc<str>,
 }
@@ -18,6 +20,7 @@ impl Default for Semantics {
         Self {
             ansi: true,
             case_sensitive: false,
+            last_map_key_wins: false,
             time_zone: "UTC".into(),
         }
     }

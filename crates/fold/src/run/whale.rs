@@ -160,7 +160,7 @@ impl Whale {
         self.load(self.no_rows(), self.pieces())
     }
 
-    fn load(
+    pub(crate) fn load(
         &self,
         no_rows: Vec<ArrayRef>,
         rest: impl Iterator<Item = Result<Vec<ArrayRef>>>,

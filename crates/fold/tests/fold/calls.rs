@@ -150,6 +150,8 @@ pub fn inputs(rows: usize) -> Table {
         .with("decimal", Kind::Decimal, Skew::Uniform(1000))
         .with("wide", Kind::WideDecimal, Skew::Uniform(1000))
         .with("duration", Kind::Duration, Skew::Uniform(1000))
+        .with("array", Kind::Array, Skew::Uniform(40))
+        .with("float", Kind::Float, Skew::Uniform(60))
         .with("word", Kind::Word, Skew::Uniform(40))
         .with("text", Kind::Text, Skew::Uniform(300))
 }
@@ -182,6 +184,20 @@ fn calls_of(name: &'static str) -> Vec<Spec> {
             vec![of(&"text"), of(&"int").ignoring_nulls(true)]
         }
         "mode" => vec![of(&"word"), call(name, &[]).ordered_by("few", DESCENDING)],
+        "collect_union" => vec![of(&"array"), of(&"array").ignoring_nulls(false)],
+        "histogram_numeric" => vec![of(&"y").and(Value::Int(20))],
+        "bitmap_construct_agg" | "kll_sketch_agg_bigint" => each(&["few"]),
+        "hll_sketch_agg" | "theta_sketch_agg" => each(&["word", "few"]),
+        "tuple_sketch_agg_double" => vec![call(name, &["few", "y"])],
+        "tuple_sketch_agg_integer" => vec![call(name, &["few", "int"])],
+        "kll_sketch_agg_float" => each(&["float"]),
+        // They share the states of those above. tests/test_sketches.py gives them sketches to merge.
+        _ if ["_union_agg", "_intersection_agg", "_merge_agg", "bitmap_"]
+            .iter()
+            .any(|part| name.contains(part)) =>
+        {
+            Vec::new()
+        }
         "median" => each(&["int", "x"]),
         "percentile" => {
             let plain = of(&"x").and(fractions);

@@ -5,6 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use arrow::datatypes::DataType;
 use keyfold_fold::Ranking;
+use keyfold_sketches::kll::Kll;
+use keyfold_sketches::tuple::{self, Mode};
+use keyfold_sketches::{hll, theta};
 
 use crate::calls::Spec;
 use crate::data::{Series, Table};
@@ -44,7 +47,7 @@ pub fn expected(spec: &Spec, table: &Table, rows: impl Iterator<Item = usize>) -
         "first" | "first_value" | "any_value" | "last" | "last_value" => {
             skip_nulls(0..usize::from(spec.ignore_nulls == Some(true)));
         }
-        _ if spec.ignore_nulls == Some(false) => {}
+        _ if spec.ignore_nulls == Some(false) && spec.name != "collect_union" => {}
         _ => skip_nulls(0..spec.columns.len().max(1)),
     }
     aggregate(spec, &columns[0].column.data_type, rows).unwrap_or(Null)
@@ -56,6 +59,11 @@ pub fn agrees(spec: &Spec, expected: &Value, found: &Value) -> bool {
         (Int(exact), Int(estimate)) if spec.name == "approx_count_distinct" => {
             (exact - estimate).abs() <= (exact / 4 + 2).min(*exact)
         }
+        (_, Value::Bytes(sketch))
+            if spec.name.contains("sketch") || spec.name.contains("bitmap") =>
+        {
+            expected.is_close_to(&read_sketch(spec.name, sketch).unwrap())
+        }
         (_, List(items)) if is_a_set(spec) => {
             let mut items = items.clone();
             items.sort();
@@ -65,9 +73,24 @@ pub fn agrees(spec: &Spec, expected: &Value, found: &Value) -> bool {
     }
 }
 
+/// What the oracle knows of a sketch. Those of the tests are small enough to be exact.
+fn read_sketch(name: &str, sketch: &[u8]) -> keyfold_types::Result<Value> {
+    let count = match name {
+        "bitmap_construct_agg" => sketch.iter().map(|byte| f64::from(byte.count_ones())).sum(),
+        "hll_sketch_agg" => hll::estimate(sketch)?.round(),
+        "theta_sketch_agg" => theta::estimate(sketch)?,
+        "kll_sketch_agg_bigint" => Kll::<i64>::read(sketch)?.count() as f64,
+        "kll_sketch_agg_float" => Kll::<f32>::read(sketch)?.count() as f64,
+        "kll_sketch_agg_double" => Kll::<f64>::read(sketch)?.count() as f64,
+        "tuple_sketch_agg_double" => return tuple::total::<f64, f64>(sketch, Mode::Sum).map(Real),
+        _ => tuple::total::<i32, i64>(sketch, Mode::Sum)? as i32 as f64,
+    };
+    Ok(Int(count as i128))
+}
+
 fn is_a_set(spec: &Spec) -> bool {
     let is_a_list = matches!(spec.name, "collect_list" | "array_agg");
-    spec.name == "collect_set" || is_a_list && spec.distinct
+    matches!(spec.name, "collect_set" | "collect_union") || is_a_list && spec.distinct
 }
 
 fn aggregate(spec: &Spec, input: &DataType, mut rows: Vec<Row>) -> Option<Value> {
@@ -85,7 +108,40 @@ fn aggregate(spec: &Spec, input: &DataType, mut rows: Vec<Row>) -> Option<Value>
             Some(List(values.into_iter().cloned().collect()))
         }
         "top" => Some(top(spec, rows)),
+        "collect_union" => {
+            let elements = values.into_iter().flat_map(|array| match array {
+                List(elements) => elements.clone(),
+                _ => Vec::new(),
+            });
+            let kept =
+                elements.filter(|value| !value.is_null() || spec.ignore_nulls == Some(false));
+            Some(List(BTreeSet::from_iter(kept).into_iter().collect()))
+        }
+        "bitmap_construct_agg" | "hll_sketch_agg" | "theta_sketch_agg" => {
+            let counted = values
+                .into_iter()
+                .filter(|value| value.bytes() != Some(b""));
+            Some(Int(BTreeSet::from_iter(counted).len() as i128))
+        }
+        "tuple_sketch_agg_double" => Some(Real(reals(1).iter().sum())),
+        "tuple_sketch_agg_integer" => {
+            let total: i128 = rows.iter().filter_map(|row| row[1].int()).sum();
+            Some(Int((total as i32).into()))
+        }
+        name if name.starts_with("kll") => {
+            let ranked = values
+                .iter()
+                .filter(|value| !value.real().is_some_and(f64::is_nan));
+            Some(Int(ranked.count() as i128))
+        }
         _ if rows.is_empty() => None,
+
+        // With a bin for every value, none merge.
+        "histogram_numeric" => {
+            rows.sort();
+            let bin = |rows: &[Row]| List(vec![rows[0][0].clone(), Real(rows.len() as f64)]);
+            Some(List(rows.chunk_by(|a, b| a == b).map(bin).collect()))
+        }
 
         "sum" | "try_sum" if input.is_floating() => Some(Real(reals(0).iter().sum())),
         "sum" | "try_sum" if is_exact => Some(Int(integers().sum())),

@@ -83,6 +83,7 @@ impl<'a> Call<'a> {
             .extend(defaults.iter().map(|default| match *default {
                 Omitted::Null => Typed::null(DataType::Null),
                 Omitted::True => Typed::boolean(true),
+                Omitted::False => Typed::boolean(false),
                 Omitted::Number(number) => Typed::int(number),
                 Omitted::Word(word) => Typed::string(word),
                 Omitted::NoSeconds => Typed::int(0).named("0.000000"),

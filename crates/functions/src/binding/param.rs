@@ -86,6 +86,7 @@ impl Param {
 pub(crate) enum Omitted {
     Null,
     True,
+    False,
     Number(i32),
     Word(&'static str),
     NoSeconds,

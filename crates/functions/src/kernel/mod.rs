@@ -22,7 +22,7 @@ use datafusion_expr::{
     HigherOrderUDF, HigherOrderUDFImpl, LambdaArgument, LambdaParametersProgress,
     ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, ValueOrLambda, Volatility,
 };
-use keyfold_types::{DataType, Error, Result, Semantics};
+use keyfold_types::{DataType, Error, MAX_DECIMAL_PRECISION, Result, Semantics};
 
 pub(crate) use args::{Args, Fill};
 pub(crate) use column::{Blobs, Texts, Values, integers, narrowed, primitive, with_nulls};
@@ -166,6 +166,10 @@ impl Kernel {
                     || self.result.is_integral()
             }
             "/" | "%" | "pmod" | "div" | "subscript" | "element_at" | "raise_error" => true,
+            "+" | "-" | "*" | "negative" | "abs" => match self.result {
+                DataType::Decimal(precision, _) => precision == MAX_DECIMAL_PRECISION,
+                _ => self.mode == CastMode::Ansi && self.result.is_integral(),
+            },
             _ => matches!(self.function.nulls, Nulls::OnFailure),
         }
     }

@@ -4,6 +4,7 @@ use arrow::array::ArrayRef;
 use base64::Engine;
 use base64::engine::general_purpose::{GeneralPurpose, STANDARD};
 use base64::engine::{DecodePaddingMode, GeneralPurposeConfig};
+use data_encoding::{BASE32, BASE32_NOPAD};
 use keyfold_types::{DataType, Error, Result};
 
 use crate::Typed;
@@ -77,6 +78,17 @@ pub(super) const FUNCTIONS: &[Function] = &[
         a.try_each_blob(&mut |row, out| {
             let symbols = texts[row].replace(|c: char| !c.is_ascii_alphanumeric() && !"+/".contains(c), "");
             a.or_raise(read_base64(&symbols, out), || malformed(&texts[row], "base64"))
+        })
+    }),
+    function("to_base32", "The bytes in Base32.").takes(&[Bytes]).returns(Text).runs(|a| {
+        let values = a.blobs(0);
+        a.each_text(|row, out| BASE32.encode_append(&values[row], out))
+    }),
+    function("from_base32", "The bytes that Base32 text stands for.").takes(&[Text]).returns(Bytes).runs(|a| {
+        let texts = a.texts(0);
+        a.try_each_blob(&mut |row, out| {
+            let bytes = BASE32_NOPAD.decode(texts[row].trim_end_matches('=').as_bytes());
+            a.or_raise(bytes.ok().map(|bytes| *out = bytes), || malformed(&texts[row], "Base32"))
         })
     }),
     TO_BINARY,

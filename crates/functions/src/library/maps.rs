@@ -1,6 +1,6 @@
 //! Maps. Their entries keep the order in which they were given, and no key is null or repeated.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, StringViewArray};
@@ -188,6 +188,12 @@ pub(super) fn checked_maps(
         ));
     }
     let comparable = Keys::of(&keys)?;
+    if a.semantics().last_map_key_wins {
+        let (entries, ends) = last_of_each_key(&comparable, ends);
+        let keys = taken(&keys, entries.iter().map(|(key, _)| Some(*key)))?;
+        let values = taken(&values, entries.iter().map(|(_, value)| Some(*value)))?;
+        return make_lists(a.arrow_result, &ends, pairs(keys, values), nulls);
+    }
     let (mut seen, mut start) = (
         HashSet::with_hasher(foldhash::fast::RandomState::default()),
         0,
@@ -205,12 +211,31 @@ pub(super) fn checked_maps(
             return Err(runtime(
                 "DUPLICATED_MAP_KEY",
                 message,
-                "Keep one value for each key first.",
+                "Keep one value for each key first, or set spark.sql.mapKeyDedupPolicy to LAST_WIN.",
             ));
         }
         start = *end;
     }
     make_lists(a.arrow_result, ends, pairs(keys, values), nulls)
+}
+
+/// Where each key of each map first stands and where its last value does, and where the maps end.
+fn last_of_each_key(keys: &Keys, ends: &[usize]) -> (Vec<(usize, usize)>, Vec<usize>) {
+    let (mut entries, mut new_ends, mut start) = (Vec::new(), Vec::new(), 0);
+    let mut places = HashMap::with_hasher(foldhash::fast::RandomState::default());
+    for &end in ends {
+        places.clear();
+        for entry in start..end {
+            let place = *places.entry(keys.at(entry)).or_insert(entries.len());
+            match entries.get_mut(place) {
+                Some((_, value)) => *value = entry,
+                None => entries.push((entry, entry)),
+            }
+        }
+        new_ends.push(entries.len());
+        start = end;
+    }
+    (entries, new_ends)
 }
 
 fn from_arrays(a: &Args) -> Result<ArrayRef> {

@@ -29,6 +29,7 @@ mod rounding;
 mod search;
 mod sequence;
 mod session;
+mod sketches;
 mod sort_by;
 mod strings;
 mod structs;
@@ -74,28 +75,25 @@ pub(crate) static CATEGORIES: &[(&str, &[Function])] = &[
     ("Structs", structs::FUNCTIONS),
     ("JSON and CSV", json::FUNCTIONS),
     ("JSON and CSV", csv::FUNCTIONS),
+    ("Sketches", sketches::FUNCTIONS),
     ("Session and types", session::FUNCTIONS),
     ("Session and types", &[crate::cast::CAST]),
 ];
 
 /// The family of a function that Spark has and keyfold leaves out.
 pub(crate) fn refusal(name: &str) -> Option<&'static str> {
-    const FAMILIES: [(&str, &[&str]); 13] = [
-        ("aggregate", &["_agg", "histogram_numeric", "collect_union"]),
+    const FAMILIES: &[(&str, &[&str])] = &[
         ("XML", &["xml", "xpath"]),
         ("variant", &["variant", "parse_json"]),
         ("JVM reflection", &["reflect", "java_method", "unwrap_udt"]),
         ("encryption", &["aes_", "hmac"]),
         ("collation", &["collat"]),
-        (
-            "sketch",
-            &["sketch", "theta_", "tuple_", "hll_", "approx_top_k"],
-        ),
+        ("sketch", &["count_min_sketch", "approx_top_k"]),
         ("Avro and Protobuf", &["_avro", "_protobuf"]),
         ("nanosecond", &["_nanos"]),
         ("linguistic", &["sentences"]),
         ("CSV", &["schema_of_csv"]),
-        ("Base32", &["_base32"]),
+        ("counter", &["counter_diff"]),
         ("vector", &["vector_"]),
     ];
     if name.starts_with("st_") {

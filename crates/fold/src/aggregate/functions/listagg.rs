@@ -56,14 +56,18 @@ fn listagg(call: &Call) -> Result<Aggregate> {
             .transpose()?
             .and_then(|d| d.cell(0).map(<[u8]>::to_vec))
             .unwrap_or_default(),
-        order: (1..).zip(call.within_group.iter().copied()).collect(),
+        order: match call.within_group.as_slice() {
+            // Distinct values come in no order of their own.
+            [] if call.distinct => vec![(0, SortOptions::default())],
+            orders => (1..).zip(orders.iter().copied()).collect(),
+        },
         codec,
     };
 
     let mut aggregate = Aggregate::new(
         call,
-        &[text.clone()],
-        text,
+        std::slice::from_ref(&text),
+        text.clone(),
         Method::Holistic(Arc::new(join)),
     );
     aggregate.depends_on_order = true;

@@ -47,7 +47,8 @@ fn bitwise<const OPERATOR: char>(call: &Call) -> Result<Aggregate> {
         data_type if data_type.is_integer() => data_type.clone(),
         _ => return Err(call.wrong_type(0, "an integer")),
     };
-    Ok(Bitwise::<OPERATOR>.bind(call, &[data_type.clone()], data_type))
+    let inputs = [data_type.clone()];
+    Ok(Bitwise::<OPERATOR>.bind(call, &inputs, data_type))
 }
 
 #[derive(Clone)]

@@ -4,6 +4,7 @@ pub(super) mod collect;
 pub(super) mod count;
 pub(super) mod covariance;
 pub(super) mod extreme;
+pub(super) mod histogram;
 pub(super) mod hyperloglog;
 pub(super) mod listagg;
 pub(super) mod logic;
@@ -13,7 +14,10 @@ pub(super) mod moments;
 pub(super) mod percentile;
 pub(super) mod pivot;
 pub(super) mod position;
+pub(super) mod sketch;
 pub(super) mod sum;
 pub(super) mod top;
+pub(super) mod union;
 
 mod selection;
+mod sketch_states;

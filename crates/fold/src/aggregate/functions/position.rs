@@ -35,5 +35,13 @@ fn at_end(call: &Call, wanted: Ordering) -> Result<Aggregate> {
     };
     let given = [call.data_type(0).clone(), DataType::Int64];
     let aggregate = Aggregate::new(call, &given[..1], given[0].clone(), choice.method(&given)?);
-    Ok(aggregate.fed(Diet::Positioned))
+    // With this clause, Spark forgets by which of its names the function was called.
+    let name = match (call.name.as_str(), call.ignore_nulls) {
+        ("first_value", Some(_)) => "first",
+        ("last_value", Some(_)) => "last",
+        (called, _) => called,
+    };
+    Ok(aggregate
+        .titled(call.title(name, 1, &[]))
+        .fed(Diet::Positioned))
 }
