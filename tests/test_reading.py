@@ -165,3 +165,24 @@ def test_a_footer_with_dremios_own_field_is_read(spark, tmp_path):
     body = whole[:-8].replace(counts + b"\x3c", counts + foreign + b"\x1c")
     path.write_bytes(body + length.to_bytes(4, "little") + b"PAR1")
     assert [row.n for row in spark.read.parquet(str(path)).collect()] == [4, 5]
+
+
+def test_early_days_in_spark_2s_calendar_are_refused(spark, tmp_path):
+    days = pa.table({"late": [date(1582, 10, 15)], "early": [[date(1500, 1, 1)]]})
+    pq.write_table(days, tmp_path / "new")
+    old = days.replace_schema_metadata({"org.apache.spark.version": "2.4.8"})
+    pq.write_table(old, tmp_path / "old")
+    assert spark.read.parquet(f"{tmp_path}/new").first().early == [date(1500, 1, 1)]
+    assert spark.read.parquet(f"{tmp_path}/old").select("late").first() == (date(1582, 10, 15),)
+    with pytest.raises(PySparkException, match="before 1582"):
+        spark.read.parquet(f"{tmp_path}/old").collect()
+
+
+def test_each_row_knows_its_file(spark, tmp_path):
+    for name in ["a b", "c"]:
+        pq.write_table(pa.table({"n": [1, 2]}), tmp_path / name)
+    rows = spark.read.parquet(str(tmp_path)).withColumn("file", F.input_file_name())
+    counts = rows.where(F.input_file_name().endswith("b")).groupBy("file").count()
+    assert counts.collect() == [(f"file://{tmp_path}/a%20b", 2)]
+    with pytest.raises(PySparkException, match="input_file_name"):
+        rows.union(rows).select(F.input_file_name()).collect()

@@ -109,3 +109,17 @@ def test_five_thousand_aggregates(spark):
 def test_a_thousand_unions(spark, deep_recursion):
     union = reduce(lambda a, b: a.union(b), (spark.range(n, n + 1) for n in range(1000)))
     assert union.agg(F.sum("id")).first()[0] == sum(range(1000))
+
+
+@pytest.mark.parametrize(
+    "outer",
+    [
+        "SELECT uuid() AS v FROM range(3000)",
+        "SELECT id % 50000 AS v FROM range(400000) GROUP BY 1 LIMIT 3000",
+        "SELECT sum(1 / (id + 1)) AS v FROM range(900000) GROUP BY id % 3000",
+    ],
+)
+def test_a_correlated_subquery_sees_the_rows_that_its_outer_query_has(spark, outer):
+    inner = "SELECT 1 FROM range(1) WHERE o.v IS NOT NULL"
+    query = f"SELECT count(*) FROM ({outer}) o WHERE EXISTS ({inner})"
+    assert spark.sql(query).first()[0] == 3000

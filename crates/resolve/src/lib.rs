@@ -8,11 +8,13 @@
 mod catalog;
 mod expression;
 mod nodes;
+mod reference;
 mod relation;
 mod resolver;
 mod scope;
 mod steps;
 
 pub use catalog::{Catalog, Resolved, View};
-pub use nodes::{Arrange, Arrangement, Expand, FoldFunction, NumberRows};
+pub use nodes::{Arrange, Arrangement, Expand, FoldFunction, NumberRows, Shared};
+pub use reference::FUNCTIONS;
 pub use resolver::resolve;

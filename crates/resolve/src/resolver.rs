@@ -1,12 +1,13 @@
 //! The state of one resolution, and the small moves from which every relation is built.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use datafusion_expr::{Expr, JoinType};
 use keyfold_functions::{CastMode, Typed};
-use keyfold_syntax::{Name, Plan};
+use keyfold_syntax::{Name, Plan, Read};
 use keyfold_types::{DataType, Error, ErrorKind, Result, Semantics, same_name};
 
 use crate::expression::{Enclosing, Grouping};
@@ -53,6 +54,8 @@ pub(crate) struct Resolver<'a> {
     pub enclosing: Vec<Enclosing>,
     /// The views whose queries are being resolved.
     pub open_views: Vec<Name>,
+    /// What each step that scans files was asked to read.
+    pub reads: HashMap<StepId, Read>,
 }
 
 impl<'a> Resolver<'a> {
@@ -66,6 +69,7 @@ impl<'a> Resolver<'a> {
             tables: Vec::new(),
             enclosing: Vec::new(),
             open_views: Vec::new(),
+            reads: HashMap::new(),
         }
     }
 

@@ -3,6 +3,7 @@
 //! An operation id runs at most once. The client submits an operation again when it hears
 //! `OPERATION_NOT_FOUND`, so that is said only of one that never arrived.
 
+mod observe;
 mod replay;
 mod rows;
 mod run;

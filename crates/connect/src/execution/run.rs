@@ -18,7 +18,7 @@ use uuid::Uuid;
 
 use super::rows::{Encoded, Encoder};
 use super::size_limit::SizeLimit;
-use super::{Execution, Responses};
+use super::{Execution, Responses, observe};
 use crate::sessions::Session;
 use crate::tasks::{Tasks, catch_panic};
 use crate::translate::{self, Action, data_type_message, unsupported_extension};
@@ -88,7 +88,16 @@ struct Run {
 impl Run {
     async fn act(&self, plan: Option<proto::Plan>, size_limit: SizeLimit) -> Result<()> {
         let engine = &self.session.engine;
-        match translate::action(plan)? {
+        let (action, observations) = translate::action(plan)?;
+        // These come first, since a write may replace the files that they read.
+        for observation in observations {
+            let metrics = ExecutePlanResponse {
+                observed_metrics: vec![observe::measure(engine, observation).await?],
+                ..self.envelope()
+            };
+            self.execution.push(metrics).await;
+        }
+        match action {
             Action::Rows(statement) => {
                 let output = match statement {
                     Statement::Query(plan) => engine.execute(&plan).await?,
@@ -191,9 +200,15 @@ impl Run {
 
     fn response(&self, content: ResponseType) -> ExecutePlanResponse {
         ExecutePlanResponse {
+            response_type: Some(content),
+            ..self.envelope()
+        }
+    }
+
+    fn envelope(&self) -> ExecutePlanResponse {
+        ExecutePlanResponse {
             session_id: self.session.id.clone(),
             server_side_session_id: self.session.server_id.clone(),
-            response_type: Some(content),
             ..Default::default()
         }
     }

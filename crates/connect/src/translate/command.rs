@@ -9,7 +9,9 @@ use keyfold_syntax::{Command, Plan, SaveMode, Statement, Write, WriteTarget, par
 use keyfold_types::{Error, Result};
 
 use super::catalog::catalog;
-use super::{Operation, Translator, operation, options, required, unsupported_extension};
+use super::{
+    Observation, Operation, Translator, operation, options, required, unsupported_extension,
+};
 
 pub enum Action {
     /// Answers with rows.
@@ -31,15 +33,23 @@ pub enum Action {
     Acknowledge,
 }
 
-pub fn action(plan: Option<proto::Plan>) -> Result<Action> {
+/// Also gives the observations that the action completes.
+pub fn action(plan: Option<proto::Plan>) -> Result<(Action, Vec<Observation>)> {
     let mut translator = Translator::default();
-    match operation(plan)? {
-        Operation::Relation(relation) => Ok(Action::Rows(match &relation.rel_type {
+    let action = match operation(plan)? {
+        Operation::Relation(relation) => Action::Rows(match &relation.rel_type {
             Some(RelType::Catalog(call)) => Statement::Command(catalog(call)?),
             _ => translator.statement(&relation)?,
-        })),
-        Operation::Command(command) => translator.command(*command),
+        }),
+        Operation::Command(command) => translator.command(*command)?,
+    };
+    if matches!(
+        action,
+        Action::CheckSql(..) | Action::Run(Command::CreateView { .. })
+    ) {
+        translator.observations.clear();
     }
+    Ok((action, translator.observations))
 }
 
 impl Translator {

@@ -69,7 +69,10 @@ impl Translator {
             },
             ExprType::UnresolvedFunction(call) => Expr::from(Call {
                 distinct: call.is_distinct,
-                ..Call::new(&call.function_name, self.expressions(&call.arguments)?)
+                ..Call::new(
+                    function_name(&call.function_name),
+                    self.expressions(&call.arguments)?,
+                )
             }),
             ExprType::CallFunction(call) => Expr::call(
                 parse_name(&call.function_name)?.join("."),
@@ -225,4 +228,12 @@ impl Translator {
 fn star_target(text: &str) -> Result<Name> {
     let target = text.strip_suffix(".*");
     parse_column_name(target.ok_or_else(|| malformed(format_args!("the star {text}, without .*")))?)
+}
+
+/// The client passes on the words of `agg({"x": "mean"})`, which PySpark with a JVM reads as `avg`.
+fn function_name(sent: &str) -> &str {
+    match sent {
+        "mean" | "average" => "avg",
+        other => other,
+    }
 }

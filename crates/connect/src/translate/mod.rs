@@ -31,6 +31,14 @@ pub use data_type::data_type_message;
 struct Translator {
     /// The plans that subqueries refer to by id.
     references: HashMap<i64, Plan>,
+    observations: Vec<Observation>,
+}
+
+/// A call of `DataFrame.observe`.
+pub struct Observation {
+    pub name: String,
+    /// The query whose one row has the metrics.
+    pub metrics: Plan,
 }
 
 /// The query in a relation.

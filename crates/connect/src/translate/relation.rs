@@ -4,13 +4,13 @@ use std::borrow::Borrow;
 
 use keyfold_protocol as proto;
 use keyfold_protocol::relation::RelType;
-use keyfold_syntax::{Expr, Plan, Real, Relation, Sample, Statement};
+use keyfold_syntax::{Aggregate, Expr, Plan, Real, Relation, Sample, Statement};
 use keyfold_types::{Error, Result};
 use recursive::recursive;
 
 use super::data_type::schema;
 use super::operator::{self, read};
-use super::{Translator, required, statistic, unsupported_extension};
+use super::{Observation, Translator, required, statistic, unsupported_extension};
 
 impl Translator {
     pub(super) fn input(&mut self, message: &Option<impl Borrow<proto::Relation>>) -> Result<Plan> {
@@ -207,6 +207,25 @@ impl Translator {
                 statistic::sample_by(self.input(&stat.input)?, self.operand(&stat.col)?, stat)?
             }
 
+            RelType::CollectMetrics(observe) => {
+                let input = self.input(&observe.input)?;
+                let metrics = Relation::Aggregate(Aggregate {
+                    input: input.clone(),
+                    keys: Vec::new(),
+                    sets: None,
+                    outputs: self.expressions(&observe.metrics)?,
+                    having: None,
+                });
+                self.observations.push(Observation {
+                    name: observe.name.clone(),
+                    metrics: metrics.into(),
+                });
+                Relation::Project {
+                    input,
+                    expressions: vec![Expr::star()],
+                }
+            }
+
             RelType::MapPartitions(_) => return refuse("mapInPandas and mapInArrow"),
             RelType::GroupMap(_) => return refuse("applyInPandas and applyInArrow"),
             RelType::CoGroupMap(_) => return refuse("cogroup"),
@@ -218,7 +237,6 @@ impl Translator {
                 return refuse("streaming (applyInPandasWithState)");
             }
             RelType::WithWatermark(_) => return refuse("streaming (withWatermark)"),
-            RelType::CollectMetrics(_) => return refuse("observe"),
             RelType::Parse(_) => return refuse("reading CSV, JSON or XML from a DataFrame"),
             RelType::AsOfJoin(_) => return refuse("as-of joins"),
             RelType::NearestByJoin(_) => return refuse("nearestByJoin"),

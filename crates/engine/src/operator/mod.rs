@@ -23,7 +23,6 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result as DataFusionResult;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExprRef};
-use datafusion::physical_plan::coop::cooperative;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
@@ -32,6 +31,7 @@ use datafusion::physical_plan::{
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use keyfold_types::{Error, Result};
+use tokio::task::consume_budget;
 use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use gather::gather;
@@ -118,10 +118,12 @@ impl<O: Operator> ExecutionPlan for Node<O> {
     ) -> DataFusionResult<SendableRecordBatchStream> {
         let batches = O::execute(self.with_inputs(self.inputs.clone()), partition, context)?;
         // A stream that never waits would keep its thread from other queries, and from a cancel.
-        Ok(Box::pin(cooperative(RecordBatchStreamAdapter::new(
+        // It pays after each batch: paying before, a plan deeper than the budget would never start.
+        let batches = batches.then(|batch| consume_budget().map(|()| batch));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
             self.schema(),
             batches.err_into(),
-        ))))
+        )))
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod bounds;
 mod buffer;
+mod calendar;
 mod conform;
 mod flat;
 mod footer;

@@ -180,7 +180,7 @@ impl Resolver<'_> {
             );
         }
         Ok(Fold {
-            data_type: result_type(&call.name, aggregate.data_type(), arguments.first())?,
+            data_type: result_type(&call, aggregate.data_type(), arguments.first())?,
             nullable: aggregate.nullable(),
             name: aggregate.title().to_owned(),
             function: Arc::new(FoldFunction { aggregate }.into()),
@@ -224,14 +224,23 @@ impl Resolver<'_> {
 }
 
 /// Arrow's type lacks nested nullability and interval units, which come from the first argument.
-fn result_type(name: &str, result: &ArrowType, first: Option<&Typed>) -> Result<DataType> {
+fn result_type(
+    call: &keyfold_fold::Call,
+    result: &ArrowType,
+    first: Option<&Typed>,
+) -> Result<DataType> {
+    let name = call.name.as_str();
     let is_mean = matches!(name, "avg" | "mean" | "try_avg" | "median" | "percentile");
     match (result, first.map(|first| &first.data_type)) {
         (_, Some(first)) if !is_mean && first.to_arrow() == *result => Ok(first.clone()),
         (ArrowType::List(element), _) => {
-            let keeps_nulls = matches!(name, "pivot_first" | "max_by" | "min_by");
+            let keeps_nulls = call.ignore_nulls == Some(false)
+                || matches!(
+                    name,
+                    "pivot_first" | "max_by" | "min_by" | "histogram_numeric"
+                );
             Ok(DataType::array(
-                result_type(name, element.data_type(), first)?,
+                result_type(call, element.data_type(), first)?,
                 keeps_nulls,
             ))
         }

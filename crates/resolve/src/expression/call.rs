@@ -50,7 +50,8 @@ impl Resolver<'_> {
                 Ok(index.named("distributed_sequence_id()"))
             }
             "struct" => self.structure(site, &call.arguments),
-            "input_file_name" | "input_file_block_start" | "input_file_block_length" => {
+            "input_file_name" if call.arguments.is_empty() => self.file_name(site),
+            "input_file_block_start" | "input_file_block_length" => {
                 Err(Error::unsupported(format_args!("the function `{name}`")))
             }
             _ if call

@@ -25,6 +25,14 @@ pub(crate) struct Dependent {
     pub keys: Vec<ColumnRef>,
 }
 
+impl Dependent {
+    /// Spark names a subquery as a call on the outer columns that it reads.
+    pub fn title(&self, kind: &str) -> String {
+        let names: Vec<_> = self.outer.iter().map(|column| column.name()).collect();
+        format!("{kind}({})", names.join(", "))
+    }
+}
+
 struct Domain<'a> {
     /// How many subqueries deep the outer query is.
     depth: usize,
@@ -54,6 +62,7 @@ impl Resolver<'_> {
                 step: self.source_of(site.step, &outer),
                 columns: &outer,
             };
+            self.steps.stabilize(domain.step);
             rows.step = self.with_keys(rows.step, &domain, &keys)?;
         }
         Ok(Dependent { rows, outer, keys })
@@ -152,6 +161,12 @@ impl Resolver<'_> {
             return Ok(None);
         };
         *input = carried;
+        // Each reader gets a copy for keys of its own, and the copies cannot share one run.
+        if self.steps.is_shared(original) && !is_exact_aggregation(&step) {
+            return Err(Error::unsupported(
+                "a correlated subquery over rows that are correlated themselves and may differ from run to run",
+            ));
+        }
         match &mut step {
             Step::Aggregate { keys: own, .. } => own.extend(keys.iter().map(|key| key.id.clone())),
             Step::Window { values, .. } => {
@@ -309,4 +324,15 @@ impl Resolver<'_> {
         )?;
         Ok(self.keep(step, within))
     }
+}
+
+/// Whether the step is an aggregation whose values do not depend on rounding.
+fn is_exact_aggregation(step: &Step) -> bool {
+    let is_exact = |(_, value): &(Id, Expr)| match value {
+        Expr::AggregateFunction(call) => {
+            (call.func.return_type(&[])).is_ok_and(|result| !result.is_floating())
+        }
+        _ => false,
+    };
+    matches!(step, Step::Aggregate { values, .. } if values.iter().all(is_exact))
 }

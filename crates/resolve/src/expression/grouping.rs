@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion_expr::Expr;
+use datafusion_expr::{Expr, Operator};
 use keyfold_functions::{CastMode, Typed};
-use keyfold_syntax::Call;
+use keyfold_syntax::{self as syntax, Call};
 use keyfold_types::{DataType, Error, Result, quote};
 
 use super::call::wrong_argument_count;
-use super::{Clause, Site};
+use super::{Clause, Site, given_name, without_alias};
 use crate::resolver::{Resolver, invalid};
 use crate::scope::{Column, ColumnRef, unresolved_column};
 use crate::steps::{Id, StepId, reads};
@@ -50,12 +50,101 @@ impl Grouping {
                 .computed
                 .iter()
                 .copied()
-                .find(|&key| self.keys[key].0 == *value),
+                .find(|&key| is_same_value(&self.keys[key].0, value)),
         }
     }
 }
 
+/// Whether two expressions are the same but for the order of operands, where that does not matter.
+fn is_same_value(a: &Expr, b: &Expr) -> bool {
+    a == b || (commutable(a) && commutable(b) && ordered(a) == ordered(b))
+}
+
+fn commutable(value: &Expr) -> bool {
+    matches!(value, Expr::BinaryExpr(_) | Expr::ScalarFunction(_))
+}
+
+/// Only for comparing: a function's arguments may no longer fit its types.
+fn ordered(value: &Expr) -> Option<Expr> {
+    use Operator::{And, BitwiseAnd, BitwiseOr, BitwiseXor, Eq, Multiply, NotEq, Or, Plus};
+    let order = |mut part: Expr| {
+        match &mut part {
+            Expr::BinaryExpr(pair)
+                if pair.left > pair.right
+                    && matches!(
+                        pair.op,
+                        Plus | Multiply
+                            | Eq
+                            | NotEq
+                            | And
+                            | Or
+                            | BitwiseAnd
+                            | BitwiseOr
+                            | BitwiseXor
+                    ) =>
+            {
+                std::mem::swap(&mut pair.left, &mut pair.right);
+            }
+            Expr::ScalarFunction(call)
+                if matches!(
+                    call.name(),
+                    "+" | "*" | "&" | "|" | "^" | "greatest" | "least"
+                ) =>
+            {
+                call.args.sort_by_cached_key(Expr::to_string);
+            }
+            _ => {}
+        }
+        Ok(Transformed::yes(part))
+    };
+    Some(value.clone().transform_up(order).ok()?.data)
+}
+
 impl Resolver<'_> {
+    /// The select list's alias that a name in `GROUP BY` stands for, unless the input has the name.
+    pub fn aliased<'e>(
+        &self,
+        site: &Site,
+        key: &syntax::Expr,
+        outputs: &'e [syntax::Expr],
+    ) -> Result<Option<&'e syntax::Expr>> {
+        let syntax::Expr::Column {
+            name,
+            plan_id: None,
+        } = key
+        else {
+            return Ok(None);
+        };
+        if name.len() != 1 || self.find(site, name, None)?.is_some() {
+            return Ok(None);
+        }
+        Ok(outputs.iter().find(|output| matches!(output, syntax::Expr::Alias { names, .. } if self.same_name(&names.concat(), &name[0]))))
+    }
+
+    /// The value of a key, any part of which may be an alias of the select list.
+    pub fn key_value(
+        &mut self,
+        site: &mut Site,
+        key: &syntax::Expr,
+        outputs: &[syntax::Expr],
+    ) -> Result<Typed> {
+        let (mut pending, mut aliases) = (key.children(), Vec::new());
+        while let Some(part) = pending.pop() {
+            pending.extend(part.children());
+            if let Some(alias) = self.aliased(site, part, outputs)?
+                && let Some(name) = given_name(alias)
+                // A lambda's parameter may have the name of an alias that could not be a key.
+                && let Ok(value) = self.value(site, without_alias(alias))
+            {
+                aliases.push((name.to_owned(), value));
+            }
+        }
+        let outer = std::mem::replace(&mut site.parameters, aliases);
+        let value = self.value(site, key);
+        site.parameters = outer;
+        value
+    }
+
     /// Groups the rows of `input`, and gives the site of the select list over those groups.
     pub fn open_grouping(
         &mut self,

@@ -7,6 +7,7 @@ mod aggregate;
 mod call;
 mod column;
 mod decorrelate;
+mod file_name;
 mod frame;
 mod generator;
 mod grouping;

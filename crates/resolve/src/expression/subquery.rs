@@ -21,7 +21,7 @@ impl Resolver<'_> {
         kind: &Subquery,
     ) -> Result<Typed> {
         let value = match kind {
-            Subquery::Scalar => self.scalar_subquery(site, plan)?.named("scalarsubquery()"),
+            Subquery::Scalar => self.scalar_subquery(site, plan)?,
             Subquery::Exists => {
                 let mut inner = self.dependent(site, plan)?;
                 if inner.keys.is_empty() {
@@ -29,7 +29,7 @@ impl Resolver<'_> {
                 }
                 let [rows] = self.summarize(site, &inner, [("count", Typed::int(1))])?;
                 self.is_true(self.call(">", [rows, Typed::long(0)])?)?
-                    .named("exists()")
+                    .named(inner.title("exists"))
             }
             Subquery::In(values) => self.in_subquery(site, plan, values, false)?,
         };
@@ -103,9 +103,9 @@ impl Resolver<'_> {
             [("first", column.typed()), ("count", Typed::int(1))],
         )?;
         Ok(Typed {
-            expr: SingleRow::call(value.expr, rows.expr),
+            expr: SingleRow::call(value.expr.clone(), rows.expr),
             nullable: true,
-            ..value
+            ..value.named(inner.title("scalarsubquery"))
         })
     }
 
@@ -132,8 +132,9 @@ impl Resolver<'_> {
         let (values, members): (Vec<_>, Vec<_>) =
             self.compared(site, values, &inner)?.into_iter().unzip();
         let name = format!(
-            "({} IN (listquery()))",
-            values.iter().map(|value| &value.name).join(", ")
+            "({} IN ({}))",
+            values.iter().map(|value| &value.name).join(", "),
+            inner.title("listquery")
         );
         let nullable = values.iter().chain(&members).any(|value| value.nullable);
 
@@ -169,6 +170,7 @@ impl Resolver<'_> {
                 "NOT IN over several nullable columns of a subquery, except as a whole filter",
             ));
         };
+        self.steps.stabilize(inner.rows.step);
         let [all, known] = self.summarize(
             site,
             &inner,

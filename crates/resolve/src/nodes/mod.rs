@@ -4,10 +4,12 @@ mod arrange;
 mod expand;
 mod fold_function;
 mod number_rows;
+mod shared;
 mod single_row;
 
 pub use arrange::{Arrange, Arrangement};
 pub use expand::Expand;
 pub use fold_function::FoldFunction;
 pub use number_rows::NumberRows;
+pub use shared::Shared;
 pub(crate) use single_row::SingleRow;

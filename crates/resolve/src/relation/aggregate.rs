@@ -191,7 +191,7 @@ impl Resolver<'_> {
                 (None, Some(call)) => {
                     keys.add(self.session_window(site, call, keys.values.clone())?)
                 }
-                (None, None) => keys.add(self.value(site, key)?),
+                (None, None) => keys.add(self.key_value(site, key, outputs)?),
             };
             keys.by_spelling.insert(key, position);
             positions.push(position);
@@ -233,14 +233,7 @@ impl Resolver<'_> {
             Expr::All if self.find(site, &["all".into()], None)?.is_none() => {
                 return Ok(self.all_keys(site, outputs));
             }
-            key @ Expr::Column {
-                name,
-                plan_id: None,
-            } if name.len() == 1 && self.find(site, name, None)?.is_none() => {
-                let is_named = |output: &&Expr| matches!(output, Expr::Alias { names, .. } if self.same_name(&names.concat(), &name[0]));
-                outputs.iter().find(is_named).unwrap_or(key)
-            }
-            key => key,
+            key => self.aliased(site, key, outputs)?.unwrap_or(key),
         };
         Ok(vec![without_alias(key)])
     }

@@ -161,7 +161,10 @@ impl Resolver<'_> {
         let rows = self.relation(input)?;
         let columns = &rows.scope.columns;
         let Some(names) = names else {
-            return self.distinct(rows);
+            return match input.id() {
+                Some(_) => self.one_row_for_each(&rows, columns),
+                None => self.distinct(rows),
+            };
         };
         let mut keys = Vec::new();
         for name in names {
@@ -183,13 +186,15 @@ impl Resolver<'_> {
         self.one_row_for_each(&rows, &keys)
     }
 
-    pub(super) fn distinct(&mut self, rows: Rows) -> Result<Rows> {
+    /// SQL's `DISTINCT`, which hides the columns that its select list left out.
+    pub(super) fn distinct(&mut self, mut rows: Rows) -> Result<Rows> {
+        rows.scope = Scope::derive(rows.scope.columns.clone(), &[&rows.scope]);
         self.one_row_for_each(&rows, &rows.scope.columns)
     }
 
+    /// A filter or a sort above may still use a column that was dropped beneath.
     fn one_row_for_each(&mut self, rows: &Rows, keys: &[ColumnRef]) -> Result<Rows> {
         refuse_maps(keys)?;
-        let columns = &rows.scope.columns;
         let mut step = match keys {
             [] => {
                 return Ok(Rows {
@@ -201,13 +206,14 @@ impl Resolver<'_> {
         };
         let groups = step;
         let mut known: HashSet<_> = keys.iter().map(|key| &key.id).collect();
-        for column in columns.iter().filter(|column| known.insert(&column.id)) {
+        let columns = rows.scope.layers().flat_map(|layer| layer.columns.iter());
+        for column in columns.filter(|column| known.insert(&column.id)) {
             let first = self.add_aggregate(groups, "first", [column.typed()])?;
             self.define(&mut step, column, first.expr);
         }
         Ok(Rows {
             step,
-            scope: Scope::derive(columns.clone(), &[&rows.scope]),
+            scope: rows.scope.regrouped(),
         })
     }
 }

@@ -24,7 +24,11 @@ pub(crate) struct CommonTable {
 impl Resolver<'_> {
     pub(super) fn source(&mut self, plan: &Plan) -> Result<Rows> {
         let source = self.catalog.source(plan)?;
-        Ok(self.adopt(source))
+        let rows = self.adopt(source);
+        if let Relation::Read(read) = plan.relation() {
+            self.reads.insert(rows.step, read.clone());
+        }
+        Ok(rows)
     }
 
     /// Gives the columns of a finished plan new ids.

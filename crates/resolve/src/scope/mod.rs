@@ -70,6 +70,19 @@ impl Scope {
         scope
     }
 
+    /// The columns of every layer, for rows that are no longer the groups of an aggregation.
+    pub fn regrouped(&self) -> Self {
+        let layers: Vec<_> = self.layers().collect();
+        let mut layers = layers.into_iter().rev();
+        let lowest = layers.next().unwrap_or(self);
+        let lowest = Self::derive(lowest.columns.clone(), &[lowest]);
+        layers.fold(lowest, |beneath, layer| {
+            let mut layer = layer.clone();
+            (layer.inputs, layer.hidden) = (vec![Arc::new(beneath)], Columns::default());
+            layer
+        })
+    }
+
     /// New columns that stand for this scope's, position by position.
     pub fn succeed(&self, columns: Vec<ColumnRef>) -> Self {
         let pairs = self.columns.iter().zip(&columns);

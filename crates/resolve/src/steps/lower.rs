@@ -15,7 +15,7 @@ use recursive::recursive;
 use super::projection::{Fields, project, schema_of};
 use super::{Id, Step, StepId, Steps, read, reads};
 use crate::scope::ColumnRef;
-use crate::{Arrange, Expand, NumberRows};
+use crate::{Arrange, Expand, NumberRows, Shared};
 
 impl Steps {
     /// The plan that gives exactly `columns` of a step's rows.
@@ -23,6 +23,7 @@ impl Steps {
         let mut lowering = Lowering {
             steps: self,
             needed: HashMap::new(),
+            shares: HashMap::new(),
         };
         let mut seen = HashSet::new();
         let mut outputs = Vec::new();
@@ -33,7 +34,14 @@ impl Steps {
                 false => column.expr().alias(format!("{}_at{position}", column.id)),
             });
         }
-        project(lowering.step(step)?, outputs)
+        loop {
+            let known = lowering.needed.len();
+            let plan = lowering.step(step)?;
+            // A shared step must give each reader what any of them needs, which a walk finds out.
+            if lowering.shares.is_empty() || lowering.needed.len() == known {
+                return project(plan, outputs);
+            }
+        }
     }
 }
 
@@ -42,6 +50,8 @@ pub(super) struct Lowering<'a> {
     pub steps: &'a Steps,
     /// Each id that some step reads, numbered in the order in which they were met.
     needed: HashMap<&'a str, usize>,
+    /// The id in the plan of each shared step.
+    shares: HashMap<StepId, usize>,
 }
 
 /// A moment of the walk. The ids met before it are those that the steps above read.
@@ -69,6 +79,15 @@ impl<'a> Lowering<'a> {
     /// The plan has each needed column that the step has, and may have others.
     #[recursive]
     pub fn step(&mut self, step: StepId) -> Result<LogicalPlan> {
+        let input = self.translate(step)?;
+        if !self.steps.is_shared(step) {
+            return Ok(input);
+        }
+        let id = *self.shares.entry(step).or_insert_with(Shared::new_id);
+        Ok(extension(Shared { id, input }))
+    }
+
+    fn translate(&mut self, step: StepId) -> Result<LogicalPlan> {
         let above = self.now();
         Ok(match &self.steps[step] {
             Step::OneRow => one_row(),

@@ -6,7 +6,9 @@
 
 mod lower;
 mod projection;
+mod sharing;
 
+use std::collections::HashSet;
 use std::ops::{Index, IndexMut};
 
 use datafusion_common::Column;
@@ -18,7 +20,7 @@ use crate::Arrangement;
 /// A column's name in the plan. It is unique within a query.
 pub(crate) type Id = String;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct StepId(usize);
 
 #[derive(Clone)]
@@ -143,6 +145,8 @@ impl Step {
 pub(crate) struct Steps {
     steps: Vec<Step>,
     ids: usize,
+    /// The steps that run only once, however many read them.
+    shared: HashSet<StepId>,
 }
 
 impl Steps {

@@ -22,6 +22,9 @@ impl Lowering<'_> {
                 run.push((id.as_str(), value));
             }
             step = *input;
+            if self.steps.is_shared(step) {
+                break;
+            }
         }
         let mut plan = self.step(step)?;
 
