@@ -16,8 +16,17 @@ LINES = (FOLDER / "expected_failures.txt").read_text().splitlines()
 EXPECTED_FAILURES = {line.partition("#")[0].strip() for line in LINES} - {""}
 
 
+# Little enough memory that a few thousand rows spill.
+SQUEEZED = {"spark.keyfold.batchRows": "3", "spark.executor.memory": "512k"}
+
+
+@pytest.mark.parametrize("settings", [{}, SQUEEZED], ids=["roomy", "squeezed"])
 @pytest.mark.parametrize("case", CASES, ids=str)
-def test_answer_is_sparks(case, spark, tmp_path, request):
+def test_answer_is_sparks(case, settings, spark, tmp_path, request):
+    if settings and request.config.getoption("--remote"):
+        pytest.skip("these settings are keyfold's")
+    for key, value in settings.items():
+        spark.conf.set(key, value)
     want = recorded_answers(case.area).get(case.name)
     assert want, f"no recorded answer: run record.py {case}"
     if str(case) in EXPECTED_FAILURES and not request.config.getoption("--remote"):
