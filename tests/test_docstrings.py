@@ -50,7 +50,7 @@ class Runner(doctest.DocTestRunner):
 
     def report_failure(self, out, test, example, got):
         if only_order_differs(example, got):
-            print(f"{test.name} gives its rows in another order")
+            out(f"{test.name} gives its rows in another order\n")
         elif got.startswith("Traceback"):
             self.errors.append(got.splitlines()[-1])
         # After an error, later examples read variables that were never assigned.
