@@ -21,7 +21,7 @@ from benchmark.query import Query, Suite
 from benchmark.suites import SUITES
 
 # A run this long is steady enough, and repeating it would add minutes.
-ENOUGH_SECONDS = 10
+ENOUGH_SECONDS = 5
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,8 @@ mod table;
 pub use aggregate::{
     Aggregate, Argument, Call, Input, Ranking, Running, bind, is_aggregate, reference, top_rows,
 };
-pub use column::{canonical, same_dictionary};
+pub use column::{canonical, code_by_range, rows_where, same_dictionary, values_in};
+pub use cpu::{gather, vectorised};
 pub use key::Domain;
 pub use memory::{Allocator, Disk, Memory, Reservation, SpillFile, SpillFolder, spill_failed};
 pub use run::{Column, Exchange, Finished, Finisher, Folder, Measure, Query, Whale};

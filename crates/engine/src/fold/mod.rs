@@ -11,6 +11,7 @@ mod whale;
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll};
 
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::execution::TaskContext;
@@ -155,6 +156,7 @@ impl Operator for Fold {
         let (finishers, output) = (finishers.clone(), fold.output.clone());
         let batches = async move {
             let finisher = finishers.await?.lock().pop();
+            step_aside().await;
             let finisher = finisher.ok_or_else(|| Error::internal("A partition ran twice."))?;
             Ok(stream::iter(output.batches(finisher, partition)))
         };
@@ -180,4 +182,19 @@ impl fmt::Display for Fold {
             .filters()
             .try_for_each(|filter| write!(f, ", filter={filter}"))
     }
+}
+
+/// Goes to the back of this thread's queue. The partition that was woken with this one waits in a
+/// slot that other threads cannot take from, and would wait there while this one works. Tokio's
+/// `yield_now` does not help: it sets a task aside where they cannot take it either.
+async fn step_aside() {
+    let mut has_waited = false;
+    let wait_once = |context: &mut Context| {
+        if std::mem::replace(&mut has_waited, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    };
+    std::future::poll_fn(wait_once).await;
 }

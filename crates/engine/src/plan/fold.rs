@@ -2,6 +2,7 @@
 //! rows of a sort.
 
 use arrow::compute::SortOptions;
+use arrow::datatypes::SchemaRef;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::expr::WindowFunctionParams;
 use datafusion::logical_expr::utils::split_conjunction;
@@ -26,13 +27,13 @@ const MAX_DENSE_RANKS: i64 = 64;
 
 /// The expressions that a fold reads, each once.
 #[derive(Default)]
-struct Columns {
-    expressions: Vec<Expr>,
+pub(super) struct Columns {
+    pub expressions: Vec<Expr>,
     positions: std::collections::HashMap<Expr, usize>,
 }
 
 impl Columns {
-    fn position(&mut self, expression: &Expr) -> usize {
+    pub fn position(&mut self, expression: &Expr) -> usize {
         let expression = expression.clone().unalias();
         *self
             .positions
@@ -50,7 +51,7 @@ impl Columns {
             .collect()
     }
 
-    fn measure(&mut self, expression: &Expr) -> Result<Measure> {
+    pub fn measure(&mut self, expression: &Expr) -> Result<Measure> {
         let unknown = || Error::internal(format_args!("{expression} is not an aggregate."));
         match expression {
             Expr::Alias(alias) => self.measure(&alias.expr),
@@ -74,6 +75,9 @@ impl Columns {
 impl Planner<'_> {
     /// With `limit`, any that many of the groups will do.
     pub(super) async fn aggregate(&self, node: &Aggregate, limit: Option<usize>) -> Result<Plan> {
+        if let Some(plan) = self.subtotals(node).await? {
+            return Ok(plan);
+        }
         let mut columns = Columns::default();
         let keys = columns.positions(&node.group_expr);
         let measures = node
@@ -81,23 +85,40 @@ impl Planner<'_> {
             .iter()
             .map(|call| columns.measure(call))
             .collect::<Result<Vec<_>>>()?;
+        self.group(
+            &node.input,
+            &columns,
+            keys,
+            measures,
+            node.schema.inner().clone(),
+            limit,
+        )
+        .await
+    }
+
+    pub(super) async fn group(
+        &self,
+        source: &LogicalPlan,
+        columns: &Columns,
+        keys: Vec<usize>,
+        measures: Vec<Measure>,
+        schema: SchemaRef,
+        limit: Option<usize>,
+    ) -> Result<Plan> {
         let any_order = !measures
             .iter()
             .any(|measure| measure.aggregate.depends_on_order());
         let input = self
-            .node(
-                &node.input,
-                if any_order { Need::Rows } else { Need::Order },
-            )
+            .node(source, if any_order { Need::Rows } else { Need::Order })
             .await?;
         let request = Request {
-            columns: self.expressions(&columns.expressions, node.input.schema())?,
+            columns: self.expressions(&columns.expressions, source.schema())?,
             keys,
             enough_groups: limit.filter(|_| measures.is_empty()),
             measures,
             shape: Shape::Groups,
-            schema: node.schema.inner().clone(),
-            threads: self.fold_threads(&node.input, &input),
+            schema,
+            threads: self.fold_threads(source, &input),
             any_order,
         };
         fold(input, request)
@@ -106,13 +127,7 @@ impl Planner<'_> {
     /// The input of `filter`, less the rows that it is sure to reject for their rank. `None` if it
     /// doesn't bound one.
     pub(super) async fn top_rows(&self, filter: &Filter) -> Result<Option<Plan>> {
-        // Columns that only the window needs are dropped below the filter.
-        let is_column = |expression: &Expr| matches!(expression, Expr::Column(_));
-        let ranked = match filter.input.as_ref() {
-            LogicalPlan::Projection(kept) if kept.expr.iter().all(is_column) => &kept.input,
-            _ => &filter.input,
-        };
-        let LogicalPlan::Window(node) = ranked.as_ref() else {
+        let LogicalPlan::Window(node) = below_selection(&filter.input) else {
             return Ok(None);
         };
         let [call] = node.window_expr.as_slice() else {
@@ -158,7 +173,7 @@ impl Planner<'_> {
         let places: Vec<Option<TopColumn>> = shown.columns().into_iter().map(place).collect();
         let sort_key = |key: &SortExpr| {
             (
-                columns.position(&key.expr),
+                columns.position(as_given(&key.expr)),
                 SortOptions::new(!key.asc, key.nulls_first),
             )
         };
@@ -223,6 +238,24 @@ impl Planner<'_> {
     fn fold_threads(&self, logical: &LogicalPlan, input: &Plan) -> usize {
         let readers = partition_count(input.as_ref()).min(self.resources.limits.threads);
         readers.max(self.parallelism(logical))
+    }
+}
+
+/// `plan`, or its input if all it does is to drop columns.
+pub(super) fn below_selection(plan: &LogicalPlan) -> &LogicalPlan {
+    let is_column = |expression: &Expr| matches!(expression, Expr::Column(_));
+    match plan {
+        LogicalPlan::Projection(kept) if kept.expr.iter().all(is_column) => &kept.input,
+        _ => plan,
+    }
+}
+
+/// A sort key without the call that evens out NaNs and zeros. The fold does that as it compares,
+/// so it need not carry a second copy of the column.
+fn as_given(key: &Expr) -> &Expr {
+    match key {
+        Expr::ScalarFunction(call) if call.name() == "normalize" => &call.args[0],
+        _ => key,
     }
 }
 

@@ -12,6 +12,7 @@ use arrow::datatypes::{ArrowNativeType, DataType};
 use arrow::util::bit_chunk_iterator::UnalignedBitChunk;
 use bytemuck::Pod;
 use bytes::{Buf, Bytes};
+use keyfold_fold::gather;
 use parquet::basic::{Encoding, Type};
 use parquet::column::page::{Page, PageReader};
 use parquet::file::metadata::ColumnChunkMetaData;
@@ -42,7 +43,8 @@ fn is_simple(chunk: &ColumnChunkMetaData) -> bool {
     column.max_rep_level() == 0 && column.path().parts().len() == 1 && chunk.encodings().all(known)
 }
 
-/// Whether [`numbers`] can read the chunk: a value of `data_type` has the bits that are stored.
+/// Whether [`numbers`] can read the chunk: a value of `data_type` has the bits that are stored,
+/// or is a decimal of a fixed width.
 pub(super) fn holds_numbers(chunk: &ColumnChunkMetaData, data_type: &DataType) -> bool {
     let same_bits = matches!(
         (chunk.column_type(), data_type),
@@ -51,7 +53,13 @@ pub(super) fn holds_numbers(chunk: &ColumnChunkMetaData, data_type: &DataType) -
             | (Type::FLOAT, DataType::Float32)
             | (Type::DOUBLE, DataType::Float64)
     );
-    same_bits && is_simple(chunk)
+    let is_decimal = matches!(data_type, DataType::Decimal128(..))
+        && matches!(
+            chunk.column_type(),
+            Type::INT32 | Type::INT64 | Type::FIXED_LEN_BYTE_ARRAY
+        )
+        && (1..=16).contains(&stored_width(chunk));
+    (same_bits || is_decimal) && is_simple(chunk)
 }
 
 /// Whether [`codes`] can read the chunk: it is text, and no page fell back to plain values.
@@ -64,33 +72,66 @@ pub(super) fn holds_codes(chunk: &ColumnChunkMetaData) -> bool {
     chunk.column_type() == Type::BYTE_ARRAY && coded && is_simple(chunk)
 }
 
-pub(super) fn numbers(cursor: Cursor, data_type: DataType) -> FlatReader {
-    match data_type.primitive_width() {
-        Some(4) => numbers_of::<u32>(cursor, data_type),
-        _ => numbers_of::<u64>(cursor, data_type),
+pub(super) fn numbers(
+    cursor: Cursor,
+    chunk: &ColumnChunkMetaData,
+    data_type: DataType,
+) -> FlatReader {
+    let width = stored_width(chunk);
+    match (&data_type, chunk.column_type()) {
+        (DataType::Decimal128(..), Type::FIXED_LEN_BYTE_ARRAY) => {
+            numbers_of(cursor, data_type, width, append_decimals::<false>)
+        }
+        (DataType::Decimal128(..), _) => {
+            numbers_of(cursor, data_type, width, append_decimals::<true>)
+        }
+        _ if width == 4 => numbers_of(cursor, data_type, width, append_plain::<u32>),
+        _ => numbers_of(cursor, data_type, width, append_plain::<u64>),
     }
 }
 
-fn numbers_of<T: ArrowNativeType + Pod>(mut cursor: Cursor, data_type: DataType) -> FlatReader {
+fn stored_width(chunk: &ColumnChunkMetaData) -> usize {
+    match chunk.column_type() {
+        Type::INT32 | Type::FLOAT => 4,
+        Type::FIXED_LEN_BYTE_ARRAY => chunk.column_descr().type_length() as usize,
+        _ => 8,
+    }
+}
+
+/// `append` turns stored values of `width` bytes into Arrow's.
+fn numbers_of<T: ArrowNativeType>(
+    mut cursor: Cursor,
+    data_type: DataType,
+    width: usize,
+    append: fn(&[u8], usize, &mut Vec<T>),
+) -> FlatReader {
+    let has_same_bits = !matches!(data_type, DataType::Decimal128(..));
     let mut dictionary: Option<Vec<T>> = None;
     let mut codes = Vec::new();
     Box::new(move |rows| {
-        let (values, nulls) = match cursor.lend::<T>(rows)? {
+        cursor.reach_rows()?;
+        let (values, nulls) = match has_same_bits
+            .then(|| cursor.lend::<T>(rows))
+            .transpose()?
+            .flatten()
+        {
             Some(values) => (values, None),
             None => {
                 if let Some((page, count)) = cursor.dictionary.take() {
-                    let stored = page.get(..count * size_of::<T>()).ok_or_else(cut_short)?;
-                    append_plain(stored, dictionary.insert(Vec::new()));
+                    let stored = page.get(..count * width).ok_or_else(cut_short)?;
+                    append(stored, width, dictionary.insert(Vec::new()));
                 }
                 cursor.read(rows, |stored, count, values: &mut Vec<T>| match stored {
                     Values::Plain(bytes) => {
-                        append_plain(&split(bytes, count * size_of::<T>())?, values);
+                        append(&split(bytes, count * width)?, width, values);
                         Ok(())
                     }
                     Values::Coded(runs) => {
                         codes.resize(count, 0);
                         runs.read(&mut codes)?;
-                        look_up(&codes, dictionary.as_deref().unwrap_or_default(), values)
+                        let found =
+                            gather(dictionary.as_deref().unwrap_or_default(), &codes, values);
+                        found.ok_or_else(|| Failure::damaged("a code is not in its dictionary"))
                     }
                 })?
             }
@@ -100,28 +141,25 @@ fn numbers_of<T: ArrowNativeType + Pod>(mut cursor: Cursor, data_type: DataType)
     })
 }
 
-fn append_plain<T: Pod>(bytes: &[u8], values: &mut Vec<T>) {
+fn append_plain<T: Pod>(bytes: &[u8], _: usize, values: &mut Vec<T>) {
     let stored = bytes.chunks_exact(size_of::<T>());
     values.extend(stored.map(bytemuck::pod_read_unaligned::<T>));
 }
 
-fn look_up<T: Copy>(codes: &[u32], dictionary: &[T], values: &mut Vec<T>) -> Attempt<()> {
-    // Two passes without a branch are faster than one with it.
-    let size = u32::try_from(dictionary.len()).unwrap_or(u32::MAX);
-    if codes
-        .iter()
-        .fold(false, |stray, &code| stray | (code >= size))
-    {
-        return Err(Failure::damaged("a code is not in its dictionary"));
-    }
-    if let Some(last) = dictionary.len().checked_sub(1) {
-        values.extend(
-            codes
-                .iter()
-                .map(|&code| dictionary[last.min(code as usize)]),
-        );
-    }
-    Ok(())
+/// Integers of `width` bytes in two's complement, the lowest byte first or last.
+fn append_decimals<const LOW_FIRST: bool>(bytes: &[u8], width: usize, values: &mut Vec<i128>) {
+    let decimal = |stored: &[u8]| {
+        let mut wide = [0; 16];
+        let value = if LOW_FIRST {
+            wide[16 - width..].copy_from_slice(stored);
+            i128::from_le_bytes(wide)
+        } else {
+            wide[..width].copy_from_slice(stored);
+            i128::from_be_bytes(wide)
+        };
+        value >> (8 * (16 - width))
+    };
+    values.extend(bytes.chunks_exact(width).map(decimal));
 }
 
 /// Gives `Dictionary(UInt32, Utf8View)` arrays that share the chunk's dictionary.
@@ -201,7 +239,6 @@ impl Cursor {
 
     /// The next `rows` values without a copy, if the page already has them as Arrow would.
     fn lend<T>(&mut self, rows: usize) -> Attempt<Option<Buffer>> {
-        self.reach_rows()?;
         match (&mut self.values, &self.presence) {
             (Values::Plain(bytes), None)
                 if rows <= self.rows_in_page && bytes.as_ptr().cast::<T>().is_aligned() =>

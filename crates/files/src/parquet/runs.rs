@@ -7,6 +7,7 @@
 
 use arrow::array::BooleanBufferBuilder;
 use bytes::Bytes;
+use keyfold_fold::vectorised;
 
 use crate::failure::{Attempt, Failure};
 
@@ -147,20 +148,30 @@ fn unpack(packed: &[u8], width: usize, first: usize, values: &mut [u32]) {
     }
 }
 
-/// Unpacks whole groups while each value can be had by one 4-byte load, and says how many values
-/// that was.
+/// Unpacks whole groups while they can be had by 8-byte loads, and says how many values that was.
+/// Neighbours share a load, so that a group is one shift of a vector by a vector.
 fn unpack_groups<const WIDTH: usize>(packed: &[u8], values: &mut [u32]) -> usize {
-    let mut done = 0;
-    for (index, group) in values.as_chunks_mut::<8>().0.iter_mut().enumerate() {
-        let Some(bytes) = packed.get(index * WIDTH..index * WIDTH + WIDTH + 4) else {
-            break;
-        };
-        for (slot, value) in group.iter_mut().enumerate() {
-            let (at, shift) = (slot * WIDTH / 8, slot * WIDTH % 8);
-            let word = u32::from_le_bytes([bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]]);
-            *value = word >> shift & ((1 << WIDTH) - 1);
-        }
-        done += 8;
-    }
-    done
+    let groups = (packed.len().saturating_sub(8) / WIDTH).min(values.len() / 8);
+    vectorised(
+        #[inline(always)]
+        move || {
+            let sharing = match WIDTH {
+                ..=8 => 8,
+                9..=16 => 4,
+                _ => 2,
+            };
+            for (index, group) in values.as_chunks_mut::<8>().0[..groups]
+                .iter_mut()
+                .enumerate()
+            {
+                let bytes = &packed[index * WIDTH..][..WIDTH + 8];
+                for (slot, value) in group.iter_mut().enumerate() {
+                    let at = slot / sharing * sharing * WIDTH / 8;
+                    let word = u64::from_le_bytes(bytemuck::pod_read_unaligned(&bytes[at..at + 8]));
+                    *value = (word >> (slot * WIDTH - 8 * at)) as u32 & ((1 << WIDTH) - 1);
+                }
+            }
+        },
+    );
+    8 * groups
 }

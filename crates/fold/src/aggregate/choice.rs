@@ -12,8 +12,12 @@ use keyfold_types::Result;
 
 use super::states::{Cell, count_for, for_each_row, heap_bytes};
 use super::{Method, States};
-use crate::column::{Codec, Lane, LaneBuilder, Ranks, Shape, without_nulls};
+use crate::column::{Codec, Lane, Ranks, Shape, copy_bytes, without_nulls};
+use crate::cpu::prefetch;
 use crate::table::Groups;
+
+/// Whether a row wins is a branch that waits for its head, so heads are fetched this many rows early.
+const AHEAD: usize = 16;
 
 /// The first input is the value.
 #[derive(Clone)]
@@ -66,6 +70,8 @@ enum Ties {
 #[derive(Clone, Copy, Default)]
 struct Head {
     prefix: u64,
+    /// The value, if its type fits. Most do, and a row then touches nothing but its head.
+    small: [u8; 8],
     has_row: bool,
     has_value: bool,
 }
@@ -75,6 +81,7 @@ struct Chosen {
     codec: Codec,
     tie_kind: Ties,
     heads: Vec<Head>,
+    /// Empty if the values are in the heads.
     values: Vec<Cell>,
     /// Empty unless ties are [`Ties::Kept`].
     ties: Vec<Cell>,
@@ -85,11 +92,29 @@ impl Chosen {
     fn grow(&mut self, count: usize) {
         if count > self.heads.len() {
             self.heads.resize(count, Head::default());
-            self.values.resize(count, Cell::new());
+            if self.small_width().is_none() {
+                self.values.resize(count, Cell::new());
+            }
             if self.tie_kind == Ties::Kept {
                 self.ties.resize(count, Cell::new());
             }
         }
+    }
+
+    #[inline(always)]
+    fn small_width(&self) -> Option<usize> {
+        match self.codec.shape() {
+            Shape::Fixed(width @ ..=8) => Some(width),
+            _ => None,
+        }
+    }
+
+    fn value(&self, group: usize) -> Option<&[u8]> {
+        let head = &self.heads[group];
+        head.has_value.then(|| match self.small_width() {
+            Some(width) => &head.small[..width],
+            None => &self.values[group],
+        })
     }
 
     fn tie(&self, group: usize) -> &[u8] {
@@ -109,17 +134,19 @@ impl Chosen {
         !head.has_row || order == self.choice.wanted
     }
 
+    #[inline(always)]
     fn set(&mut self, group: usize, prefix: u64, tie: &[u8], value: Option<&[u8]>) {
-        self.heads[group] = Head {
-            prefix,
-            has_row: true,
-            has_value: value.is_some(),
-        };
-        overwrite(
-            &mut self.values[group],
-            value.unwrap_or_default(),
-            &mut self.heap,
-        );
+        let is_small = self.small_width().is_some();
+        let head = &mut self.heads[group];
+        (head.prefix, head.has_row, head.has_value) = (prefix, true, value.is_some());
+        match is_small {
+            true => copy_bytes(value.unwrap_or_default(), &mut head.small),
+            false => overwrite(
+                &mut self.values[group],
+                value.unwrap_or_default(),
+                &mut self.heap,
+            ),
+        }
         if self.tie_kind == Ties::Kept {
             overwrite(&mut self.ties[group], tie, &mut self.heap);
         }
@@ -134,16 +161,27 @@ impl Chosen {
                 .and_then(|ties| ties.cell(row))
                 .unwrap_or_default()
         };
-        for_each_row(groups, mask, |row, group| {
-            if self.prefers(group, ranks.prefixes[row], || tie(row)) {
-                self.set(group, ranks.prefixes[row], tie(row), values.cell(row));
-            }
-        });
+        for_each_row(
+            groups,
+            mask,
+            #[inline(always)]
+            |row, group| {
+                prefetch(
+                    &self.heads,
+                    groups
+                        .of_rows
+                        .get(row + AHEAD)
+                        .map_or(0, |&later| later as usize),
+                );
+                if self.prefers(group, ranks.prefixes[row], || tie(row)) {
+                    self.set(group, ranks.prefixes[row], tie(row), values.cell(row));
+                }
+            },
+        );
     }
 
     fn value_lane(&self, groups: impl ExactSizeIterator<Item = usize>) -> Result<Lane> {
-        let value = |group: usize| self.heads[group].has_value.then(|| &self.values[group][..]);
-        LaneBuilder::collect(self.codec.shape(), groups.map(value))
+        Lane::of_cells(self.codec.shape(), groups.map(|group| self.value(group)))
     }
 }
 
@@ -199,7 +237,7 @@ impl States for Chosen {
         ];
         if self.tie_kind == Ties::Kept {
             let ties = groups.map(|group| Some(self.tie(group)));
-            lanes.push(LaneBuilder::collect(Shape::Varying, ties)?);
+            lanes.push(Lane::of_cells(Shape::Varying, ties)?);
         }
         Ok(lanes)
     }
@@ -222,8 +260,11 @@ impl States for Chosen {
             let (into, from) = (into as usize, from as usize);
             let head = self.heads[from];
             if head.has_row && self.prefers(into, head.prefix, || self.tie(from)) {
-                let (tie, value) = (Cell::from_slice(self.tie(from)), self.values[from].clone());
-                self.set(into, head.prefix, &tie, head.has_value.then_some(&value));
+                let (tie, value) = (
+                    Cell::from_slice(self.tie(from)),
+                    self.value(from).map(Cell::from_slice),
+                );
+                self.set(into, head.prefix, &tie, value.as_deref());
             }
         }
     }

@@ -8,6 +8,7 @@ mod call;
 mod choice;
 mod frames;
 mod functions;
+mod halves;
 mod holistic;
 mod reduction;
 mod registry;

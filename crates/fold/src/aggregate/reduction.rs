@@ -14,8 +14,8 @@ use keyfold_types::Result;
 use super::states::count_for;
 use super::{Aggregate, Call, Diet, Method, States};
 use crate::column::{Lane, Number, Shape, without_nulls};
-use crate::cpu::vectorised;
-use crate::table::Groups;
+use crate::cpu::{update_each, vectorised};
+use crate::table::{Groups, hot_one};
 
 /// `merge` must be associative and commutative, with `EMPTY` as its identity, and folding a value
 /// must equal merging the state of that value alone. A row with a null input is skipped. `fold`
@@ -31,6 +31,12 @@ pub(super) trait Reduction: Clone + Send + Sync + 'static {
     const NULL_IF_EMPTY: bool = false;
 
     fn fold(state: &mut Self::State, value: Self::Value);
+    /// As `fold`, for a state that stands for fewer than [`EARLY_ROWS`] rows.
+    #[inline(always)]
+    fn fold_early(state: &mut Self::State, value: Self::Value) {
+        Self::fold(state, value);
+    }
+
     fn merge(state: &mut Self::State, other: &Self::State);
     fn finish(&self, state: &Self::State) -> Result<Option<Self::Result>>;
 
@@ -43,14 +49,17 @@ pub(super) trait Reduction: Clone + Send + Sync + 'static {
                 data_type: data_type.clone(),
                 states: Vec::new(),
                 seen: None,
+                rows: 0,
             }) as Box<dyn States>
         };
         Aggregate::new(call, inputs, result, Method::Mergeable(Arc::new(states))).fed(Diet::Numbers)
     }
 }
 
+pub(super) const EARLY_ROWS: usize = 1 << 31;
+
 /// What a reduction reads from one row.
-pub(super) trait Row: Copy {
+pub(super) trait Row: Copy + Default {
     type Columns;
 
     fn columns(inputs: &[ArrayRef]) -> Result<Self::Columns>;
@@ -97,11 +106,15 @@ impl<T: Number> Row for (T, T) {
     }
 }
 
-/// Narrow values are widened this many at a time, which keeps them in the first-level cache.
-const STRIDE: usize = 1024;
+/// Values are read this many at a time: widened ones then stay in the first-level cache, and later
+/// ones are fetched in bursts that the folding hides.
+const STRIDE: usize = 256;
 
-/// How many states share the rows of a hot key.
+/// How many copies share the rows of a busy state.
 const FAN_OUT: usize = 8;
+
+/// Among more states than this, rows seldom meet one that is still being written.
+const FEW_STATES: usize = 8;
 
 struct Reducer<R: Reduction> {
     reduction: R,
@@ -109,6 +122,8 @@ struct Reducer<R: Reduction> {
     states: Vec<R::State>,
     /// Which states have a value. `None` while all have, or where the reduction doesn't ask.
     seen: Option<Vec<bool>>,
+    /// No state stands for more rows than this.
+    rows: usize,
 }
 
 impl<R: Reduction> Reducer<R> {
@@ -125,10 +140,8 @@ impl<R: Reduction> Reducer<R> {
         }
     }
 
-    /// Calls `update` with the states and the one that each row belongs in. Spare states follow
-    /// those of the groups. Rows that `valid` nulls go to the first, so that the loop needs no
-    /// branch. The others take the rows of a hot key in turn, since one state would make each row
-    /// wait for the last.
+    /// Calls `update` with the states and the one that each row belongs in. Rows that `valid` nulls
+    /// go to a spare state after those of the groups, so that the loop needs no branch.
     fn update(
         &mut self,
         groups: Groups,
@@ -157,19 +170,32 @@ impl<R: Reduction> Reducer<R> {
                 .for_each(|&group| seen[group as usize] = true);
             seen.truncate(count);
         }
-        let is_lone = count == 1 && valid.is_none();
-        let hot = hot_target(&targets).filter(|_| !is_lone);
-        if let Some(hot) = hot {
-            fan_out(targets.to_mut(), hot, count as u32 + 1);
+        if count == 1 && valid.is_none() {
+            self.states.resize(1, R::EMPTY);
+            return update(&mut self.states, &targets);
         }
-        self.states
-            .resize(if is_lone { 1 } else { count + 1 + FAN_OUT }, R::EMPTY);
+
+        // A row waits for the last one of its state. So where few states take most rows, copies
+        // of those take them in turn.
+        let own = count + 1;
+        let busy = match hot_one(&targets) {
+            _ if own <= FEW_STATES && targets.len() >= 4 * STRIDE => 0..own,
+            Some(hot) => hot as usize..hot as usize + 1,
+            None => 0..0,
+        };
+        if !busy.is_empty() {
+            targets = Cow::Owned(fan_out(
+                &targets,
+                busy.start as u32,
+                busy.len() as u32,
+                own as u32,
+            ));
+        }
+        self.states.resize(own + FAN_OUT * busy.len(), R::EMPTY);
         update(&mut self.states, &targets);
-        if let Some(hot) = hot {
-            let (states, spares) = self.states.split_at_mut(count + 1);
-            spares
-                .iter()
-                .for_each(|spare| R::merge(&mut states[hot as usize], spare));
+        let (states, copies) = self.states.split_at_mut(own);
+        for (state, copies) in states[busy].iter_mut().zip(copies.as_chunks::<FAN_OUT>().0) {
+            copies.iter().for_each(|copy| R::merge(state, copy));
         }
         self.states.truncate(count);
     }
@@ -181,28 +207,46 @@ impl<R: Reduction> Reducer<R> {
     }
 }
 
-/// A target that most rows of a sample have.
-fn hot_target(targets: &[u32]) -> Option<u32> {
-    const SAMPLE: usize = 16;
-    if targets.len() < STRIDE {
-        return None;
-    }
-    // An odd step keeps out of time with keys that come in turns.
-    let sample: [u32; SAMPLE] = std::array::from_fn(|i| targets[i * (STRIDE / SAMPLE - 3)]);
-    let is_hot = |target: &u32| sample.iter().filter(|&other| other == target).count() > SAMPLE / 2;
-    sample[..4].iter().copied().find(is_hot)
+/// Folds a whole stride into one state, by way of several that stay in vector registers.
+fn fold_in_lanes<R: Reduction>(state: &mut R::State, values: impl Iterator<Item = R::Value>) {
+    let lanes = vectorised(
+        #[inline(always)]
+        move || {
+            let mut stride = [R::Value::default(); STRIDE];
+            stride
+                .iter_mut()
+                .zip(values)
+                .for_each(|(slot, value)| *slot = value);
+            let mut lanes = [R::EMPTY; FAN_OUT];
+            for values in stride.as_chunks::<FAN_OUT>().0 {
+                lanes
+                    .iter_mut()
+                    .zip(values)
+                    .for_each(|(lane, &value)| R::fold_early(lane, value));
+            }
+            lanes
+        },
+    );
+    lanes.iter().for_each(|lane| R::merge(state, lane));
 }
 
-fn fan_out(targets: &mut [u32], hot: u32, first_spare: u32) {
+/// Sends the rows of `busy` states from `first_busy` on to their copies, which start at `first_copy`.
+fn fan_out(targets: &[u32], first_busy: u32, busy: u32, first_copy: u32) -> Vec<u32> {
+    let mut spread = targets.to_vec();
+    let targets = spread.as_mut_slice();
     vectorised(
         #[inline(always)]
-        || {
-            for (row, target) in targets.iter_mut().enumerate() {
-                let spare = first_spare + (row % FAN_OUT) as u32;
-                *target = if *target == hot { spare } else { *target };
+        move || {
+            for (row, target) in (0u32..).zip(targets) {
+                let index = target.wrapping_sub(first_busy);
+                let copy = index
+                    .wrapping_mul(FAN_OUT as u32)
+                    .wrapping_add(first_copy + row % FAN_OUT as u32);
+                *target = if index < busy { copy } else { *target };
             }
         },
     );
+    spread
 }
 
 impl<R: Reduction> States for Reducer<R> {
@@ -213,6 +257,8 @@ impl<R: Reduction> States for Reducer<R> {
         mask: Option<&NullBuffer>,
     ) -> Result<()> {
         let mut columns = R::Value::columns(inputs)?;
+        self.rows = self.rows.saturating_add(groups.of_rows.len());
+        let is_early = self.rows < EARLY_ROWS;
         self.update(
             groups,
             without_nulls(mask, inputs).as_ref(),
@@ -220,20 +266,14 @@ impl<R: Reduction> States for Reducer<R> {
                 for (stride, targets) in targets.chunks(STRIDE).enumerate() {
                     let start = stride * STRIDE;
                     let values = R::Value::read(&mut columns, start..start + targets.len());
-                    if let [only] = states {
-                        // A lone state stays in registers.
-                        *only = vectorised(
-                            #[inline(always)]
-                            || {
-                                let mut state = *only;
-                                values.for_each(|value| R::fold(&mut state, value));
-                                state
-                            },
-                        );
-                        continue;
-                    }
-                    for (&group, value) in targets.iter().zip(values) {
-                        R::fold(&mut states[group as usize], value);
+                    match states {
+                        _ if !is_early => {
+                            targets.iter().zip(values).for_each(|(&target, value)| {
+                                R::fold(&mut states[target as usize], value)
+                            })
+                        }
+                        [only] if targets.len() == STRIDE => fold_in_lanes::<R>(only, values),
+                        _ => update_each(states, targets, values, R::fold_early),
                     }
                 }
             },
@@ -256,6 +296,7 @@ impl<R: Reduction> States for Reducer<R> {
     }
 
     fn merge(&mut self, groups: Groups, others: &[Lane]) -> Result<()> {
+        self.rows = usize::MAX;
         let cells = others[0].data().chunks_exact(size_of::<R::State>());
         self.update(groups, others[0].nulls(), |states, targets| {
             for (&group, cell) in targets.iter().zip(cells) {
@@ -270,6 +311,7 @@ impl<R: Reduction> States for Reducer<R> {
 
     fn merge_within(&mut self, pairs: &[(u32, u32)], count: usize) {
         self.grow(count);
+        self.rows = usize::MAX;
         for &(into, from) in pairs {
             let other = self.states[from as usize];
             R::merge(&mut self.states[into as usize], &other);
@@ -305,6 +347,7 @@ impl<R: Reduction> States for Reducer<R> {
     fn clear(&mut self) {
         self.states.clear();
         self.seen = None;
+        self.rows = 0;
     }
 
     fn bytes(&self) -> usize {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt32Array};
 use arrow::buffer::NullBuffer;
 use arrow::compute::{cast, concat, take};
 use arrow::datatypes::DataType;
@@ -62,4 +62,17 @@ pub fn same_dictionary(a: &ArrayRef, b: &ArrayRef) -> bool {
 pub(crate) fn detach(array: &ArrayRef) -> Result<ArrayRef> {
     let codec = Codec::new(array.data_type())?;
     codec.decode(codec.encode(array)?.detach())
+}
+
+/// The rows for which `condition` is true, or `None` if that is all. Taking them is faster than
+/// Arrow's filter, which copies each run of rows by itself.
+pub fn rows_where(condition: &BooleanArray) -> Option<UInt32Array> {
+    let kept = kept_by(condition);
+    let mut rows = Vec::with_capacity(kept.len() - kept.null_count());
+    (kept.null_count() > 0).then(|| {
+        kept.inner()
+            .set_indices_u32()
+            .for_each(|row| rows.push(row));
+        rows.into()
+    })
 }

@@ -8,7 +8,7 @@ use arrow::datatypes::DataType;
 use arrow::row::{RowConverter, SortField};
 use keyfold_types::{Error, Result};
 
-use super::{Lane, LaneBuilder, Shape, canonical, text_of};
+use super::{Lane, Shape, canonical, text_of};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Codec {
@@ -22,6 +22,7 @@ impl Codec {
     pub fn new(data_type: &DataType) -> Result<Self> {
         let (shape, nested) = match (data_type, data_type.primitive_width()) {
             (DataType::Boolean | DataType::Null, _) => (Shape::Fixed(1), false),
+            (DataType::FixedSizeBinary(width), _) => (Shape::Fixed(*width as usize), false),
             (_, Some(width)) => (Shape::Fixed(width), false),
             (DataType::Utf8View | DataType::BinaryView, _) => (Shape::Varying, false),
             _ => (Shape::Varying, true),
@@ -50,7 +51,7 @@ impl Codec {
             (_, _, Some(converter)) => {
                 let rows = converter.convert_columns(&[Arc::clone(&array)])?;
                 let cells = (0..array.len()).map(|i| array.is_valid(i).then(|| rows.row(i).data()));
-                LaneBuilder::collect(Shape::Varying, cells)?
+                Lane::of_cells(Shape::Varying, cells)?
             }
             (DataType::Null, ..) => Lane::fixed(1, vec![0u8; array.len()].into(), nulls),
             (DataType::Boolean, ..) => {

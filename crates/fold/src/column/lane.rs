@@ -1,11 +1,11 @@
 //! A column reduced to bytes: cells of one width, or cells of varying length.
 
-use arrow::array::{Array, BinaryViewArray, FixedSizeBinaryArray, NullBufferBuilder};
-use arrow::buffer::{Buffer, MutableBuffer, NullBuffer};
+use arrow::array::{Array, BinaryViewArray, FixedSizeBinaryArray};
+use arrow::buffer::{BooleanBuffer, Buffer, MutableBuffer, NullBuffer};
 use bytemuck::Pod;
 use keyfold_types::Result;
 
-use super::Texts;
+use super::{Texts, copy_bytes, string_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Shape {
@@ -28,6 +28,35 @@ impl Lane {
     pub fn copy_of<T: Pod>(cells: &[T], nulls: Option<NullBuffer>) -> Self {
         let bytes = Buffer::from_slice_ref(bytemuck::cast_slice::<T, u8>(cells));
         Self::fixed(size_of::<T>(), bytes, nulls)
+    }
+
+    pub fn of_cells<'a>(
+        shape: Shape,
+        cells: impl Iterator<Item = Option<&'a [u8]>>,
+    ) -> Result<Self> {
+        let cells: Vec<Option<&[u8]>> = cells.collect();
+        let nulls = NullBuffer::new(BooleanBuffer::collect_bool(cells.len(), |row| {
+            cells[row].is_some()
+        }));
+        let nulls = Some(nulls).filter(|nulls| nulls.null_count() > 0);
+        if let Shape::Fixed(width) = shape {
+            let mut bytes = MutableBuffer::from_len_zeroed(cells.len() * width);
+            for (cell, place) in cells.iter().zip(bytes.chunks_exact_mut(width)) {
+                copy_bytes(cell.unwrap_or_default(), place);
+            }
+            return Ok(Self::fixed(width, bytes.into(), nulls));
+        }
+        let lengths: Vec<u32> = cells
+            .iter()
+            .map(|cell| cell.map_or(0, <[u8]>::len) as u32)
+            .collect();
+        let mut heap = Texts::heap_for(&lengths);
+        let mut start = 0;
+        for cell in cells.iter().flatten() {
+            copy_bytes(cell, &mut heap[start..]);
+            start += cell.len();
+        }
+        Ok(Self::Varying(Texts::split(heap, &lengths).finish(nulls)?))
     }
 
     fn array(&self) -> &dyn Array {
@@ -62,11 +91,40 @@ impl Lane {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn cell(&self, row: usize) -> Option<&[u8]> {
         match self {
-            Self::Fixed(array) => array.is_valid(row).then(|| array.value(row)),
-            Self::Varying(array) => array.is_valid(row).then(|| array.value(row)),
+            Self::Fixed(array) => {
+                let width = array.value_size();
+                array
+                    .is_valid(row)
+                    .then(|| &array.value_data()[row * width..][..width])
+            }
+            Self::Varying(array) => array
+                .is_valid(row)
+                .then(|| string_of(&array.views()[row], array.data_buffers())),
+        }
+    }
+
+    /// Calls `visit` with each row and its cell.
+    #[inline(always)]
+    pub fn for_each_cell(&self, mut visit: impl FnMut(usize, Option<&[u8]>)) {
+        let nulls = self.nulls();
+        let is_valid = |row| nulls.is_none_or(|nulls| nulls.is_valid(row));
+        match self {
+            Self::Fixed(array) => {
+                for (row, cell) in self.data().chunks_exact(array.value_size()).enumerate() {
+                    visit(row, is_valid(row).then_some(cell));
+                }
+            }
+            Self::Varying(array) => {
+                for (row, view) in array.views().iter().enumerate() {
+                    visit(
+                        row,
+                        is_valid(row).then(|| string_of(view, array.data_buffers())),
+                    );
+                }
+            }
         }
     }
 
@@ -107,57 +165,5 @@ impl Lane {
             }
             Self::Varying(array) => Self::Varying(array.gc()),
         }
-    }
-}
-
-/// Makes a lane cell by cell.
-pub(crate) struct LaneBuilder {
-    shape: Shape,
-    fixed: MutableBuffer,
-    heap: Vec<u8>,
-    lengths: Vec<u32>,
-    nulls: NullBufferBuilder,
-}
-
-impl LaneBuilder {
-    pub fn new(shape: Shape, rows: usize) -> Self {
-        Self {
-            shape,
-            fixed: MutableBuffer::new(0),
-            heap: Vec::new(),
-            lengths: Vec::new(),
-            nulls: NullBufferBuilder::new(rows),
-        }
-    }
-
-    pub fn collect<'a>(
-        shape: Shape,
-        cells: impl ExactSizeIterator<Item = Option<&'a [u8]>>,
-    ) -> Result<Lane> {
-        let mut builder = Self::new(shape, cells.len());
-        cells.for_each(|cell| builder.push(cell));
-        builder.finish()
-    }
-
-    #[inline]
-    pub fn push(&mut self, cell: Option<&[u8]>) {
-        self.nulls.append(cell.is_some());
-        match (self.shape, cell) {
-            (Shape::Fixed(_), Some(cell)) => self.fixed.extend_from_slice(cell),
-            (Shape::Fixed(width), None) => self.fixed.extend_zeros(width),
-            (Shape::Varying, cell) => {
-                let cell = cell.unwrap_or_default();
-                self.heap.extend_from_slice(cell);
-                self.lengths.push(cell.len() as u32);
-            }
-        }
-    }
-
-    pub fn finish(mut self) -> Result<Lane> {
-        let nulls = self.nulls.finish();
-        Ok(match self.shape {
-            Shape::Fixed(width) => Lane::fixed(width, self.fixed.into(), nulls),
-            Shape::Varying => Lane::Varying(Texts::split(self.heap, &self.lengths).finish(nulls)?),
-        })
     }
 }

@@ -7,11 +7,12 @@ mod numbers;
 mod ranks;
 mod views;
 
-pub use batch::{canonical, same_dictionary};
+pub use batch::{canonical, rows_where, same_dictionary};
 pub(crate) use batch::{concatenate, detach, kept_by, without_nulls};
 pub(crate) use codec::Codec;
-pub(crate) use lane::{Lane, LaneBuilder, Shape};
+pub(crate) use lane::{Lane, Shape};
 pub(crate) use numbers::{Integers, Number, widen, with_integers};
+pub use numbers::{code_by_range, values_in};
 pub(crate) use ranks::{Ranks, ordered_bits, prefixes, unordered_bits};
 pub(crate) use views::{
     INLINE_BYTES, Texts, bytes_of, copy_bytes, nulls_where, string_of, text_of,

@@ -1,15 +1,18 @@
 //! Numeric columns of any width, read as and made from the few widths that kernels are written for.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, UInt32Array};
 use arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
-use arrow::datatypes::{ArrowNativeType, DataType, Decimal128Type, Float32Type, Float64Type};
+use arrow::datatypes::{
+    ArrowNativeType, ArrowPrimitiveType, DataType, Decimal128Type, Float32Type, Float64Type,
+    Int8Type, Int32Type, Int64Type, UInt8Type, UInt16Type,
+};
 use keyfold_types::Result;
 
 use super::{Codec, Lane, Shape};
-use crate::cpu::vectorised;
+use crate::cpu::{prefetch, vectorised};
 
 /// The values of a fixed-width column as integers of its own width, nulls aside.
 #[derive(Clone, Debug)]
@@ -40,15 +43,25 @@ pub(crate) use with_integers;
 impl Integers {
     /// A float gives its bits. A 128-bit value that needs more than 64 gives `i64::MIN`.
     pub fn of(array: &ArrayRef) -> Result<Self> {
+        fn own<T: ArrowPrimitiveType>(array: &ArrayRef) -> ScalarBuffer<T::Native> {
+            array.as_primitive::<T>().values().clone()
+        }
+        // The usual types take the short way, since this is done for every column of every batch.
+        match array.data_type() {
+            DataType::UInt8 => return Ok(Self::U8(own::<UInt8Type>(array))),
+            DataType::UInt16 => return Ok(Self::U16(own::<UInt16Type>(array))),
+            DataType::Int8 => return Ok(Self::I8(own::<Int8Type>(array))),
+            DataType::Int32 => return Ok(Self::I32(own::<Int32Type>(array))),
+            DataType::Int64 => return Ok(Self::I64(own::<Int64Type>(array))),
+            _ => {}
+        }
         let codec = Codec::new(array.data_type())?;
         let bytes = codec.encode(array)?.buffer();
-        Ok(match (array.data_type(), codec.shape()) {
-            (DataType::UInt8, _) => Self::U8(bytes.into()),
-            (DataType::UInt16, _) => Self::U16(bytes.into()),
-            (_, Shape::Fixed(1)) => Self::I8(bytes.into()),
-            (_, Shape::Fixed(2)) => Self::I16(bytes.into()),
-            (_, Shape::Fixed(4)) => Self::I32(bytes.into()),
-            (_, Shape::Fixed(8)) => Self::I64(bytes.into()),
+        Ok(match codec.shape() {
+            Shape::Fixed(1) => Self::I8(bytes.into()),
+            Shape::Fixed(2) => Self::I16(bytes.into()),
+            Shape::Fixed(4) => Self::I32(bytes.into()),
+            Shape::Fixed(8) => Self::I64(bytes.into()),
             _ => {
                 let narrow =
                     |cell: &[u8; 16]| i128::from_ne_bytes(*cell).try_into().unwrap_or(i64::MIN);
@@ -64,8 +77,20 @@ impl Integers {
 
     #[inline(always)]
     fn convert_into<T>(&self, rows: Range<usize>, out: &mut Vec<T>, convert: impl Fn(i64) -> T) {
-        with_integers!(self, values => out.extend(values[rows].iter().map(|&v| convert(widen(v)))));
+        with_integers!(self, values => out.extend(streamed(values, rows).iter().map(|&v| convert(widen(v)))));
     }
+}
+
+/// Some of `values`, with a prefetch of those that a reader who goes on will want soon. A loop that
+/// does more than add them up is too slow for the processor to fetch far enough ahead by itself.
+#[inline(always)]
+fn streamed<T>(values: &[T], rows: Range<usize>) -> &[T] {
+    const AHEAD: usize = 512;
+    if rows.len() <= AHEAD {
+        let lines = rows.clone().step_by(64 / size_of::<T>());
+        lines.for_each(|row| prefetch(values, row + AHEAD));
+    }
+    &values[rows]
 }
 
 /// For code that is written once for every width.
@@ -105,7 +130,7 @@ impl Number for i64 {
 
     fn read<'a>(column: &'a Integers, rows: Range<usize>, scratch: &'a mut Vec<i64>) -> &'a [i64] {
         if let Integers::I64(values) = column {
-            return &values[rows];
+            return streamed(values, rows);
         }
         scratch.clear();
         vectorised(
@@ -185,7 +210,7 @@ impl Number for f64 {
     fn read<'a>(column: &'a Reals, rows: Range<usize>, scratch: &'a mut Vec<f64>) -> &'a [f64] {
         scratch.clear();
         match column {
-            Reals::Doubles(values) => return &values[rows],
+            Reals::Doubles(values) => return streamed(values, rows),
             Reals::Floats(values) => scratch.extend(values[rows].iter().map(|&v| f64::from(v))),
             Reals::Whole(integers) => vectorised(
                 #[inline(always)]
@@ -212,4 +237,29 @@ impl Number for f64 {
             }
         }
     }
+}
+
+/// Each integer, date or unscaled decimal of a range.
+pub fn values_in(range: &RangeInclusive<i64>, data_type: &DataType) -> Result<ArrayRef> {
+    i64::array(range.clone().collect(), None, data_type)
+}
+
+/// A column as codes into `values`, which are the [`values_in`] a short `range`. `None` if it has a
+/// value outside.
+pub fn code_by_range(
+    column: &ArrayRef,
+    range: &RangeInclusive<i64>,
+    values: ArrayRef,
+) -> Result<Option<ArrayRef>> {
+    let (least, size) = (*range.start(), values.len() as u64);
+    let code = |value: i64| (value.wrapping_sub(least) as u64).min(size) as u32;
+    let (integers, mut codes) = (Integers::of(column)?, Vec::new());
+    vectorised(
+        #[inline(always)]
+        || integers.convert_into(0..column.len(), &mut codes, code),
+    );
+    let codes = UInt32Array::new(codes.into(), column.logical_nulls());
+    Ok(DictionaryArray::try_new(codes, values)
+        .ok()
+        .map(|coded| Arc::new(coded) as _))
 }

@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, Decimal128Type};
 use arrow::row::{RowConverter, SortField};
 use keyfold_types::{Result, normalize};
 
-use super::{Codec, Lane, LaneBuilder, Number, Shape};
+use super::{Codec, Lane, Number, Shape};
 use crate::cpu::vectorised;
 
 const SIGN: u64 = 1 << 63;
@@ -112,7 +112,7 @@ impl Ranks {
                 let columns = columns.iter().map(normalize).collect::<Result<Vec<_>>>()?;
                 let rows = converter.convert_columns(&columns)?;
                 let cells = rows.iter().map(|row| Some(row.data()));
-                Some(LaneBuilder::collect(Shape::Varying, cells)?)
+                Some(Lane::of_cells(Shape::Varying, cells)?)
             }
         };
         let prefixes = match (&ties, columns[0].data_type().is_nested()) {

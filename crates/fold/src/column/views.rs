@@ -20,6 +20,14 @@ pub(crate) struct Texts {
 }
 
 impl Texts {
+    /// Zeros for strings of these lengths, which [`Texts::split`] takes without a copy.
+    pub fn heap_for(lengths: &[u32]) -> Vec<u8> {
+        let bytes = lengths.iter().map(|&length| length as usize).sum();
+        let mut heap = vec![0; bytes + 16];
+        heap.truncate(bytes);
+        heap
+    }
+
     /// The strings of the given lengths that `heap` holds one after another.
     pub fn split(mut heap: Vec<u8>, lengths: &[u32]) -> Self {
         // The padding lets each view start from one 16-byte load.
@@ -167,7 +175,7 @@ fn same_bytes(a: &[u8], b: &[u8]) -> bool {
     }
 }
 
-/// Both must be equally long.
+/// Copies to the start of `to`.
 #[inline(always)]
 pub(crate) fn copy_bytes(from: &[u8], to: &mut [u8]) {
     let to = &mut to[..from.len()];
@@ -175,6 +183,11 @@ pub(crate) fn copy_bytes(from: &[u8], to: &mut [u8]) {
         Some(words) => {
             for at in words {
                 to[at..at + 8].copy_from_slice(&from[at..at + 8]);
+            }
+        }
+        None if (4..8).contains(&from.len()) => {
+            for at in [0, from.len() - 4] {
+                to[at..at + 4].copy_from_slice(&from[at..at + 4]);
             }
         }
         None => to.copy_from_slice(from),

@@ -22,6 +22,8 @@ pub(crate) struct Interner {
     given: Option<ArrayRef>,
     max_codes: usize,
     max_bytes: usize,
+    /// Whether it gives up at the first sign of many different strings.
+    picky: bool,
     known: RwLock<Known>,
     snapshot: Mutex<Option<ArrayRef>>,
 }
@@ -41,9 +43,26 @@ impl Interner {
             max_codes: given.as_ref().map_or(Self::MAX_CODES, |given| given.len()),
             given,
             max_bytes,
+            picky: false,
             known: RwLock::default(),
             snapshot: Mutex::default(),
         }
+    }
+
+    /// For text that arrives plain. Looking up each row beats spelling it out beside other key
+    /// columns, but only while the strings are few.
+    pub fn for_plain_text(max_bytes: usize) -> Self {
+        Self {
+            max_codes: (1 << 16) - 1,
+            picky: true,
+            ..Self::new(None, max_bytes)
+        }
+    }
+
+    /// Whether it refuses every string, now and for good.
+    pub fn has_given_up(&self) -> bool {
+        let known = self.known.read();
+        known.full && known.table.len() == 0
     }
 
     /// Every code is below this.
@@ -78,6 +97,11 @@ impl Interner {
                 .table
                 .insert(&keys_of(given), &mut vec![0; given.len()]);
             known.full = true;
+        }
+        if self.picky && known.table.len() == 0 {
+            let mut trial = SpelledTable::default();
+            trial.insert(keys, codes);
+            known.full |= trial.len() > 2048;
         }
         known.full |= known.table.len() + keys.len() > self.max_codes;
         known.full |= known.table.bytes() > self.max_bytes;

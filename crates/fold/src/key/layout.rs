@@ -50,6 +50,16 @@ impl Layout {
         self.packing.as_ref()
     }
 
+    /// The packing, while some key may still fit it.
+    pub fn useful_packing(&self) -> Option<&Packing> {
+        let mut interners = self
+            .columns
+            .iter()
+            .filter_map(|column| column.interner.as_ref());
+        self.packing()
+            .filter(|_| !interners.any(|interner| interner.has_given_up()))
+    }
+
     pub fn spell(&self, columns: &[ArrayRef]) -> Result<Keys> {
         Ok(Keys::spelled(spelling::spell(&self.codecs, columns)?))
     }

@@ -22,6 +22,7 @@ pub use packing::Domain;
 pub(crate) use packing::{Digits, Packing};
 
 use crate::column::{INLINE_BYTES, Lane, Shape, string_of};
+use crate::cpu::vectorised;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Form {
@@ -105,13 +106,25 @@ impl Keys {
     }
 
     /// Appends `map` of each key's hash to `out`.
-    #[inline]
-    pub fn map_hashes<T>(&self, out: &mut Vec<T>, map: impl Fn(u64) -> T) {
-        match self {
-            Self::Word(words) => out.extend(words.iter().map(|word| map(word.hash()))),
-            Self::DoubleWord(words) => out.extend(words.iter().map(|word| map(word.hash()))),
-            Self::Spelled(hashes, _) => out.extend(hashes.iter().map(|&hash| map(hash))),
-        }
+    #[inline(always)]
+    pub fn map_hashes<T: Copy + Default>(&self, out: &mut Vec<T>, map: impl Fn(u64) -> T) {
+        let start = out.len();
+        out.resize(start + self.len(), T::default());
+        let out = out[start..].iter_mut();
+        vectorised(
+            #[inline(always)]
+            || match self {
+                Self::Word(words) => out
+                    .zip(&words[..])
+                    .for_each(|(out, word)| *out = map(word.hash())),
+                Self::DoubleWord(words) => out
+                    .zip(&words[..])
+                    .for_each(|(out, word)| *out = map(word.hash())),
+                Self::Spelled(hashes, _) => out
+                    .zip(&hashes[..])
+                    .for_each(|(out, &hash)| *out = map(hash)),
+            },
+        );
     }
 
     pub fn lanes(&self) -> Vec<Lane> {
@@ -150,15 +163,14 @@ pub(crate) trait Word: ArrowNativeType + Eq {
     fn at(self, shift: u32) -> u64;
 }
 
-// Odd constants with well-spread bits: 2⁶⁴ divided by the golden ratio, and digits of π.
+/// 2⁶⁴ divided by the golden ratio, which is odd and has well-spread bits.
 const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
-const PI: [u64; 2] = [0x243f_6a88_85a3_08d3, 0x1319_8a2e_0370_7345];
 
-/// Spreads every bit of `value` over the result with one wide multiplication.
+/// Spreads every bit of `value` over the result, with operations that vector units have.
 #[inline(always)]
 pub(crate) fn mix(value: u64) -> u64 {
-    let product = u128::from(value ^ PI[0]) * u128::from(GOLDEN);
-    product as u64 ^ (product >> 64) as u64
+    let product = (value ^ value >> 32).wrapping_mul(GOLDEN);
+    product ^ product >> 32
 }
 
 impl Word for u64 {
@@ -181,7 +193,7 @@ impl Word for u64 {
 impl Word for u128 {
     #[inline(always)]
     fn hash(self) -> u64 {
-        mix(mix(self as u64 ^ PI[1]) ^ (self >> 64) as u64)
+        mix(mix(self as u64).wrapping_mul(GOLDEN) ^ (self >> 64) as u64)
     }
 
     #[inline(always)]

@@ -13,7 +13,7 @@ use arrow::array::{Array, ArrayRef, BinaryViewArray};
 use arrow::datatypes::DataType;
 use keyfold_types::{Result, normalize};
 
-use crate::column::{Codec, Lane, LaneBuilder, Texts, bytes_of, nulls_where};
+use crate::column::{Codec, Lane, Texts, bytes_of, copy_bytes, nulls_where};
 
 const NULL: u8 = 255;
 const LONG: u8 = 254;
@@ -33,16 +33,23 @@ pub(super) fn spell(codecs: &[Codec], columns: &[ArrayRef]) -> Result<BinaryView
         return Ok(bytes_of(strings, NULL));
     }
 
-    let rows = lanes.first().map_or(0, Lane::len);
-    let mut heap = Vec::with_capacity(lanes.iter().map(|lane| lane.bytes() + rows).sum());
-    let mut spell_row = |row| {
-        let start = heap.len();
-        lanes
-            .iter()
-            .for_each(|lane| push_cell(&mut heap, lane.cell(row)));
-        (heap.len() - start) as u32
-    };
-    let lengths: Vec<u32> = (0..rows).map(&mut spell_row).collect();
+    let mut lengths = vec![0u32; lanes.first().map_or(0, Lane::len)];
+    for lane in &lanes {
+        lane.for_each_cell(|row, cell| lengths[row] += cell_bytes(cell) as u32);
+    }
+    let mut heap = Texts::heap_for(&lengths);
+    let start_of =
+        |end: &mut usize, &length: &u32| Some(std::mem::replace(end, *end + length as usize));
+    let mut next: Vec<usize> = lengths.iter().scan(0, start_of).collect();
+    for lane in &lanes {
+        lane.for_each_cell(
+            #[inline(always)]
+            |row, cell| {
+                write_cell(cell, &mut heap[next[row]..]);
+                next[row] += cell_bytes(cell);
+            },
+        );
+    }
     Texts::split(heap, &lengths).finish(None)
 }
 
@@ -55,25 +62,34 @@ pub(super) fn read(codecs: &[Codec], keys: &BinaryViewArray) -> Result<Vec<Array
     let mut unread: Vec<&[u8]> = (0..keys.len()).map(|row| keys.value(row)).collect();
     let column = |codec: &Codec| {
         let cells = unread.iter_mut().map(pop_cell);
-        codec.decode(LaneBuilder::collect(codec.shape(), cells)?)
+        codec.decode(Lane::of_cells(codec.shape(), cells)?)
     };
     codecs.iter().map(column).collect()
 }
 
-#[inline]
-fn push_cell(heap: &mut Vec<u8>, cell: Option<&[u8]>) {
-    match cell {
-        None => heap.push(NULL),
-        Some(cell) if cell.len() < LONG.into() => heap.push(cell.len() as u8),
-        Some(cell) => {
-            heap.push(LONG);
-            heap.extend_from_slice(&(cell.len() as u32).to_le_bytes());
-        }
-    }
-    heap.extend_from_slice(cell.unwrap_or_default());
+#[inline(always)]
+fn cell_bytes(cell: Option<&[u8]>) -> usize {
+    let length = cell.map_or(0, <[u8]>::len);
+    length + if length < LONG.into() { 1 } else { 5 }
 }
 
-#[inline]
+#[inline(always)]
+fn write_cell(cell: Option<&[u8]>, out: &mut [u8]) {
+    match cell {
+        None => out[0] = NULL,
+        Some(cell) if cell.len() < LONG.into() => {
+            out[0] = cell.len() as u8;
+            copy_bytes(cell, &mut out[1..]);
+        }
+        Some(cell) => {
+            out[0] = LONG;
+            out[1..5].copy_from_slice(&(cell.len() as u32).to_le_bytes());
+            copy_bytes(cell, &mut out[5..]);
+        }
+    }
+}
+
+#[inline(always)]
 fn pop_cell<'a>(unread: &mut &'a [u8]) -> Option<&'a [u8]> {
     let length = match *unread.split_off_first()? {
         NULL => return None,

@@ -103,11 +103,14 @@ impl Memory {
     /// Whether so much is used that pages should go to disk. The last quarter of a budget is left
     /// for tables and buffers, which cannot.
     pub(crate) fn is_crowded(&self) -> bool {
-        self.used() > self.limit - self.limit / 4
-            || self
-                .parent
-                .as_ref()
-                .is_some_and(|parent| parent.is_crowded())
+        self.used() > self.limit - self.limit / 4 || self.is_crowded_above()
+    }
+
+    /// Whether a budget that this one draws on is crowded.
+    pub fn is_crowded_above(&self) -> bool {
+        self.parent
+            .as_ref()
+            .is_some_and(|parent| parent.is_crowded())
     }
 
     /// A frame that `claim` pays for, even past the limit: its holder spills once the page that it

@@ -144,10 +144,7 @@ impl Finisher {
             .enumerate()
             .filter(|(_, feed)| feed.is_combined());
         let rows = feeds.map(|(index, feed)| (Some(feed), unit.read_feed(index, plan.sizes.block)));
-        for (feed, blocks) in [(None, unit.read_states(plan.sizes.block))]
-            .into_iter()
-            .chain(rows)
-        {
+        for (feed, blocks) in rows.chain([(None, unit.read_states(plan.sizes.block))]) {
             for lanes in blocks {
                 let lanes = lanes?;
                 let (keys, mut values) = Keys::split_off(unit.form, &lanes)?;

@@ -75,7 +75,13 @@ impl Folder {
             self.push_batch(
                 columns
                     .iter()
-                    .map(|column| column.slice(start, rows))
+                    .map(|column| {
+                        if rows == column.len() {
+                            Arc::clone(column)
+                        } else {
+                            column.slice(start, rows)
+                        }
+                    })
                     .collect(),
                 rows,
             )?;
@@ -130,8 +136,9 @@ impl Folder {
             columns: &columns,
             rows,
         };
-        let Some(packing) = layout.packing() else {
-            return self.sides[0].push(&layout.spell(keys)?, batch);
+        let Some(packing) = layout.useful_packing() else {
+            let spelled = self.sides.len() - 1;
+            return self.sides[spelled].push(&layout.spell(keys)?, batch);
         };
         let digits = self.encoder.digits(layout, keys)?;
         if self.sides[0].push_direct(&digits, packing, batch)? {

@@ -4,18 +4,21 @@
 //! win, but never stops one that can.
 
 use arrow::array::{ArrayRef, UInt32Array};
-use keyfold_types::Result;
+use arrow::buffer::BooleanBuffer;
+use keyfold_types::{Error, Result};
 
 use crate::aggregate::Cutoff;
 use crate::column::prefixes;
+use crate::cpu::{gather, vectorised};
 use crate::table::Groups;
 
 pub(super) struct Gate {
     cutoff: Cutoff,
-    /// With few rows wanted, that many least prefixes of each group, in order. With many, the one
-    /// that was its bar when its pool was last cut down. Either way a group's bar comes last.
+    /// For each group, the greatest prefix that can still win.
+    bars: Vec<u64>,
+    /// With few rows wanted, that many least prefixes of each group, in order.
     leaders: Vec<u64>,
-    /// With many rows wanted, the prefixes of each group that may be among its least.
+    /// With many, the prefixes of each group that may be among its least.
     pools: Vec<Vec<u64>>,
     pooled: usize,
 }
@@ -24,6 +27,7 @@ impl Gate {
     pub fn new(cutoff: Cutoff) -> Self {
         Self {
             cutoff,
+            bars: Vec::new(),
             leaders: Vec::new(),
             pools: Vec::new(),
             pooled: 0,
@@ -34,70 +38,73 @@ impl Gate {
         self.cutoff.input
     }
 
-    /// How many leaders a group has.
-    fn stride(&self) -> usize {
-        if self.cutoff.is_few() {
-            self.cutoff.rows
-        } else {
-            1
-        }
-    }
-
     /// What a group takes before it has any rows.
     pub fn group_bytes(&self) -> usize {
-        size_of::<u64>() * self.stride()
-            + if self.cutoff.is_few() {
-                0
-            } else {
-                size_of::<Vec<u64>>()
-            }
+        match self.cutoff.is_few() {
+            true => size_of::<u64>() * (1 + self.cutoff.rows),
+            false => size_of::<u64>() + size_of::<Vec<u64>>(),
+        }
     }
 
     /// The rows that may be among the first of their group.
     pub fn admit(&mut self, groups: Groups, column: &ArrayRef) -> Result<UInt32Array> {
-        let (cutoff, stride) = (self.cutoff, self.stride());
-        self.leaders.resize(groups.count * stride, u64::MAX);
+        let cutoff = self.cutoff;
+        self.bars.resize(groups.count, u64::MAX);
         let prefixes = prefixes(column, cutoff.options)?;
-        let mut rows: Vec<u32> = (0..prefixes.len() as u32).collect();
-        self.drop_losers(&mut rows, groups, &prefixes, cutoff.first_of_ties_wins);
+        let rows = self.passing(groups.of_rows, &prefixes, cutoff.first_of_ties_wins)?;
+        let groups_of = |&row: &u32| groups.of_rows[row as usize];
+        let of_rows: Vec<u32> = rows.iter().map(groups_of).collect();
+        let prefixes: Vec<u64> = rows.iter().map(|&row| prefixes[row as usize]).collect();
 
-        let offers = rows.iter().map(|&row| {
-            (
-                groups.of_rows[row as usize] as usize,
-                prefixes[row as usize],
-            )
-        });
+        let offers = of_rows.iter().map(|&group| group as usize).zip(&prefixes);
         if cutoff.is_few() {
-            for (group, prefix) in offers {
-                cutoff.offer(&mut self.leaders[group * stride..][..stride], prefix);
+            self.leaders.resize(groups.count * cutoff.rows, u64::MAX);
+            for (group, &prefix) in offers {
+                let leaders = &mut self.leaders[group * cutoff.rows..][..cutoff.rows];
+                cutoff.offer(leaders, prefix);
+                self.bars[group] = leaders[cutoff.rows - 1];
             }
         } else {
             self.pools.resize(groups.count, Vec::new());
-            offers.for_each(|(group, prefix)| self.pool(group, prefix));
+            offers.for_each(|(group, &prefix)| self.pool(group, prefix));
         }
         // Judged again by the whole batch, a group passes about N rows of it in any order.
-        self.drop_losers(&mut rows, groups, &prefixes, false);
-        Ok(rows.into())
+        let still = self.passing(&of_rows, &prefixes, false)?.into_iter();
+        Ok(UInt32Array::from_iter_values(
+            still.map(|index| rows[index as usize]),
+        ))
     }
 
-    /// Without a branch, which would be mispredicted for most rows that stay.
-    fn drop_losers(&self, rows: &mut Vec<u32>, groups: Groups, prefixes: &[u64], ties_lose: bool) {
-        let (stride, mut kept) = (self.stride(), 0);
-        let (bars, slots) = (&self.leaders[stride - 1..], rows.as_mut_slice());
-        for index in 0..slots.len() {
-            let row = slots[index];
-            slots[kept] = row;
-            let bar = bars[groups.of_rows[row as usize] as usize * stride];
-            // The two extreme prefixes also stand for null, so rows that share them may differ.
-            let tie_loses = ties_lose & (bar.wrapping_add(1) > 1);
-            kept += usize::from(prefixes[row as usize] <= bar - u64::from(tie_loses));
-        }
-        rows.truncate(kept);
+    /// The rows whose prefixes are within the bars of their groups.
+    fn passing(&self, groups: &[u32], prefixes: &[u64], ties_lose: bool) -> Result<Vec<u32>> {
+        let mut bars = Vec::new();
+        gather(&self.bars, groups, &mut bars).ok_or_else(|| Error::internal("a row has no bar"))?;
+        let mut words = vec![0u64; bars.len().div_ceil(64)];
+        let chunks = words
+            .iter_mut()
+            .zip(bars.chunks(64))
+            .zip(prefixes.chunks(64));
+        vectorised(
+            #[inline(always)]
+            move || {
+                for ((word, bars), prefixes) in chunks {
+                    for (bit, (&bar, &prefix)) in bars.iter().zip(prefixes).enumerate() {
+                        // The two extreme prefixes also stand for null, so they prove no tie.
+                        let tie_loses = ties_lose & (bar.wrapping_add(1) > 1);
+                        *word |= u64::from(prefix <= bar - u64::from(tie_loses)) << bit;
+                    }
+                }
+            },
+        );
+        let passing = BooleanBuffer::new(words.into(), 0, groups.len());
+        let mut rows = Vec::with_capacity(passing.count_set_bits());
+        rows.extend(passing.set_indices_u32());
+        Ok(rows)
     }
 
     fn pool(&mut self, group: usize, prefix: u64) {
         let (pool, wanted) = (&mut self.pools[group], self.cutoff.rows);
-        if prefix >= self.leaders[group] {
+        if prefix >= self.bars[group] {
             return;
         }
         self.pooled -= pool.capacity();
@@ -109,19 +116,21 @@ impl Gate {
                 pool.dedup();
             }
             if pool.len() >= wanted {
-                self.leaders[group] = *pool.select_nth_unstable(wanted - 1).1;
+                self.bars[group] = *pool.select_nth_unstable(wanted - 1).1;
                 pool.truncate(wanted);
             }
         }
     }
 
     pub fn clear(&mut self) {
+        self.bars.clear();
         self.leaders.clear();
         self.pools.clear();
         self.pooled = 0;
     }
 
     pub fn bytes(&self) -> usize {
-        size_of_val(self.pools.as_slice()) + size_of::<u64>() * (self.leaders.len() + self.pooled)
+        let prefixes = self.bars.len() + self.leaders.len() + self.pooled;
+        size_of_val(self.pools.as_slice()) + size_of::<u64>() * prefixes
     }
 }

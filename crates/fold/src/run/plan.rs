@@ -79,8 +79,16 @@ impl Plan {
         memory: &Arc<Memory>,
         sizes: Sizes,
     ) -> Result<Self> {
+        let key_column = |&key: &usize| {
+            let mut column = columns[key].clone();
+            if keys.len() > 1 && column.stored == DataType::Utf8View {
+                column.interner =
+                    Some(Arc::new(Interner::for_plain_text(sizes.table / keys.len())));
+            }
+            column
+        };
         let mut plan = Self {
-            layout: Layout::new(keys.iter().map(|&key| columns[key].clone()).collect())?,
+            layout: Layout::new(keys.iter().map(key_column).collect())?,
             aggregates: measures
                 .iter()
                 .map(|m| {

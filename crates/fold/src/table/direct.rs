@@ -180,9 +180,13 @@ impl Direct {
 
         let mut weight = 1;
         let mut column = |window: &Window| {
-            let place = |&group: &u32| i64::from(group / weight % window.places() as u32);
+            let size = window.places() as u32;
+            let place = |&group: &u32| match self.windows.len() {
+                1 => i64::from(group),
+                _ => i64::from(group / weight % size),
+            };
             let places: Vec<i64> = groups.iter().map(place).collect();
-            weight *= window.places() as u32;
+            weight *= size;
             let nulls = window.nulls.then(|| {
                 places
                     .iter()

@@ -102,3 +102,14 @@ impl Table {
         })
     }
 }
+
+/// The key or group that most rows of a sample have, if there are enough rows to matter.
+pub(crate) fn hot_one<T: Copy + Eq>(rows: &[T]) -> Option<T> {
+    const SAMPLE: usize = 16;
+    // A prime step keeps out of time with keys that come in turns.
+    const STEP: usize = 61;
+    let rows = rows.get(..SAMPLE * STEP)?;
+    let sample: [T; SAMPLE] = std::array::from_fn(|i| rows[i * STEP]);
+    let is_hot = |one: &T| sample.iter().filter(|&other| other == one).count() > SAMPLE / 2;
+    sample[..4].iter().copied().find(is_hot)
+}

@@ -1,30 +1,33 @@
 //! The table of packed keys: linear probing over slots that hold group numbers.
 
-use std::hint::select_unpredictable;
+use arrow::buffer::BooleanBuffer;
 
-use super::ABSENT;
-use crate::cpu::prefetch;
+use super::{ABSENT, hot_one};
+use crate::cpu::{prefetch, vectorised};
 use crate::key::Word;
 
 /// Keys are hashed and their slots prefetched this many at a time: enough to overlap the cache
 /// misses, and few enough that the slots are still there when they are probed.
 const PROBES: usize = 256;
 
+/// Beyond a core's own cache, slots are prefetched.
+const CACHED_BYTES: usize = 1 << 20;
+
 /// How many slots a table of `groups` has. Collisions are mispredicted branches, so slots are kept
 /// sparse while they fit the cache, and denser once misses cost more than collisions.
 fn slots_for(groups: usize) -> usize {
-    let sparseness = if groups <= 1 << 15 { 4 } else { 2 };
+    let sparseness = if groups <= 1 << 17 { 4 } else { 2 };
     (groups * sparseness).next_power_of_two()
 }
 
 #[derive(Default)]
 pub(crate) struct PackedTable<W> {
-    /// A power of two of them, and one more that is only ever written.
+    /// A power of two of them.
     slots: Vec<u32>,
     /// By group.
     keys: Vec<W>,
-    /// Whether the last keys were a mix of new and known ones, which no branch predictor follows.
-    mixed: bool,
+    /// Whether few of the last keys were new.
+    mostly_known: bool,
 }
 
 impl<W: Word> PackedTable<W> {
@@ -37,60 +40,110 @@ impl<W: Word> PackedTable<W> {
     }
 
     pub fn insert(&mut self, keys: &[W], groups: &mut [u32]) {
+        let Some((hot, group)) = hot_one(keys).and_then(|hot| Some((hot, self.find(hot)?))) else {
+            return self.insert_each(keys, groups);
+        };
+        // The rows of a hot key are told by one comparison, and only the others are hashed.
+        let others = vectorised(
+            #[inline(always)]
+            || BooleanBuffer::collect_bool(keys.len(), |row| keys[row] != hot),
+        );
+        let rows: Vec<usize> = others.set_indices().collect();
+        let keys: Vec<W> = rows.iter().map(|&row| keys[row]).collect();
+        let mut found = vec![0; rows.len()];
+        self.insert_each(&keys, &mut found);
+        groups.fill(group);
+        rows.into_iter()
+            .zip(found)
+            .for_each(|(row, group)| groups[row] = group);
+    }
+
+    fn insert_each(&mut self, keys: &[W], groups: &mut [u32]) {
         for (keys, groups) in keys.chunks(PROBES).zip(groups.chunks_mut(PROBES)) {
             let known = self.len();
             self.make_room(known + keys.len());
-            let mask = self.slots.len() - 2;
-            for (start, key) in groups.iter_mut().zip(keys) {
-                *start = (key.hash() as usize & mask) as u32;
-                prefetch(&self.slots, *start as usize);
+            let mask = self.slots.len() - 1;
+            let mut starts = [0; PROBES];
+            vectorised(
+                #[inline(always)]
+                || {
+                    starts
+                        .iter_mut()
+                        .zip(keys)
+                        .for_each(|(start, key)| *start = (key.hash() as usize & mask) as u32)
+                },
+            );
+            if self.bytes() > CACHED_BYTES {
+                starts
+                    .iter()
+                    .for_each(|&start| prefetch(&self.slots, start as usize));
             }
-            match self.mixed {
-                true => self.probe_without_branches(keys, groups),
-                false => self.probe(keys, groups),
+            if self.mostly_known && known > 0 {
+                let (rows, count) = self.find_near(keys, &starts, groups);
+                self.add(
+                    keys,
+                    &starts,
+                    groups,
+                    rows[..count].iter().map(|&row| row.into()),
+                );
+            } else {
+                self.add(keys, &starts, groups, 0..keys.len());
             }
-            self.mixed = self.len() - known > keys.len() / 16;
+            self.mostly_known = self.len() - known <= keys.len() / 4;
         }
     }
 
-    /// On entry `groups` holds the slot at which each key's search starts.
-    fn probe(&mut self, keys: &[W], groups: &mut [u32]) {
-        let (slots, stored) = (self.slots.as_mut_slice(), &mut self.keys);
-        let mask = slots.len() - 2;
-        for (group, &key) in groups.iter_mut().zip(keys) {
-            let mut slot = *group as usize;
-            *group = loop {
-                let found = slots[slot & mask];
-                match stored.get(found as usize) {
-                    Some(&other) if other == key => break found,
-                    Some(_) => slot += 1,
-                    None => {
-                        slots[slot & mask] = stored.len() as u32;
-                        stored.push(key);
-                        break stored.len() as u32 - 1;
-                    }
-                }
-            };
+    /// Finds the keys that are in their own slot or the next, which is nearly all known ones. No
+    /// branch depends on the data, so the cache misses overlap. Returns the other rows.
+    fn find_near(
+        &self,
+        keys: &[W],
+        starts: &[u32; PROBES],
+        groups: &mut [u32],
+    ) -> ([u8; PROBES], usize) {
+        let (slots, stored) = (self.slots.as_slice(), self.keys.as_slice());
+        let (mask, last) = (slots.len() - 1, stored.len() as u32 - 1);
+        // An empty slot reads as the last group, which is as good as any: its key matches or not.
+        let group_at = |slot: u32| slots[slot as usize & mask].min(last);
+        let (mut rows, mut count) = ([0; PROBES], 0);
+        for (row, ((group, key), &start)) in groups.iter_mut().zip(keys).zip(starts).enumerate() {
+            *group = group_at(start);
+            rows[count % PROBES] = row as u8;
+            count += usize::from(stored[*group as usize] != *key);
         }
+        let (mut others, mut left) = ([0; PROBES], 0);
+        for &row in &rows[..count] {
+            let group = group_at(starts[row as usize] + 1);
+            groups[row as usize] = group;
+            others[left % PROBES] = row;
+            left += usize::from(stored[group as usize] != keys[row as usize]);
+        }
+        (others, left)
     }
 
     /// Writes each key down as the next group before looking for it, so that an empty slot is just
-    /// another match.
-    fn probe_without_branches(&mut self, keys: &[W], groups: &mut [u32]) {
+    /// another match, and only a collision is a branch.
+    #[inline(always)]
+    fn add(
+        &mut self,
+        keys: &[W],
+        starts: &[u32; PROBES],
+        groups: &mut [u32],
+        rows: impl ExactSizeIterator<Item = usize>,
+    ) {
         let mut next = self.keys.len() as u32;
-        self.keys.resize(self.keys.len() + keys.len(), W::default());
+        self.keys.resize(self.keys.len() + rows.len(), W::default());
         let (slots, stored) = (self.slots.as_mut_slice(), self.keys.as_mut_slice());
-        let mask = slots.len() - 2;
-        for (group, &key) in groups.iter_mut().zip(keys) {
-            let mut slot = *group as usize;
+        let mask = slots.len() - 1;
+        for row in rows {
+            let (key, mut slot) = (keys[row], starts[row] as usize);
             stored[next as usize] = key;
             while stored[slots[slot & mask].min(next) as usize] != key {
                 slot += 1;
             }
             let found = slots[slot & mask];
-            *group = found.min(next);
-            // Writing a known key back would make each row of a hot key wait for the last.
-            slots[select_unpredictable(found == ABSENT, slot & mask, mask + 1)] = *group;
+            groups[row] = found.min(next);
+            slots[slot & mask] = groups[row];
             next += u32::from(found == ABSENT);
         }
         self.keys.truncate(next as usize);
@@ -98,11 +151,11 @@ impl<W: Word> PackedTable<W> {
 
     fn make_room(&mut self, groups: usize) {
         let wanted = slots_for(groups);
-        if wanted < self.slots.len() {
+        if wanted <= self.slots.len() {
             return;
         }
         self.slots.clear();
-        self.slots.resize(wanted + 1, ABSENT);
+        self.slots.resize(wanted, ABSENT);
         for (group, key) in self.keys.iter().enumerate() {
             let mut slot = key.hash() as usize;
             while self.slots[slot & (wanted - 1)] != ABSENT {
@@ -113,7 +166,7 @@ impl<W: Word> PackedTable<W> {
     }
 
     pub fn find(&self, key: W) -> Option<u32> {
-        let mask = self.slots.len().checked_sub(2)?;
+        let mask = self.slots.len().checked_sub(1)?;
         let groups = (key.hash() as usize & mask..).map(|slot| self.slots[slot & mask]);
         groups
             .take_while(|&group| group != ABSENT)
@@ -122,7 +175,7 @@ impl<W: Word> PackedTable<W> {
 
     /// The next keys tend to be as many as these, so the slots stay as many as these needed.
     pub fn drain(&mut self) -> Vec<W> {
-        let slots = (slots_for(self.keys.len() + PROBES) + 1).min(self.slots.len());
+        let slots = slots_for(self.keys.len() + PROBES).min(self.slots.len());
         self.slots.clear();
         self.slots.shrink_to(2 * slots);
         self.slots.resize(slots, ABSENT);

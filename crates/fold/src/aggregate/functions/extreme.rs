@@ -27,7 +27,11 @@ pub(super) fn of_type<const GREATEST: bool>(call: &Call, data_type: DataType) ->
     let mut aggregate = if data_type.is_floating() {
         Real::<GREATEST>.bind(call, &inputs, data_type)
     } else if is_integer {
-        Integer::<GREATEST>.bind(call, &inputs, data_type)
+        let narrow = Narrow::<GREATEST>.bind(call, &inputs, data_type.clone());
+        Aggregate {
+            narrow: Some(narrow.method),
+            ..Integer::<GREATEST>.bind(call, &inputs, data_type)
+        }
     } else {
         let choice = Choice {
             by: vec![(0, false)],
@@ -56,11 +60,7 @@ impl<const GREATEST: bool> Reduction for Integer<GREATEST> {
     const NULL_IF_EMPTY: bool = true;
 
     fn fold(best: &mut i64, (value,): (i64,)) {
-        *best = if GREATEST {
-            value.max(*best)
-        } else {
-            value.min(*best)
-        };
+        *best = better::<GREATEST, _>(*best, value);
     }
 
     fn merge(best: &mut i64, other: &i64) {
@@ -70,6 +70,35 @@ impl<const GREATEST: bool> Reduction for Integer<GREATEST> {
     fn finish(&self, best: &i64) -> Result<Option<i64>> {
         Ok(Some(*best))
     }
+}
+
+/// Half the state, for values of at most 32 bits.
+#[derive(Clone)]
+struct Narrow<const GREATEST: bool>;
+
+impl<const GREATEST: bool> Reduction for Narrow<GREATEST> {
+    type Value = (i64,);
+    type State = i32;
+    type Result = i64;
+
+    const EMPTY: i32 = if GREATEST { i32::MIN } else { i32::MAX };
+    const NULL_IF_EMPTY: bool = true;
+
+    fn fold(best: &mut i32, (value,): (i64,)) {
+        Self::merge(best, &(value as i32));
+    }
+
+    fn merge(best: &mut i32, other: &i32) {
+        *best = better::<GREATEST, _>(*best, *other);
+    }
+
+    fn finish(&self, best: &i32) -> Result<Option<i64>> {
+        Ok(Some((*best).into()))
+    }
+}
+
+fn better<const GREATEST: bool, T: Ord>(a: T, b: T) -> T {
+    if GREATEST { a.max(b) } else { a.min(b) }
 }
 
 /// The state is the double's bits, rearranged to compare as an integer, which needs no branch.

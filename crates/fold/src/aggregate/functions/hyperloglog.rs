@@ -18,7 +18,7 @@ use super::sum::is_wide;
 use crate::aggregate::registry::Function;
 use crate::aggregate::states::{Cell, count_for, for_each_row, heap_bytes};
 use crate::aggregate::{Aggregate, Call, Method, States};
-use crate::column::{Codec, Lane, LaneBuilder, Number, Shape, without_nulls};
+use crate::column::{Codec, Lane, Number, Shape, without_nulls};
 use crate::cpu::vectorised;
 use crate::table::Groups;
 
@@ -100,9 +100,13 @@ fn updates(sparse: &[u8]) -> impl Iterator<Item = Update> {
         .map(|bytes| Update::from_le_bytes(*bytes))
 }
 
+#[inline(always)]
 fn raise(registers: &mut [u8], update: Update) {
     let register = &mut registers[(update >> 8) as usize];
-    *register = (*register).max(update as u8);
+    // A register soon stops rising, and then needs no write.
+    if update as u8 > *register {
+        *register = update as u8;
+    }
 }
 
 impl Sketches {
@@ -221,15 +225,26 @@ impl States for Sketches {
     ) -> Result<()> {
         self.grow(groups.count);
         let (hashes, bits) = (hashes(&inputs[0])?, self.bits);
-        for_each_row(
-            groups,
-            without_nulls(mask, inputs).as_ref(),
-            |row, group| {
-                let hash = hashes[row];
-                let zeros = (hash << bits | 1 << (bits - 1)).leading_zeros();
-                self.add(group, ((hash >> (64 - bits)) as u32) << 8 | (zeros + 1));
-            },
-        );
+        let update = move |hash: u64| {
+            let zeros = (hash << bits | 1 << (bits - 1)).leading_zeros();
+            ((hash >> (64 - bits)) as u32) << 8 | (zeros + 1)
+        };
+        match (without_nulls(mask, inputs), &mut self.sketches[..]) {
+            (None, [only]) if only.len() == 1 << bits => {
+                let registers = only.as_mut_slice();
+                vectorised(
+                    #[inline(always)]
+                    move || {
+                        hashes
+                            .iter()
+                            .for_each(|&hash| raise(registers, update(hash)))
+                    },
+                );
+            }
+            (mask, _) => for_each_row(groups, mask.as_ref(), |row, group| {
+                self.add(group, update(hashes[row]))
+            }),
+        }
         Ok(())
     }
 
@@ -242,7 +257,7 @@ impl States for Sketches {
         let sketches = groups
             .iter()
             .map(|&group| Some(&self.sketches[group as usize][..]));
-        Ok(vec![LaneBuilder::collect(Shape::Varying, sketches)?])
+        Ok(vec![Lane::of_cells(Shape::Varying, sketches)?])
     }
 
     fn merge(&mut self, groups: Groups, states: &[Lane]) -> Result<()> {

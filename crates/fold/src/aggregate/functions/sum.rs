@@ -204,8 +204,12 @@ impl Reduction for NarrowSum {
     fn fold(total: &mut i64, (value,): (i64,)) {
         *total = match total.checked_add(value) {
             Some(sum) if *total != OVERFLOWED => sum,
-            _ => overflowed(),
+            _ => OVERFLOWED,
         };
+    }
+
+    fn fold_early(total: &mut i64, (value,): (i64,)) {
+        *total += value;
     }
 
     fn merge(total: &mut i64, other: &i64) {
@@ -222,11 +226,6 @@ impl Reduction for NarrowSum {
             (*total).into()
         })
     }
-}
-
-#[cold]
-fn overflowed() -> i64 {
-    OVERFLOWED
 }
 
 #[derive(Clone)]
