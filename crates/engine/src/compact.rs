@@ -29,6 +29,11 @@ pub(crate) trait CompactScan {
 
 /// The scan behind `plan`, if it is one that can give compact columns.
 pub(crate) fn as_compact_scan(plan: &dyn ExecutionPlan) -> Option<&dyn CompactScan> {
-    let files = plan.downcast_ref::<crate::files::FileScan>().map(|scan| scan as _);
-    files.or_else(|| plan.downcast_ref::<Node<StoredScan>>().map(|scan| scan as _))
+    let files = plan
+        .downcast_ref::<crate::files::FileScan>()
+        .map(|scan| scan as _);
+    files.or_else(|| {
+        plan.downcast_ref::<Node<StoredScan>>()
+            .map(|scan| scan as _)
+    })
 }

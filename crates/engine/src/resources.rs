@@ -34,7 +34,7 @@ impl Resources {
     pub(crate) fn new(limits: Limits, memory: Arc<Memory>) -> Result<Arc<Self>> {
         let mut config = SessionConfig::new()
             .with_target_partitions(limits.threads)
-            .with_batch_size(BATCH_ROWS)
+            .with_batch_size(limits.batch_rows.unwrap_or(BATCH_ROWS))
             .with_create_default_catalog_and_schema(false)
             .with_extension(memory.clone());
         config.options_mut().optimizer.max_passes = 1;

@@ -62,7 +62,8 @@ impl Spool {
         let batch = tighten_batch(batch)?;
         let (rows, bytes) = (batch.num_rows(), batch.get_array_memory_size());
         let mut claim = self.memory.reservation();
-        let place = if claim.try_resize(bytes) {
+        // A block stays where it is put, so it must leave room for work that cannot spill.
+        let place = if !self.memory.is_crowded_above() && claim.try_resize(bytes) {
             Place::Memory { batch, claim }
         } else {
             self.spill(&batch, bytes)?

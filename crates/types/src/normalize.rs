@@ -26,24 +26,39 @@ pub fn normalize(array: &ArrayRef) -> Result<ArrayRef> {
         data_type if !needs_normalizing(data_type) => Arc::clone(array),
         DataType::Float32 => {
             let floats = array.as_primitive::<Float32Type>();
-            Arc::new(floats.unary::<_, Float32Type>(|v| if v.is_nan() { f32::NAN } else { v + 0.0 }))
+            Arc::new(
+                floats.unary::<_, Float32Type>(|v| if v.is_nan() { f32::NAN } else { v + 0.0 }),
+            )
         }
         DataType::Float64 => {
             let floats = array.as_primitive::<Float64Type>();
-            Arc::new(floats.unary::<_, Float64Type>(|v| if v.is_nan() { f64::NAN } else { v + 0.0 }))
+            Arc::new(
+                floats.unary::<_, Float64Type>(|v| if v.is_nan() { f64::NAN } else { v + 0.0 }),
+            )
         }
         DataType::List(item) => {
             let list = array.as_list::<i32>();
             let (offsets, values) = visible(list.offsets(), list.values());
             let nulls = list.nulls().cloned();
-            Arc::new(ListArray::try_new(Arc::clone(item), offsets, normalize(&values)?, nulls)?)
+            Arc::new(ListArray::try_new(
+                Arc::clone(item),
+                offsets,
+                normalize(&values)?,
+                nulls,
+            )?)
         }
         DataType::Map(entry, sorted) => {
             let map = array.as_map();
             let (offsets, entries) = visible(map.offsets(), map.entries());
             let entries = sort_entries(&offsets, normalize(&entries)?.as_struct())?;
             let nulls = map.nulls().cloned();
-            Arc::new(MapArray::try_new(Arc::clone(entry), offsets, entries, nulls, *sorted)?)
+            Arc::new(MapArray::try_new(
+                Arc::clone(entry),
+                offsets,
+                entries,
+                nulls,
+                *sorted,
+            )?)
         }
         _ => {
             let (fields, columns, nulls) = array.as_struct().clone().into_parts();
