@@ -64,6 +64,7 @@ class Spark(PySpark):
         heap = resources.memory_limit or psutil.virtual_memory().total // 2
         settings: dict[str, Any] = {
             "spark.driver.memory": f"{heap >> 20}m",
+            "spark.driver.host": "127.0.0.1",
             "spark.local.dir": str(resources.spill_dir),
             "spark.ui.enabled": False,
             "spark.ui.showConsoleProgress": False,

@@ -20,6 +20,7 @@ def local_spark() -> SparkSession:
     os.environ["TZ"] = "UTC"  # the client shows timestamps in its own zone
     time.tzset()
     os.environ["PYSPARK_PYTHON"] = sys.executable
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
     builder = SparkSession.builder.master("local[2]").config("spark.ui.enabled", False)
     spark = builder.config("spark.ui.showConsoleProgress", False).getOrCreate()
     spark.sparkContext.setLogLevel("OFF")
