@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray};
-use arrow::datatypes::{DataType, UInt32Type};
+use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, UInt32Array};
+use arrow::compute::take;
+use arrow::datatypes::DataType;
 use keyfold_types::{Error, Result, normalize};
 
 use super::packing::Field;
-use super::{Digits, Domain, Interner, Keys, Packing, spelling};
-use crate::column::{Codec, Integers, Number, canonical, same_dictionary, with_integers};
+use super::{Digits, Domain, Interner, Keys, Packing, Word, by_form, spelling};
+use crate::column::{Codec, Integers, Lane, Number, Shape, same_dictionary, with_integers};
 
 #[derive(Clone)]
 pub(crate) struct KeyColumn {
@@ -64,32 +65,35 @@ impl Layout {
         Ok(Keys::spelled(spelling::spell(&self.codecs, columns)?))
     }
 
-    /// The key columns, with interned text still coded.
-    pub fn compact_columns(&self, keys: &Keys) -> Result<Vec<ArrayRef>> {
-        let unpack = |index: usize| {
-            let (values, nulls) = match (keys, &self.packing) {
-                (Keys::Word(words), Some(packing)) => packing.unpack(words, index),
-                (Keys::DoubleWord(words), Some(packing)) => packing.unpack(words, index),
-                _ => return Err(Error::internal("packed keys without a packing")),
-            };
-            let Some(interner) = &self.columns[index].interner else {
-                return i64::array(values, nulls, &self.columns[index].data_type);
-            };
-            let codes = i64::array(values, nulls, &DataType::UInt32)?;
-            let codes = codes.as_primitive::<UInt32Type>().clone();
-            Ok(Arc::new(DictionaryArray::try_new(codes, interner.dictionary()?)?) as ArrayRef)
-        };
-        match keys {
-            Keys::Spelled(_, bytes) => spelling::read(&self.codecs, bytes),
-            _ => (0..self.len()).map(unpack).collect(),
-        }
+    /// The key columns. If `compact`, interned text stays coded.
+    pub fn columns(&self, keys: &Keys, compact: bool) -> Result<Vec<ArrayRef>> {
+        by_form!(keys,
+            words => (0..self.len()).map(|index| self.unpack(words, index, compact)).collect(),
+            (_, bytes) => spelling::read(&self.codecs, bytes)
+        )
     }
 
-    /// The key columns in their own types.
-    pub fn columns(&self, keys: &Keys) -> Result<Vec<ArrayRef>> {
-        let compact = self.compact_columns(keys)?;
-        let widen = |(array, column): (_, &KeyColumn)| canonical(array, &column.data_type);
-        compact.iter().zip(&self.columns).map(widen).collect()
+    fn unpack<W: Word>(&self, words: &[W], index: usize, compact: bool) -> Result<ArrayRef> {
+        let packing = self
+            .packing()
+            .ok_or_else(|| Error::internal("packed keys without a packing"))?;
+        let (column, codec) = (&self.columns[index], &self.codecs[index]);
+        if column.interner.is_none() && codec.shape() != Shape::Fixed(4) {
+            let (values, nulls) = packing.unpack(words, index, |value| value);
+            return i64::array(values, nulls, &column.data_type);
+        }
+        let (values, nulls) = packing.unpack(words, index, |value| value as u32);
+        let Some(interner) = &column.interner else {
+            return codec.decode(Lane::fixed(4, values.into(), nulls));
+        };
+        let (codes, dictionary) = (
+            UInt32Array::new(values.into(), nulls),
+            interner.dictionary()?,
+        );
+        match compact {
+            true => Ok(Arc::new(DictionaryArray::try_new(codes, dictionary)?)),
+            false => Ok(take(&dictionary, &codes, None)?),
+        }
     }
 }
 

@@ -5,7 +5,7 @@
 
 use arrow::array::ArrayRef;
 use arrow::buffer::{BooleanBuffer, NullBuffer};
-use arrow::datatypes::DataType;
+use arrow::datatypes::{ArrowNativeType, DataType};
 
 use super::{Form, Keys, Word};
 use crate::column::{Integers, widen, with_integers};
@@ -145,7 +145,8 @@ impl Packing {
                 .for_each(|f| *f = Field::INT);
         }
         let form = match bits(&fields) {
-            0..=64 => Form::Word,
+            0..=32 => Form::HalfWord,
+            33..=64 => Form::Word,
             65..=128 => Form::DoubleWord,
             _ => return None,
         };
@@ -172,19 +173,14 @@ impl Packing {
     /// The packed keys, and which of them are sound if not all are.
     pub fn pack(&self, digits: &[Digits], rows: usize) -> (Keys, Option<BooleanBuffer>) {
         let (keys, all_fit) = match self.form {
-            Form::Word => {
-                let (words, all_fit) = self.pack_words::<u64>(digits, rows);
-                (Keys::Word(words.into()), all_fit)
-            }
-            _ => {
-                let (words, all_fit) = self.pack_words::<u128>(digits, rows);
-                (Keys::DoubleWord(words.into()), all_fit)
-            }
+            Form::HalfWord => self.pack_words::<u32>(digits, rows),
+            Form::Word => self.pack_words::<u64>(digits, rows),
+            _ => self.pack_words::<u128>(digits, rows),
         };
         (keys, (!all_fit).then(|| self.fitting(digits, rows)))
     }
 
-    fn pack_words<W: Word>(&self, digits: &[Digits], rows: usize) -> (Vec<W>, bool) {
+    fn pack_words<W: Word>(&self, digits: &[Digits], rows: usize) -> (Keys, bool) {
         let mut words = vec![W::default(); rows];
         let mut all_fit = true;
         for (&(field, shift), digits) in self.fields.iter().zip(digits) {
@@ -199,7 +195,7 @@ impl Packing {
                 words[row] = word.with(field.null, shift);
             }
         }
-        (words, all_fit)
+        (W::keys(words.into()), all_fit)
     }
 
     fn fitting(&self, digits: &[Digits], rows: usize) -> BooleanBuffer {
@@ -216,27 +212,26 @@ impl Packing {
         all
     }
 
-    /// One column's values, back from packed keys.
-    pub(super) fn unpack<W: Word>(
+    /// One column's values, back from packed keys, and cut down to a type that holds them.
+    pub(super) fn unpack<W: Word, T: ArrowNativeType>(
         &self,
         words: &[W],
         column: usize,
-    ) -> (Vec<i64>, Option<NullBuffer>) {
+        narrow: impl Fn(i64) -> T,
+    ) -> (Vec<T>, Option<NullBuffer>) {
         let (field, shift) = self.fields[column];
         let mask = field.mask();
-        let mut values = vec![0; words.len()];
+        let mut values = vec![T::default(); words.len()];
+        let pairs = values.iter_mut().zip(words);
         let any_null = vectorised(
             #[inline(always)]
-            || {
+            move || {
                 let mut any_null = false;
-                for (value, word) in values.iter_mut().zip(words) {
+                for (value, word) in pairs {
                     let code = word.at(shift) & mask;
                     any_null |= code == field.null;
-                    *value = if code == field.null {
-                        0
-                    } else {
-                        field.least.wrapping_add(code as i64)
-                    };
+                    let whole = field.least.wrapping_add(code as i64);
+                    *value = narrow(if code == field.null { 0 } else { whole });
                 }
                 any_null
             },

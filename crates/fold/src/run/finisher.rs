@@ -235,10 +235,7 @@ impl Finisher {
             }
         }
 
-        let mut columns = match self.compact {
-            true => plan.layout.compact_columns(&keys)?,
-            false => plan.layout.columns(&keys)?,
-        };
+        let mut columns = plan.layout.columns(&keys, self.compact)?;
         for result in results {
             columns.push(result.ok_or_else(|| Error::internal("an aggregate has no feed"))?);
         }

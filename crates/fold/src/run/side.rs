@@ -15,7 +15,7 @@ use crate::aggregate::{Aggregate, States};
 use crate::column::Shape;
 use crate::key::{Digits, Form, Keys, Packing};
 use crate::page::{Pile, Writer};
-use crate::table::{Direct, Fit, Groups, Table};
+use crate::table::{Direct, Groups, Table};
 
 /// Rows from one of the plan's sources.
 #[derive(Clone, Copy)]
@@ -95,15 +95,12 @@ impl Side {
         if !self.begin(batch)? || self.table.len() > 0 {
             return Ok(false);
         }
-        match self.direct.fit(digits, packing, batch.rows) {
-            Fit::Inside => {}
-            Fit::Needs(windows) => {
-                self.evict()?;
-                self.direct.set_windows(Some(windows));
-            }
-            Fit::Never => {
-                self.evict()?;
-                self.direct.set_windows(None);
+        self.groups_of_rows.resize(batch.rows, 0);
+        while !self.direct.number(digits, &mut self.groups_of_rows) {
+            let windows = self.direct.windows_for(digits, packing, batch.rows);
+            self.evict()?;
+            self.direct.set_windows(windows);
+            if !self.direct.is_open() {
                 return Ok(false);
             }
         }
@@ -114,8 +111,7 @@ impl Side {
             }
             None => Ok(packing.pack(digits, batch.rows).0),
         };
-        self.groups_of_rows.resize(batch.rows, 0);
-        let groups = self.direct.groups(digits, &mut self.groups_of_rows);
+        let groups = self.direct.groups(&self.groups_of_rows);
         self.sink.take(&self.plan, Some(groups), &keys, batch)?;
         self.direct.occupy(&self.groups_of_rows);
         if self.plan.enough_groups.is_some() {
@@ -153,7 +149,7 @@ impl Side {
     /// Makes sure that the one group of a fold without keys exists.
     pub fn add_empty_group(&mut self) -> Result<()> {
         self.evict()?;
-        self.sink.evict(&[0], &Keys::Word(vec![0].into()))
+        self.sink.evict(&[0], &Keys::HalfWord(vec![0].into()))
     }
 
     /// Moves the groups to the pages.

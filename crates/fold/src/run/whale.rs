@@ -210,7 +210,7 @@ impl Whale {
                 .try_to_string()?;
             Ok(text.chars().take(200).collect())
         };
-        let columns = self.plan.layout.columns(&self.key)?;
+        let columns = self.plan.layout.columns(&self.key, false)?;
         Ok(columns
             .iter()
             .map(text)

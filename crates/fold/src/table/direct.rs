@@ -52,15 +52,6 @@ impl Window {
     }
 }
 
-/// How a batch's keys stand to the windows.
-pub(crate) enum Fit {
-    Inside,
-    /// They would fit these.
-    Needs(Vec<Window>),
-    /// They have to be hashed.
-    Never,
-}
-
 pub(crate) struct Direct {
     windows: Vec<Window>,
     /// For each group. Empty until there are windows.
@@ -92,19 +83,25 @@ impl Direct {
         self.occupied.iter().filter(|&&occupied| occupied).count()
     }
 
-    pub fn fit(&self, digits: &[Digits], packing: &Packing, rows: usize) -> Fit {
-        let mut needed: Vec<Window> = digits.iter().map(bounds).collect();
+    /// Windows that hold a batch as well, or `None` if it has to be hashed.
+    pub fn windows_for(
+        &self,
+        digits: &[Digits],
+        packing: &Packing,
+        rows: usize,
+    ) -> Option<Vec<Window>> {
+        let mut needed: Vec<Window> = digits
+            .iter()
+            .map(|digits| scan(digits, &mut vec![0; rows], |_, _| 0))
+            .collect();
         for (needed, window) in needed.iter_mut().zip(&self.windows) {
             *needed = needed.union(*window);
-        }
-        if self.is_open() && needed == self.windows {
-            return Fit::Inside;
         }
         let columns = || needed.iter().zip(packing.ranges());
         if columns()
             .any(|(window, (least, greatest))| window.least < least || window.greatest > greatest)
         {
-            return Fit::Never;
+            return None;
         }
         // Generous windows make widening rare. Tight ones may fit where those don't.
         let most = self
@@ -116,11 +113,10 @@ impl Direct {
                 .map(|(window, range)| window.padded(slack, range))
                 .collect::<Vec<_>>()
         };
-        let fitting = [4, 32, u64::MAX]
+        [4, 32, u64::MAX]
             .into_iter()
             .map(pad)
-            .find(|windows| groups_of(windows) <= most);
-        fitting.map_or(Fit::Never, Fit::Needs)
+            .find(|windows| groups_of(windows) <= most)
     }
 
     /// Starts on new windows, or on none. No group may be occupied.
@@ -129,24 +125,35 @@ impl Direct {
         self.windows = windows.unwrap_or_default();
     }
 
-    /// The group of each row of a batch that is inside the windows.
-    pub fn groups<'a>(&'a self, digits: &[Digits], of_rows: &'a mut [u32]) -> Groups<'a> {
-        of_rows.fill(0);
+    /// Finds the group of each row. Returns false if the batch is not inside the windows.
+    pub fn number(&self, digits: &[Digits], of_rows: &mut [u32]) -> bool {
+        if digits.is_empty() {
+            of_rows.fill(0);
+        }
         let mut weight = 1;
-        for (window, digits) in self.windows.iter().zip(digits) {
+        for (index, (window, digits)) in self.windows.iter().zip(digits).enumerate() {
             // Places are small, so the low 32 bits of the values are enough to find them.
             let least = window.least as u32;
-            let term = move |value: i64| (value as u32).wrapping_sub(least).wrapping_mul(weight);
+            let place = move |value: i64| (value as u32).wrapping_sub(least);
+            let add =
+                move |group: u32, value| group.wrapping_add(place(value).wrapping_mul(weight));
+            let seen = match index {
+                0 => scan(digits, of_rows, move |_, value| place(value)),
+                _ => scan(digits, of_rows, add),
+            };
+            if window.union(seen) != *window {
+                return false;
+            }
+            let null = window.width() as u32;
             with_integers!(&digits.values, values => {
-                vectorised(
-                    #[inline(always)]
-                    || add_terms(of_rows, values, term),
-                );
-                let null = window.width() as u32 * weight;
-                digits.for_each_null(|row| of_rows[row] += null - term(widen(values[row])));
+                digits.for_each_null(|row| of_rows[row] += (null - place(widen(values[row]))) * weight);
             });
             weight *= window.places() as u32;
         }
+        self.is_open()
+    }
+
+    pub fn groups<'a>(&'a self, of_rows: &'a [u32]) -> Groups<'a> {
         Groups {
             of_rows,
             known: 0,
@@ -208,25 +215,25 @@ fn groups_of(windows: &[Window]) -> u64 {
         .fold(1, |groups, window| groups.saturating_mul(window.places()))
 }
 
-#[inline(always)]
-fn add_terms<T: Copy + Into<i64>>(groups: &mut [u32], values: &[T], term: impl Fn(i64) -> u32) {
-    for (group, &value) in groups.iter_mut().zip(values) {
-        *group += term(value.into());
-    }
-}
-
-fn bounds(digits: &Digits) -> Window {
+/// The least window around a column. The same pass updates each row's group with its value.
+fn scan(digits: &Digits, groups: &mut [u32], update: impl Fn(u32, i64) -> u32) -> Window {
     #[inline(always)]
-    fn scan<T: Copy + Ord + Default + Into<i64>>(values: &[T]) -> (i64, i64) {
+    fn pass<T: Copy + Ord + Default + Into<i64>>(
+        values: &[T],
+        groups: &mut [u32],
+        update: impl Fn(u32, i64) -> u32,
+    ) -> (i64, i64) {
         let first = values.first().copied().unwrap_or_default();
-        let (least, greatest) = values
-            .iter()
-            .fold((first, first), |(l, g), &v| (l.min(v), g.max(v)));
+        let (mut least, mut greatest) = (first, first);
+        for (group, &value) in groups.iter_mut().zip(values) {
+            (least, greatest) = (least.min(value), greatest.max(value));
+            *group = update(*group, value.into());
+        }
         (least.into(), greatest.into())
     }
     let (least, greatest) = vectorised(
         #[inline(always)]
-        || with_integers!(&digits.values, values => scan(values)),
+        move || with_integers!(&digits.values, values => pass(values, groups, update)),
     );
     Window {
         least,

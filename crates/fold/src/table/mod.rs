@@ -7,7 +7,7 @@ mod spelled;
 
 use keyfold_types::{Error, Result};
 
-pub(crate) use direct::{Direct, Fit};
+pub(crate) use direct::Direct;
 use packed::PackedTable;
 pub(crate) use spelled::SpelledTable;
 
@@ -41,6 +41,7 @@ impl<'a> Groups<'a> {
 }
 
 pub(crate) enum Table {
+    HalfWord(PackedTable<u32>),
     Word(PackedTable<u64>),
     DoubleWord(PackedTable<u128>),
     Spelled(SpelledTable),
@@ -49,6 +50,7 @@ pub(crate) enum Table {
 impl Table {
     pub fn new(form: Form) -> Self {
         match form {
+            Form::HalfWord => Self::HalfWord(PackedTable::default()),
             Form::Word => Self::Word(PackedTable::default()),
             Form::DoubleWord => Self::DoubleWord(PackedTable::default()),
             Form::Spelled => Self::Spelled(SpelledTable::default()),
@@ -57,6 +59,7 @@ impl Table {
 
     pub fn len(&self) -> usize {
         match self {
+            Self::HalfWord(table) => table.len(),
             Self::Word(table) => table.len(),
             Self::DoubleWord(table) => table.len(),
             Self::Spelled(table) => table.len(),
@@ -65,6 +68,7 @@ impl Table {
 
     pub fn bytes(&self) -> usize {
         match self {
+            Self::HalfWord(table) => table.bytes(),
             Self::Word(table) => table.bytes(),
             Self::DoubleWord(table) => table.bytes(),
             Self::Spelled(table) => table.bytes(),
@@ -76,6 +80,7 @@ impl Table {
         let known = self.len();
         of_rows.resize(keys.len(), 0);
         match (&mut *self, keys) {
+            (Self::HalfWord(table), Keys::HalfWord(words)) => table.insert(words, of_rows),
             (Self::Word(table), Keys::Word(words)) => table.insert(words, of_rows),
             (Self::DoubleWord(table), Keys::DoubleWord(words)) => table.insert(words, of_rows),
             (Self::Spelled(table), Keys::Spelled(..)) => table.insert(keys, of_rows),
@@ -96,6 +101,7 @@ impl Table {
     /// Gives up the keys, in the order of their groups, and starts afresh.
     pub fn drain(&mut self) -> Result<Keys> {
         Ok(match self {
+            Self::HalfWord(table) => Keys::HalfWord(table.drain().into()),
             Self::Word(table) => Keys::Word(table.drain().into()),
             Self::DoubleWord(table) => Keys::DoubleWord(table.drain().into()),
             Self::Spelled(table) => table.drain()?,
