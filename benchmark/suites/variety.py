@@ -114,9 +114,15 @@ FILES = [
     for table in ("zstd", "small_row_groups", "small_files", "thousand", "million")
 ]
 
-GROUP_COUNTS = [
-    grouped(f"groups_1e{power}", "ladder", f"k{power}", "count *", "sum quantity")
-    for power in range(9)
-]
+
+def _rung(power: int) -> Query:
+    query = grouped(f"groups_1e{power}", "ladder", f"k{power}", "count *", "sum quantity")
+    if power > 0:
+        return query
+    # Polars adds 32-bit integers in 32 bits, which the total of a single group outgrows.
+    return replace(query, polars=lambda pl, t: query.polars(pl, t.cast({"quantity": pl.Int64})))
+
+
+GROUP_COUNTS = [_rung(power) for power in range(9)]
 
 SUITE = Suite([*KEYS, *AGGREGATES, *FILES, *GROUP_COUNTS], runs=3)

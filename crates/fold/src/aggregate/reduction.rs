@@ -64,6 +64,18 @@ pub(super) trait Row: Copy + Default {
 
     fn columns(inputs: &[ArrayRef]) -> Result<Self::Columns>;
     fn read(columns: &mut Self::Columns, rows: Range<usize>) -> impl Iterator<Item = Self>;
+
+    /// Calls `fold` with each of `rows` and the state at the target beside it.
+    #[inline(always)]
+    fn fold_into<S>(
+        columns: &mut Self::Columns,
+        rows: Range<usize>,
+        states: &mut [S],
+        targets: &[u32],
+        fold: impl Fn(&mut S, Self),
+    ) {
+        update_each(states, targets, Self::read(columns, rows), fold);
+    }
 }
 
 impl Row for () {
@@ -90,6 +102,19 @@ impl<T: Number> Row for (T,) {
         rows: Range<usize>,
     ) -> impl Iterator<Item = Self> {
         T::read(column, rows, scratch).iter().map(|&value| (value,))
+    }
+
+    #[inline(always)]
+    fn fold_into<S>(
+        (column, scratch): &mut Self::Columns,
+        rows: Range<usize>,
+        states: &mut [S],
+        targets: &[u32],
+        fold: impl Fn(&mut S, Self),
+    ) {
+        T::update_with(column, rows, scratch, states, targets, |state, value| {
+            fold(state, (value,))
+        });
     }
 }
 
@@ -264,16 +289,21 @@ impl<R: Reduction> States for Reducer<R> {
             without_nulls(mask, inputs).as_ref(),
             |states, targets| {
                 for (stride, targets) in targets.chunks(STRIDE).enumerate() {
-                    let start = stride * STRIDE;
-                    let values = R::Value::read(&mut columns, start..start + targets.len());
+                    let rows = stride * STRIDE..stride * STRIDE + targets.len();
                     match states {
                         _ if !is_early => {
-                            targets.iter().zip(values).for_each(|(&target, value)| {
-                                R::fold(&mut states[target as usize], value)
-                            })
+                            for (&target, value) in
+                                targets.iter().zip(R::Value::read(&mut columns, rows))
+                            {
+                                R::fold(&mut states[target as usize], value);
+                            }
                         }
-                        [only] if targets.len() == STRIDE => fold_in_lanes::<R>(only, values),
-                        _ => update_each(states, targets, values, R::fold_early),
+                        [only] if targets.len() == STRIDE => {
+                            fold_in_lanes::<R>(only, R::Value::read(&mut columns, rows))
+                        }
+                        _ => {
+                            R::Value::fold_into(&mut columns, rows, states, targets, R::fold_early)
+                        }
                     }
                 }
             },

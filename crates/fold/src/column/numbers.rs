@@ -12,7 +12,7 @@ use arrow::datatypes::{
 use keyfold_types::Result;
 
 use super::{Codec, Lane, Shape};
-use crate::cpu::{prefetch, vectorised};
+use crate::cpu::{prefetch, update_each, vectorised};
 
 /// The values of a fixed-width column as integers of its own width, nulls aside.
 #[derive(Clone, Debug)]
@@ -113,6 +113,24 @@ pub(crate) trait Number: ArrowNativeType {
         scratch: &'a mut Vec<Self>,
     ) -> &'a [Self];
 
+    /// Calls `update` with the value in each of `rows` and the state at the target beside it.
+    #[inline(always)]
+    fn update_with<S>(
+        column: &Self::Column,
+        rows: Range<usize>,
+        scratch: &mut Vec<Self>,
+        states: &mut [S],
+        targets: &[u32],
+        update: impl Fn(&mut S, Self),
+    ) {
+        update_each(
+            states,
+            targets,
+            Self::read(column, rows, scratch).iter().copied(),
+            update,
+        );
+    }
+
     /// An array of `data_type`, which each value must fit.
     fn array(
         values: Vec<Self>,
@@ -138,6 +156,22 @@ impl Number for i64 {
             || column.convert_into(rows, scratch, |v| v),
         );
         scratch
+    }
+
+    /// An integer is widened by the instruction that loads it, so this needs no scratch.
+    #[inline(always)]
+    fn update_with<S>(
+        column: &Integers,
+        rows: Range<usize>,
+        _: &mut Vec<i64>,
+        states: &mut [S],
+        targets: &[u32],
+        update: impl Fn(&mut S, i64),
+    ) {
+        with_integers!(column, values => {
+            let values = streamed(values, rows).iter().map(|&value| widen(value));
+            update_each(states, targets, values, update);
+        });
     }
 
     fn array(
