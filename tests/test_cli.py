@@ -194,6 +194,19 @@ def test_a_signal_ends_run_and_its_busy_server(start, scratch, send, number):
     assert not list(scratch.iterdir())
 
 
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_leaves_nothing_of_a_write(start, tmp_path, number):
+    folder = tmp_path / "written"
+    rows = "spark.range(3_000_000_000).selectExpr('md5(string(id))')"
+    job = start(f"print(flush=True); {rows}.write.parquet('{folder}/result')")
+    server = server_of(job)
+    wait_until(lambda: any(folder.rglob("*.parquet")))
+    os.killpg(job.pid, number)
+    assert job.wait(60) == -number
+    assert is_gone(server)
+    assert not list(folder.iterdir())
+
+
 def test_a_script_can_catch_ctrl_c_and_go_on(start):
     body = f"""
         try:

@@ -47,6 +47,7 @@ pub fn serve(arguments: Arguments) -> Result<()> {
     let serving = engine.clone();
     let thread = thread.spawn(move || runtime.block_on(listen(serving, &arguments)));
     let outcome = thread.map_err(Error::internal)?.join();
+    engine.stop();
     outcome.unwrap_or_else(|_| Err(Error::internal("The gRPC thread panicked.")))
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use keyfold_fold::{Memory, SpillFolder};
 use keyfold_types::{Error, Result};
+use parking_lot::Mutex;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -22,7 +23,7 @@ const IDLE_DELAY: Duration = Duration::from_secs(1);
 
 pub struct Engine {
     /// Taken only to shut it down.
-    runtime: Option<Runtime>,
+    runtime: Mutex<Option<Runtime>>,
     handle: Handle,
     pub(crate) resources: Arc<Resources>,
     pub(crate) global_views: Views,
@@ -58,7 +59,7 @@ impl Engine {
             .map_err(Error::internal)?;
         Ok(Arc::new(Self {
             handle: runtime.handle().clone(),
-            runtime: Some(runtime),
+            runtime: Mutex::new(Some(runtime)),
             resources: Resources::new(limits, memory)?,
             global_views: Views::default(),
             turns: Semaphore::new(limits.queries()),
@@ -69,6 +70,15 @@ impl Engine {
 
     pub fn session(self: &Arc<Self>) -> Arc<Session> {
         Arc::new(Session::new(self.clone()))
+    }
+
+    /// Drops whatever still runs, and waits a little for it, so that an unfinished write removes
+    /// its files before the process ends. Not for the engine's own threads to call.
+    pub fn stop(&self) {
+        const PATIENCE: Duration = Duration::from_secs(3);
+        if let Some(runtime) = self.runtime.lock().take() {
+            runtime.shutdown_timeout(PATIENCE);
+        }
     }
 
     /// The threads that run queries.
@@ -132,7 +142,7 @@ impl Engine {
 impl Drop for Engine {
     /// The last reference may go on one of the runtime's own threads, which cannot wait for itself.
     fn drop(&mut self) {
-        if let Some(runtime) = self.runtime.take() {
+        if let Some(runtime) = self.runtime.get_mut().take() {
             runtime.shutdown_background();
         }
     }
