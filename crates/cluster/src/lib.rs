@@ -1,0 +1,1 @@
+//! Runs keyfold's plans on Ballista.

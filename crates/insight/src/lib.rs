@@ -1,0 +1,1 @@
+//! What a query moved and held: profile, advice and web pages.
