@@ -11,6 +11,11 @@ pub struct Semantics {
     pub case_sensitive: bool,
     /// `spark.sql.mapKeyDedupPolicy`: a key that is given twice keeps its last value.
     pub last_map_key_wins: bool,
+    /// `spark.sql.legacy.timeParserPolicy`: date patterns are those of Spark 2.
+    pub legacy_patterns: bool,
+    /// `spark.sql.decimalOperations.allowPrecisionLoss`: a result that needs more than 38 digits
+    /// gives up some after the point.
+    pub decimals_lose_scale: bool,
     /// `spark.sql.session.timeZone`, as the user wrote it.
     pub time_zone: Arc<str>,
 }
@@ -21,6 +26,8 @@ impl Default for Semantics {
             ansi: true,
             case_sensitive: false,
             last_map_key_wins: false,
+            legacy_patterns: false,
+            decimals_lose_scale: true,
             time_zone: "UTC".into(),
         }
     }

@@ -8,6 +8,8 @@ pub(super) const CASE_SENSITIVE: &str = "spark.sql.caseSensitive";
 pub(super) const EXECUTOR_MEMORY: &str = "spark.executor.memory";
 pub(super) const MAP_KEY_POLICY: &str = "spark.sql.mapKeyDedupPolicy";
 pub(super) const MAX_RESULT_SIZE: &str = "spark.driver.maxResultSize";
+pub(super) const PRECISION_LOSS: &str = "spark.sql.decimalOperations.allowPrecisionLoss";
+pub(super) const TIME_PARSER: &str = "spark.sql.legacy.timeParserPolicy";
 pub(super) const TIME_ZONE: &str = "spark.sql.session.timeZone";
 
 pub(super) struct Setting {
@@ -68,6 +70,10 @@ const SETTINGS: &[Setting] = &[
     setting(CASE_SENSITIVE, "false", Flag),
     setting(MAP_KEY_POLICY, "EXCEPTION", Choice(&["EXCEPTION", "LAST_WIN"])),
     setting(MAX_RESULT_SIZE, "1g", Size),
+    setting(PRECISION_LOSS, "true", Flag),
+    setting(TIME_PARSER, "CORRECTED", Choice(&["CORRECTED", "EXCEPTION", "LEGACY"])),
+    setting("spark.sql.cteRecursionLevelLimit", "100", Integer),
+    setting("spark.sql.cteRecursionRowLimit", "1000000", Integer),
     unset(BATCH_ROWS, Integer),
     unset(EXECUTOR_MEMORY, Size),
     unset(TIME_ZONE, Zone),
@@ -132,7 +138,6 @@ const SETTINGS: &[Setting] = &[
     setting("spark.sql.ansi.doubleQuotedIdentifiers", "false", Only(&["false"])),
     setting("spark.sql.charAsVarchar", "false", Only(&["false"])),
     setting("spark.sql.chunkBase64String.enabled", "true", Only(&["true"])),
-    setting("spark.sql.decimalOperations.allowPrecisionLoss", "true", Only(&["true"])),
     setting("spark.sql.function.concatBinaryAsString", "false", Only(&["false"])),
     setting("spark.sql.function.eltOutputAsString", "false", Only(&["false"])),
     setting("spark.sql.globalTempDatabase", "global_temp", Only(&["global_temp"])),
@@ -161,7 +166,6 @@ const SETTINGS: &[Setting] = &[
     setting("spark.sql.timestampNanosTypes.enabled", "false", Only(&["false"])),
     setting("spark.sql.timestampType", "TIMESTAMP_LTZ", Only(&["TIMESTAMP_LTZ"])),
     setting("spark.sql.legacy.ctePrecedencePolicy", "CORRECTED", NOT_LEGACY),
-    setting("spark.sql.legacy.timeParserPolicy", "CORRECTED", NOT_LEGACY),
     setting("spark.sql.parquet.datetimeRebaseModeInRead", "CORRECTED", NOT_LEGACY),
     setting("spark.sql.parquet.datetimeRebaseModeInWrite", "CORRECTED", NOT_LEGACY),
     setting("spark.sql.parquet.int96RebaseModeInRead", "CORRECTED", NOT_LEGACY),

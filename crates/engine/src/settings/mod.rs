@@ -100,6 +100,8 @@ impl Settings {
             ansi: is(ANSI, "true"),
             case_sensitive: is(CASE_SENSITIVE, "true"),
             last_map_key_wins: is(known::MAP_KEY_POLICY, "LAST_WIN"),
+            legacy_patterns: is(known::TIME_PARSER, "LEGACY"),
+            decimals_lose_scale: is(known::PRECISION_LOSS, "true"),
             time_zone: Arc::from(self.get_option(TIME_ZONE).unwrap_or_default().trim()),
         }
     }
