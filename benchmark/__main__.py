@@ -54,10 +54,12 @@ def run(arguments: argparse.Namespace) -> int:
     from benchmark import report
     from benchmark.contest import Contest
 
-    engines, scale, seed = list(dict.fromkeys(arguments.engine)), arguments.scale, arguments.seed
+    scale, seed = arguments.scale, arguments.seed
     saved, status = [], 0
     for suite in arguments.suite:
         queries = [q for q in SUITES[suite].queries if q.name in (arguments.query or [q.name])]
+        able = ["keyfold", *(SUITES[suite].peers or CONTENDERS)]
+        engines = [name for name in dict.fromkeys(arguments.engine) if name in able]
         for threads in arguments.threads if queries else []:
             contest = Contest(
                 suite, engines, threads, scale, seed, arguments.cache, arguments.timeout

@@ -39,6 +39,8 @@ class Suite:
     loaded: bool = False
     # In bytes. With a limit, the timed run writes its result to Parquet.
     memory_limit: int | None = None
+    # The only peers for which the queries are written, if not all.
+    peers: Sequence[str] | None = None
 
 
 @dataclass(frozen=True)

@@ -117,6 +117,31 @@ def mixed(chunk: Chunk) -> pa.Table:
     )
 
 
+def scalars(chunk: Chunk) -> pa.Table:
+    """Inputs for scalar functions. The times have no zone, which would send DuckDB through ICU."""
+    times = chunk.timestamps().cast(pa.timestamp("us"))
+    serials = chunk.scatter(chunk.positions, 30)
+    return pa.table(
+        {
+            "shop": chunk.from_one(1000),
+            "quantity": chunk.from_one(50),
+            "serial": serials,
+            "amount": chunk.amounts(),
+            "discount": pa.array(chunk.amounts(), mask=chunk.uniform(2) == 0),
+            "ts": times,
+            "digits": _digits(serials, 1),
+            "written": pc.strftime(times, "%d/%m/%Y %H:%M"),
+            "email": _addresses(serials),
+            "contact": _addresses(chunk.uniform(1000)),
+        }
+    )
+
+
+def _addresses(numbers: Integers) -> pa.Array:
+    domains = pa.array(["@Example.com ", "@example.org", "@mail.example", "@post.example.org"])
+    return _join("User", _digits(numbers, 1), domains.take(numbers % len(domains)))
+
+
 def narrow(chunk: Chunk) -> pa.Table:
     """One key and one value, for tables that differ only in size or in how they are stored."""
     users = chunk.scatter(chunk.uniform(chunk.total // 100))

@@ -34,6 +34,7 @@ TABLES = {
     "whale": Table(rows.whale, 60_000_000),
     "uniq": Table(rows.uniq, 100_000_000),
     "mixed": Table(rows.mixed, 10_000_000),
+    "scalars": Table(rows.scalars, 4_000_000),
     "ladder": Table(rows.ladder, 100_000_000),
     "zstd": Table(rows.narrow, 10_000_000, compression="zstd"),
     "small_row_groups": Table(rows.narrow, 10_000_000, row_group_rows=10_000),
