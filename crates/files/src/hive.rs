@@ -6,9 +6,9 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, StringViewArray};
 use keyfold_functions::text::{Pattern, Zone};
 use keyfold_functions::{CastMode, cast_array};
+use keyfold_operators::batch_of;
 use keyfold_types::{DataType, Error, Field, Result, Schema, Semantics, same_name};
 
-use crate::format;
 use crate::listing::Listed;
 use crate::text::infer;
 
@@ -88,11 +88,8 @@ pub(crate) fn columns(
         fields.push(field);
     }
     let schema = Schema::new(fields);
-    let batch = format::batch(&schema.to_arrow(), arrays, files.len());
-    Ok((
-        schema,
-        batch.map_err(|failure| Error::internal(format!("{failure:?}")))?,
-    ))
+    let batch = batch_of(&schema.to_arrow(), arrays, files.len())?;
+    Ok((schema, batch))
 }
 
 fn infer_type<'a>(values: impl Iterator<Item = &'a str>) -> Result<DataType> {

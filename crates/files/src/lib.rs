@@ -14,13 +14,14 @@ mod options;
 mod output;
 mod parallel;
 mod parquet;
+mod piece;
 mod request;
 mod source;
 mod storage;
 mod text;
 
 pub use self::parquet::{Bounds, StreamedList};
-pub use format::Piece;
 pub use output::{Output, PartWriter};
-pub use request::{ReadRequest, SaveMode, WriteRequest};
+pub use piece::Piece;
+pub use request::{ReadRequest, WriteRequest};
 pub use source::{Batches, Source};

@@ -1,6 +1,6 @@
 //! What a job asks to read or write, in the words of `DataFrameReader` and `DataFrameWriter`.
 
-use keyfold_types::{Schema, Semantics};
+use keyfold_types::{SaveMode, Schema, Semantics};
 
 #[derive(Clone, Debug)]
 pub struct ReadRequest {
@@ -29,14 +29,4 @@ pub struct WriteRequest {
     /// Spark's names and types for the plan's columns, by position.
     pub schema: Schema,
     pub semantics: Semantics,
-}
-
-/// What to do when the target exists.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum SaveMode {
-    #[default]
-    ErrorIfExists,
-    Append,
-    Overwrite,
-    Ignore,
 }

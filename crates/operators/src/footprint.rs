@@ -15,7 +15,8 @@ use keyfold_types::Result;
 
 use crate::batch_of;
 
-pub(crate) fn tighten_batch(batch: &RecordBatch) -> Result<RecordBatch> {
+/// The same rows, in buffers of about their own size.
+pub fn tighten_batch(batch: &RecordBatch) -> Result<RecordBatch> {
     let columns = batch.columns().iter().map(tighten).collect::<Result<_>>()?;
     batch_of(batch.schema_ref(), columns, batch.num_rows())
 }

@@ -13,6 +13,7 @@ pub mod table;
 pub mod window;
 
 pub use choose::choose;
+pub use footprint::tighten_batch;
 pub use portions::Portions;
-pub use rows::{BATCH_ROWS, batch_of, owners, sequence, weave};
+pub use rows::{BATCH_ROWS, batch_of, owners, pick, sequence, weave};
 pub use spool::{Block, Spool};

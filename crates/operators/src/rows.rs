@@ -37,7 +37,7 @@ pub fn weave(batches: Vec<RecordBatch>) -> impl Iterator<Item = Result<RecordBat
 }
 
 /// The rows that `picks` names, each as a batch and a row in it.
-pub(crate) fn pick(batches: &[RecordBatch], picks: &[(usize, usize)]) -> Result<RecordBatch> {
+pub fn pick(batches: &[RecordBatch], picks: &[(usize, usize)]) -> Result<RecordBatch> {
     let schema = batches[0].schema_ref();
     let columns = (0..schema.fields().len()).map(|index| {
         let arrays: Vec<_> = batches

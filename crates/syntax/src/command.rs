@@ -1,5 +1,7 @@
 //! What a session does at once rather than lazily: writes, views, settings and catalog calls.
 
+use keyfold_types::SaveMode;
+
 use crate::{Name, Options, Plan};
 
 /// What SQL text stands for.
@@ -152,15 +154,6 @@ pub enum WriteTarget {
     Path(Option<String>),
     /// `saveAsTable`, or `insertInto` if `insert`.
     Table { name: Name, insert: bool },
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum SaveMode {
-    #[default]
-    ErrorIfExists,
-    Append,
-    Overwrite,
-    Ignore,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -9,10 +9,11 @@ mod operator;
 mod plan;
 mod sql;
 
-pub use command::{Catalog, Command, ExplainMode, SaveMode, Statement, Write, WriteTarget};
+pub use command::{Catalog, Command, ExplainMode, Statement, Write, WriteTarget};
 pub use expr::{
     Arguments, Bound, Call, CastMode, Expr, Frame, FrameUnit, SortOrder, Subquery, Window,
 };
+pub use keyfold_types::SaveMode;
 pub use literal::{Literal, Real};
 pub use operator::{
     Aggregate, Join, JoinCondition, JoinType, Missing, Options, Pivot, Read, Sample, SetOperation,

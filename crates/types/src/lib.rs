@@ -6,7 +6,9 @@ mod error;
 mod json;
 mod names;
 mod normalize;
+mod save_mode;
 mod schema;
+mod secrets;
 mod semantics;
 mod text;
 
@@ -14,5 +16,7 @@ pub use data_type::{DataType, IntervalUnit, MAX_DECIMAL_PRECISION};
 pub use error::{Error, ErrorKind, Result};
 pub use names::{did_you_mean, nearest_names, quote, quote_if_needed, quote_parts, same_name};
 pub use normalize::{needs_normalizing, normalize};
+pub use save_mode::SaveMode;
 pub use schema::{Field, Schema};
+pub use secrets::{REDACTED, is_secret, without_secrets};
 pub use semantics::Semantics;

@@ -19,7 +19,7 @@ use keyfold_types::{Error, Result, Schema};
 use crate::fold::{Consumer, feeding_whales_to};
 use crate::operator::{Plan, only_repartitions};
 
-pub(crate) use keyfold_files::{ReadRequest, SaveMode, WriteRequest};
+pub(crate) use keyfold_files::{ReadRequest, WriteRequest};
 pub(crate) use scan::FileScan;
 
 /// Lists the files and, unless the request has a schema, infers one. The provider's columns are

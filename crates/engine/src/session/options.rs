@@ -1,10 +1,10 @@
 //! Adds a session's settings to the options of its reads and writes. An option wins over a setting.
 
-use keyfold_syntax::{Options, Read, SaveMode, Write};
+use keyfold_syntax::{Options, Read, Write};
 use keyfold_types::{Result, Schema};
 
 use super::Session;
-use crate::files::{self, ReadRequest, WriteRequest};
+use crate::files::{ReadRequest, WriteRequest};
 
 /// A setting, the option that it stands for, and the formats that have it (none listed: all).
 type Fallback = (&'static str, &'static str, &'static [&'static str]);
@@ -75,12 +75,7 @@ impl Session {
             options: self.options(WRITE_DEFAULTS, &format, &write.options),
             format,
             path,
-            mode: match write.mode {
-                SaveMode::ErrorIfExists => files::SaveMode::ErrorIfExists,
-                SaveMode::Append => files::SaveMode::Append,
-                SaveMode::Overwrite => files::SaveMode::Overwrite,
-                SaveMode::Ignore => files::SaveMode::Ignore,
-            },
+            mode: write.mode,
             partition_by: write.partition_by.clone(),
             schema,
             semantics: self.settings().semantics(),

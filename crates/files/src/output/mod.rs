@@ -1,6 +1,7 @@
 //! A folder being written. Threads add part files to a hidden stage, and the commit moves it into
 //! place. An output that is dropped instead leaves the target as it was.
 
+pub(crate) mod encoder;
 mod part;
 mod stage;
 
@@ -11,16 +12,16 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::array::RecordBatch;
 use keyfold_functions::text::{Style, to_text};
-use keyfold_types::{Error, ErrorKind, Result, Schema, Semantics, same_name};
+use keyfold_types::{Error, ErrorKind, Result, SaveMode, Schema, Semantics, same_name};
 pub use part::PartWriter;
 
 use self::stage::{Commit, Stage};
 use crate::failure::{Attempt, Failure};
-use crate::format::{self, Writer};
+use self::encoder::Writer;
 use crate::options::Options;
 use crate::parquet::{ParquetWriter, StreamedList};
 use crate::source::check_names;
-use crate::{SaveMode, WriteRequest, hive, storage};
+use crate::{WriteRequest, hive, storage};
 
 pub struct Output {
     path: String,
@@ -73,7 +74,7 @@ impl Output {
             .iter()
             .map(|&column| schema[column].clone())
             .collect();
-        let writer = format::writer(&request.format, &stored, &options, &request.semantics)?;
+        let writer = encoder::writer(&request.format, &stored, &options, &request.semantics)?;
         let most_rows = options
             .number::<i64>("maxRecordsPerFile")?
             .filter(|&rows| rows > 0);

@@ -12,7 +12,8 @@ use keyfold_types::Result;
 
 use super::Output;
 use crate::failure::Attempt;
-use crate::format::{BATCH_ROWS, Encoder};
+use crate::format::BATCH_ROWS;
+use super::encoder::Encoder;
 
 /// Leaves room under the usual limit of 1,024 descriptors when many threads write.
 const MOST_OPEN_FILES: usize = 32;

@@ -20,7 +20,8 @@ use parquet::schema::types::SchemaDescriptor;
 
 use super::footer::SPARK_SCHEMA_KEY;
 use crate::failure::{Attempt, Failure};
-use crate::format::{BATCH_ROWS, Encoder, Writer};
+use crate::format::BATCH_ROWS;
+use crate::output::encoder::{Encoder, Writer};
 use crate::options::Options;
 
 /// How many values decide whether a column gets a dictionary.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, BooleanBufferBuilder, RecordBatch, StringViewBuilder};
 use arrow::compute::filter_record_batch;
+use keyfold_operators::batch_of;
 use keyfold_types::{DataType, Error, Result, Schema};
 
 use crate::failure::Attempt;
@@ -107,7 +108,7 @@ impl Verdicts<'_> {
         if let Some((slot, mut shown)) = self.shown {
             columns.insert(slot, Arc::new(shown.finish()));
         }
-        let batch = format::batch(&self.selection.output, columns, self.sound.len())?;
+        let batch = batch_of(&self.selection.output, columns, self.sound.len())?;
         Ok(Some(match self.mode.action {
             Action::Drop => {
                 filter_record_batch(&batch, &BooleanArray::new(self.sound.finish(), None))?

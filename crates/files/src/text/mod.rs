@@ -8,6 +8,7 @@ pub(crate) mod output;
 use std::sync::Arc;
 
 use arrow::array::{ArrayBuilder, ArrayRef, AsArray, StringViewBuilder};
+use keyfold_operators::batch_of;
 use keyfold_types::{DataType, Error, Field, Result, Schema};
 
 use self::input::{Input, Layout};
@@ -62,7 +63,7 @@ impl Reader for TextReader {
             let lines: ArrayRef = Arc::new(lines.finish());
             let columns = vec![lines; selection.columns.len()];
             (rows > 0)
-                .then(|| format::batch(&selection.output, columns, rows))
+                .then(|| Ok(batch_of(&selection.output, columns, rows)?))
                 .transpose()
         }))
     }

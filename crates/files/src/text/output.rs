@@ -9,7 +9,7 @@ use flate2::write::GzEncoder;
 use keyfold_types::Result;
 
 use crate::failure::Attempt;
-use crate::format::{Encoder, Writer};
+use crate::output::encoder::{Encoder, Writer};
 use crate::options::Options;
 
 type Render = dyn Fn(&RecordBatch, &mut String) -> Result<()> + Send + Sync;

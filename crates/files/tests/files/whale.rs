@@ -8,8 +8,8 @@ use arrow::array::{
     ArrayRef, AsArray, Int64Array, RecordBatch, StringViewArray, StructArray, new_null_array,
 };
 use arrow::compute::concat;
-use keyfold_files::{Output, SaveMode, StreamedList, WriteRequest};
-use keyfold_types::{DataType, Field, Schema, Semantics};
+use keyfold_files::{Output, StreamedList, WriteRequest};
+use keyfold_types::{DataType, Field, SaveMode, Schema, Semantics};
 
 use crate::open_parquet;
 

@@ -1,0 +1,58 @@
+//! What a file format provides for writing, and the one list of the formats that do.
+
+use std::fs::File;
+
+use arrow::array::RecordBatch;
+use keyfold_types::{Error, Result, Schema, Semantics};
+
+use crate::failure::Attempt;
+use crate::options::Options;
+use crate::{csv, json, parquet, text};
+
+pub(crate) trait Writer: Send + Sync {
+    /// How the name of a part file ends, such as `.snappy.parquet`.
+    fn extension(&self) -> String;
+
+    fn start(&self, file: File) -> Attempt<Box<dyn Encoder>>;
+
+    /// The Parquet writer, which alone can store a row that is larger than memory.
+    fn as_parquet(&self) -> Option<&parquet::ParquetWriter> {
+        None
+    }
+}
+
+/// One part file being written.
+pub(crate) trait Encoder: Send {
+    fn write(&mut self, batch: &RecordBatch) -> Attempt<()>;
+
+    /// The bytes held in memory until the next flush.
+    fn buffered(&self) -> usize {
+        0
+    }
+
+    fn flush(&mut self) -> Attempt<()> {
+        Ok(())
+    }
+
+    /// Whether further rows had better go to another file.
+    fn is_full(&self) -> bool {
+        false
+    }
+
+    fn finish(self: Box<Self>) -> Attempt<()>;
+}
+
+pub(crate) fn writer(
+    name: &str,
+    schema: &Schema,
+    options: &Options,
+    semantics: &Semantics,
+) -> Result<Box<dyn Writer>> {
+    Ok(match name.to_lowercase().as_str() {
+        "parquet" => Box::new(parquet::ParquetWriter::new(schema, options)?),
+        "csv" => Box::new(csv::writer(schema, options, semantics)?),
+        "json" => Box::new(json::writer(schema, options, semantics)?),
+        "text" => Box::new(text::writer(schema, options)?),
+        _ => return Err(Error::unsupported(format!("writing the format '{name}'"))),
+    })
+}
