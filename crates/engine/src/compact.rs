@@ -18,6 +18,8 @@ pub(crate) trait CompactScan {
     ///   Nulls are null codes. Batches that share a dictionary share its `Arc`, which is how the
     ///   fold knows. A dictionary may hold unused entries, and a stretch of plain text may come as
     ///   codes `0..n` over its own values.
+    /// - numbers likewise, with `UInt32` codes, where few values fill many rows. They are looked up
+    ///   late: a filter drops codes, and a key is hashed once for each entry.
     /// - an integer as a narrower signed integer.
     ///
     /// With `any_order`, its partitions may share the work as they go.

@@ -8,18 +8,23 @@
 pub fn vectorised<R>(kernel: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
     {
-        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,bmi2")]
+        #[target_feature(enable = "avx512f,avx512bw,avx512cd,avx512dq,avx512vl,bmi1,bmi2,lzcnt")]
         fn with_avx512<R>(kernel: impl FnOnce() -> R) -> R {
             kernel()
         }
-        #[target_feature(enable = "avx2,bmi2")]
+        #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt")]
         fn with_avx2<R>(kernel: impl FnOnce() -> R) -> R {
             kernel()
         }
 
-        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2") {
+        if is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("bmi1")
+            && is_x86_feature_detected!("bmi2")
+            && is_x86_feature_detected!("lzcnt")
+        {
             if is_x86_feature_detected!("avx512f")
                 && is_x86_feature_detected!("avx512bw")
+                && is_x86_feature_detected!("avx512cd")
                 && is_x86_feature_detected!("avx512dq")
                 && is_x86_feature_detected!("avx512vl")
             {
@@ -69,7 +74,7 @@ pub fn gather<T: Copy>(entries: &[T], indexes: &[u32], out: &mut Vec<T>) -> Opti
     all_below(indexes, entries.len()).then(|| out.extend(indexes.iter().map(entry)))
 }
 
-fn all_below(indexes: &[u32], limit: usize) -> bool {
+pub(crate) fn all_below(indexes: &[u32], limit: usize) -> bool {
     let greatest = vectorised(
         #[inline(always)]
         || {

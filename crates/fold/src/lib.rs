@@ -26,7 +26,10 @@ mod table;
 pub use aggregate::{
     Aggregate, Argument, Call, Input, Ranking, Running, bind, is_aggregate, reference, top_rows,
 };
-pub use column::{canonical, code_by_range, rows_where, same_dictionary, values_in};
+pub use column::{
+    canonical, code_by_range, coded, look_up, rows_where, same_dictionary, values_in,
+    with_plain_numbers,
+};
 pub use cpu::{gather, vectorised};
 pub use key::Domain;
 pub use memory::{Allocator, Disk, Memory, Reservation, SpillFile, SpillFolder, spill_failed};

@@ -16,7 +16,8 @@ use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::filter::FilterExec;
 use keyfold_fold::{
-    Column, Domain, canonical, code_by_range, rows_where, same_dictionary, values_in,
+    Column, Domain, canonical, code_by_range, look_up, rows_where, same_dictionary, values_in,
+    with_plain_numbers,
 };
 use keyfold_operators::{BATCH_ROWS, Portions, batch_of};
 use keyfold_types::Result;
@@ -150,16 +151,17 @@ impl Pipeline {
             _ => None,
         };
         let calls_function = expression.exists(|part| Ok(part.is::<ScalarFunctionExpr>()))?;
-        let short_range = only
-            .filter(|_| calls_function)
-            .and_then(|only| match only.domain {
-                Domain::Range(least, greatest) if greatest.abs_diff(least) < SHORT_RANGE => {
-                    Some(least..=greatest)
-                }
-                _ => None,
-            });
+        let short_range = only.and_then(|only| match only.domain {
+            Domain::Range(least, greatest) if greatest.abs_diff(least) < SHORT_RANGE => {
+                Some(least..=greatest)
+            }
+            _ => None,
+        });
         let is_coded = only.is_some_and(|only| matches!(only.stored, DataType::Dictionary(..)));
-        let by_dictionary = is_coded || short_range.is_some();
+        // A dictionary has entries that a filter dropped, and an integer may be a size to allocate.
+        let may_be_size = short_range.is_none() && only.is_some_and(|c| c.data_type.is_integer());
+        let short_range = short_range.filter(|_| calls_function && !is_coded);
+        let by_dictionary = is_coded && !(calls_function && may_be_size) || short_range.is_some();
         if by_dictionary && result.data_type == DataType::Utf8View {
             result.stored =
                 DataType::Dictionary(DataType::UInt32.into(), DataType::Utf8View.into());
@@ -257,11 +259,11 @@ impl Run<'_> {
                 Step::Project(terms) => {
                     columns = terms
                         .iter()
-                        .map(|&term| self.evaluate(term, &columns, rows))
+                        .map(|&term| self.evaluate(term, &mut columns, rows))
                         .collect::<Result<_>>()?;
                 }
                 Step::Filter(condition, used) => {
-                    let condition = self.evaluate(*condition, &columns, rows)?;
+                    let condition = self.evaluate(*condition, &mut columns, rows)?;
                     let Some(kept) = rows_where(condition.as_boolean()) else {
                         continue;
                     };
@@ -279,7 +281,7 @@ impl Run<'_> {
         Ok((columns, rows))
     }
 
-    fn evaluate(&mut self, term: Term, columns: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
+    fn evaluate(&mut self, term: Term, columns: &mut [ArrayRef], rows: usize) -> Result<ArrayRef> {
         let index = match term {
             Term::Column(column) => return Ok(columns[column].clone()),
             Term::Formula(index) => index,
@@ -290,6 +292,10 @@ impl Run<'_> {
                 formula.look_up(&columns[formula.columns[0]], &mut self.tables[index])?
         {
             return Ok(result);
+        }
+        // Whatever reads these columns next need not look their numbers up again.
+        for &column in &formula.columns {
+            columns[column] = with_plain_numbers(&columns[column])?;
         }
         let inputs = formula.columns.iter().zip(formula.schema.fields());
         let inputs = inputs.map(|(&column, field)| canonical(&columns[column], field.data_type()));
@@ -332,7 +338,7 @@ impl Formula {
             Some((results, keeps_nulls)) if *keeps_nulls || column.null_count() == 0 => {
                 Some(match results.data_type() {
                     DataType::Utf8View => coded.with_values(results.clone()),
-                    _ => take(results, coded.keys(), None)?,
+                    _ => look_up(results, coded.keys())?,
                 })
             }
             _ => None,

@@ -10,14 +10,10 @@ use arrow::buffer::NullBuffer;
 use arrow::datatypes::DataType;
 use keyfold_types::Result;
 
-use super::states::{Cell, count_for, for_each_row, heap_bytes};
+use super::states::{Cell, count_for, heap_bytes};
 use super::{Method, States};
 use crate::column::{Codec, Lane, Ranks, Shape, copy_bytes, without_nulls};
-use crate::cpu::prefetch;
 use crate::table::Groups;
-
-/// Whether a row wins is a branch that waits for its head, so heads are fetched this many rows early.
-const AHEAD: usize = 16;
 
 /// The first input is the value.
 #[derive(Clone)]
@@ -161,23 +157,32 @@ impl Chosen {
                 .and_then(|ties| ties.cell(row))
                 .unwrap_or_default()
         };
-        for_each_row(
-            groups,
-            mask,
-            #[inline(always)]
-            |row, group| {
-                prefetch(
-                    &self.heads,
-                    groups
-                        .of_rows
-                        .get(row + AHEAD)
-                        .map_or(0, |&later| later as usize),
-                );
-                if self.prefers(group, ranks.prefixes[row], || tie(row)) {
-                    self.set(group, ranks.prefixes[row], tie(row), values.cell(row));
-                }
-            },
-        );
+        for row in self.contenders(groups.of_rows, &ranks.prefixes) {
+            let (group, prefix) = (groups.of_rows[row] as usize, ranks.prefixes[row]);
+            if mask.is_none_or(|mask| mask.is_valid(row))
+                && self.prefers(group, prefix, || tie(row))
+            {
+                self.set(group, prefix, tie(row), values.cell(row));
+            }
+        }
+    }
+
+    /// The rows whose prefix does not lose to that of their group. No branch waits for a head here,
+    /// so the cache misses overlap, and those that matter are over when the rows are offered.
+    fn contenders(&self, groups: &[u32], prefixes: &[u64]) -> Vec<usize> {
+        let flip = if self.choice.wanted == Ordering::Less {
+            0
+        } else {
+            u64::MAX
+        };
+        let (mut rows, mut count) = (vec![0; groups.len()], 0);
+        for (row, (&group, &prefix)) in groups.iter().zip(prefixes).enumerate() {
+            let head = &self.heads[group as usize];
+            rows[count] = row;
+            count += usize::from(!head.has_row | (prefix ^ flip <= head.prefix ^ flip));
+        }
+        rows.truncate(count);
+        rows
     }
 
     fn value_lane(&self, groups: impl ExactSizeIterator<Item = usize>) -> Result<Lane> {

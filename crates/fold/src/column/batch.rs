@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt32Array};
 use arrow::buffer::NullBuffer;
-use arrow::compute::{cast, concat, take};
+use arrow::compute::{cast, concat};
 use arrow::datatypes::DataType;
 use keyfold_types::Result;
 
-use super::Codec;
+use super::{Codec, look_up};
 
 /// A column that may be dictionary-coded or narrowed, in its own type.
 pub fn canonical(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
@@ -16,7 +16,7 @@ pub fn canonical(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
         return Ok(Arc::clone(array));
     }
     match array.as_any_dictionary_opt() {
-        Some(coded) => canonical(&take(coded.values(), coded.keys(), None)?, data_type),
+        Some(coded) => canonical(&look_up(coded.values(), coded.keys())?, data_type),
         None => Ok(cast(array, data_type)?),
     }
 }
@@ -49,13 +49,6 @@ pub(crate) fn concatenate(batches: &[Vec<ArrayRef>]) -> Result<Vec<ArrayRef>> {
     (0..batches.first().map_or(0, Vec::len))
         .map(column)
         .collect()
-}
-
-/// Whether two arrays of strings are the same memory.
-pub fn same_dictionary(a: &ArrayRef, b: &ArrayRef) -> bool {
-    a.as_string_view()
-        .views()
-        .ptr_eq(b.as_string_view().views())
 }
 
 /// A copy that keeps no other memory alive, as a few strings taken from a large buffer do.

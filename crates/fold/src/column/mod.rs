@@ -2,14 +2,17 @@
 
 mod batch;
 mod codec;
+mod coded;
 mod lane;
 mod numbers;
 mod ranks;
 mod views;
 
-pub use batch::{canonical, rows_where, same_dictionary};
+pub use batch::{canonical, rows_where};
 pub(crate) use batch::{concatenate, detach, kept_by, without_nulls};
 pub(crate) use codec::Codec;
+pub(crate) use coded::coded_numbers;
+pub use coded::{coded, look_up, same_dictionary, with_plain_numbers};
 pub(crate) use lane::{Lane, Shape};
 pub(crate) use numbers::{Integers, Number, widen, with_integers};
 pub use numbers::{code_by_range, values_in};

@@ -3,7 +3,7 @@
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
 use arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
 use arrow::datatypes::{
     ArrowNativeType, ArrowPrimitiveType, DataType, Decimal128Type, Float32Type, Float64Type,
@@ -11,7 +11,7 @@ use arrow::datatypes::{
 };
 use keyfold_types::Result;
 
-use super::{Codec, Lane, Shape};
+use super::{Codec, Lane, Shape, coded};
 use crate::cpu::{prefetch, update_each, vectorised};
 
 /// The values of a fixed-width column as integers of its own width, nulls aside.
@@ -254,6 +254,34 @@ impl Number for f64 {
         scratch
     }
 
+    /// The processor converts an integer while it waits for the state.
+    #[inline(always)]
+    fn update_with<S>(
+        column: &Reals,
+        rows: Range<usize>,
+        scratch: &mut Vec<f64>,
+        states: &mut [S],
+        targets: &[u32],
+        update: impl Fn(&mut S, f64),
+    ) {
+        match column {
+            Reals::Whole(whole) => i64::update_with(
+                whole,
+                rows,
+                &mut Vec::new(),
+                states,
+                targets,
+                |state, value| update(state, value as f64),
+            ),
+            _ => update_each(
+                states,
+                targets,
+                Self::read(column, rows, scratch).iter().copied(),
+                update,
+            ),
+        }
+    }
+
     fn array(
         values: Vec<f64>,
         nulls: Option<NullBuffer>,
@@ -293,7 +321,5 @@ pub fn code_by_range(
         || integers.convert_into(0..column.len(), &mut codes, code),
     );
     let codes = UInt32Array::new(codes.into(), column.logical_nulls());
-    Ok(DictionaryArray::try_new(codes, values)
-        .ok()
-        .map(|coded| Arc::new(coded) as _))
+    Ok(coded(codes, values))
 }

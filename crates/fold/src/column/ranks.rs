@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, Decimal128Type};
 use arrow::row::{RowConverter, SortField};
 use keyfold_types::{Result, normalize};
 
-use super::{Codec, Lane, Number, Shape};
+use super::{Codec, INLINE_BYTES, Lane, Number, Shape, string_of};
 use crate::cpu::vectorised;
 
 const SIGN: u64 = 1 << 63;
@@ -51,8 +51,7 @@ pub(crate) fn prefixes(column: &ArrayRef, options: SortOptions) -> Result<Vec<u6
         data_type if prefix_decides(data_type) => map(column, flip, |v: i64| v as u64 ^ SIGN)?,
         data_type => {
             let lane = Codec::new(data_type)?.encode(&normalize(column)?)?;
-            let prefix = |row| leading_bytes(lane.cell(row).unwrap_or_default()) ^ flip;
-            (0..column.len()).map(prefix).collect()
+            lane_prefixes(&lane, flip)
         }
     };
     if let Some(nulls) = column.logical_nulls() {
@@ -64,7 +63,21 @@ pub(crate) fn prefixes(column: &ArrayRef, options: SortOptions) -> Result<Vec<u6
     Ok(prefixes)
 }
 
-#[inline]
+fn lane_prefixes(lane: &Lane, flip: u64) -> Vec<u64> {
+    let Lane::Varying(strings) = lane else {
+        let prefix = |row| leading_bytes(lane.cell(row).unwrap_or_default()) ^ flip;
+        return (0..lane.len()).map(prefix).collect();
+    };
+    let buffers = strings.data_buffers();
+    let prefix = |view: &u128| match *view as u32 as usize <= INLINE_BYTES {
+        // A short string stands in its view, with zeros after it.
+        true => ((view >> 32) as u64).swap_bytes() ^ flip,
+        false => leading_bytes(string_of(view, buffers)) ^ flip,
+    };
+    strings.views().iter().map(prefix).collect()
+}
+
+#[inline(always)]
 fn leading_bytes(bytes: &[u8]) -> u64 {
     if let Some(first) = bytes.first_chunk() {
         return u64::from_be_bytes(*first);
@@ -116,10 +129,7 @@ impl Ranks {
             }
         };
         let prefixes = match (&ties, columns[0].data_type().is_nested()) {
-            (Some(ties), true) => {
-                let prefix = |row| leading_bytes(ties.cell(row).unwrap_or_default());
-                (0..ties.len()).map(prefix).collect()
-            }
+            (Some(ties), true) => lane_prefixes(ties, 0),
             _ => prefixes(&columns[0], SortOptions::default())?,
         };
         Ok(Self { prefixes, ties })

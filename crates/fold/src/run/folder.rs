@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, Int64Array, UInt32Array};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::{nullif, take_arrays};
+use arrow::compute::{nullif, take, take_arrays};
 use keyfold_types::Result;
 
 use super::plan::{Inner, Plan};
 use super::side::{Batch, Side};
 use super::{Finisher, Query};
-use crate::column::kept_by;
+use crate::column::{coded_numbers, kept_by, with_plain_numbers};
 use crate::key::Encoder;
 use crate::memory::{Memory, Reservation};
 use crate::page::Pile;
@@ -136,6 +136,24 @@ impl Folder {
             columns: &columns,
             rows,
         };
+        if let ([key], Some(packing)) = (keys, layout.packing())
+            && coded_numbers(key.data_type()).is_some()
+            && let Some(key) = key.as_dictionary_opt()
+        {
+            let encoder = &mut self.encoder;
+            let pack = |rows: &UInt32Array| {
+                let numbers = with_plain_numbers(&take(key, rows, None)?)?;
+                let (packed, fits) = packing.pack(&encoder.digits(layout, &[numbers])?, rows.len());
+                Ok(fits.is_none().then_some(packed))
+            };
+            if self.sides[0].push_coded(key, pack, batch)? {
+                return Ok(());
+            }
+        }
+        let keys = &keys
+            .iter()
+            .map(with_plain_numbers)
+            .collect::<Result<Vec<_>>>()?;
         let Some(packing) = layout.useful_packing() else {
             let spelled = self.sides.len() - 1;
             return self.sides[spelled].push(&layout.spell(keys)?, batch);

@@ -13,6 +13,7 @@ use super::feed::{Feed, Kind, Member};
 use super::sizes::Sizes;
 use super::{Column, Measure, Query};
 use crate::aggregate::{Aggregate, Diet, Holistic, Method, States};
+use crate::column::coded_numbers;
 use crate::key::{Domain, Form, Interner, KeyColumn, Layout};
 use crate::memory::Memory;
 
@@ -38,24 +39,22 @@ pub(super) struct Inner {
 
 impl Plan {
     pub fn new(query: &Query, memory: &Arc<Memory>, threads: usize) -> Result<Arc<Self>> {
-        let describe = |Column {
-                            data_type,
-                            stored,
-                            domain,
-                        }: &Column| KeyColumn {
-            data_type: data_type.clone(),
-            stored: stored.clone(),
-            domain: domain.clone(),
-            interner: matches!(stored, DataType::Dictionary(..)).then(|| {
-                let given = match domain {
-                    Domain::Dictionary(given) => Some(Arc::clone(given)),
-                    _ => None,
-                };
-                Arc::new(Interner::new(
-                    given,
-                    memory.limit() / 32 / query.keys.len().max(1),
-                ))
-            }),
+        let describe = |column: &Column| {
+            // Coded numbers are looked up before they are packed or folded.
+            let stored = coded_numbers(&column.stored).unwrap_or(&column.stored);
+            KeyColumn {
+                data_type: column.data_type.clone(),
+                stored: stored.clone(),
+                domain: column.domain.clone(),
+                interner: matches!(stored, DataType::Dictionary(..)).then(|| {
+                    let given = match &column.domain {
+                        Domain::Dictionary(given) => Some(Arc::clone(given)),
+                        _ => None,
+                    };
+                    let max_bytes = memory.limit() / 32 / query.keys.len().max(1);
+                    Arc::new(Interner::new(given, max_bytes))
+                }),
+            }
         };
         let columns: Vec<KeyColumn> = query.columns.iter().map(describe).collect();
         let folds = 1 + query

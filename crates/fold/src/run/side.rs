@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, UInt32Array};
+use arrow::array::{ArrayRef, DictionaryArray, UInt32Array};
 use arrow::compute::take_arrays;
-use keyfold_types::Result;
+use arrow::datatypes::UInt32Type;
+use keyfold_types::{Error, Result};
 
 use super::feed::{Feed, Kind};
 use super::gate::Gate;
@@ -15,7 +16,7 @@ use crate::aggregate::{Aggregate, States};
 use crate::column::Shape;
 use crate::key::{Digits, Form, Keys, Packing};
 use crate::page::{Pile, Writer};
-use crate::table::{Direct, Groups, Table};
+use crate::table::{Direct, Groups, KnownCodes, Table};
 
 /// Rows from one of the plan's sources.
 #[derive(Clone, Copy)]
@@ -30,6 +31,8 @@ pub(super) struct Side {
     /// Groups are numbered by one of these two at a time.
     table: Table,
     direct: Direct,
+    /// Stands in front of the table.
+    known: KnownCodes,
     pace: Pace,
     /// The source whose rows the groups have had.
     source: usize,
@@ -63,6 +66,7 @@ impl Side {
             plan: Arc::clone(plan),
             table: Table::new(form),
             direct: Direct::new((plan.sizes.direct / 4 * 3 / (group_bytes + 8)).max(1)),
+            known: KnownCodes::default(),
             pace: Pace::default(),
             source: 0,
             sink: Sink {
@@ -133,9 +137,51 @@ impl Side {
         let groups = self.table.insert(keys, &mut self.groups_of_rows)?;
         self.sink
             .take(&self.plan, Some(groups), &some_keys, batch)?;
+        self.judge_table(batch.rows)
+    }
+
+    /// Takes a batch whose one key is coded, and hashes only the codes that are new to the table.
+    /// `pack` gives the keys of some rows, unless one does not pack. Returns false if the batch has
+    /// to go another way.
+    pub fn push_coded(
+        &mut self,
+        key: &DictionaryArray<UInt32Type>,
+        pack: impl FnOnce(&UInt32Array) -> Result<Option<Keys>>,
+        batch: Batch,
+    ) -> Result<bool> {
+        // An empty table leaves the batch a chance of the direct way.
+        if !self.begin(batch)?
+            || self.table.len() == 0
+            || !self.plan.feeds.iter().all(Feed::is_combined)
+        {
+            return Ok(false);
+        }
+        let known = self.table.len();
+        let rows = UInt32Array::from(self.known.recall(key, &mut self.groups_of_rows));
+        if !rows.is_empty() {
+            let Some(keys) = pack(&rows)? else {
+                return Ok(false);
+            };
+            let mut found = Vec::new();
+            self.table.insert(&keys, &mut found)?;
+            self.known
+                .learn(key, (rows.values(), &found), &mut self.groups_of_rows);
+        }
+        let groups = Groups {
+            known,
+            ..Groups::among(&self.groups_of_rows, self.table.len())
+        };
+        let no_keys = |_: Option<&UInt32Array>| Err(Error::internal("a folded row needs its key"));
+        self.sink.take(&self.plan, Some(groups), &no_keys, batch)?;
+        self.judge_table(batch.rows)?;
+        Ok(true)
+    }
+
+    /// Must follow each batch that went through the table.
+    fn judge_table(&mut self, rows: usize) -> Result<()> {
         self.most_groups = self.most_groups.max(self.table.len());
         let fullness = self.table_bytes() as f64 / self.plan.sizes.table as f64;
-        if self.pace.folded(batch.rows, self.table.len(), fullness) {
+        if self.pace.folded(rows, self.table.len(), fullness) {
             self.evict()?;
         }
         Ok(())
@@ -154,6 +200,7 @@ impl Side {
 
     /// Moves the groups to the pages.
     fn evict(&mut self) -> Result<()> {
+        self.known.forget();
         let (mut groups, keys) = match self.plan.layout.packing() {
             Some(packing) if self.direct.is_open() => self.direct.drain(packing),
             _ => ((0..self.table.len() as u32).collect(), self.table.drain()?),
@@ -180,6 +227,7 @@ impl Side {
     /// What is held outside the pages.
     pub fn working_bytes(&self) -> usize {
         self.table_bytes()
+            + self.known.bytes()
             + self
                 .sink
                 .writers

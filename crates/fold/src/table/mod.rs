@@ -2,12 +2,14 @@
 //! They know nothing of states, which are arrays indexed by those numbers.
 
 mod direct;
+mod known;
 mod packed;
 mod spelled;
 
 use keyfold_types::{Error, Result};
 
 pub(crate) use direct::Direct;
+pub(crate) use known::KnownCodes;
 use packed::PackedTable;
 pub(crate) use spelled::SpelledTable;
 

@@ -4,7 +4,6 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, StringViewArray, StringViewBuilder, UInt32Array};
-use arrow::compute::cast;
 use arrow::datatypes::DataType;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
@@ -82,7 +81,7 @@ impl Dictionary {
             }
         }
         let codes = UInt32Array::new(codes.into(), text.nulls().cloned());
-        Ok(Some(cast(&codes, &code_type(size))?))
+        Ok(Some(super::cast_plainly(&codes, &code_type(size))?))
     }
 
     /// The values by code, whether every batch was coded, and the claim that pays for the values.

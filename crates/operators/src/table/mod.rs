@@ -10,7 +10,7 @@ mod writer;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, DictionaryArray};
-use arrow::compute::{cast, take};
+use arrow::compute::{CastOptions, cast_with_options, take};
 use arrow::datatypes::{
     ArrowDictionaryKeyType, DataType, SchemaRef, UInt8Type, UInt16Type, UInt32Type,
 };
@@ -91,7 +91,7 @@ impl Column {
             return Ok(stored);
         }
         let Some(dictionary) = &self.dictionary else {
-            return Ok(cast(&stored, wanted)?);
+            return cast_plainly(&stored, wanted);
         };
         let codes = stored
             .as_any_dictionary_opt()
@@ -111,9 +111,21 @@ fn coded<K: ArrowDictionaryKeyType>(
     codes: &dyn arrow::array::Array,
     dictionary: &ArrayRef,
 ) -> Result<ArrayRef> {
-    let codes = cast(codes, &K::DATA_TYPE)?.as_primitive::<K>().clone();
+    let codes = cast_plainly(codes, &K::DATA_TYPE)?
+        .as_primitive::<K>()
+        .clone();
     Ok(Arc::new(DictionaryArray::try_new(
         codes,
         dictionary.clone(),
     )?))
+}
+
+/// For values that are known to fit. Arrow's default cast adds a null mask, even if it is all set,
+/// which every reader then has to count.
+fn cast_plainly(array: &dyn arrow::array::Array, to: &DataType) -> Result<ArrayRef> {
+    let strict = CastOptions {
+        safe: false,
+        ..CastOptions::default()
+    };
+    Ok(cast_with_options(array, to, &strict)?)
 }

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
-use arrow::compute::{cast, concat_batches};
+use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use keyfold_fold::{Domain, Memory, Reservation};
 use keyfold_types::Result;
@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 
 use super::dictionary::{Dictionary, code_type};
 use super::integers::{ValueRange, narrowest, value_range};
-use super::{Column, Table};
+use super::{Column, Table, cast_plainly};
 use crate::footprint::tighten_batch;
 use crate::{Block, Spool, batch_of};
 
@@ -145,7 +145,7 @@ impl ColumnWriter {
                     .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
                 *guard = range;
                 drop(guard);
-                Ok(cast(array, &narrowest(array.data_type(), range))?)
+                cast_plainly(array, &narrowest(array.data_type(), range))
             }
         }
     }

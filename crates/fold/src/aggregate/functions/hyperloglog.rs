@@ -124,6 +124,7 @@ impl Sketches {
         }
     }
 
+    #[inline(never)]
     fn add_to_sparse(&mut self, group: usize, update: Update) {
         if self.sketches[group].len() + size_of::<Update>() == 1 << self.bits {
             return raise(self.registers(group), update);
@@ -229,21 +230,23 @@ impl States for Sketches {
             let zeros = (hash << bits | 1 << (bits - 1)).leading_zeros();
             ((hash >> (64 - bits)) as u32) << 8 | (zeros + 1)
         };
+        let mut updates = vec![0; hashes.len()];
+        let pairs = updates.iter_mut().zip(hashes);
+        vectorised(
+            #[inline(always)]
+            move || pairs.for_each(|(out, hash)| *out = update(hash)),
+        );
         match (without_nulls(mask, inputs), &mut self.sketches[..]) {
             (None, [only]) if only.len() == 1 << bits => {
                 let registers = only.as_mut_slice();
-                vectorised(
-                    #[inline(always)]
-                    move || {
-                        hashes
-                            .iter()
-                            .for_each(|&hash| raise(registers, update(hash)))
-                    },
-                );
+                updates.iter().for_each(|&update| raise(registers, update));
             }
-            (mask, _) => for_each_row(groups, mask.as_ref(), |row, group| {
-                self.add(group, update(hashes[row]))
-            }),
+            (mask, _) => for_each_row(
+                groups,
+                mask.as_ref(),
+                #[inline(always)]
+                |row, group| self.add(group, updates[row]),
+            ),
         }
         Ok(())
     }
