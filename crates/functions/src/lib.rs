@@ -22,6 +22,7 @@ mod typed;
 
 pub use cast::{CastMode, cast, cast_array};
 pub use coercion::{can_coerce, coerce, common_type, wider_type};
+pub use kernel::Recipe;
 pub use library::{extract, make_struct, normalize, struct_field, with_field};
 pub use registry::{
     Argument, Function, LambdaBinder, call, call_at_row, call_higher_order, functions, is_function,

@@ -15,6 +15,6 @@ mod scope;
 mod steps;
 
 pub use catalog::{Catalog, Resolved, View};
-pub use nodes::{Arrange, Arrangement, Expand, FoldFunction, NumberRows, Shared};
+pub use nodes::{Arrange, Arrangement, Expand, FoldFunction, Half, NumberRows, Shared, SingleRow};
 pub use reference::FUNCTIONS;
 pub use resolver::resolve;

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Error, Field, Result, Schema};
 
 /// The most digits that a decimal holds.
 pub const MAX_DECIMAL_PRECISION: u8 = 38;
 
 /// Cheap to clone. `Display` gives Spark's short form, such as `array<decimal(10,2)>`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum DataType {
     /// Spark's `void`, the type of a bare `NULL`.
     Null,
@@ -44,7 +46,7 @@ pub enum DataType {
 }
 
 /// Ordered from the longest unit to the shortest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum IntervalUnit {
     Year,
     Month,

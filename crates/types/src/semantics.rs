@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 /// Read once when a query is resolved, and built into its plan.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Semantics {
     /// `spark.sql.ansi.enabled`: overflow and bad casts are errors, not nulls or wrapped values.
     pub ansi: bool,

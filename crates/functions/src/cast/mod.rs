@@ -5,6 +5,7 @@ mod convert;
 use arrow::array::ArrayRef;
 use datafusion_expr::{Cast, Expr};
 use keyfold_types::{DataType, Error, Result, Semantics};
+use serde::{Deserialize, Serialize};
 
 use crate::binding::Param::Any;
 use crate::kernel::Kernel;
@@ -12,7 +13,7 @@ use crate::registry::{Function, internal};
 use crate::{Typed, decimal};
 
 /// What becomes of a value that a cast or a function cannot handle.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum CastMode {
     /// An error.
     Ansi,

@@ -7,6 +7,7 @@
 mod args;
 mod column;
 mod nested;
+mod recipe;
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -29,6 +30,7 @@ pub(crate) use column::{Blobs, Texts, Values, integers, narrowed, primitive, wit
 pub(crate) use nested::{
     Gathered, Keys, Lists, Pick, make_lists, make_struct_array, pairs, picked, taken,
 };
+pub use recipe::Recipe;
 
 use crate::CastMode;
 use crate::registry::{Function, Nulls, Varies};
@@ -86,12 +88,7 @@ impl Kernel {
         if !lambdas.is_empty() {
             let (lambdas, parameters): (Vec<_>, _) = lambdas.into_iter().unzip();
             args.extend(lambdas);
-            let signature = HigherOrderSignature::variadic_any(self.signature.volatility);
-            let function = HigherOrderUDF::new_from_impl(WithLambdas {
-                kernel: self,
-                parameters,
-                signature,
-            });
+            let function = self.with_lambdas(parameters);
             return Expr::HigherOrderFunction(HigherOrderFunction::new(function.into(), args));
         }
         let literals = args
@@ -104,6 +101,15 @@ impl Kernel {
             return Expr::Literal(value, None);
         }
         ScalarUDF::new_from_impl(self).call(args)
+    }
+
+    fn with_lambdas(self, parameters: Vec<Vec<DataType>>) -> HigherOrderUDF {
+        let signature = HigherOrderSignature::variadic_any(self.signature.volatility);
+        HigherOrderUDF::new_from_impl(WithLambdas {
+            kernel: self,
+            parameters,
+            signature,
+        })
     }
 
     /// A constant reaches the kernel as an array of one row.

@@ -165,7 +165,8 @@ impl Resolver<'_> {
                     .transpose()?,
             });
         }
-        let aggregate = keyfold_fold::bind(&call)?;
+        let function = FoldFunction::bind(call)?;
+        let (call, aggregate) = (&function.call, &function.aggregate);
         let mut inputs = Vec::new();
         for input in aggregate.inputs() {
             let argument = arguments[input.argument].clone();
@@ -180,10 +181,10 @@ impl Resolver<'_> {
             );
         }
         Ok(Fold {
-            data_type: result_type(&call, aggregate.data_type(), arguments.first())?,
+            data_type: result_type(call, aggregate.data_type(), arguments.first())?,
             nullable: aggregate.nullable(),
             name: aggregate.title().to_owned(),
-            function: Arc::new(FoldFunction { aggregate }.into()),
+            function: Arc::new(function.into()),
             arguments: inputs,
             filter: None,
         })

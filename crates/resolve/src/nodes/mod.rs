@@ -9,7 +9,7 @@ mod single_row;
 
 pub use arrange::{Arrange, Arrangement};
 pub use expand::Expand;
-pub use fold_function::FoldFunction;
+pub use fold_function::{FoldFunction, Half};
 pub use number_rows::NumberRows;
 pub use shared::Shared;
-pub(crate) use single_row::SingleRow;
+pub use single_row::SingleRow;

@@ -11,11 +11,15 @@ use keyfold_types::{Error, ErrorKind};
 
 /// Passes a value through, and fails if the count of rows beside it is above one.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(crate) struct SingleRow(Signature);
+pub struct SingleRow(Signature);
 
 impl SingleRow {
+    pub fn function() -> ScalarUDF {
+        Self(Signature::any(2, Volatility::Immutable)).into()
+    }
+
     pub(crate) fn call(value: Expr, rows: Expr) -> Expr {
-        ScalarUDF::from(Self(Signature::any(2, Volatility::Immutable))).call(vec![value, rows])
+        Self::function().call(vec![value, rows])
     }
 }
 
