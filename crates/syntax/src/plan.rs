@@ -162,6 +162,12 @@ pub enum Relation {
         by: Vec<Expr>,
         shuffle: bool,
     },
+    /// Each row goes to the partition that `id` names, modulo their number.
+    RepartitionById {
+        input: Plan,
+        partitions: i32,
+        id: Expr,
+    },
     Hint {
         input: Plan,
         name: String,
@@ -276,6 +282,7 @@ impl Relation {
             | Self::Unpivot(Unpivot { input, .. })
             | Self::Transpose { input, .. }
             | Self::Repartition { input, .. }
+            | Self::RepartitionById { input, .. }
             | Self::Hint { input, .. }
             | Self::Alias { input, .. }
             | Self::Missing { input, .. }

@@ -119,7 +119,7 @@ impl Translator {
             }
             ExprType::MergeAction(_) => return Err(Error::unsupported("mergeInto")),
             ExprType::DirectShufflePartitionId(_) => {
-                return Err(Error::unsupported("repartitionById"));
+                return Err(malformed("a partition id outside repartitionById"));
             }
             ExprType::Extension(extension) => return Err(super::unsupported_extension(extension)),
         })

@@ -3,6 +3,7 @@
 use std::borrow::Borrow;
 
 use keyfold_protocol as proto;
+use keyfold_protocol::expression::ExprType;
 use keyfold_protocol::relation::RelType;
 use keyfold_syntax::{Aggregate, Expr, Plan, Real, Relation, Sample, Statement};
 use keyfold_types::{Error, Result};
@@ -15,6 +16,25 @@ use super::{Observation, Translator, required, statistic, unsupported_extension}
 impl Translator {
     pub(super) fn input(&mut self, message: &Option<impl Borrow<proto::Relation>>) -> Result<Plan> {
         self.relation(required(message.as_ref(), "relation")?.borrow())
+    }
+
+    fn repartition_by(&mut self, message: &proto::RepartitionByExpression) -> Result<Relation> {
+        let (input, partitions) = (self.input(&message.input)?, message.num_partitions);
+        if let ([key], Some(partitions)) = (&message.partition_exprs[..], partitions)
+            && let Some(ExprType::DirectShufflePartitionId(id)) = &key.expr_type
+        {
+            return Ok(Relation::RepartitionById {
+                input,
+                partitions,
+                id: self.operand(&id.child)?,
+            });
+        }
+        Ok(Relation::Repartition {
+            input,
+            partitions,
+            by: self.expressions(&message.partition_exprs)?,
+            shuffle: true,
+        })
     }
 
     #[recursive]
@@ -163,12 +183,7 @@ impl Translator {
                 by: Vec::new(),
                 shuffle: repartition.shuffle(),
             },
-            RelType::RepartitionByExpression(repartition) => Relation::Repartition {
-                input: self.input(&repartition.input)?,
-                partitions: repartition.num_partitions,
-                by: self.expressions(&repartition.partition_exprs)?,
-                shuffle: true,
-            },
+            RelType::RepartitionByExpression(repartition) => self.repartition_by(repartition)?,
             RelType::Hint(hint) => Relation::Hint {
                 input: self.input(&hint.input)?,
                 name: hint.name.clone(),

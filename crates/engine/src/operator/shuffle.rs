@@ -142,6 +142,7 @@ impl fmt::Display for Exchange {
                 write!(f, ", hash=[{}]", spread_keys.iter().format(", "))?
             }
             Spread::Fraction => f.write_str(", by range")?,
+            Spread::Id => f.write_str(", by id")?,
         }
         if !order.is_empty() {
             let keys = order

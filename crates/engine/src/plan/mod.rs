@@ -195,7 +195,7 @@ impl<'a> Planner<'a> {
         let predicate = self.expression(&guarded(&filter.predicate)?, filter.input.schema())?;
         match followed_by(&input, Stage::Filter(predicate.clone()), input.schema()) {
             Some(fused) => Ok(fused),
-            None => Ok(Arc::new(FilterExec::try_new(predicate, input)?)),
+            None => filtered(input, predicate),
         }
     }
 
@@ -260,6 +260,19 @@ impl<'a> Planner<'a> {
             self.resources.limits.threads
         }
     }
+}
+
+/// DataFusion's filter gathers its output by the number of rows, and a binary value can be a
+/// megabyte. So batches with those pass on as they come.
+fn filtered(input: Plan, predicate: PhysicalExprRef) -> Result<Plan> {
+    let schema = input.schema();
+    let filter = FilterExec::try_new(predicate, input)?;
+    let mut fields = schema.fields().iter();
+    Ok(if fields.any(|field| field.data_type().is_binary()) {
+        Arc::new(filter.with_batch_size(1)?)
+    } else {
+        Arc::new(filter)
+    })
 }
 
 fn limited(mut input: Plan, skip: usize, fetch: Option<usize>) -> Plan {

@@ -70,6 +70,10 @@ impl Planner<'_> {
                 let input = widened.widen(self.node(input, Need::Rows).await?)?;
                 widened.narrow(by_range(input, order, count(asked))?)?
             }
+            Arrangement::ById(id, partitions) => {
+                let id = self.expression(id, input.schema())?;
+                spread(Spread::Id, vec![id], *partitions).plan(self.node(input, Need::Order).await?)
+            }
             // The other exchanges promise no order, so that of the input is as good as any.
             _ if need == Need::Order => self.node(input, need).await?,
             Arrangement::RoundRobin(asked) => spread(Spread::RoundRobin, Vec::new(), count(asked))

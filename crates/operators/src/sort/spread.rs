@@ -3,7 +3,7 @@
 use std::hash::BuildHasher;
 
 use arrow::array::{ArrayRef, AsArray};
-use arrow::datatypes::Float64Type;
+use arrow::datatypes::{Float64Type, Int32Type};
 use arrow::row::{RowConverter, SortField};
 use foldhash::quality::FixedState;
 use keyfold_types::Result;
@@ -20,6 +20,9 @@ pub enum Spread {
     Matches { seed: u64 },
     /// The one key is a double from 0 to 1, which picks a partition in proportion.
     Fraction,
+    /// The one key is a 32-bit integer that names the partition, modulo their number. A null
+    /// names the first.
+    Id,
 }
 
 impl Spread {
@@ -58,6 +61,11 @@ impl Spread {
                     }
                 }
                 targets
+            }
+            Self::Id => {
+                let ids = keys[0].as_primitive::<Int32Type>().iter();
+                let wrap = |id: i32| i64::from(id).rem_euclid(partitions as i64) as usize;
+                ids.map(|id| id.map_or(0, wrap)).collect()
             }
             Self::Fraction => {
                 let fractions = keys[0].as_primitive::<Float64Type>().values().iter();

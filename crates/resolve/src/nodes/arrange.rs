@@ -24,6 +24,8 @@ pub enum Arrangement {
     RoundRobin(Option<usize>),
     /// Equal keys share a partition.
     Hash(Vec<Expr>, Option<usize>),
+    /// The key is an `INT` that names the partition, modulo their number. A null names the first.
+    ById(Expr, usize),
     /// Each partition holds one range of the keys.
     Range(Vec<SortExpr>, Option<usize>),
     /// At most this many partitions. A sorted input stays sorted.
@@ -38,6 +40,7 @@ impl Arrangement {
     pub(crate) fn keys(&self) -> Vec<&Expr> {
         match self {
             Self::Hash(keys, _) => keys.iter().collect(),
+            Self::ById(id, _) => vec![id],
             Self::Range(keys, _) | Self::SortPartitions(keys) => {
                 keys.iter().map(|key| &key.expr).collect()
             }
@@ -52,6 +55,10 @@ impl Arrangement {
         };
         match self {
             Self::Hash(_, count) => Self::Hash(keys, *count),
+            Self::ById(old, count) => {
+                let id = keys.into_iter().next();
+                Self::ById(id.unwrap_or_else(|| old.clone()), *count)
+            }
             Self::Range(old, count) => Self::Range(reorder(old, keys), *count),
             Self::SortPartitions(old) => Self::SortPartitions(reorder(old, keys)),
             Self::RoundRobin(_) | Self::Coalesce(_) | Self::Tail(_) => self.clone(),
@@ -67,6 +74,7 @@ impl fmt::Display for Arrangement {
             Self::Hash(keys, count) => {
                 write!(f, "hash [{}]{}", keys.iter().format(", "), into(count))
             }
+            Self::ById(id, count) => write!(f, "by id {id} into {count}"),
             Self::Range(keys, count) => {
                 write!(f, "range [{}]{}", keys.iter().format(", "), into(count))
             }

@@ -123,6 +123,11 @@ impl Resolver<'_> {
                 by,
                 shuffle,
             } => self.repartition(input, *partitions, by, *shuffle),
+            Relation::RepartitionById {
+                input,
+                partitions,
+                id,
+            } => self.repartition_by_id(input, *partitions, id),
             Relation::Hint {
                 input,
                 name,

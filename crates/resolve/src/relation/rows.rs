@@ -100,18 +100,7 @@ impl Resolver<'_> {
         shuffle: bool,
     ) -> Result<Rows> {
         let rows = self.relation(input)?;
-        let count = match partitions {
-            Some(count @ ..=0) => {
-                let message = format!("The number of partitions must be positive, but is {count}.");
-                return Err(Error::new(
-                    ErrorKind::IllegalArgument,
-                    "INVALID_PARAMETER_VALUE.INTEGER",
-                    message,
-                )
-                .with_hint("Pass 1 or more."));
-            }
-            count => count.map(|count| count.unsigned_abs() as usize),
-        };
+        let count = partitions.map(partition_count).transpose()?;
         let mut site = Site::new(&rows, Clause::Where);
         let arrangement = if !shuffle {
             Arrangement::Coalesce(count.unwrap_or(1))
@@ -130,6 +119,32 @@ impl Resolver<'_> {
             }
             Arrangement::Hash(keys, count)
         };
+        Ok(Rows {
+            step: self.arrange(site.step, arrangement),
+            ..rows
+        })
+    }
+
+    pub(super) fn repartition_by_id(
+        &mut self,
+        input: &Plan,
+        partitions: i32,
+        id: &Expr,
+    ) -> Result<Rows> {
+        let rows = self.relation(input)?;
+        let mut site = Site::new(&rows, Clause::Where);
+        let id = self.value(&mut site, id)?;
+        if id.data_type != DataType::Integer {
+            return Err(invalid(
+                "DATATYPE_MISMATCH.UNEXPECTED_INPUT_TYPE",
+                format!(
+                    "A partition id must be an INT, but \"{}\" has the type {}.",
+                    id.name, id.data_type
+                ),
+                "Cast it to INT.",
+            ));
+        }
+        let arrangement = Arrangement::ById(id.expr, partition_count(partitions)?);
         Ok(Rows {
             step: self.arrange(site.step, arrangement),
             ..rows
@@ -262,4 +277,17 @@ fn as_sort_order(key: &Expr) -> SortOrder {
         Expr::Sort(order) => SortOrder::clone(order),
         key => key.clone().ascending(),
     }
+}
+
+fn partition_count(count: i32) -> Result<usize> {
+    if count > 0 {
+        return Ok(count.unsigned_abs() as usize);
+    }
+    let message = format!("The number of partitions must be positive, but is {count}.");
+    Err(Error::new(
+        ErrorKind::IllegalArgument,
+        "INVALID_PARAMETER_VALUE.INTEGER",
+        message,
+    )
+    .with_hint("Pass 1 or more."))
 }
