@@ -1,0 +1,139 @@
+"""The client's half: runs stages, and lays out their rows for the next. All is plain Connect."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from keyfold._shuffle.task import (
+    REPORTS,
+    SCHEMA,
+    Report,
+    Task,
+    Traffic,
+    Work,
+    batch_of,
+    order_of,
+    perform,
+    read_report,
+)
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+
+
+def impulse(spark: SparkSession, partitions: int) -> DataFrame:
+    """The input of a stage that needs none but each task's index."""
+    return spark.range(0, partitions, 1, partitions)
+
+
+def upload(spark: SparkSession, partitions: Sequence[Iterable[bytes]]) -> DataFrame:
+    """An input with these chunks in each partition."""
+    rows = [
+        (index, order_of(0, index, sequence), chunk)
+        for index, chunks in enumerate(partitions)
+        for sequence, chunk in enumerate(chunks)
+    ]
+    columns = {name: [row[at] for row in rows] for at, name in enumerate(SCHEMA.names[1:4])}
+    table = pa.Table.from_batches([batch_of(output=[0] * len(rows), **columns)])
+    return exchange([spark.createDataFrame(table)], len(partitions))
+
+
+def union(frames: Sequence[DataFrame]) -> DataFrame:
+    """Balanced, so that the plan of many frames stays shallow."""
+    if len(frames) == 1:
+        return frames[0]
+    half = len(frames) // 2
+    return union(frames[:half]).union(union(frames[half:]))
+
+
+def exchange(frames: Sequence[DataFrame], partitions: int) -> DataFrame:
+    """The rows of all `frames`, each in the partition that it names, sorted by their `order`."""
+    return union(frames).repartitionById(partitions, "partition").sortWithinPartitions("order")
+
+
+class Stored:
+    """The rows of a stage that has run. The engine keeps them while a frame of them is alive."""
+
+    def __init__(self, frame: DataFrame) -> None:
+        self._frame = frame
+
+    def rows(self, output: int = 0) -> DataFrame:
+        """One output, in the partitions and the order in which the tasks emitted it."""
+        from pyspark.sql.connect.functions import col
+
+        return self._frame.where(col("output") == output)
+
+    def chunks(self, output: int = 0) -> Iterator[bytes]:
+        """Brings one output to the client."""
+        for table in _tables(self.rows(output).select("chunk")):
+            yield from table.column("chunk").to_pylist()
+
+    @functools.cached_property
+    def reports(self) -> list[Report]:
+        """One for each task, in order."""
+        return [read_report(chunk) for chunk in self.chunks(REPORTS)]
+
+    def traffic(self, output: int = 0) -> Traffic:
+        parts = [report.traffic.get(output, Traffic()) for report in self.reports]
+        return Traffic(sum(part.records for part in parts), sum(part.bytes for part in parts))
+
+
+def run(frame: DataFrame, work: Work, name: str = "stage") -> Stored:
+    """Does `work` on each partition of `frame`, now and once. `name` shows in plans."""
+    return Stored(_staged(frame, work, name).localCheckpoint(eager=True))
+
+
+def stream(
+    frame: DataFrame,
+    work: Work,
+    on_report: Callable[[Report], None] | None = None,
+    name: str = "stage",
+) -> Iterator[bytes]:
+    """As `run`, but the chunks come to the client, one partition after another."""
+    for table in _tables(_staged(frame, work, name).select("output", "chunk")):
+        for output, chunk in zip(*(column.to_pylist() for column in table.columns), strict=True):
+            if output != REPORTS:
+                yield chunk
+            elif on_report:
+                on_report(read_report(chunk))
+
+
+def count_partitions(frame: DataFrame) -> int:
+    """How many tasks a stage over `frame` has. They are started, and read nothing."""
+    reports: list[Report] = []
+    for _ in stream(frame, _idle, reports.append, "count partitions"):
+        pass
+    return len(reports)
+
+
+def _idle(task: Task) -> None:
+    pass
+
+
+class _Function:
+    """Gives a stage's function the name by which plans and profiles show it."""
+
+    def __init__(self, work: Work, name: str) -> None:
+        self._work = work
+        self.__name__ = name
+
+    def __call__(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        return perform(self._work, iter(batches))
+
+
+def _staged(frame: DataFrame, work: Work, name: str) -> DataFrame:
+    from pyspark.sql.pandas.types import from_arrow_schema
+
+    return frame.mapInArrow(_Function(work, name), from_arrow_schema(SCHEMA))
+
+
+def _tables(frame: Any) -> Iterator[pa.Table]:
+    """The rows as they arrive. The client's public calls either wait for all or make `Row`s."""
+    client = frame.sparkSession.client
+    for part in client.to_table_as_iterator(frame._plan.to_proto(client), {}):
+        if isinstance(part, pa.Table):
+            yield part

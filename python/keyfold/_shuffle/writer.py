@@ -1,0 +1,168 @@
+"""Writers take a task's records and emit them as chunks, and hold a bounded amount meanwhile."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from keyfold._shuffle.chunks import Keyed
+from keyfold._shuffle.route import Numbers, Route, by_target, objects
+from keyfold._shuffle.sizes import PIECE_BYTES, TABLE_BYTES, mean_weight, piece_length
+from keyfold._shuffle.task import Task
+
+Pair = tuple[Any, Any]
+
+# A task with at most this many keys says in which order it met them.
+_RANKED_KEYS = 2048
+
+
+class Writer(ABC):
+    """Takes records by the piece with `write`, or one by one with `add`. It must be closed.
+
+    A task with several writers divides `TABLE_BYTES` among their budgets.
+    """
+
+    def __init__(self, task: Task, route: Route, budget: int = TABLE_BYTES) -> None:
+        self._task, self._route, self._budget = task, route, budget
+        self._added: list[Any] = []
+        self._room = 1
+
+    def add(self, record: Any) -> None:
+        added = self._added
+        added.append(record)
+        if len(added) >= self._room:
+            self._room = min(8 * self._room, piece_length(mean_weight(added)))
+            self._write_added()
+
+    def write(self, piece: list[Any]) -> None:
+        """Takes a list of bounded weight, such as one of `pieces`."""
+        self._write_added()
+        if piece:
+            self._take(piece)
+
+    def close(self) -> None:
+        self._write_added()
+        self._flush()
+
+    def _write_added(self) -> None:
+        if self._added:
+            added, self._added = self._added, []
+            self._take(added)
+
+    @abstractmethod
+    def _take(self, piece: list[Any]) -> None: ...
+
+    @abstractmethod
+    def _flush(self) -> None: ...
+
+    def _emit(self, partition: int, records: list[Any]) -> None:
+        task, route = self._task, self._route
+        chunk = route.codec.encode(records)
+        task.emit(route.output, partition, task.next_order(), chunk, len(records))
+
+    def _emit_keyed(
+        self, keys: Sequence[Any], values: Sequence[Any], weight: int, *, grouped: bool = False
+    ) -> None:
+        """Emits a chunk or more for each bucket. If `grouped`, each of `values` is a list."""
+        task, route = self._task, self._route
+        for target, chunk in divide(keys, values, route.targets(keys), weight, grouped=grouped):
+            partition, bucket = divmod(target, route.buckets)
+            data = chunk._replace(tag=route.tag).encode(route.codec)
+            task.emit(route.output, partition, task.next_order(bucket), data, len(chunk.values))
+
+
+def divide(
+    keys: Sequence[Any], values: Sequence[Any], targets: Numbers, weight: int, *, grouped: bool
+) -> Iterator[tuple[int, Keyed]]:
+    """Chunks of bounded weight for each target. A key's values stay in order."""
+    length = max(1, PIECE_BYTES // weight)
+    all_keys, all_values = objects(keys), objects(values)
+    for target, positions in by_target(targets):
+        for start in range(0, len(positions), length):
+            part = positions[start : start + length]
+            ranks = part.tolist() if len(keys) <= _RANKED_KEYS else None
+            chunk = Keyed(
+                all_keys[part].tolist(), None, all_values[part].tolist(), 0, weight, ranks
+            )
+            if grouped:
+                yield from ((target, flat) for flat in _flattened(chunk, length))
+            else:
+                yield target, chunk
+
+
+def _flattened(lists: Keyed, length: int) -> Iterator[Keyed]:
+    """Lays the lists of values end to end, and cuts them every `length` values."""
+    counts = list(map(len, lists.values))
+    values = list(chain.from_iterable(lists.values))
+    if len(values) <= length:
+        yield lists._replace(counts=counts, values=values)
+        return
+    ends = np.cumsum(counts)
+    starts = ends - counts
+    for start in range(0, len(values), length):
+        end = start + length
+        # A key with no values here belongs to the cut that ends at or after its place.
+        first = int(np.searchsorted(ends, start, "right")) if start else 0
+        last = int(np.searchsorted(starts, end, "right"))
+        inside = np.minimum(ends[first:last], end) - np.maximum(starts[first:last], start)
+        yield Keyed(lists.keys[first:last], inside.tolist(), values[start:end], 0, lists.weight)
+
+
+def unzip(pairs: list[Pair]) -> tuple[list[Any], list[Any]]:
+    """The keys and the values. A record that is no pair fails as unpacking it would."""
+    if set(map(type, pairs)) != {tuple} or set(map(len, pairs)) != {2}:
+        pairs = [(key, value) for key, value in pairs]
+    return list(map(itemgetter(0), pairs)), list(map(itemgetter(1), pairs))
+
+
+class ChunkWriter(Writer):
+    """Records of any kind, in order. Read each of `task.chunks()` with the route's codec.
+
+    All go to `partition`. Without one they are dealt out evenly.
+    """
+
+    def __init__(self, task: Task, route: Route, partition: int | None = None) -> None:
+        super().__init__(task, route)
+        self._partition = partition
+        self._next = task.index
+
+    def _take(self, piece: list[Any]) -> None:
+        if self._partition is not None:
+            self._emit(self._partition, piece)
+            return
+        partitions = self._route.partitions
+        for offset in range(min(partitions, len(piece))):
+            self._emit((self._next + offset) % partitions, piece[offset::partitions])
+        self._next += len(piece)
+
+    def _flush(self) -> None:
+        pass
+
+
+class PairWriter(Writer):
+    """Pairs, each to its key's partition, in order and not grouped. Read as a `ChunkWriter`'s."""
+
+    def __init__(self, task: Task, route: Route, budget: int = TABLE_BYTES) -> None:
+        super().__init__(task, route, budget)
+        self._pairs: list[Pair] = []
+        self._weight = 0
+
+    def _take(self, piece: list[Pair]) -> None:
+        self._pairs += [(key, value) for key, value in piece]
+        self._weight += len(piece) * mean_weight(piece)
+        if self._weight >= min(self._budget, self._route.partitions * PIECE_BYTES):
+            self._flush()
+
+    def _flush(self) -> None:
+        pairs, self._pairs, self._weight = objects(self._pairs), [], 0
+        targets = self._route.partitions_of(list(map(itemgetter(0), pairs)))
+        for partition, positions in by_target(targets):
+            mine = pairs[positions].tolist()
+            length = max(1, PIECE_BYTES // mean_weight(mine))
+            for start in range(0, len(mine), length):
+                self._emit(partition, mine[start : start + length])
