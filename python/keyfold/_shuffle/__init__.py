@@ -38,7 +38,7 @@ from keyfold._shuffle.stage import (
     upload,
 )
 from keyfold._shuffle.task import Report, Task, Traffic, Work
-from keyfold._shuffle.writer import ChunkWriter, PairWriter
+from keyfold._shuffle.writer import ChunkWriter, PairWriter, Writer, unzip
 
 __all__ = [
     "PICKLE",
@@ -58,6 +58,7 @@ __all__ = [
     "Task",
     "Traffic",
     "Work",
+    "Writer",
     "count_partitions",
     "dumps",
     "exchange",
@@ -71,6 +72,7 @@ __all__ = [
     "read_groups",
     "run",
     "stream",
+    "unzip",
     "upload",
     "weigh",
 ]

@@ -82,7 +82,7 @@ class CombineWriter(Writer):
 
     def _flush(self) -> None:
         table, self._states = self._states, {}
-        keys, states = list(table), self._combiner.compact(list(table.values()))
+        keys, states = self._route.encode_keys(table), self._combiner.compact(list(table.values()))
         del table
         if not (
             self._native and emit_natively(self._task, self._route, self._native, keys, states)

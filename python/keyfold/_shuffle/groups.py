@@ -67,8 +67,9 @@ class GroupWriter(Writer):
         groups, keys, values = self._groups, self._keys, self._values
         weight = self._weight // max(self._grouped + len(values), 1) + 1
         self._reset()
-        self._emit_keyed(list(groups), list(groups.values()), weight, grouped=True)
-        self._emit_keyed(keys, values, weight)
+        encode = self._route.encode_keys
+        self._emit_keyed(encode(groups), list(groups.values()), weight, grouped=True)
+        self._emit_keyed(encode(keys), values, weight)
 
 
 class SpooledValues:

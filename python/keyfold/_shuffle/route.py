@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import operator
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -97,6 +97,8 @@ class Route:
     codec: Codec = PICKLE
     # Gives a key's partition, modulo their number. The default is `portable_hash`.
     partition_of: Callable[[Any], int] | None = None
+    # Gives the keys of a full table as they should travel, so that a hot one is coded once.
+    encode_keys: Callable[[Iterable[Any]], list[Any]] = list
 
     @property
     def buckets(self) -> int:
