@@ -18,15 +18,22 @@ from benchmark.environments import CONTENDERS, main_python
 from benchmark.suites import SUITES
 
 
+def _engines(suite: str, asked: list[str] | None) -> list[str]:
+    """Those that can run the suite. Of the general ones, Spark and Sail must be asked for."""
+    own = list(SUITES[suite].engines)
+    able = own or [name for name, contender in CONTENDERS.items() if not contender.special]
+    usual = own or [name for name in able if not CONTENDERS[name].separate]
+    return [name for name in dict.fromkeys(asked or usual) if name in able]
+
+
 def parse_arguments() -> argparse.Namespace:
     cache = Path(os.getenv("XDG_CACHE_HOME") or Path.home() / ".cache") / "keyfold" / "benchmark"
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    usual = [name for name, contender in CONTENDERS.items() if not contender.separate]
     parser = argparse.ArgumentParser(prog="python -m benchmark", description=__doc__)
     add = parser.add_argument
     add("--suite", nargs="+", choices=SUITES, help="default: files, or those of --query")
     add("--query", nargs="+", help="default: all of each suite")
-    add("--engine", nargs="+", choices=CONTENDERS, default=usual, help="default: not spark, sail")
+    add("--engine", nargs="+", choices=CONTENDERS, help="default: the suite's own, or the usual")
     add("--threads", nargs="+", type=int, default=[cores], help="each in turn (default: all cores)")
     add("--scale", type=float, default=1, help="of the tables' rows (default: 1)")
     add("--seed", type=int, default=1, help="of the tables' values (default: 1)")
@@ -35,7 +42,14 @@ def parse_arguments() -> argparse.Namespace:
     add("--json", type=Path, metavar="FILE", help="also save the results here")
     arguments = parser.parse_args()
 
-    arguments.suite = arguments.suite or (list(SUITES) if arguments.query else ["files"])
+    if not arguments.suite:
+        asked = set(arguments.query or [])
+        having = [name for name, suite in SUITES.items() if asked & {q.name for q in suite.queries}]
+        arguments.suite = (having or list(SUITES)) if asked else ["files"]
+    arguments.engines = {suite: _engines(suite, arguments.engine) for suite in arguments.suite}
+    if idle := [suite for suite, engines in arguments.engines.items() if not engines]:
+        parser.error(f"none of these engines runs {', '.join(idle)}")
+    arguments.engine = [engine for engines in arguments.engines.values() for engine in engines]
     known = [query.name for suite in arguments.suite for query in SUITES[suite].queries]
     if unknown := set(arguments.query or []).difference(known):
         parser.error(f"no query {', '.join(sorted(unknown))}. There are: {', '.join(known)}")

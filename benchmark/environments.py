@@ -24,6 +24,8 @@ class Contender:
     separate: bool = False
     # How many times wider than the usual bounds its sketches may stray.
     slack: int = 1
+    # It runs only the suites that name it.
+    special: bool = False
 
 
 CONTENDERS = {
@@ -35,6 +37,7 @@ CONTENDERS = {
     "polars": Contender("polars:Polars", {"polars": "polars"}, slack=4),
     "datafusion": Contender("datafusion:DataFusion", {"datafusion": "datafusion"}),
     "spark": Contender("spark:Spark", {"pyspark": "pyspark==4.3.*"}, separate=True),
+    "fnapi": Contender("beam:FnApi", {"apache_beam": "apache-beam==2.79.*"}, special=True),
     "sail": Contender(
         "spark:Sail", {"pysail": "pysail", "pyspark": "pyspark-client==4.2.*"}, separate=True
     ),

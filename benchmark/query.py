@@ -15,7 +15,7 @@ class Query:
     # Spark SQL, in which `{table}` stands for the table.
     sql: str
     # Polars has SQL too, but its own API avoids the null checks that SQL adds.
-    polars: PolarsForm
+    polars: PolarsForm | None = None
     # How many leading columns identify a row. They must match exactly, and the rest closely.
     keys: int = 1
     # By engine, the SQL to use in place of `sql`. If there are several, the fastest counts.
@@ -25,6 +25,8 @@ class Query:
     bounds: str | None = None
     # Rows may tie at a limit, so only the last column, which they are ordered by, is compared.
     ties: bool = False
+    # For a suite with engines of its own: the job as they run it. `sql` then only checks it.
+    program: Callable[..., Any] | None = None
 
     def texts(self, engine: str, table: str) -> list[str]:
         return [sql.format(table=table) for sql in self.forms.get(engine, [self.sql])]
@@ -39,6 +41,8 @@ class Suite:
     loaded: bool = False
     # In bytes. With a limit, the timed run writes its result to Parquet.
     memory_limit: int | None = None
+    # For a suite of programs: its contenders, each with the engine that it is here.
+    engines: Mapping[str, str] = field(default_factory=dict)
     # The only peers for which the queries are written, if not all.
     peers: Sequence[str] | None = None
 

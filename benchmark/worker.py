@@ -55,7 +55,7 @@ def main(folder: Path) -> None:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: job.threads])
     spill_dir = folder / "spill"
     spill_dir.mkdir()
-    module, name = CONTENDERS[job.engine].engine.split(":")
+    module, name = suite.engines.get(job.engine, CONTENDERS[job.engine].engine).split(":")
     start = getattr(importlib.import_module(f"benchmark.engines.{module}"), name)
     engine = start(Resources(job.threads, None if job.reference else suite.memory_limit, spill_dir))
     engine.open(Path(job.table_folder), suite.loaded)
