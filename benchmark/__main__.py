@@ -21,7 +21,8 @@ from benchmark.suites import SUITES
 def _engines(suite: str, asked: list[str] | None) -> list[str]:
     """Those that can run the suite. Of the general ones, Spark and Sail must be asked for."""
     own = list(SUITES[suite].engines)
-    able = own or [name for name, contender in CONTENDERS.items() if not contender.special]
+    general = [name for name, contender in CONTENDERS.items() if not contender.special]
+    able = own or list(dict.fromkeys(["keyfold", *(SUITES[suite].peers or general)]))
     usual = own or [name for name in able if not CONTENDERS[name].separate]
     return [name for name in dict.fromkeys(asked or usual) if name in able]
 
@@ -70,10 +71,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     scale, seed = arguments.scale, arguments.seed
     saved, status = [], 0
-    for suite in arguments.suite:
+    for suite, engines in arguments.engines.items():
         queries = [q for q in SUITES[suite].queries if q.name in (arguments.query or [q.name])]
-        able = ["keyfold", *(SUITES[suite].peers or CONTENDERS)]
-        engines = [name for name in dict.fromkeys(arguments.engine) if name in able]
         for threads in arguments.threads if queries else []:
             contest = Contest(
                 suite, engines, threads, scale, seed, arguments.cache, arguments.timeout

@@ -94,6 +94,18 @@ def uniq(chunk: Chunk) -> pa.Table:
     return pa.table({"user_id": chunk.scatter(chunk.positions), "amount": chunk.amounts()})
 
 
+def lines(chunk: Chunk) -> pa.Table:
+    """Ten words each, as unevenly used as a language's."""
+    words = [_join("w", _digits(chunk.zipf(50_000), 1)) for _ in range(10)]
+    return pa.table({"line": pc.binary_join_element_wise(*words, " ")})
+
+
+def hot(chunk: Chunk) -> pa.Table:
+    """One user has nine rows in ten."""
+    users = np.where(chunk.uniform(10) == 0, chunk.uniform(chunk.total // 100) + 1, 0)
+    return pa.table({"name": _join("user", _digits(users, 1)), "amount": chunk.uniform(1000)})
+
+
 def mixed(chunk: Chunk) -> pa.Table:
     """Keys of many kinds, and values to aggregate."""
     pages = chunk.uniform(chunk.total // 20)

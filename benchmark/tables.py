@@ -39,6 +39,8 @@ TABLES = {
     "zstd": Table(rows.narrow, 10_000_000, compression="zstd"),
     "small_row_groups": Table(rows.narrow, 10_000_000, row_group_rows=10_000),
     "small_files": Table(rows.narrow, 10_000_000, file_rows=2_500),
+    "lines": Table(rows.lines, 1_000_000),
+    "hot": Table(rows.hot, 10_000_000, row_group_rows=250_000),
     "thousand": Table(rows.narrow, 1_000),
     "million": Table(rows.narrow, 1_000_000),
 }

@@ -1,11 +1,13 @@
 """The suites, by name."""
 
-from benchmark.suites import capped, files, loaded, scalars, variety
+from benchmark.suites import beam, capped, files, loaded, scalars, variety
 
 SUITES = {
     "loaded": loaded.SUITE,
     "files": files.SUITE,
     "capped": capped.SUITE,
     "variety": variety.SUITE,
+    "beam": beam.SUITE,
+    "beam_start": beam.START,
     "scalars": scalars.SUITE,
 }
