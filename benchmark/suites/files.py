@@ -12,7 +12,11 @@ LAST_TEN = """
 def last_ten(name: str, table: str) -> Query:
     """Each user's ten latest payloads."""
     duckdb = "SELECT user_id, max_by(payload, ts, 10) FROM {table} GROUP BY user_id"
-    clickhouse = """
+    by_sorting = """
+        SELECT user_id, arraySlice(
+            arrayReverseSort((p, t) -> t, groupArray(payload), groupArray(ts)), 1, 10
+        ) FROM {table} GROUP BY user_id"""
+    by_heap = """
         SELECT user_id, groupArraySorted(10)((-toUnixTimestamp64Micro(ts), payload)).2
         FROM {table} GROUP BY user_id"""
     return Query(
@@ -20,7 +24,7 @@ def last_ten(name: str, table: str) -> Query:
         table,
         LAST_TEN,
         lambda pl, t: t.group_by("user_id").agg(pl.col("payload").top_k_by("ts", 10)),
-        forms={"duckdb": [duckdb, LAST_TEN], "clickhouse": [clickhouse]},
+        forms={"duckdb": [duckdb, LAST_TEN], "clickhouse": [by_sorting, by_heap]},
     )
 
 
