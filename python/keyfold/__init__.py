@@ -3,7 +3,11 @@
 `keyfold.session()` gives a `SparkSession` for notebooks and tests. For scripts, use `keyfold run`.
 """
 
+from keyfold._classic import supply_names as _supply_names
 from keyfold._server import ServerError
 from keyfold._session import session
 
 __all__ = ["ServerError", "session"]
+
+# Jobs, and their modules in the workers, import SparkContext and RDD from pyspark.
+_supply_names()

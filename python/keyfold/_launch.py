@@ -16,10 +16,11 @@ import signal
 import sys
 import threading
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from keyfold._context import supply_context
+from keyfold._classic import supply_context, supply_names
+from keyfold._context import SparkContext
 from keyfold._server import PrivateServer
 from keyfold._session import builder_class
 
@@ -47,6 +48,8 @@ class Redirection:
         builder._validate_startup_urls = lambda self: None  # type: ignore[method-assign]
         for name in ("getOrCreate", "create"):
             setattr(builder, name, self._redirected(getattr(builder, name)))
+        supply_names(replace=True)
+        SparkContext._session_for = staticmethod(_built_session)
 
         atexit.register(self._finish)
         if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
@@ -82,6 +85,10 @@ class Redirection:
         if self._server:
             self._server.stop()
         signal.raise_signal(number)
+
+
+def _built_session(settings: Mapping[str, str]) -> SparkSession:
+    return builder_class()().config(map=dict(settings)).getOrCreate()
 
 
 def _end_script(status: int) -> None:

@@ -9,11 +9,14 @@ import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from keyfold._context import supply_context
+from keyfold._classic import supply_context
 from keyfold._server import PrivateServer, find_binary
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
+
+# The sessions that `session` has given and that have not stopped, oldest first.
+running: list[SparkSession] = []
 
 
 def builder_class() -> type[SparkSession.Builder]:
@@ -44,6 +47,7 @@ def session(
     threads: int | None = None,
     memory_limit: int | str | None = None,
     spill_dir: str | os.PathLike[str] | None = None,
+    cluster: str | None = None,
     config: Mapping[str, str | int | float | bool] | None = None,
 ) -> SparkSession:
     """Start a private server and return a session on it.
@@ -57,6 +61,8 @@ def session(
             `KEYFOLD_MEMORY_LIMIT`, or a safe share of the machine.
         spill_dir: Where data that outgrows memory goes. Default: `KEYFOLD_SPILL_DIR`, or the
             system's temporary folder.
+        cluster: The `HOST:PORT` of a scheduler whose executors do the work. Default:
+            `KEYFOLD_CLUSTER`, or this machine alone.
         config: Spark settings, as for `SparkSession.builder.config(map=...)`.
 
     Raises:
@@ -64,7 +70,12 @@ def session(
     """
     builder = builder_class()().config(map=dict(config or {}))
     _import_connect()
-    flags = {"threads": threads, "memory-limit": memory_limit, "spill-dir": spill_dir}
+    flags = {
+        "threads": threads,
+        "memory-limit": memory_limit,
+        "spill-dir": spill_dir,
+        "cluster": cluster,
+    }
     server = PrivateServer(
         find_binary(), [f"--{flag}={value}" for flag, value in flags.items() if value is not None]
     )
@@ -79,9 +90,11 @@ def session(
 
     def stop() -> None:
         atexit.unregister(stop)
+        running[:] = [other for other in running if other is not spark]
         stop_session()
         server.stop()
 
     atexit.register(stop)
+    running.append(spark)
     spark.stop = stop  # type: ignore[method-assign]
     return spark
