@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds keyfold's wheel, and installs it into .venv with the PySpark client.
+# Builds keyfold's wheel, and installs it into .venv with the PySpark client and Beam.
 # Arguments name dependency groups of pyproject.toml to install too.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -20,4 +20,4 @@ install=(.venv/bin/python -m pip install --quiet --disable-pip-version-check)
 
 # pip would run the same build in silence. It reuses this one, which shows its progress.
 cargo build --release --workspace --locked
-"${install[@]}" '.[spark]' "${@/#/--group=}"
+"${install[@]}" '.[spark,beam]' "${@/#/--group=}"

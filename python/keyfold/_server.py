@@ -47,19 +47,26 @@ def _bypass_proxy() -> None:
 class PrivateServer:
     """Runs `keyfold serve` on a free port. `address` is what a client connects to.
 
-    If the server ends unasked, `on_death` gets its exit status, on another thread.
+    If the server ends unasked, `on_death` gets its exit status, on another thread. Its workers
+    start to import the modules in `preload` at once, so that they are ready when they are needed.
     """
 
     def __init__(
-        self, binary: str, flags: Sequence[str], on_death: Callable[[int], None] | None = None
+        self,
+        binary: str,
+        flags: Sequence[str],
+        on_death: Callable[[int], None] | None = None,
+        preload: Sequence[str] = (),
     ) -> None:
         _bypass_proxy()
+        early = {"KEYFOLD_WORKER_PRELOAD": ",".join(preload), "PYSPARK_PYTHON": sys.executable}
         self._process = subprocess.Popen(
             [binary, "serve", "--private", "--port=0", *flags],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             bufsize=0,
+            env={**os.environ, **early} if preload else None,
             # Ctrl-C is for the owner, which may catch it and go on using the server.
             start_new_session=True,
         )

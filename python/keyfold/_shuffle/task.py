@@ -112,6 +112,10 @@ class Task:
         """Sends anything that can be pickled home, in this task's `Report`."""
         self._report.notes.append(value)
 
+    def traffic(self, output: int) -> Traffic:
+        """What has gone to an output so far."""
+        return self._report.traffic.get(output, Traffic())
+
     def _count(self, output: int, records: int, size: int) -> None:
         traffic = self._report.traffic.setdefault(output, Traffic())
         traffic.records += records
