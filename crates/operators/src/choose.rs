@@ -6,7 +6,7 @@ use arrow::datatypes::ArrowNativeType;
 use keyfold_fold::vectorised;
 use keyfold_types::Result;
 
-/// `yes` where `condition` is true, and `no` elsewhere. Their values must take 4 or 8 bytes.
+/// `yes` where `condition` is true, and `no` elsewhere. Their values must take 4, 8 or 16 bytes.
 pub fn choose(condition: &BooleanArray, yes: &ArrayRef, no: &ArrayRef) -> Result<ArrayRef> {
     let validity = |array: &dyn Array| {
         array.nulls().map_or_else(
@@ -19,6 +19,7 @@ pub fn choose(condition: &BooleanArray, yes: &ArrayRef, no: &ArrayRef) -> Result
     let (yes, no) = (yes.to_data(), no.to_data());
     let values = match yes.data_type().primitive_width() {
         Some(4) => select::<u32>(&holds, yes.buffer(0), no.buffer(0)),
+        Some(16) => select::<i128>(&holds, yes.buffer(0), no.buffer(0)),
         _ => select::<u64>(&holds, yes.buffer(0), no.buffer(0)),
     };
     let chosen = ArrayData::builder(yes.data_type().clone()).len(holds.len());

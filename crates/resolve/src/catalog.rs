@@ -69,6 +69,9 @@ pub trait Catalog {
     /// Runs a plan whose few rows shape the query, such as the values of a pivot.
     fn collect(&self, plan: LogicalPlan) -> Result<Vec<RecordBatch>>;
 
+    /// Runs a plan, and gives a scan of its stored rows and their number.
+    fn store(&self, rows: Resolved) -> Result<(Resolved, usize)>;
+
     /// Keeps the values that a pivot has found. As in Spark, they stay those of its DataFrame.
     fn remember(&self, pivot: &Plan, values: &RecordBatch);
 

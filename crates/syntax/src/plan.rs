@@ -183,6 +183,14 @@ pub enum Relation {
         input: Plan,
         tables: Vec<(String, Plan)>,
     },
+    /// The rows of `first`, and those of `next` for as long as it gives any. It reads the rows of
+    /// the level before as the table `name`.
+    Recursive {
+        name: String,
+        first: Plan,
+        next: Plan,
+        levels: Option<i64>,
+    },
 
     Missing {
         input: Plan,
@@ -259,6 +267,7 @@ impl Relation {
             | Self::TableFunction { .. } => Vec::new(),
             Self::Join(Join { left, right, .. })
             | Self::SetOperation(SetOperation { left, right, .. }) => vec![left, right],
+            Self::Recursive { first, next, .. } => vec![first, next],
             Self::With { input, tables } => {
                 tables.iter().map(|(_, plan)| plan).chain([input]).collect()
             }

@@ -41,7 +41,7 @@ impl Planner<'_> {
         let (partition, order) = (widened.columns(partition_by)?, widened.sort_keys(order_by)?);
         let functions = calls
             .iter()
-            .map(|call| function(call, key_type.as_ref(), &mut widened));
+            .map(|call| function(call, key_type.as_ref(), &order, &mut widened));
         let functions = functions.collect::<Result<Vec<_>>>()?;
 
         // Rows that tie stay in the order in which they come, and `row_number` shows it.
@@ -101,6 +101,7 @@ pub(super) fn call(expression: &Expr) -> Result<&WindowFunction> {
 fn function(
     call: &WindowFunction,
     key_type: Option<&DataType>,
+    order: &[SortKey],
     widened: &mut Widened,
 ) -> Result<Function> {
     let WindowFunctionParams {
@@ -111,10 +112,11 @@ fn function(
         ..
     } = &call.params;
     let frame = || -> Result<Frame> {
-        let bound = |bound| self::bound(bound, window_frame.units, key_type);
+        let bound =
+            |bound, key: usize| self::bound(bound, window_frame.units, key_type, order.get(key));
         Ok(Frame {
-            start: bound(&window_frame.start_bound)?,
-            end: bound(&window_frame.end_bound)?,
+            start: bound(&window_frame.start_bound, 1)?,
+            end: bound(&window_frame.end_bound, 2)?,
         })
     };
     let unknown = || {
@@ -174,10 +176,12 @@ fn function(
     })
 }
 
+/// A range with an offset has one sort key. A further one is that key, already `moved` to the bound.
 fn bound(
     bound: &WindowFrameBound,
     units: WindowFrameUnits,
     key_type: Option<&DataType>,
+    moved: Option<&SortKey>,
 ) -> Result<Bound> {
     let by_rows = units == WindowFrameUnits::Rows;
     let (offset, sign) = match bound {
@@ -195,6 +199,9 @@ fn bound(
     if by_rows {
         return Ok(Bound::Rows(integer(offset)?.saturating_mul(sign.into())));
     }
+    if let Some(moved) = moved {
+        return Ok(Bound::Range(Distance::UpTo(moved.column)));
+    }
     let whole = |distance: i128| Distance::Whole(distance * i128::from(sign));
     Ok(Bound::Range(match (offset, key_type) {
         (ScalarValue::Float32(Some(distance)), _) => {
@@ -206,31 +213,16 @@ fn bound(
         (ScalarValue::IntervalYearMonth(Some(months)), Some(DataType::Interval(_))) => {
             whole((*months).into())
         }
-        (ScalarValue::IntervalYearMonth(Some(months)), _) => {
-            in_months(months.saturating_mul(sign), key_type)?
-        }
         (ScalarValue::IntervalMonthDayNano(Some(interval)), _) => {
             let micros = i128::from(interval.days) * MICROS_PER_DAY
                 + i128::from(interval.nanoseconds / 1000);
-            match (interval.months, micros) {
-                (0, _) if key_type == Some(&DataType::Date32) => whole(micros / MICROS_PER_DAY),
-                (0, _) => whole(micros),
-                (months, 0) => in_months(months.saturating_mul(sign), key_type)?,
-                _ => return Err(Error::unsupported("a window range of both months and days")),
+            match key_type {
+                Some(DataType::Date32) => whole(micros / MICROS_PER_DAY),
+                _ => whole(micros),
             }
         }
         _ => whole(integer(offset)?.into()),
     }))
-}
-
-fn in_months(months: i32, key_type: Option<&DataType>) -> Result<Distance> {
-    match key_type {
-        Some(DataType::Date32 | DataType::Timestamp(_, None)) => Ok(Distance::Months(months)),
-        _ => Err(
-            Error::unsupported("a window range of months over timestamps with a time zone")
-                .with_hint("Order by the column cast to date or to timestamp_ntz."),
-        ),
-    }
 }
 
 pub(super) fn integer(value: &ScalarValue) -> Result<i64> {

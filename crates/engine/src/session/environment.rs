@@ -17,7 +17,7 @@ use super::{Session, local};
 use crate::files;
 use crate::operator::Series;
 use crate::show::Preview;
-use crate::source::Rows;
+use crate::source::{Cached, Rows};
 
 /// What a resolved plan depends on, besides its own text. If one of these changes, it is stale.
 #[derive(Clone, Debug, Default)]
@@ -38,8 +38,12 @@ impl Reads {
 
 /// The absolute path, up to its first wildcard.
 fn fixed_prefix(path: &str) -> PathBuf {
-    let path = Path::new(path.strip_prefix("file:").unwrap_or(path));
-    let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    let path = PathBuf::from(keyfold_files::locate(path).unwrap_or_else(|_| path.into()));
+    // Each of S3's schemes means the same bucket.
+    let path = match path.is_absolute() {
+        true => path,
+        false => Path::new("s3:").join(path.iter().skip(1).collect::<PathBuf>()),
+    };
     let is_fixed = |part: &&std::ffi::OsStr| !part.to_string_lossy().contains(['*', '?', '[', '{']);
     path.iter().take_while(is_fixed).collect()
 }
@@ -171,6 +175,15 @@ impl Catalog for Environment {
 
     fn collect(&self, plan: LogicalPlan) -> Result<Vec<RecordBatch>> {
         self.wait_for(self.session.query()?.collect(plan))
+    }
+
+    fn store(&self, rows: Resolved) -> Result<(Resolved, usize)> {
+        let cached = Cached::new(rows.plan, true);
+        self.wait_for(self.session.query()?.fill(&cached))?;
+        let table = cached.filled();
+        let table = table.ok_or_else(|| Error::internal("Rows were not stored."))?;
+        let count = table.rows();
+        Ok((Rows::Stored(table).resolved(rows.schema)?, count))
     }
 
     fn remember(&self, pivot: &Plan, values: &RecordBatch) {

@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 use keyfold_types::{Error, Result};
 
 use super::functions::{
-    collect, count, covariance, extreme, histogram, hyperloglog, listagg, logic, mean, mode,
-    moments, percentile, pivot, position, sketch, sum, top, union,
+    collect, count, covariance, extreme, frequent, histogram, hyperloglog, listagg, logic, mean,
+    mode, moments, percentile, pivot, position, sketch, sum, top, union,
 };
 use super::{Aggregate, Call};
 
@@ -15,6 +15,7 @@ static FAMILIES: &[&[Function]] = &[
     count::FUNCTIONS,
     covariance::FUNCTIONS,
     extreme::FUNCTIONS,
+    frequent::FUNCTIONS,
     histogram::FUNCTIONS,
     hyperloglog::FUNCTIONS,
     listagg::FUNCTIONS,

@@ -184,6 +184,7 @@ fn calls_of(name: &'static str) -> Vec<Spec> {
             vec![of(&"text"), of(&"int").ignoring_nulls(true)]
         }
         "mode" => vec![of(&"word"), call(name, &[]).ordered_by("few", DESCENDING)],
+        "approx_top_k" => vec![of(&"word"), of(&"text").and(Value::Int(2))],
         "collect_union" => vec![of(&"array"), of(&"array").ignoring_nulls(false)],
         "histogram_numeric" => vec![of(&"y").and(Value::Int(20))],
         "bitmap_construct_agg" | "kll_sketch_agg_bigint" => each(&["few"]),
@@ -230,6 +231,7 @@ fn calls_of(name: &'static str) -> Vec<Spec> {
 pub fn variants(spec: &Spec) -> Vec<Spec> {
     let is_ambiguous = match spec.name {
         "first" | "first_value" | "any_value" | "last" | "last_value" | "mode" => true,
+        "approx_top_k" => true,
         "listagg" | "string_agg" => spec.order.is_empty(),
         _ => false,
     };

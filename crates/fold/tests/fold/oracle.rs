@@ -42,7 +42,7 @@ pub fn expected(spec: &Spec, table: &Table, rows: impl Iterator<Item = usize>) -
         rows.retain(|row| !row[columns.clone()].iter().any(|value| value.is_null()));
     };
     match spec.name {
-        "top" => {}
+        "top" | "approx_top_k" => {}
         "min_by" | "max_by" => skip_nulls(1..2),
         "first" | "first_value" | "any_value" | "last" | "last_value" => {
             skip_nulls(0..usize::from(spec.ignore_nulls == Some(true)));
@@ -173,6 +173,15 @@ fn aggregate(spec: &Spec, input: &DataType, mut rows: Vec<Row>) -> Option<Value>
                 Some(limit) => Some(List(best.take(limit.int()? as usize).collect())),
                 None => best.next(),
             }
+        }
+        "approx_top_k" => {
+            let distinct = BTreeSet::from_iter(values.iter().copied()).into_iter();
+            let count = |item: &Value| values.iter().filter(|value| **value == item).count();
+            let mut counted: Vec<_> = distinct.map(|item| (item, count(item) as i128)).collect();
+            counted.sort_by_key(|&(_, count)| -count);
+            counted.truncate(spec.constant.as_ref().and_then(Value::int).unwrap_or(5) as usize);
+            let pair = |(item, count): (&Value, i128)| List(vec![item.clone(), Int(count)]);
+            Some(List(counted.into_iter().map(pair).collect()))
         }
         "mode" => {
             let mut counts: BTreeMap<&Value, usize> = BTreeMap::new();

@@ -33,7 +33,7 @@ impl<T: ArrowNativeType> Values<T> {
         ))
     }
 
-    fn new(values: ScalarBuffer<T>) -> Self {
+    pub fn new(values: ScalarBuffer<T>) -> Self {
         Self {
             mask: mask_for(values.len()),
             values,

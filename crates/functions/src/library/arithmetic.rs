@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, Datum};
 use arrow::compute::kernels::numeric;
 use arrow::error::ArrowError;
 use datafusion_expr::{Operator, binary_expr};
-use keyfold_types::{DataType, Error, ErrorKind, Result};
+use keyfold_types::{DataType, Error, ErrorKind, MAX_DECIMAL_PRECISION, Result, Semantics};
 
 use super::intervals;
 use crate::binding::Call;
@@ -133,7 +133,11 @@ fn bind_signed(c: &mut Call) -> Result<Typed> {
     }
 }
 
-fn with_sign(a: &Args, floating: fn(f64) -> f64, exact: fn(i128) -> i128) -> Result<ArrayRef> {
+fn with_sign(
+    a: &Args,
+    floating: impl Fn(f64) -> f64,
+    exact: impl Fn(i128) -> i128,
+) -> Result<ArrayRef> {
     match a.result {
         DataType::Double => a.map_first(floating),
         DataType::Float => a.map_first(|x: f32| floating(x.into()) as f32),
@@ -141,6 +145,15 @@ fn with_sign(a: &Args, floating: fn(f64) -> f64, exact: fn(i128) -> i128) -> Res
         DataType::CalendarInterval => Ok(numeric::neg_wrapping(&a.values[0])?),
         _ => {
             let values = a.longs(0);
+            // Only a type's least value has no opposite.
+            let least = values.all().iter().min().copied().unwrap_or(0);
+            if a.fit_integer(-i128::from(least.min(0))).is_some() {
+                let changed = values
+                    .all()
+                    .iter()
+                    .map(|value| exact((*value).into()) as i64);
+                return a.narrowed(changed.collect(), a.nulls.clone());
+            }
             a.each_integer(|row| {
                 a.or_wrap(exact(values[row].into()), || {
                     overflow(format_args!("Changing the sign of {}", values[row]))
@@ -212,9 +225,12 @@ fn number_type(c: &mut Call, op: Op) -> Result<DataType> {
         (shapes, left.is_integral() && right.is_integral())
     {
         for (index, (precision, scale)) in [left_shape, right_shape].into_iter().enumerate() {
-            c.cast(index, &decimal::bounded(precision, scale))?;
+            // The kernel widens a column of integers faster than a cast does.
+            if c.args[index].as_literal().is_some() {
+                c.cast(index, &decimal::bounded(precision, scale))?;
+            }
         }
-        return Ok(decimal_type(op, left_shape, right_shape));
+        return Ok(decimal_type(op, left_shape, right_shape, c.semantics));
     }
     let common = crate::common_type(c.args.iter().map(|arg| &arg.data_type), c.semantics)
         .ok_or_else(|| wrong(c))?;
@@ -222,7 +238,7 @@ fn number_type(c: &mut Call, op: Op) -> Result<DataType> {
         (_, decimal @ DataType::Decimal(..)) => {
             c.unify_all()?;
             let shape = decimal::shape(&decimal).unwrap_or_default();
-            return Ok(decimal_type(op, shape, shape));
+            return Ok(decimal_type(op, shape, shape, c.semantics));
         }
         (_, DataType::String) | (Op::Quotient, DataType::Float | DataType::Double) => {
             return Err(wrong(c));
@@ -235,16 +251,33 @@ fn number_type(c: &mut Call, op: Op) -> Result<DataType> {
     Ok(working)
 }
 
-fn decimal_type(op: Op, (p1, s1): (i32, i32), (p2, s2): (i32, i32)) -> DataType {
+fn decimal_type(
+    op: Op,
+    (p1, s1): (i32, i32),
+    (p2, s2): (i32, i32),
+    semantics: &Semantics,
+) -> DataType {
     let scale = s1.max(s2);
+    let fitted = match semantics.decimals_lose_scale {
+        true => decimal::adjusted,
+        false => decimal::bounded,
+    };
     match op {
-        Op::Add | Op::Subtract => decimal::adjusted((p1 - s1).max(p2 - s2) + scale + 1, scale),
-        Op::Multiply => decimal::adjusted(p1 + p2 + 1, s1 + s2),
+        Op::Add | Op::Subtract => fitted((p1 - s1).max(p2 - s2) + scale + 1, scale),
+        Op::Multiply => fitted(p1 + p2 + 1, s1 + s2),
         Op::Divide => {
-            let scale = (s1 + p2 + 1).max(6);
-            decimal::adjusted(p1 - s1 + s2 + scale, scale)
+            let (mut whole, mut scale) = (p1 - s1 + s2, (s1 + p2 + 1).max(6));
+            if !semantics.decimals_lose_scale {
+                // Both sides of the point give up about half of the excess.
+                let most = i32::from(MAX_DECIMAL_PRECISION);
+                (whole, scale) = (whole.min(most), scale.min(most));
+                if whole + scale > most {
+                    scale -= (whole + scale - most) / 2 + 1;
+                }
+            }
+            fitted(whole + scale, scale)
         }
-        Op::Remainder | Op::Modulus => decimal::adjusted((p1 - s1).min(p2 - s2) + scale, scale),
+        Op::Remainder | Op::Modulus => fitted((p1 - s1).min(p2 - s2) + scale, scale),
         Op::Quotient => DataType::Long,
     }
 }
@@ -259,9 +292,9 @@ fn by_zero(op: Op) -> Error {
 }
 
 fn run(a: &Args, op: Op) -> Result<ArrayRef> {
-    match a.types[0] {
-        DataType::Decimal(..) => on_decimals(a, op),
-        DataType::Double | DataType::Float => on_floats(a, op),
+    match a.types {
+        [DataType::Decimal(..), _] | [_, DataType::Decimal(..)] => on_decimals(a, op),
+        [DataType::Double | DataType::Float, _] => on_floats(a, op),
         _ => on_integers(a, op),
     }
 }
@@ -339,7 +372,16 @@ fn on_floats(a: &Args, op: Op) -> Result<ArrayRef> {
 }
 
 fn on_decimals(a: &Args, op: Op) -> Result<ArrayRef> {
-    let (left, right) = (a.values::<i128>(0), a.values::<i128>(1));
+    let [left, right] = [0, 1].map(|index| match a.types[index] {
+        DataType::Decimal(..) => a.values::<i128>(index),
+        _ => Values::new(
+            a.longs(index)
+                .all()
+                .iter()
+                .map(|x| i128::from(*x))
+                .collect(),
+        ),
+    });
     let (left_scale, right_scale) = (
         decimal::scale_of(&a.types[0]),
         decimal::scale_of(&a.types[1]),
@@ -359,6 +401,23 @@ fn on_decimals(a: &Args, op: Op) -> Result<ArrayRef> {
         });
     };
     let scale = i32::from(scale);
+    // Below the greatest precision, the result's type has room for every sum and product.
+    if precision < MAX_DECIMAL_PRECISION {
+        let unit = |own: i32| decimal::power_of_ten(scale - own).unwrap_or(1);
+        let sign = if op == Op::Subtract { -1 } else { 1 };
+        let (x, y) = (unit(left_scale), sign * unit(right_scale));
+        match op {
+            Op::Multiply => return a.map(|row| left[row].wrapping_mul(right[row])),
+            Op::Add | Op::Subtract => {
+                return a.map(|row| {
+                    left[row]
+                        .wrapping_mul(x)
+                        .wrapping_add(right[row].wrapping_mul(y))
+                });
+            }
+            _ => {}
+        }
+    }
     a.each(|row| {
         let (x, y) = operands(row);
         let result = match op {

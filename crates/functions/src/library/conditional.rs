@@ -1,7 +1,9 @@
 //! Choosing among values. A branch is only evaluated on the rows that take it.
 
 use arrow::array::{Array, ArrayRef, BooleanArray};
+use arrow::buffer::NullBuffer;
 use arrow::compute::kernels::zip::zip;
+use arrow::datatypes::ArrowNativeType;
 use datafusion_expr::{Case, Expr};
 use keyfold_types::{DataType, Result};
 
@@ -9,7 +11,7 @@ use crate::Typed;
 use crate::binding::Call;
 use crate::binding::Param::{Any, Bool, Numeric, Text};
 use crate::failure::runtime;
-use crate::kernel::Args;
+use crate::kernel::{Args, Values, primitive};
 use crate::registry::{Function, function};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -181,13 +183,39 @@ fn coalesce(a: &Args) -> Result<ArrayRef> {
         let Some(present) = result.nulls().filter(|nulls| nulls.null_count() > 0) else {
             break;
         };
-        result = zip(
-            &present.inner().clone().into(),
-            &result,
-            a.datum(index).as_ref(),
-        )?;
+        result = match a.arrow_result.primitive_width() {
+            Some(4) => filled::<i32>(a, &result, present, index)?,
+            Some(8) => filled::<i64>(a, &result, present, index)?,
+            Some(16) if a.result.is_numeric() => filled::<i128>(a, &result, present, index)?,
+            _ => zip(
+                &present.inner().clone().into(),
+                &result,
+                a.datum(index).as_ref(),
+            )?,
+        };
     }
     Ok(result)
+}
+
+/// Fills the gaps from an argument. Arrow's `zip` copies run by run, which is slow for short runs.
+fn filled<T: ArrowNativeType>(
+    a: &Args,
+    gappy: &ArrayRef,
+    present: &NullBuffer,
+    index: usize,
+) -> Result<ArrayRef> {
+    let (mut values, others) = (Values::<T>::of(gappy).all().to_vec(), a.values::<T>(index));
+    for row in (!present.inner()).set_indices() {
+        values[row] = others[row];
+    }
+    let nulls = a.values[index]
+        .nulls()
+        .filter(|nulls| nulls.null_count() > 0);
+    let nulls = nulls.map(|nulls| match nulls.len() == a.rows {
+        true => NullBuffer::new(present.inner() | nulls.inner()),
+        false => present.clone(),
+    });
+    primitive(a.arrow_result, values, nulls)
 }
 
 /// Null counts as false.

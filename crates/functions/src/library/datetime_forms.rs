@@ -131,13 +131,19 @@ fn bind_parse(c: &mut Call, target: DataType) -> Result<Typed> {
     cast(value, &target, c.mode, c.semantics)
 }
 
+fn readable(pattern: &str, is_legacy: bool) -> Result<Pattern> {
+    let pattern = Pattern::compile_as(pattern, is_legacy)?;
+    pattern.check_readable()?;
+    Ok(pattern)
+}
+
 fn parse(a: &Args) -> Result<ArrayRef> {
     let texts = a.texts(0);
-    let mut pattern = a.prepared(1, |pattern| {
-        let pattern = Pattern::compile(pattern)?;
-        pattern.check_readable()?;
-        Ok(pattern)
-    });
+    // Spark 2 had no timestamps without a zone.
+    let mut pattern = match a.semantics().legacy_patterns && *a.result == DataType::Timestamp {
+        true => a.prepared(1, |pattern| readable(pattern, true)),
+        false => a.prepared(1, |pattern| readable(pattern, false)),
+    };
     a.each(|row| {
         let (pattern, text) = (pattern.at(row)?, texts.at(row));
         let parsed = match a.result {
@@ -163,6 +169,10 @@ fn bind_unix_timestamp(c: &mut Call) -> Result<Typed> {
         c.args.push(Typed::string(DEFAULT_PATTERN));
     }
     c.name_after(2);
+    let source = c.data_type(0);
+    if !source.is_datetime() && !matches!(source, DataType::String | DataType::Null) {
+        return Err(c.unexpected(0, "text, a date or a timestamp"));
+    }
     c.nullable = Some(c.mode != CastMode::Ansi || c.any_nullable());
     let keeps_clock = c.data_type(0) == DataType::TimestampNtz;
     c.args = vec![c.forward(if keeps_clock {
@@ -204,7 +214,11 @@ fn from_seconds(a: &Args) -> Result<ArrayRef> {
 }
 
 fn format(a: &Args, unit: i64) -> Result<ArrayRef> {
-    let (times, mut pattern) = (a.longs(0), a.prepared(1, Pattern::compile));
+    let times = a.longs(0);
+    let mut pattern = match a.semantics().legacy_patterns {
+        true => a.prepared(1, |pattern| Pattern::compile_as(pattern, true)),
+        false => a.prepared(1, Pattern::compile),
+    };
     let instant = |row| times[row].saturating_mul(unit);
     if a.texts(1).constant().is_some() && pattern.at(0)?.has_only_dates() {
         return format_days(a, pattern.at(0)?, |row| {

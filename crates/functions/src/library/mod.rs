@@ -16,6 +16,7 @@ mod intervals;
 mod joining;
 mod json;
 mod lambdas;
+mod like;
 mod logic;
 mod maps;
 mod math;
@@ -58,6 +59,7 @@ pub(crate) static CATEGORIES: &[(&str, &[Function])] = &[
     ("Strings", strings::FUNCTIONS),
     ("Strings", joining::FUNCTIONS),
     ("Strings", search::FUNCTIONS),
+    ("Strings", like::FUNCTIONS),
     ("Strings", characters::FUNCTIONS),
     ("Formatting", printf::FUNCTIONS),
     ("Formatting", number_formats::FUNCTIONS),
@@ -88,7 +90,7 @@ pub(crate) fn refusal(name: &str) -> Option<&'static str> {
         ("JVM reflection", &["reflect", "java_method", "unwrap_udt"]),
         ("encryption", &["aes_", "hmac"]),
         ("collation", &["collat"]),
-        ("sketch", &["count_min_sketch", "approx_top_k"]),
+        ("sketch", &["count_min_sketch", "approx_top_k_"]),
         ("Avro and Protobuf", &["_avro", "_protobuf"]),
         ("nanosecond", &["_nanos"]),
         ("linguistic", &["sentences"]),

@@ -134,6 +134,8 @@ type Found = [Range<usize>];
 
 pub(super) struct Regex {
     engine: Engine,
+    /// For text that ends in a line break, if that makes a difference.
+    for_final_break: Option<Engine>,
     is_empty: bool,
     /// The one character that the pattern stands for, if it is that simple.
     character: Option<char>,
@@ -175,16 +177,20 @@ impl Regex {
     }
 
     fn compile(pattern: &str) -> Result<Self> {
-        let (translated, is_possessive) = super::regex_syntax::translate(pattern);
+        let (translated, is_possessive) = super::regex_syntax::translate(pattern, false);
+        let backtracking = |translated: &str| -> Result<_> {
+            let regex = fancy_regex::Regex::new(translated).map_err(|why| failed(pattern, why))?;
+            Ok(Engine::Backtracking(regex.into()))
+        };
+        let (other, _) = super::regex_syntax::translate(pattern, true);
+        let for_final_break = (other != translated)
+            .then(|| backtracking(&other))
+            .transpose()?;
         let engine = match regex::Regex::new(&translated) {
             Ok(regex) if !is_possessive => {
                 Engine::Linear(regex.clone(), regex.capture_locations().into())
             }
-            _ => Engine::Backtracking(
-                fancy_regex::Regex::new(&translated)
-                    .map_err(|why| failed(pattern, why))?
-                    .into(),
-            ),
+            _ => backtracking(&translated)?,
         };
         let character = match *pattern.as_bytes() {
             [plain] if !br".^$|?*+()[{\".contains(&plain) => Some(plain.into()),
@@ -193,13 +199,23 @@ impl Regex {
         };
         Ok(Self {
             engine,
+            for_final_break,
             is_empty: pattern.is_empty(),
             character,
         })
     }
 
+    #[inline]
+    fn engine_for(&self, text: &str) -> &Engine {
+        const BREAKS: [char; 5] = ['\n', '\r', '\u{85}', '\u{2028}', '\u{2029}'];
+        let other = self.for_final_break.as_ref();
+        other
+            .filter(|_| text.ends_with(BREAKS))
+            .unwrap_or(&self.engine)
+    }
+
     fn is_match(&self, text: &str) -> Result<bool> {
-        match &self.engine {
+        match self.engine_for(text) {
             Engine::Linear(regex, _) => Ok(regex.is_match(text)),
             Engine::Backtracking(regex) => regex
                 .is_match(text)
@@ -225,7 +241,7 @@ impl Regex {
         found: &mut Vec<Range<usize>>,
     ) -> Result<bool> {
         found.clear();
-        match &self.engine {
+        match self.engine_for(text) {
             Engine::Linear(regex, _) if !with_groups => {
                 found.extend(regex.find_at(text, from).map(|whole| whole.range()))
             }

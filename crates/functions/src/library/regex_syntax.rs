@@ -5,8 +5,12 @@
 
 use std::fmt::Write;
 
+/// Java's `$` also matches before a line break that ends the text.
+const BEFORE_LAST_BREAK: &str = r"(?:(?=(?:\r\n|[\r\x{85}\x{2028}\x{2029}])?\z)|(?<!\r)(?=\n\z))";
+
 /// Also tells whether the pattern has a possessive quantifier, which only backtracking can honour.
-pub(super) fn translate(pattern: &str) -> (String, bool) {
+/// Only the form `for_final_break` is right for text that ends in a line break, and it backtracks.
+pub(super) fn translate(pattern: &str, for_final_break: bool) -> (String, bool) {
     let (mut out, mut rest) = (String::new(), pattern);
     let (mut class_depth, mut is_possessive, mut after_quantifier) = (0_usize, false, false);
     let flag_is_set = |flag| {
@@ -18,6 +22,8 @@ pub(super) fn translate(pattern: &str) -> (String, bool) {
         })
     };
     let (unicode_classes, dot_is_all) = (flag_is_set('U'), flag_is_set('s'));
+    let ignores_only_ascii_case = flag_is_set('i') && !flag_is_set('u') && !unicode_classes;
+    let finds_final_break = for_final_break && !flag_is_set('m');
     while let Some(character) = take(&mut rest) {
         is_possessive |= character == '+' && after_quantifier;
         after_quantifier = class_depth == 0 && matches!(character, '*' | '+' | '?' | '}');
@@ -43,6 +49,8 @@ pub(super) fn translate(pattern: &str) -> (String, bool) {
             }
             '~' if class_depth > 0 => literal('~', &mut out),
             _ if class_depth > 0 => out.push(character),
+            '$' if finds_final_break => out.push_str(BEFORE_LAST_BREAK),
+            '\u{80}'.. if ignores_only_ascii_case => _ = write!(out, "(?-i:{character})"),
             '.' if !dot_is_all => out.push_str(r"[^\n\r\x{85}\x{2028}\x{2029}]"),
             '(' if rest.starts_with("?<") && !rest[2..].starts_with(['=', '!']) => {
                 out.push_str("(?P");

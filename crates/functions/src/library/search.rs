@@ -1,22 +1,19 @@
-//! Finding one string in another, `LIKE`, and how alike two strings are.
+//! Finding one string in another, and how alike two strings are.
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, Datum};
 use arrow::compute::kernels::comparison;
 use arrow::error::ArrowError;
-use datafusion_expr::{Expr, Like};
-use keyfold_types::{DataType, Error, Result};
+use keyfold_types::{DataType, Result};
 
 use super::joining::text_or_binary;
 use super::strings::char_offset;
-use crate::Typed;
-use crate::binding::Call;
 use crate::binding::Omitted::Number;
 use crate::binding::Param::{Double, Int, Text, TextOrBytes};
 use crate::failure::illegal;
 use crate::kernel::Args;
-use crate::registry::{Function, function, internal};
+use crate::registry::{Function, function};
 
 const fn test(names: &'static str, summary: &'static str) -> Function {
     function(names, summary)
@@ -31,16 +28,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
     test("contains", "Whether the second string is in the first.").runs(|a| by_arrow(a, comparison::contains)),
     test("startswith", "Whether the first string starts with the second.").runs(|a| by_arrow(a, comparison::starts_with)),
     test("endswith", "Whether the first string ends with the second.").runs(|a| by_arrow(a, comparison::ends_with)),
-    function("like", "Whether text matches a pattern, in which % is any text and _ any character.")
-        .takes(&[Text, Text, Text]).optional(1).binds(|c| {
-            c.name = format!("{} LIKE {}", c.args[0].name, c.args[1].name);
-            bind_like(c, false)
-        }),
-    function("ilike", "As `like`, in any case.").takes(&[Text, Text, Text]).optional(1).binds(|c| {
-        c.name_after(2);
-        bind_like(c, true)
-    }),
-    internal("like_pattern").takes(&[Text, Text]).runs(like_pattern),
     function("instr", "Where the second string is in the first, or 0. It may be given a start and which occurrence.")
         .takes(&[Text, Text, Int, Int]).defaults(&[Number(1), Number(1)])
         .binds(|c| {
@@ -85,66 +72,6 @@ fn by_arrow(
     test: fn(&dyn Datum, &dyn Datum) -> Result<BooleanArray, ArrowError>,
 ) -> Result<ArrayRef> {
     Ok(Arc::new(test(a.datum(0).as_ref(), a.datum(1).as_ref())?))
-}
-
-fn bind_like(c: &mut Call, any_case: bool) -> Result<Typed> {
-    let escape = if c.args.len() == 3 {
-        c.constant_text(2)?.unwrap_or_default()
-    } else {
-        "\\".into()
-    };
-    if escape.chars().count() != 1 {
-        let message = format!("The escape '{escape}' is not one character.");
-        return Err(
-            Error::analysis("INVALID_ESCAPE_CHAR", message).with_hint("Give a single character.")
-        );
-    }
-    if escape != "\\" && !any_case {
-        c.name += &format!(" ESCAPE '{escape}'");
-    }
-    c.args.truncate(2);
-    c.args[1] = c.invoke(
-        "like_pattern",
-        vec![c.args[1].clone(), Typed::string(&escape)],
-    )?;
-    c.native(DataType::Boolean, |[text, pattern]| {
-        Expr::Like(Like::new(
-            false,
-            text.into(),
-            pattern.into(),
-            None,
-            any_case,
-        ))
-    })
-}
-
-/// Checks a pattern's escapes, and writes them with the backslash that Arrow expects.
-fn like_pattern(a: &Args) -> Result<ArrayRef> {
-    let (patterns, escapes) = (a.texts(0), a.texts(1));
-    a.try_each_text(&mut |row, out| {
-        let mut rest = patterns[row].chars();
-        while let Some(mut character) = rest.next() {
-            let is_escape = |character| escapes[row].starts_with(character);
-            let escaped = is_escape(character);
-            if escaped {
-                character = rest
-                    .next()
-                    .filter(|next| matches!(next, '%' | '_') || is_escape(*next))
-                    .ok_or_else(|| {
-                        Error::analysis(
-                            "INVALID_FORMAT.ESC_IN_THE_MIDDLE",
-                            format!("The pattern '{}' has a stray escape.", &patterns[row]),
-                        )
-                        .with_hint("The escape character goes only before %, _ or itself.")
-                    })?;
-            }
-            if character == '\\' || (escaped && matches!(character, '%' | '_')) {
-                out.push('\\');
-            }
-            out.push(character);
-        }
-        Ok(Some(()))
-    })
 }
 
 /// The position of the first occurrence at or after `start`, or 0.

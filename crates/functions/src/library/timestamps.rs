@@ -238,9 +238,9 @@ fn truncate(a: &Args) -> Result<ArrayRef> {
         })
     });
     let (instants, zone) = (a.longs(1), a.zone);
+    let midnight = |day: i32| zone.to_utc(i64::from(day).wrapping_mul(DAY));
     let start = |period, instant| match period {
-        Period::Days(first) => zone
-            .to_utc(i64::from(first(calendar::day_of(zone.to_local(instant)))).wrapping_mul(DAY)),
+        Period::Days(first) => midnight(first(calendar::day_of(zone.to_local(instant)))),
         Period::Micros(length) => zone
             .adjust(instant, |local| local.checked_sub(local.rem_euclid(length)))
             .unwrap_or(instant),
@@ -248,7 +248,19 @@ fn truncate(a: &Args) -> Result<ArrayRef> {
     if a.texts(0).constant().is_some()
         && let Some(period) = *period.at(0)?
     {
-        return a.map(|row| start(period, instants[row]));
+        let Period::Days(first) = period else {
+            return a.map(|row| start(period, instants[row]));
+        };
+        // A batch seldom has many different days, so each one's answer is kept.
+        let mut known = [(i32::MIN, 0); 1024];
+        return a.map(|row| {
+            let day = calendar::day_of(zone.to_local(instants[row]));
+            let slot = &mut known[day as usize % 1024];
+            if slot.0 != day {
+                *slot = (day, midnight(first(day)));
+            }
+            slot.1
+        });
     }
     a.each(|row| Ok(period.at(row)?.map(|period| start(period, instants[row]))))
 }

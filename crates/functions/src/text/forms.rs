@@ -36,6 +36,13 @@ impl Forms {
     ) -> Result<Self> {
         let text = |name, default| option(name).unwrap_or(default).to_owned();
         let pattern = |name| option(name).map(Pattern::compile).transpose();
+        // Spark reads these with yet another parser, which turns 30 February into a day in March.
+        if semantics.legacy_patterns && option("dateFormat").or(option("timestampFormat")).is_some()
+        {
+            let what = "dateFormat and timestampFormat with timeParserPolicy=LEGACY";
+            return Err(Error::unsupported(what)
+                .with_hint("Read the column as text, and parse it with to_timestamp."));
+        }
         Ok(Self {
             specials: [
                 (text("nanValue", "NaN"), f64::NAN),

@@ -93,6 +93,11 @@ impl Zone {
         }
     }
 
+    /// Whether its clocks never change.
+    pub fn is_fixed(self) -> bool {
+        matches!(self.0, Rules::Fixed(_))
+    }
+
     /// What a clock in this zone shows at an instant.
     #[inline]
     pub fn to_local(self, instant: i64) -> i64 {

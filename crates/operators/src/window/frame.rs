@@ -3,9 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, IntervalYearMonthArray};
+use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::cast;
-use arrow::compute::kernels::numeric::add;
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
 use keyfold_types::{Error, Result};
 
@@ -35,8 +34,8 @@ pub enum Distance {
     /// In the units in which the key is stored, such as days, microseconds or hundredths.
     Whole(i128),
     Float(f64),
-    /// Calendar months, for dates and timestamps.
-    Months(i32),
+    /// As far as the value in this column, for distances that differ from row to row.
+    UpTo(usize),
 }
 
 pub(super) struct Frames {
@@ -161,7 +160,11 @@ impl Ordinals {
     #[inline]
     fn get(&mut self, row: usize) -> Result<i128> {
         if !self.block.contains(&row) {
-            let (block, keys) = self.segment.column_at(self.key.column, row)?;
+            let column = match self.distance {
+                Some(Distance::UpTo(column)) => column,
+                _ => self.key.column,
+            };
+            let (block, keys) = self.segment.column_at(column, row)?;
             (self.block, self.values) = (block, self.convert(&keys)?);
         }
         Ok(self.values[row - self.block.start])
@@ -175,14 +178,10 @@ impl Ordinals {
             i128::MAX
         };
         let sign: i8 = if self.key.options.descending { -1 } else { 1 };
-        let (keys, whole, float) = match self.distance {
-            Some(Distance::Whole(distance)) => (keys, distance, distance as f64),
-            Some(Distance::Float(distance)) => (keys, distance as i128, distance),
-            Some(Distance::Months(months)) => {
-                let months = IntervalYearMonthArray::new_scalar(months.saturating_mul(sign.into()));
-                (&add(keys, &months)?, 0, 0.0)
-            }
-            None => (keys, 0, 0.0),
+        let (whole, float) = match self.distance {
+            Some(Distance::Whole(distance)) => (distance, distance as f64),
+            Some(Distance::Float(distance)) => (distance as i128, distance),
+            Some(Distance::UpTo(_)) | None => (0, 0.0),
         };
         let moved = |key: i128| {
             (key * i128::from(sign))

@@ -5,6 +5,7 @@ use keyfold_syntax::{Call, Expr, Subquery};
 use keyfold_types::{DataType, Error, Result};
 
 use super::generator::is_generator;
+use super::named::by_position;
 use super::positional::is_window_function;
 use super::{Clause, Over, Site, without_alias};
 use crate::resolver::{Resolver, invalid};
@@ -12,6 +13,9 @@ use crate::steps::{Step, StepId};
 
 impl Resolver<'_> {
     pub(super) fn function(&mut self, site: &mut Site, call: &Call) -> Result<Typed> {
+        if let Some(call) = by_position(call)? {
+            return self.function(site, &call);
+        }
         let name = call.name.to_lowercase();
         if keyfold_fold::is_aggregate(&name) {
             return self.aggregate_call(site, call);

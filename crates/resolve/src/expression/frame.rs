@@ -8,7 +8,8 @@ use std::cmp::Ordering;
 use datafusion_common::ScalarValue;
 use datafusion_expr::{WindowFrame, WindowFrameBound, WindowFrameUnits};
 use keyfold_functions::Typed;
-use keyfold_syntax::{Bound, Expr, Frame, FrameUnit};
+use keyfold_functions::text::Zone;
+use keyfold_syntax::{Bound, Expr, Frame, FrameUnit, Window};
 use keyfold_types::{DataType, Error, IntervalUnit, Result};
 
 use crate::resolver::{Resolver, invalid};
@@ -82,6 +83,46 @@ impl Resolver<'_> {
             },
             name,
         ))
+    }
+
+    /// Where each row's frame starts and ends, if that takes the calendar: months differ in length,
+    /// and so do the days of a zone that changes its clocks. They become the second and third sort
+    /// key, which changes no order, and the planner takes them from there.
+    pub(super) fn calendar_bounds(
+        &mut self,
+        window: &Window,
+        order: &[Typed],
+    ) -> Result<Vec<Typed>> {
+        let (Some(frame), [key], [sort]) = (&window.frame, order, &window.order_by[..]) else {
+            return Ok(Vec::new());
+        };
+        if frame.unit == FrameUnit::Rows || !key.data_type.is_datetime() {
+            return Ok(Vec::new());
+        }
+        let days_vary = key.data_type == DataType::Timestamp
+            && !Zone::parse(&self.semantics.time_zone)?.is_fixed();
+        let (mut bounds, mut needs_calendar) = (vec![key.clone(); 2], false);
+        for (bound, moved) in [&frame.lower, &frame.upper].into_iter().zip(&mut bounds) {
+            let Bound::Offset(offset) = bound else {
+                continue;
+            };
+            let offset = self.constant(offset, "a window frame")?;
+            if let ScalarValue::IntervalMonthDayNano(Some(length)) =
+                self.range_offset(offset.clone(), key)?
+            {
+                needs_calendar |= length.months != 0 || (days_vary && length.days != 0);
+            }
+            let offset = match offset.data_type.is_integral() {
+                true => self.cast(offset, &DataType::Integer)?,
+                false => offset,
+            };
+            let value = self.call(
+                if sort.descending { "-" } else { "+" },
+                [key.clone(), offset],
+            )?;
+            *moved = self.cast(value, &key.data_type)?;
+        }
+        Ok(if needs_calendar { bounds } else { Vec::new() })
     }
 
     fn bound(

@@ -12,6 +12,7 @@ mod frame;
 mod generator;
 mod grouping;
 mod literal;
+mod named;
 mod positional;
 mod star;
 mod subquery;

@@ -73,6 +73,7 @@ impl Resolver<'_> {
             ));
         }
         let (frame, frame_name) = self.frame(window.frame.as_ref(), &order_by)?;
+        let bounds = self.calendar_bounds(window, &order_by)?;
         let over = Over {
             partition_by: partition_by
                 .into_iter()
@@ -80,7 +81,8 @@ impl Resolver<'_> {
                 .try_collect()?,
             order_by: order_by
                 .into_iter()
-                .zip(&window.order_by)
+                .chain(bounds)
+                .zip(window.order_by.iter().cycle())
                 .map(|(key, order)| self.sort_key(key, order))
                 .try_collect()?,
             frame,

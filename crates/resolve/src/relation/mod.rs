@@ -4,6 +4,7 @@ mod aggregate;
 mod join;
 mod missing;
 mod pivot;
+mod recursion;
 mod rename;
 mod rows;
 mod sample;
@@ -62,6 +63,12 @@ impl Resolver<'_> {
             Relation::Values(rows) => self.values(rows),
             Relation::TableFunction { name, arguments } => self.table_function(name, arguments),
             Relation::With { input, tables } => self.with(tables, input),
+            Relation::Recursive {
+                name,
+                first,
+                next,
+                levels,
+            } => self.recursion(name, first, next, *levels),
             Relation::Alias { input, name } => {
                 Ok(self.relation(input)?.qualified(std::slice::from_ref(name)))
             }

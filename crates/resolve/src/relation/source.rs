@@ -16,7 +16,7 @@ use crate::{Resolved, View};
 /// A named query of a `WITH` clause. Each use resolves it again, and so has ids of its own.
 pub(crate) struct CommonTable {
     name: String,
-    plan: Plan,
+    definition: View,
     /// How many queries enclosed its definition.
     depth: usize,
 }
@@ -67,11 +67,26 @@ impl Resolver<'_> {
 
     pub(super) fn with(&mut self, tables: &[(String, Plan)], input: &Plan) -> Result<Rows> {
         let (outside, depth) = (self.tables.len(), self.enclosing.len());
-        let tables = tables.iter().cloned();
         self.tables
-            .extend(tables.map(|(name, plan)| CommonTable { name, plan, depth }));
+            .extend(tables.iter().map(|(name, plan)| CommonTable {
+                name: name.clone(),
+                definition: View::Query(plan.clone().into()),
+                depth,
+            }));
         let rows = self.relation(input);
         self.tables.truncate(outside);
+        rows
+    }
+
+    /// Resolves `input` where `name` stands for rows at hand.
+    pub(super) fn with_rows(&mut self, name: &str, rows: Resolved, input: &Plan) -> Result<Rows> {
+        self.tables.push(CommonTable {
+            name: name.into(),
+            definition: View::Fixed(rows),
+            depth: 0,
+        });
+        let rows = self.relation(input);
+        self.tables.pop();
         rows
     }
 
@@ -83,8 +98,13 @@ impl Resolver<'_> {
         }
         let rows = match self.common_table(name) {
             Some(position) => {
-                let CommonTable { plan, depth, .. } = &self.tables[position];
-                self.where_defined(&plan.clone(), position, *depth)?
+                let CommonTable {
+                    definition, depth, ..
+                } = &self.tables[position];
+                match definition.clone() {
+                    View::Query(plan) => self.where_defined(&plan, position, *depth)?,
+                    View::Fixed(rows) => self.adopt(rows),
+                }
             }
             None => self.view(name)?,
         };

@@ -6,7 +6,7 @@ use keyfold_functions::{CastMode, Typed};
 use keyfold_syntax::{Expr, Missing, Pivot, Plan, Real, Statistic};
 use keyfold_types::{DataType, Error, ErrorKind, Result, quote};
 
-use crate::resolver::{Resolver, Rows};
+use crate::resolver::{Resolver, Rows, invalid};
 use crate::scope::Scope;
 use crate::steps::{Step, StepId};
 
@@ -147,7 +147,8 @@ impl Resolver<'_> {
                 "percentile_approx",
                 [number, Typed::double(percent / 100.0)],
             ),
-            _ => Err(illegal(
+            _ => Err(invalid(
+                "UNRECOGNIZED_STATISTIC",
                 format!("`summary` has no statistic {}.", quote(statistic)),
                 "It has count, count_distinct, approx_count_distinct, mean, stddev, min, max and percentiles such as 75%.",
             )),

@@ -6,6 +6,7 @@ use recursive::recursive;
 
 use super::grouping::{is_all, ordinal};
 use super::parser::Parser;
+use super::recursion::recursion;
 use super::tokens::Kind;
 use crate::{Aggregate, Expr, Plan, Relation, SetOperation, SetOperator, SortOrder};
 
@@ -22,6 +23,7 @@ const CONTINUATIONS: &[&str] = &[
     "ORDER",
     "SORT",
     "UNION",
+    "|>",
 ];
 
 impl Parser<'_> {
@@ -29,9 +31,12 @@ impl Parser<'_> {
     pub fn query(&mut self) -> Result<Plan> {
         let outer_windows = std::mem::take(&mut self.windows);
         let tables = self.after("WITH", Self::common_tables)?;
-        let input = self.union()?;
-        let input = self.organize(input)?;
-        self.refuse(&[("|>", "the pipe operator |>")])?;
+        let input = self.term()?;
+        let input = self.set_operations(input)?;
+        let mut input = self.organize(input)?;
+        while self.eat("|>") {
+            input = self.pipe(input)?;
+        }
         self.windows = outer_windows;
         Ok(match tables {
             Some(tables) => Relation::With { input, tables }.into(),
@@ -59,17 +64,18 @@ impl Parser<'_> {
     }
 
     fn common_tables(&mut self) -> Result<Vec<(String, Plan)>> {
-        if !self.peek_at(1).is_any(&["AS", "("]) {
-            self.refuse(&[("RECURSIVE", "WITH RECURSIVE")])?;
-        }
+        let is_recursive = !self.peek_at(1).is_any(&["AS", "("]) && self.eat("RECURSIVE");
         let tables = self.list(|parser| {
             let name = parser.new_name()?;
             let columns = parser.column_names()?;
+            let levels = parser.after("MAX RECURSION LEVEL", Self::integer)?;
             parser.eat("AS");
-            Ok((
-                name,
-                with_names(parser.parenthesized(Self::query)?, columns),
-            ))
+            let body = parser.parenthesized(Self::query)?;
+            let plan = match is_recursive {
+                true => recursion(&name, columns, levels, body)?,
+                false => with_names(body, columns),
+            };
+            Ok((name, plan))
         })?;
         match tables
             .iter()
@@ -85,20 +91,24 @@ impl Parser<'_> {
         }
     }
 
-    fn union(&mut self) -> Result<Plan> {
+    /// Any set operations that follow `left`. `INTERSECT` binds tightest.
+    pub fn set_operations(&mut self, left: Plan) -> Result<Plan> {
         use SetOperator::{Except, Intersect, Union};
-        self.set_operations(
-            &[("UNION", Union), ("EXCEPT", Except), ("MINUS", Except)],
-            |parser| parser.set_operations(&[("INTERSECT", Intersect)], Self::term),
-        )
+        const TIGHT: &[(&str, SetOperator)] = &[("INTERSECT", Intersect)];
+        let left = self.chain_sets(left, TIGHT, Self::term)?;
+        let loose = [("UNION", Union), ("EXCEPT", Except), ("MINUS", Except)];
+        self.chain_sets(left, &loose, |parser| {
+            let left = parser.term()?;
+            parser.chain_sets(left, TIGHT, Self::term)
+        })
     }
 
-    fn set_operations(
+    fn chain_sets(
         &mut self,
+        mut left: Plan,
         operators: &[(&str, SetOperator)],
         operand: fn(&mut Self) -> Result<Plan>,
     ) -> Result<Plan> {
-        let mut left = operand(self)?;
         while let Some(operator) = self.choose(operators) {
             let all = self.choose(&[("ALL", true), ("DISTINCT", false)]) == Some(true);
             let right = operand(self)?;
@@ -135,7 +145,7 @@ impl Parser<'_> {
     }
 
     /// `source` is given if `FROM` came first.
-    fn select(&mut self, source: Option<Plan>) -> Result<Plan> {
+    pub fn select(&mut self, source: Option<Plan>) -> Result<Plan> {
         self.expect("SELECT")?;
         let hints = self.hints()?;
         // Without one of these after it, `transform(...)` is the function on arrays.
@@ -229,7 +239,7 @@ impl Parser<'_> {
     }
 
     /// `ORDER BY` or its per-partition relatives, then `LIMIT` and `OFFSET`.
-    fn organize(&mut self, mut input: Plan) -> Result<Plan> {
+    pub fn organize(&mut self, mut input: Plan) -> Result<Plan> {
         if let Some(order) = self.after("ORDER BY", Self::result_order)? {
             input = Relation::Sort {
                 input,

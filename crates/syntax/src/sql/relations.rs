@@ -57,7 +57,12 @@ impl Parser<'_> {
     #[recursive]
     pub fn source(&mut self) -> Result<Plan> {
         self.eat("LATERAL");
-        let mut plan = self.aliased_relation()?;
+        let first = self.aliased_relation()?;
+        self.joined(first)
+    }
+
+    /// Any joins, pivots and lateral views that follow `plan`.
+    pub fn joined(&mut self, mut plan: Plan) -> Result<Plan> {
         loop {
             self.refuse(REFUSED_AFTER_TABLE)?;
             plan = if self.eat(",") {
@@ -193,7 +198,7 @@ impl Parser<'_> {
     }
 
     /// `(n ROWS)`, `(n PERCENT)` or `(BUCKET n OUT OF m)`, then `REPEATABLE (seed)`.
-    fn sample(&mut self, input: Plan) -> Result<Plan> {
+    pub fn sample(&mut self, input: Plan) -> Result<Plan> {
         self.refuse(&[("SYSTEM", "TABLESAMPLE SYSTEM")])?;
         self.eat("BERNOULLI");
         self.expect("(")?;

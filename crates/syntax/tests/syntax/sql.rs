@@ -6,8 +6,7 @@ use crate::{parse, query};
 #[test]
 fn what_spark_has_and_keyfold_lacks_is_refused_by_name() {
     for (text, name) in [
-        ("WITH RECURSIVE r AS (SELECT 1) TABLE r", "WITH RECURSIVE"),
-        ("FROM t |> WHERE a", "|>"),
+        ("FROM t |> AGGREGATE count(*) GROUP BY 1", "positions"),
         ("SELECT TRANSFORM(a) USING 'cat' FROM t", "TRANSFORM"),
         ("SELECT a COLLATE UTF8_LCASE FROM t", "collations"),
         ("SELECT a:b FROM t", "VARIANT"),

@@ -18,7 +18,7 @@ pub const FUNCTIONS: &[Function] = &[
         &["regr_count"],
         2..=2,
         "The number of rows in which both numbers are present.",
-        |call| call.real(0).and(call.real(1)).and(count(call)),
+        |call| Ok(count_present(call, &[call.real(0)?, call.real(1)?])),
     ),
     Function::new(
         &["count_if"],
@@ -34,8 +34,12 @@ pub const FUNCTIONS: &[Function] = &[
 
 fn count(call: &Call) -> Result<Aggregate> {
     let types: Vec<DataType> = call.arguments.iter().map(|a| a.data_type.clone()).collect();
+    Ok(count_present(call, &types))
+}
+
+fn count_present(call: &Call, types: &[DataType]) -> Aggregate {
     let mut count = Count
-        .bind(call, &types, DataType::Int64)
+        .bind(call, types, DataType::Int64)
         .never_null()
         .fed(Diet::Presence);
     if !call.distinct {
@@ -44,7 +48,7 @@ fn count(call: &Call) -> Result<Aggregate> {
             .inputs
             .retain(|i| constant(i.argument).is_none_or(|c| c.logical_null_count() > 0));
     }
-    Ok(count)
+    count
 }
 
 impl Aggregate {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, Float64Array, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field, Fields, Float64Type};
+use arrow::datatypes::{DataType, Field, Fields, Float64Type, Int64Type};
 use keyfold_types::Result;
 
 use crate::Whale;
@@ -50,6 +50,13 @@ fn histogram(call: &Call) -> Result<Aggregate> {
 fn convert(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     match values.data_type().is_temporal() || to.is_temporal() {
         true => Ok(cast(&cast(values, &DataType::Int64)?, to)?),
+        // The greatest long rounds up to a double that Arrow finds too large.
+        false if *to == DataType::Int64 => {
+            let centres = values.as_primitive::<Float64Type>();
+            Ok(Arc::new(
+                centres.unary::<_, Int64Type>(|centre| centre as i64),
+            ))
+        }
         false => Ok(cast(values, to)?),
     }
 }

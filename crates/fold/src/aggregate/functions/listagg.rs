@@ -85,7 +85,13 @@ fn listagg(call: &Call) -> Result<Aggregate> {
             call.arguments[argument].name
         ));
     }
-    let mut title = call.title(&call.name, 2, &["NULL"][call.plain().len() - 1..]);
+    // Spark forgets the name that was written when it adds the order.
+    let name = if orders.is_empty() {
+        &call.name
+    } else {
+        "listagg"
+    };
+    let mut title = call.title(name, 2, &["NULL"][call.plain().len() - 1..]);
     if !orders.is_empty() {
         title += &format!(" WITHIN GROUP (ORDER BY {})", orders.join(", "));
     }

@@ -4,6 +4,7 @@ pub(super) mod collect;
 pub(super) mod count;
 pub(super) mod covariance;
 pub(super) mod extreme;
+pub(super) mod frequent;
 pub(super) mod histogram;
 pub(super) mod hyperloglog;
 pub(super) mod listagg;

@@ -18,11 +18,21 @@ pub const FUNCTIONS: &[Function] = &[Function::new(
 )
 .ordered()];
 
+pub(super) fn all_tie(call: &Call) -> Error {
+    let message = format!(
+        "`{}` cannot take DISTINCT, with which every value ties.",
+        call.name
+    );
+    Error::analysis(
+        "INVALID_WITHIN_GROUP_EXPRESSION.DISTINCT_UNSUPPORTED",
+        message,
+    )
+    .with_hint("Remove DISTINCT.")
+}
+
 fn mode(call: &Call) -> Result<Aggregate> {
     if call.distinct {
-        return Err(Error::unsupported(
-            "mode(DISTINCT …), in which every value ties",
-        ));
+        return Err(all_tie(call));
     }
     let descending = match (call.plain(), call.within_group.as_slice()) {
         ([], [order]) => Some(order.descending),

@@ -36,6 +36,9 @@ fn sum(call: &Call) -> Result<Aggregate> {
         }
         DataType::Duration(_) | DataType::Interval(IntervalUnit::YearMonth) => input[0].clone(),
         _ if input[0].is_integer() => DataType::Int64,
+        DataType::Timestamp(_, Some(_)) => {
+            return Ok(RealSum.bind(call, &[DataType::Float64], DataType::Float64));
+        }
         _ => return Ok(RealSum.bind(call, &[call.real(0)?], DataType::Float64)),
     };
     let limits = Limits::of(call, &result);

@@ -1,13 +1,21 @@
 //! Spark's date patterns, such as `yyyy-MM-dd HH:mm`, in English.
 
+mod layout;
+mod legacy;
 mod read;
 mod write;
 
 use keyfold_types::{Error, ErrorKind, Result};
 
+use layout::Layout;
+
 /// A pattern, compiled once to read or write any number of values.
 #[derive(Clone, Debug)]
-pub struct Pattern(Vec<Part>);
+pub struct Pattern {
+    parts: Vec<Part>,
+    is_legacy: bool,
+    layout: Option<Layout>,
+}
 
 #[derive(Clone, Debug)]
 enum Part {
@@ -23,13 +31,19 @@ const DEEPEST_SECTION: usize = 32;
 
 impl Pattern {
     pub fn compile(pattern: &str) -> Result<Self> {
-        Self::section(&mut pattern.chars().peekable(), pattern, 0)
+        Self::compile_as(pattern, false)
+    }
+
+    /// As Spark 2 understood it, if `is_legacy`.
+    pub(crate) fn compile_as(pattern: &str, is_legacy: bool) -> Result<Self> {
+        Self::section(&mut pattern.chars().peekable(), pattern, 0, is_legacy)
     }
 
     fn section(
         rest: &mut std::iter::Peekable<std::str::Chars>,
         pattern: &str,
         depth: usize,
+        is_legacy: bool,
     ) -> Result<Self> {
         let mut parts = Vec::new();
         while let Some(character) = rest.next() {
@@ -47,8 +61,9 @@ impl Pattern {
                     }
                     Part::Text(if text.is_empty() { "'".into() } else { text })
                 }
+                '[' | ']' | '{' | '}' | '#' if is_legacy => Part::Text(character.into()),
                 '[' if depth < DEEPEST_SECTION => {
-                    Part::Optional(Self::section(rest, pattern, depth + 1)?)
+                    Part::Optional(Self::section(rest, pattern, depth + 1, false)?)
                 }
                 ']' if depth > 0 => break,
                 '[' | ']' | '{' | '}' | '#' => {
@@ -56,27 +71,37 @@ impl Pattern {
                 }
                 'a'..='z' | 'A'..='Z' => {
                     let count = 1 + std::iter::from_fn(|| rest.next_if_eq(&character)).count();
-                    check_field(character, count, pattern)?;
+                    match is_legacy {
+                        true => legacy::check_field(character, count, pattern)?,
+                        false => check_field(character, count, pattern)?,
+                    }
                     Part::Field(character as u8, count)
                 }
                 other => Part::Text(other.into()),
             });
         }
-        Ok(Self(parts))
+        Ok(Self {
+            layout: Layout::of(&parts).filter(|_| !is_legacy),
+            parts,
+            is_legacy,
+        })
     }
 
     /// Whether it writes the same text all through a day.
     pub(crate) fn has_only_dates(&self) -> bool {
-        self.0.iter().all(|part| match part {
+        self.parts.iter().all(|part| match part {
             Part::Text(_) => true,
-            Part::Field(letter, _) => b"GyMLdDFEQq".contains(letter),
+            Part::Field(letter, _) => b"GyMLdDFEQqYwWu".contains(letter),
             Part::Optional(section) => section.has_only_dates(),
         })
     }
 
     /// Fails if the pattern has a letter that can only be written.
     pub fn check_readable(&self) -> Result<()> {
-        self.0.iter().try_for_each(|part| match part {
+        if self.is_legacy {
+            return legacy::check_readable(&self.parts);
+        }
+        self.parts.iter().try_for_each(|part| match part {
             Part::Field(letter @ (b'E' | b'F' | b'q' | b'Q'), _) => Err(Error::new(
                 ErrorKind::Runtime,
                 "INCONSISTENT_BEHAVIOR_CROSS_VERSION.DATETIME_PATTERN_RECOGNITION",
@@ -109,7 +134,7 @@ fn check_field(letter: char, count: usize, pattern: &str) -> Result<()> {
                 "INCONSISTENT_BEHAVIOR_CROSS_VERSION.DATETIME_WEEK_BASED_PATTERN",
                 format!("The pattern '{pattern}' has the week-based letter '{letter}', which Spark no longer accepts."),
             )
-            .with_hint("Write y for the year, or use extract or weekofyear for weeks."));
+            .with_hint("Write y for the year, use weekofyear for weeks, or set spark.sql.legacy.timeParserPolicy to LEGACY."));
         }
         _ => {
             return Err(invalid(

@@ -1,56 +1,79 @@
 //! Reads dates and timestamps by a pattern. The whole text must match, and name a day that exists.
 
-use super::{Part, Pattern};
+use super::{Part, Pattern, legacy};
 use crate::calendar::{self, Civil, MONTHS, WEEKDAYS};
 use crate::text::{Cursor, Zone};
 
 /// What has been read so far. Fields that a pattern leaves out are those of 1970-01-01 00:00.
 #[derive(Clone, Copy, Default)]
-struct Fields {
-    year: Option<i32>,
+pub(super) struct Fields {
+    pub year: Option<i32>,
     before_christ: bool,
-    month: Option<i32>,
+    pub month: Option<i32>,
     day: Option<i32>,
     day_of_year: Option<i32>,
+    /// What the date must fall on.
+    pub weekday: Option<i32>,
     hour: Option<i32>,
     hour_of_half_day: i32,
     afternoon: Option<bool>,
     minute: i32,
     second: i32,
-    micros: i64,
-    zone: Option<Zone>,
+    pub micros: i64,
+    pub zone: Option<Zone>,
 }
 
 impl Pattern {
     pub fn parse_date(&self, text: &[u8]) -> Option<i32> {
-        self.read_all(text)?.date()
+        self.by_layout(text)
+            .map(calendar::day_of)
+            .or_else(|| self.read_all(text)?.date())
     }
 
     /// `zone` applies if the text names none.
     pub fn parse_timestamp(&self, text: &[u8], zone: Zone) -> Option<i64> {
+        if let Some(local) = self.by_layout(text) {
+            return Some(zone.to_utc(local));
+        }
         let fields = self.read_all(text)?;
         Some(fields.zone.unwrap_or(zone).to_utc(fields.local()?))
     }
 
     /// The wall-clock time. Text that names a zone does not match.
     pub fn parse_timestamp_ntz(&self, text: &[u8]) -> Option<i64> {
+        if let Some(local) = self.by_layout(text) {
+            return Some(local);
+        }
         self.read_all(text)
             .filter(|fields| fields.zone.is_none())?
             .local()
     }
 
+    #[inline]
+    fn by_layout(&self, text: &[u8]) -> Option<i64> {
+        self.layout.as_ref()?.read(text)
+    }
+
     fn read_all(&self, text: &[u8]) -> Option<Fields> {
         let (mut text, mut fields) = (Cursor(text), Fields::default());
+        if self.is_legacy {
+            legacy::read(&self.parts, &mut text, &mut fields)?;
+            let found = calendar::weekday(fields.date()?);
+            return fields
+                .weekday
+                .is_none_or(|weekday| weekday == found)
+                .then_some(fields);
+        }
         self.read(&mut text, &mut fields)?;
         text.is_done().then_some(fields)
     }
 
     fn read(&self, text: &mut Cursor, fields: &mut Fields) -> Option<()> {
-        for (index, part) in self.0.iter().enumerate() {
+        for (index, part) in self.parts.iter().enumerate() {
             match part {
                 Part::Text(literal) => text.eat_word(literal).then_some(())?,
                 Part::Field(letter, count) => {
-                    fields.read(*letter, *count, &self.0[index + 1..], text)?
+                    fields.read(*letter, *count, &self.parts[index + 1..], text)?
                 }
                 Part::Optional(section) => {
                     let before = (*text, *fields);
@@ -75,7 +98,7 @@ fn reserved_digits(following: &[Part]) -> usize {
 }
 
 /// Reads one of the names, whole or as three letters, and gives its number from 1.
-fn read_name(names: &[&str], whole: bool, text: &mut Cursor) -> Option<i32> {
+pub(super) fn read_name(names: &[&str], whole: bool, text: &mut Cursor) -> Option<i32> {
     let found = names
         .iter()
         .position(|name| text.eat_word(if whole { name } else { &name[..3] }));
@@ -83,7 +106,7 @@ fn read_name(names: &[&str], whole: bool, text: &mut Cursor) -> Option<i32> {
 }
 
 impl Fields {
-    fn read(
+    pub fn read(
         &mut self,
         letter: u8,
         count: usize,
@@ -105,29 +128,32 @@ impl Fields {
             }
             (b'y', _) => self.year = Some(number(text)?),
             (b'M' | b'L', 3..) => self.month = Some(read_name(&MONTHS, count == 4, text)?),
-            (b'M' | b'L', _) => self.month = Some(number(text)?),
-            (b'd', _) => self.day = Some(number(text)?),
-            (b'D', _) => self.day_of_year = Some(number(text)?),
             (b'E', _) => _ = read_name(&WEEKDAYS, count == 4, text)?,
             (b'G', 4) => {
                 self.before_christ = read_name(&["Anno Domini", "Before Christ"], true, text)? == 2
             }
             (b'G', _) => self.before_christ = read_name(&["AD", "BC"], true, text)? == 2,
             (b'a', _) => self.afternoon = Some(read_name(&["AM", "PM"], true, text)? == 2),
-            (b'H', _) => self.hour = Some(number(text)?),
-            (b'k', _) => {
-                self.hour = Some(number(text).filter(|hour| (1..=24).contains(hour))? % 24)
-            }
-            (b'h', _) => {
-                self.hour_of_half_day = number(text).filter(|hour| (1..=12).contains(hour))? % 12
-            }
-            (b'K', _) => self.hour_of_half_day = number(text).filter(|hour| *hour < 12)?,
-            (b'm', _) => self.minute = number(text)?,
-            (b's', _) => self.second = number(text)?,
             (b'S', _) => self.micros = (text.digits_ahead() > 0).then(|| text.micros(count))?,
             (b'X' | b'x' | b'Z' | b'O' | b'V' | b'z', _) => {
                 self.zone = Some(read_zone(letter, count, text)?)
             }
+            _ => self.set(letter, number(text)?)?,
+        }
+        Some(())
+    }
+
+    /// Takes the number of a field that is no more than that.
+    pub fn set(&mut self, letter: u8, number: i32) -> Option<()> {
+        match (letter, number) {
+            (b'M' | b'L', _) => self.month = Some(number),
+            (b'd', _) => self.day = Some(number),
+            (b'D', _) => self.day_of_year = Some(number),
+            (b'H', _) => self.hour = Some(number),
+            (b'k', 1..=24) => self.hour = Some(number % 24),
+            (b'h', 1..=12) | (b'K', ..12) => self.hour_of_half_day = number % 12,
+            (b'm', _) => self.minute = number,
+            (b's', _) => self.second = number,
             _ => return None,
         }
         Some(())
@@ -161,7 +187,7 @@ impl Fields {
     }
 }
 
-fn read_zone(letter: u8, count: usize, text: &mut Cursor) -> Option<Zone> {
+pub(super) fn read_zone(letter: u8, count: usize, text: &mut Cursor) -> Option<Zone> {
     match (letter, count) {
         (b'V' | b'z' | b'O', _) | (b'Z', 4) => {
             let in_name = |byte: &&u8| byte.is_ascii_alphanumeric() || b"/_+-:".contains(byte);

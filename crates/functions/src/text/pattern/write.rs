@@ -1,14 +1,14 @@
 //! Writes dates and timestamps by a pattern.
 
-use super::{Part, Pattern};
+use super::{Part, Pattern, legacy};
 use crate::calendar::{self, Civil, DAY, HOUR, MINUTE, MONTHS, SECOND, WEEKDAYS};
 use crate::text::{Zone, write_padded};
 
 /// An instant, taken apart once for all the fields of a pattern.
-struct Moment {
-    days: i32,
-    date: Civil,
-    time: i64,
+pub(super) struct Moment {
+    pub days: i32,
+    pub date: Civil,
+    pub time: i64,
     instant: i64,
     zone: Zone,
 }
@@ -44,12 +44,15 @@ impl Pattern {
     }
 
     fn write(&self, moment: &Moment, out: &mut String) {
-        for part in &self.0 {
+        for part in &self.parts {
             match part {
                 Part::Text(text) => match text.as_bytes() {
                     [byte] => out.push(char::from(*byte)),
                     _ => out.push_str(text),
                 },
+                Part::Field(letter, count) if self.is_legacy => {
+                    legacy::write_field(moment, *letter, *count, out)
+                }
                 Part::Field(letter, count) => moment.write_field(*letter, *count, out),
                 Part::Optional(section) => section.write(moment, out),
             }
@@ -58,7 +61,7 @@ impl Pattern {
 }
 
 impl Moment {
-    fn write_field(&self, letter: u8, count: usize, out: &mut String) {
+    pub fn write_field(&self, letter: u8, count: usize, out: &mut String) {
         let Self {
             days, date, time, ..
         } = *self;
