@@ -33,8 +33,10 @@ impl Failure {
                 failed("FAILED_READ_FILE.FILE_NOT_EXIST", &error)
                     .with_hint("It was removed after its folder was listed. Run the query again.")
             }
-            Self::Io(error) => failed("FAILED_READ_FILE.NO_HINT", &error)
-                .with_hint("Check that the file is complete and that you may read it."),
+            Self::Io(error) => failed("FAILED_READ_FILE.NO_HINT", &error).with_hint(advice(
+                path,
+                "Check that the file is complete and that you may read it.",
+            )),
             Self::Damaged(what) => failed("FAILED_READ_FILE.NO_HINT", &what)
                 .with_hint("The file is damaged, cut short or in another format."),
             Self::Worded(error) => {
@@ -57,7 +59,19 @@ impl Failure {
             format!("Cannot write to {path}: {cause}"),
         )
         .with_parameter("path", path)
-        .with_hint("Check the free space and the permissions there.")
+        .with_hint(advice(
+            path,
+            "Check the free space and the permissions there.",
+        ))
+    }
+}
+
+fn advice(path: &str, if_local: &'static str) -> &'static str {
+    match crate::storage::s3::split(path) {
+        Some(_) => {
+            "Check the bucket, its region or endpoint, and the keys. docs/s3.md lists the settings."
+        }
+        None => if_local,
     }
 }
 

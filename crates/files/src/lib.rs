@@ -21,7 +21,8 @@ mod storage;
 mod text;
 
 pub use self::parquet::{Bounds, StreamedList};
-pub use output::{Output, PartWriter};
+pub use output::{Output, PartWriter, Receipt, Ticket};
 pub use piece::Piece;
 pub use request::{ReadRequest, WriteRequest};
-pub use source::{Batches, Source};
+pub use source::{Batches, Extract, Source};
+pub use storage::locate;

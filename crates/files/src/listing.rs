@@ -2,15 +2,16 @@
 //!
 //! A path that matches nothing is an error, never an empty table.
 
-use std::io;
+use std::time::{Duration, SystemTime};
 
 use glob::Pattern;
-use keyfold_types::{Error, Result};
+use keyfold_functions::text::{Pattern as TimePattern, Zone};
+use keyfold_types::{Error, Result, Semantics};
 
 use crate::failure::Failure;
-use crate::hive;
 use crate::options::Options;
-use crate::storage::{self, Entry};
+use crate::storage::{self, Entry, Store};
+use crate::{hive, parallel};
 
 pub(crate) struct Listed {
     pub(crate) entry: Entry,
@@ -19,8 +20,13 @@ pub(crate) struct Listed {
 }
 
 /// The files in the order of `paths`, and by name within each.
-pub(crate) fn list(paths: &[String], options: &Options) -> Result<Vec<Listed>> {
-    options.refuse(&["modifiedBefore", "modifiedAfter"])?;
+pub(crate) fn list(
+    paths: &[String],
+    options: &Options,
+    semantics: &Semantics,
+) -> Result<Vec<Listed>> {
+    let before = moment("modifiedBefore", options, semantics)?;
+    let after = moment("modifiedAfter", options, semantics)?;
     options.refuse_unless(&[
         ("ignoreCorruptFiles", "false"),
         ("ignoreMissingFiles", "false"),
@@ -30,21 +36,26 @@ pub(crate) fn list(paths: &[String], options: &Options) -> Result<Vec<Listed>> {
     let filter = options.get("pathGlobFilter").map(patterns).transpose()?;
     let wanted = |entry: &Entry| {
         let name = entry.name();
-        entry.size > 0 && filter.as_ref().is_none_or(|filter| matches(filter, name))
+        entry.size > 0
+            && before.is_none_or(|before| entry.modified < Some(before))
+            && after.is_none_or(|after| entry.modified > Some(after))
+            && filter.as_ref().is_none_or(|filter| matches(filter, name))
     };
 
     // Files directly in a root, and files in partition folders. As in Spark, where there are any
     // of the second kind they are the table.
     let (mut plain, mut partitioned) = (Vec::new(), Vec::new());
     for path in paths {
-        for root in roots(path)? {
+        let roots = roots(path, options)?;
+        let threads = roots.first().map_or(1, |root| root.store.threads(1));
+        let walk =
+            |root: &Entry| (root.files(is_hidden)).map_err(|e| Failure::Io(e).reading(&root.path));
+        for (root, files) in roots.iter().zip(parallel::map(&roots, threads, walk)?) {
             let folder = if root.is_folder {
                 &root.path
             } else {
                 parent(&root.path)
             };
-            let mut files = Vec::new();
-            walk(root.clone(), &mut files).map_err(|e| Failure::Io(e).reading(&root.path))?;
             for entry in files.into_iter().filter(wanted) {
                 let below = below(parent(&entry.path), base.as_deref().unwrap_or(folder))
                     .ok_or_else(|| options.invalid("basePath", "a folder above the paths"))?;
@@ -83,56 +94,74 @@ fn is_hidden(name: &str) -> bool {
         || name.ends_with("._COPYING_")
 }
 
-fn walk(entry: Entry, files: &mut Vec<Entry>) -> io::Result<()> {
-    if !entry.is_folder {
-        files.push(entry);
-        return Ok(());
-    }
-    for child in storage::children(&entry.path)? {
-        if !is_hidden(child.name()) {
-            walk(child, files)?;
-        }
-    }
-    Ok(())
+/// The time that an option gives, in the zone of the option `timeZone` or of the session.
+fn moment(name: &str, options: &Options, semantics: &Semantics) -> Result<Option<SystemTime>> {
+    let Some(text) = options.get(name) else {
+        return Ok(None);
+    };
+    let zone = Zone::parse(options.get("timeZone").unwrap_or(&semantics.time_zone))?;
+    let pattern = TimePattern::compile("yyyy-MM-dd'T'HH:mm:ss")?;
+    let micros = (pattern.parse_timestamp(text.as_bytes(), zone))
+        .ok_or_else(|| options.invalid(name, "a time such as 2024-06-01T13:00:00"))?;
+    let since = Duration::from_micros(micros.max(0).unsigned_abs());
+    Ok(Some(SystemTime::UNIX_EPOCH + since))
 }
 
 /// The files and folders that `path` names. A name that exists as written is not read as a glob.
-fn roots(path: &str) -> Result<Vec<Entry>> {
+fn roots(path: &str, options: &Options) -> Result<Vec<Entry>> {
     let path = storage::locate(path)?;
-    let failed = |error| Failure::Io(error).reading(&path);
-    if let Some(entry) = storage::find(&path).map_err(failed)? {
+    let store = Store::of(&path, options)?;
+    if let Some(entry) = store
+        .find(&path)
+        .map_err(|e| Failure::Io(e).reading(&path))?
+    {
         return Ok(vec![entry]);
     }
     let mut found = Vec::new();
     for alternative in expand_braces(&path) {
-        let mut reached: Vec<_> = storage::find("/").map_err(failed)?.into_iter().collect();
-        for name in alternative.split('/').filter(|name| !name.is_empty()) {
-            let glob = name.contains(['*', '?', '[']).then(|| patterns(name));
-            let glob = glob.transpose()?;
-            let mut next = Vec::new();
-            for folder in reached.iter().filter(|entry| entry.is_folder) {
-                if let Some(glob) = &glob {
-                    let children = storage::children(&folder.path).map_err(failed)?;
-                    let chosen = |e: &Entry| !is_hidden(e.name()) && matches(glob, e.name());
-                    next.extend(children.into_iter().filter(chosen));
-                } else {
-                    let child = format!("{}/{name}", folder.path.trim_end_matches('/'));
-                    next.extend(storage::find(&child).map_err(failed)?);
-                }
-            }
-            reached = next;
-        }
-        found.append(&mut reached);
+        found.append(&mut matching(&alternative, &store)?);
     }
     found.sort_by(|a, b| a.path.cmp(&b.path));
     found.dedup();
     if found.is_empty() {
-        let message = format!("Path does not exist: file:{path}.");
+        let hint = match store {
+            Store::Local => "Check the spelling. A relative path starts at the server's folder.",
+            Store::S3(_) => "Check the spelling, and the endpoint.",
+        };
+        let path = storage::qualified(&path);
+        let message = format!("Path does not exist: {path}.");
         return Err(Error::analysis("PATH_NOT_FOUND", message)
-            .with_parameter("path", format!("file:{path}"))
-            .with_hint("Check the spelling. A relative path starts at the server's folder."));
+            .with_parameter("path", path)
+            .with_hint(hint));
     }
     Ok(found)
+}
+
+/// What a glob without braces matches. Nothing above its first wildcard is listed.
+fn matching(glob: &str, store: &Store) -> Result<Vec<Entry>> {
+    const WILDCARDS: [char; 3] = ['*', '?', '['];
+    let failed = |error| Failure::Io(error).reading(glob);
+    let start = glob.find(WILDCARDS).map_or(glob, |at| parent(&glob[..at]));
+    let mut reached: Vec<_> = store.find(start).map_err(failed)?.into_iter().collect();
+    for name in glob[start.len()..]
+        .split('/')
+        .filter(|name| !name.is_empty())
+    {
+        let wanted = name.contains(WILDCARDS).then(|| patterns(name));
+        let wanted = wanted.transpose()?;
+        let step = |folder: &Entry| {
+            let Some(wanted) = &wanted else {
+                let child = format!("{}/{name}", folder.path.trim_end_matches('/'));
+                return Ok(Vec::from_iter(store.find(&child).map_err(failed)?));
+            };
+            let mut children = folder.children().map_err(failed)?;
+            children.retain(|child| !is_hidden(child.name()) && matches(wanted, child.name()));
+            Ok(children)
+        };
+        reached.retain(|entry| entry.is_folder);
+        reached = parallel::map(&reached, store.threads(1), step)?.concat();
+    }
+    Ok(reached)
 }
 
 fn matches(patterns: &[Pattern], name: &str) -> bool {

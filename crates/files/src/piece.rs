@@ -1,7 +1,10 @@
 //! The units in which files are read.
 
+use std::sync::Arc;
+
 use crate::format::Extent;
 use crate::parquet;
+use crate::storage::s3::Download;
 
 /// A share of one file that a thread reads on its own.
 #[derive(Clone, Debug)]
@@ -9,9 +12,21 @@ pub struct Piece {
     /// The position of the file in its source.
     pub(crate) file: usize,
     pub(crate) extent: Extent,
+    /// Its bytes on their way from a remote store, once they have been asked for.
+    pub(crate) download: Option<Arc<Download>>,
 }
 
 impl Piece {
+    /// The position of its file in its source.
+    pub fn file(&self) -> usize {
+        self.file
+    }
+
+    /// The memory that its bytes take on their way. `None` if it is read in place.
+    pub fn fetched_bytes(&self) -> Option<usize> {
+        self.download.as_ref().map(|download| download.bytes())
+    }
+
     /// The number of rows, where it is known without reading them.
     pub fn rows(&self) -> Option<usize> {
         self.row_group().map(parquet::RowGroup::rows)

@@ -1,8 +1,11 @@
 //! What a job asks to read or write, in the words of `DataFrameReader` and `DataFrameWriter`.
+//!
+//! Options may hold the keys to S3, so a request has no `Debug`.
 
 use keyfold_types::{SaveMode, Schema, Semantics};
+use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct ReadRequest {
     /// `parquet`, `csv`, `json` or `text`, in any case.
     pub format: String,
@@ -15,7 +18,7 @@ pub struct ReadRequest {
     pub threads: usize,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct WriteRequest {
     /// `parquet`, `csv`, `json`, `text` or `noop`, in any case.
     pub format: String,
@@ -23,7 +26,7 @@ pub struct WriteRequest {
     pub path: Option<String>,
     pub mode: SaveMode,
     /// The session's `spark.sql.sources.partitionOverwriteMode` arrives as the option
-    /// `partitionOverwriteMode`, and its Parquet codec as `compression`. Later entries win.
+    /// `partitionOverwriteMode`, and Hadoop's settings under their own names. Later entries win.
     pub options: Vec<(String, String)>,
     pub partition_by: Vec<String>,
     /// Spark's names and types for the plan's columns, by position.

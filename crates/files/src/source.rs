@@ -1,5 +1,7 @@
 //! A table made of files: its schema, its pieces and their rows.
 
+mod extract;
+
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock};
@@ -7,20 +9,24 @@ use std::sync::{Arc, LazyLock};
 use arrow::array::{ArrayRef, RecordBatch, StringViewArray, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::SchemaRef;
+pub use extract::Extract;
+use keyfold_operators::batch_of;
 use keyfold_types::{DataType, Error, Field, Result, Schema, Semantics, same_name};
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
 
 use crate::failure::{Attempt, Failure};
-use crate::format::{self, Piece, Reader, Selection};
+use crate::format::{self, Extent, Reader, Selection};
 use crate::memo::Memo;
 use crate::options::Options;
 use crate::parquet::{self, Bounds};
 use crate::storage::Entry;
-use crate::{ReadRequest, hive, listing, parallel};
+use crate::{Piece, ReadRequest, hive, listing, parallel};
 
 pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
 pub struct Source {
+    /// With the format and the options that `reader` was made from.
+    request: ReadRequest,
     description: String,
     reader: Arc<dyn Reader>,
     files: Vec<Entry>,
@@ -33,7 +39,7 @@ pub struct Source {
     case_sensitive: bool,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 enum Origin {
     Stored(usize),
     Folder(usize),
@@ -46,7 +52,7 @@ impl Source {
         let reader = format::reader(&request.format, &options, semantics)?;
         let mut paths = request.paths.clone();
         paths.extend(options.get("path").map(str::to_owned));
-        let listed = listing::list(&paths, &options)?;
+        let listed = listing::list(&paths, &options, semantics)?;
         let (mut folders, mut partitions) =
             hive::columns(&listed, request.schema.as_ref(), semantics)?;
         let files: Vec<_> = listed.into_iter().map(|file| file.entry).collect();
@@ -82,6 +88,7 @@ impl Source {
             .map(|(index, folder)| (folder.clone(), Origin::Folder(index)));
         let (fields, origins): (Vec<_>, _) = in_files.chain(only_in_folders).unzip();
         Ok(Self {
+            request: request.clone(),
             description: format!("{} {}", request.format.to_lowercase(), paths.join(", ")),
             reader,
             files,
@@ -93,8 +100,13 @@ impl Source {
         })
     }
 
-    pub fn paths(&self) -> impl Iterator<Item = &str> {
-        self.files.iter().map(|file| file.path.as_str())
+    pub fn uris(&self) -> impl Iterator<Item = String> {
+        self.files.iter().map(Entry::uri)
+    }
+
+    /// The size of the file at this row of [`Self::partitions`].
+    pub fn file_bytes(&self, file: usize) -> u64 {
+        self.files[file].size
     }
 
     pub fn schema(&self) -> &Schema {
@@ -124,11 +136,14 @@ impl Source {
 
     /// The pieces, in order, of the files at these rows of [`Self::partitions`].
     pub fn pieces(&self, files: &[usize], threads: usize) -> Result<Vec<Piece>> {
+        let threads = (self.files.first()).map_or(threads, |file| file.store.threads(threads));
         let extents = parallel::map(files, threads, |&file| self.reader.split(&self.files[file]))?;
         let pieces = files.iter().zip(extents).flat_map(|(&file, extents)| {
-            extents
-                .into_iter()
-                .map(move |extent| Piece { file, extent })
+            extents.into_iter().map(move |extent| Piece {
+                file,
+                extent,
+                download: None,
+            })
         });
         Ok(pieces.collect())
     }
@@ -139,15 +154,14 @@ impl Source {
         parquet::bounds(&groups?, self.stored_field(column)?, self.case_sensitive)
     }
 
-    /// Whether a column is text that is mostly stored as dictionary codes. [`Self::read`] can give
-    /// such a column as `Dictionary(UInt32, Utf8View)`.
+    /// Whether a column is mostly stored as dictionary codes that are worth keeping. [`Self::read`]
+    /// can give such a column as a dictionary array with `UInt32` codes.
     pub fn has_codes(&self, pieces: &[Piece], column: usize) -> bool {
-        let text = self
-            .stored_field(column)
-            .filter(|f| f.data_type == DataType::String);
         let groups = || pieces.iter().filter_map(Piece::row_group);
-        text.is_some_and(|field| {
-            let coded = groups().filter(|group| group.has_codes(&field.name, self.case_sensitive));
+        self.stored_field(column).is_some_and(|field| {
+            let data_type = field.data_type.to_arrow();
+            let coded = groups()
+                .filter(|group| group.has_codes(&field.name, &data_type, self.case_sensitive));
             let coded_rows: usize = coded.map(|group| group.rows()).sum();
             coded_rows * 2 > groups().map(|group| group.rows()).sum()
         })
@@ -175,9 +189,32 @@ impl Source {
         }
     }
 
+    /// The piece, with the bytes of these columns on their way if its file is remote. That holds
+    /// memory until the piece has been read once and dropped.
+    pub fn fetch(&self, piece: &Piece, columns: &[usize]) -> Result<Piece> {
+        /// The last line of a piece mostly ends within this many bytes after it.
+        const OVERHANG: u64 = 32 << 10;
+        let ranges = || match &piece.extent {
+            Extent::RowGroup(group) => (columns.iter())
+                .filter_map(|&column| self.stored_field(column))
+                .flat_map(|field| group.byte_ranges(&field.name, self.case_sensitive))
+                .collect(),
+            Extent::Lines(lines) => {
+                std::iter::once(lines.start.saturating_sub(1)..lines.end + OVERHANG).collect()
+            }
+        };
+        let (file, mut piece) = (&self.files[piece.file], piece.clone());
+        if piece.download.is_none() {
+            piece.download =
+                (file.fetch(ranges)).map_err(|e| Failure::Io(e).reading(&file.path))?;
+        }
+        Ok(piece)
+    }
+
     /// These columns of a piece, in file order, as batches of the schema `output`.
     pub fn read(&self, piece: &Piece, columns: &[usize], output: &SchemaRef) -> Result<Batches> {
-        let file = &self.files[piece.file];
+        let download = self.fetch(piece, columns)?.download;
+        let file = &self.files[piece.file].through(download.as_ref());
         let origins: Vec<_> = columns.iter().map(|&column| self.origins[column]).collect();
         let stored = origins
             .iter()
@@ -203,6 +240,7 @@ impl Source {
             other => Ok(other),
         };
         Ok(Box::new(std::iter::from_fn(move || {
+            let _kept_until_the_end = &download;
             guarded(&mut next)
                 .map_err(|failure| failure.reading(&path))
                 .transpose()
@@ -255,9 +293,9 @@ fn guarded<T>(decode: impl FnOnce() -> Attempt<T>) -> Attempt<T> {
 
 /// Adds each file's URI to the values of its folders.
 fn with_paths(folders: &RecordBatch, name: &str, files: &[Entry]) -> Result<RecordBatch> {
-    const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b'#').add(b'?');
-    let uri = |file: &Entry| format!("file://{}", utf8_percent_encode(&file.path, ESCAPED));
-    let paths: ArrayRef = Arc::new(StringViewArray::from_iter_values(files.iter().map(uri)));
+    let paths: ArrayRef = Arc::new(StringViewArray::from_iter_values(
+        files.iter().map(Entry::uri),
+    ));
     let names = folders
         .schema_ref()
         .fields()
@@ -282,7 +320,7 @@ fn with_folder_values(
             columns.insert(slot, take(folders.column(*index), &first_row, None)?);
         }
     }
-    format::batch(output, columns, batch.num_rows())
+    Ok(batch_of(output, columns, batch.num_rows())?)
 }
 
 pub(crate) fn check_names(schema: &Schema, case_sensitive: bool) -> Result<()> {

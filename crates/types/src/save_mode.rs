@@ -1,6 +1,8 @@
 //! What a write does when its target exists.
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SaveMode {
     #[default]
     ErrorIfExists,

@@ -17,7 +17,8 @@ use keyfold_files::{Output, Source};
 use keyfold_types::{Error, Result, Schema};
 
 use crate::fold::{Consumer, feeding_whales_to};
-use crate::operator::{Plan, only_repartitions};
+use crate::operator::{Plan, gather, only_repartitions};
+use crate::resources::memory_of;
 
 pub(crate) use keyfold_files::{ReadRequest, WriteRequest};
 pub(crate) use scan::FileScan;
@@ -38,17 +39,33 @@ pub(crate) async fn write(
     request: WriteRequest,
 ) -> Result<()> {
     if request.format.eq_ignore_ascii_case("noop") {
-        return sink::drain(feeding_whales_to(plan, Consumer::Nothing), context, None).await;
+        return write_parts(plan, context, None).await;
     }
-    let Some(output) = Output::create(&request)? else {
+    let memory = memory_of(&context)?;
+    let Some(output) = blocking(move || Output::create(&request, memory)).await? else {
         return Ok(());
     };
-    let plan = match output.takes_whales() {
-        true => writing_whales(plan, Consumer::File(output.clone()), &output)?,
-        false => plan,
+    let written = write_parts(plan, context, Some(&output)).await;
+    // Clearing the stage away takes time too, and is done when the client hears.
+    blocking(move || written.and_then(|()| output.commit())).await
+}
+
+/// Runs every partition of `plan` into `output`, and commits nothing. Without an output, the rows
+/// are dropped.
+pub(crate) async fn write_parts(
+    plan: Plan,
+    context: Arc<TaskContext>,
+    output: Option<&Arc<Output>>,
+) -> Result<()> {
+    let plan = match output {
+        None => feeding_whales_to(plan, Consumer::Nothing),
+        Some(output) if output.is_single_file() => gather(plan, 1),
+        Some(output) if output.takes_whales() => {
+            writing_whales(plan, Consumer::File(output.clone()), output)?
+        }
+        Some(_) => plan,
     };
-    sink::drain(plan, context, Some(&output)).await?;
-    blocking(move || output.commit()).await
+    sink::drain(plan, context, output).await
 }
 
 /// `plan`, with the whales of the fold that it ends in going to files of their own.
@@ -72,9 +89,9 @@ async fn blocking<T: Send + 'static>(
 
 /// The files of a table that [`open`] gave.
 pub(crate) fn uris(table: &dyn TableProvider) -> Vec<String> {
-    let paths = table
-        .downcast_ref::<table::FileTable>()
+    let table = table.downcast_ref::<table::FileTable>();
+    table
         .into_iter()
-        .flat_map(|table| table.source.paths());
-    paths.map(|path| format!("file://{path}")).collect()
+        .flat_map(|table| table.source.uris())
+        .collect()
 }

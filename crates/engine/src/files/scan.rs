@@ -4,6 +4,7 @@
 //! in file order and the same in every run. A fold needs no order: under one, the partitions pull
 //! pieces from a shared queue instead, and finish together.
 
+use std::collections::VecDeque;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -39,6 +40,10 @@ const PARTITION_BYTES: u64 = 2 << 20;
 
 /// A smaller row fits what a thread may use without a claim.
 const LARGE_ROW_BYTES: usize = 16 << 20;
+
+/// Small remote pieces are requested ahead of the one being read, up to this many or these bytes.
+const MOST_AHEAD: usize = 16;
+const AHEAD_BYTES: usize = 8 << 20;
 
 #[derive(Clone, Debug)]
 pub(crate) struct FileScan {
@@ -116,7 +121,7 @@ impl CompactScan for FileScan {
         for (field, &column) in fields.iter_mut().zip(&*self.columns) {
             if self.source.has_codes(&self.pieces, column) {
                 let coded =
-                    DataType::Dictionary(DataType::UInt32.into(), DataType::Utf8View.into());
+                    DataType::Dictionary(DataType::UInt32.into(), field.data_type().clone().into());
                 *field = Arc::new(field.as_ref().clone().with_data_type(coded));
             }
         }
@@ -209,6 +214,8 @@ impl ExecutionPlan for FileScan {
             scan: self.clone(),
             queue,
             end,
+            ahead: VecDeque::new(),
+            fetched: memory.reservation(),
             batches: Box::new(std::iter::empty()),
             wanted: self.limit.unwrap_or(usize::MAX),
             metrics: BaselineMetrics::new(&self.metrics, partition),
@@ -247,6 +254,10 @@ struct Reading {
     scan: FileScan,
     queue: Arc<AtomicUsize>,
     end: usize,
+    /// Pieces that have been taken from the queue, and whose bytes are on their way.
+    ahead: VecDeque<Piece>,
+    /// For the bytes of those, and of the piece being read.
+    fetched: Reservation,
     batches: Batches,
     budget: usize,
     /// For the row being read, if it is large.
@@ -257,8 +268,38 @@ struct Reading {
 }
 
 impl Reading {
+    fn next_piece(&mut self) -> Result<Option<Piece>> {
+        let scan = &self.scan;
+        let mut bytes: usize = self.ahead.iter().filter_map(Piece::fetched_bytes).sum();
+        loop {
+            // Towards the end of a shared queue, what is left is for whoever is free.
+            let left = self.end.saturating_sub(self.queue.load(Ordering::Relaxed));
+            let is_scarce = scan.queue.is_some() && left < self.ahead.len() * scan.partitions();
+            let has_enough = |last: &Piece| {
+                last.fetched_bytes().is_none()
+                    || scan.limit.is_some()
+                    || is_scarce
+                    || self.ahead.len() > MOST_AHEAD
+                    || bytes > AHEAD_BYTES
+            };
+            if self.ahead.back().is_some_and(has_enough) {
+                break;
+            }
+            let number = self.queue.fetch_add(1, Ordering::Relaxed);
+            let Some(piece) = scan.pieces[..self.end].get(number) else {
+                break;
+            };
+            let piece = scan.source.fetch(piece, &scan.columns)?;
+            bytes += piece.fetched_bytes().unwrap_or(0);
+            self.ahead.push_back(piece);
+        }
+        self.fetched.resize(bytes);
+        Ok(self.ahead.pop_front())
+    }
+
     fn next(&mut self) -> Result<Option<RecordBatch>> {
-        let _timer = self.metrics.elapsed_compute().timer();
+        let time = self.metrics.elapsed_compute().clone();
+        let _timer = time.timer();
         while self.wanted > 0 {
             if let Some(mut batch) = self.batches.next().transpose()? {
                 if batch.num_rows() > self.wanted {
@@ -271,12 +312,10 @@ impl Reading {
             // Frees the last pages of a piece before the next one needs its own.
             self.batches = Box::new(std::iter::empty());
             self.claim.resize(0);
-            let scan = &self.scan;
-            let Some(piece) =
-                scan.pieces[..self.end].get(self.queue.fetch_add(1, Ordering::Relaxed))
-            else {
+            let Some(piece) = &self.next_piece()? else {
                 break;
             };
+            let scan = &self.scan;
             let row_bytes = scan.source.row_bytes(piece, &scan.columns);
             if row_bytes > LARGE_ROW_BYTES {
                 // Its buffers grow as it is decoded.

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::TryStreamExt;
-use keyfold_files::Output;
+use keyfold_files::{Output, PartWriter};
+use keyfold_fold::Reservation;
 use keyfold_types::{Error, Result};
 use tokio::task::JoinSet;
+use tokio::task::coop::consume_budget;
 
 use crate::operator::{partition_count, read};
 use crate::resources::memory_of;
@@ -27,6 +29,8 @@ pub(super) async fn drain(
     let partitions = partition_count(plan.as_ref());
     let writers = partitions.clamp(1, context.session_config().target_partitions());
     let budget = (BUFFER_BYTES.min(memory.limit() / 6) / writers).max(LEAST_BUFFER_BYTES);
+    let mut in_flight = memory.reservation();
+    in_flight.resize(output.map_or(0, |output| output.bytes_in_flight()));
     let write = |partition| {
         let mut batches = read(&plan, partition, &context);
         let mut part = output.map(|output| output.part(partition, budget));
@@ -35,11 +39,17 @@ pub(super) async fn drain(
             while let Some(batch) = batches.try_next().await? {
                 if let Some(part) = &mut part {
                     part.write(&batch)?;
-                    claim.resize(part.buffered());
+                    catch_up(part, &mut claim).await?;
                 }
-                tokio::task::coop::consume_budget().await;
+                consume_budget().await;
             }
-            part.map_or(Ok(()), |part| part.finish())
+            let Some(mut part) = part else {
+                return Ok(());
+            };
+            drop(batches);
+            part.end()?;
+            catch_up(&mut part, &mut claim).await?;
+            part.finish()
         }
     };
     let mut waiting = (0..partitions).map(write);
@@ -53,4 +63,15 @@ pub(super) async fn drain(
         tasks.extend(waiting.next());
     }
     Ok(())
+}
+
+/// Lets a part write the rows that it has set aside, in steps between which it can be cancelled.
+async fn catch_up(part: &mut PartWriter, claim: &mut Reservation) -> Result<()> {
+    loop {
+        claim.resize(part.buffered());
+        if !part.catch_up()? {
+            return Ok(());
+        }
+        consume_budget().await;
+    }
 }

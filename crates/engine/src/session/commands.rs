@@ -115,6 +115,7 @@ impl Session {
             ["key", "value"].map(listings::text),
             pairs
                 .into_iter()
+                .map(crate::settings::redacted)
                 .map(|(key, value)| [key.into(), value.into()]),
         ))
     }

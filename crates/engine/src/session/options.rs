@@ -41,7 +41,7 @@ const WRITE_DEFAULTS: &[Fallback] = &[
     ),
     (
         "spark.sql.parquet.compression.codec",
-        "compression",
+        "spark.sql.parquet.compression.codec",
         &["parquet"],
     ),
     (
@@ -105,10 +105,10 @@ impl Session {
         let chosen = |&(setting, option, _): &Fallback| {
             Some((option.into(), self.settings().chosen(setting)?))
         };
-        defaults
-            .iter()
-            .filter(applies)
-            .filter_map(chosen)
+        self.settings()
+            .hadoop()
+            .into_iter()
+            .chain(defaults.iter().filter(applies).filter_map(chosen))
             .chain(given.clone())
             .collect()
     }

@@ -28,7 +28,6 @@ static LOCAL_ZONE: LazyLock<String> = LazyLock::new(|| {
         .unwrap_or_else(|| "UTC".into())
 });
 
-#[derive(Debug)]
 pub struct Settings {
     /// The default parallelism.
     threads: usize,
@@ -87,6 +86,26 @@ impl Settings {
         self.values.read().clone().into_iter().collect()
     }
 
+    /// What the job has set, as it may be shown.
+    pub fn shown(&self) -> Vec<(String, String)> {
+        self.all().into_iter().map(redacted).collect()
+    }
+
+    /// Hadoop's settings for files, under Hadoop's names. As in Spark, one that is set under its
+    /// own name wins over one under `spark.hadoop.`, and so comes later.
+    pub(crate) fn hadoop(&self) -> Vec<(String, String)> {
+        const FAMILIES: [&str; 3] = ["fs.s3a.", "parquet.", "mapreduce.fileoutputcommitter."];
+        let values = self.values.read();
+        let under = |prefix| {
+            values.iter().filter_map(move |(key, value)| {
+                let name = key.strip_prefix(prefix)?;
+                let is_for_files = FAMILIES.iter().any(|family| name.starts_with(family));
+                is_for_files.then(|| (name.to_owned(), value.clone()))
+            })
+        };
+        under("spark.hadoop.").chain(under("")).collect()
+    }
+
     pub fn is_modifiable(&self, key: &str) -> bool {
         known::find(key).is_some_and(|setting| !matches!(setting.rule, Rule::Only([] | [_])))
     }
@@ -137,6 +156,20 @@ impl Settings {
             threads: self.threads,
             values: RwLock::new(self.values.read().clone()),
         }
+    }
+}
+
+impl std::fmt::Debug for Settings {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_map().entries(self.shown()).finish()
+    }
+}
+
+/// A setting with its value hidden, if that is a secret.
+pub(crate) fn redacted((key, value): (String, String)) -> (String, String) {
+    match keyfold_types::is_secret(&key) {
+        true => (key, keyfold_types::REDACTED.into()),
+        false => (key, value),
     }
 }
 

@@ -14,7 +14,10 @@ pub(crate) fn writer(
     semantics: &Semantics,
 ) -> Result<LineWriter> {
     super::check_types(schema)?;
-    options.refuse(&["extension"])?;
+    let extension = options.text("extension", "csv");
+    if extension.is_empty() || !extension.bytes().all(|byte| byte.is_ascii_alphabetic()) {
+        return Err(options.invalid("extension", "letters, such as tsv"));
+    }
     format::check_types("CSV", schema, |data_type| *data_type != DataType::Binary)?;
     let lines = Lines {
         dialect: Dialect::for_writing(options)?,
@@ -27,20 +30,25 @@ pub(crate) fn writer(
         lines.write(schema.names().map(Some), &mut header);
     }
     let (forms, schema) = (options.forms(semantics)?, schema.clone());
-    LineWriter::new(".csv", options, header, move |batch, text| {
-        let columns = batch.columns().iter().zip(&schema);
-        let columns = columns.map(|(column, field)| forms.write(column, &field.data_type));
-        let columns = columns.collect::<Result<Vec<_>>>()?;
-        for row in 0..batch.num_rows() {
-            lines.write(
-                columns
-                    .iter()
-                    .map(|c| c.is_valid(row).then(|| c.value(row))),
-                text,
-            );
-        }
-        Ok(())
-    })
+    LineWriter::new(
+        &format!(".{extension}"),
+        options,
+        header,
+        move |batch, text| {
+            let columns = batch.columns().iter().zip(&schema);
+            let columns = columns.map(|(column, field)| forms.write(column, &field.data_type));
+            let columns = columns.collect::<Result<Vec<_>>>()?;
+            for row in 0..batch.num_rows() {
+                lines.write(
+                    columns
+                        .iter()
+                        .map(|c| c.is_valid(row).then(|| c.value(row))),
+                    text,
+                );
+            }
+            Ok(())
+        },
+    )
 }
 
 struct Lines {

@@ -1,10 +1,9 @@
 //! What a file format provides for writing, and the one list of the formats that do.
 
-use std::fs::File;
-
 use arrow::array::RecordBatch;
 use keyfold_types::{Error, Result, Schema, Semantics};
 
+use super::PartFile;
 use crate::failure::Attempt;
 use crate::options::Options;
 use crate::{csv, json, parquet, text};
@@ -13,7 +12,7 @@ pub(crate) trait Writer: Send + Sync {
     /// How the name of a part file ends, such as `.snappy.parquet`.
     fn extension(&self) -> String;
 
-    fn start(&self, file: File) -> Attempt<Box<dyn Encoder>>;
+    fn start(&self, file: Box<dyn PartFile>) -> Attempt<Box<dyn Encoder>>;
 
     /// The Parquet writer, which alone can store a row that is larger than memory.
     fn as_parquet(&self) -> Option<&parquet::ParquetWriter> {

@@ -1,121 +1,139 @@
-//! A folder being written. Threads add part files to a hidden stage, and the commit moves it into
-//! place. An output that is dropped instead leaves the target as it was.
+//! A folder being written. Threads add part files to a stage, and the commit publishes them. An
+//! output that is dropped instead leaves the target as it was.
+//!
+//! On a cluster each attempt at a task gets a [`Ticket`], and answers with a [`Receipt`] for its
+//! files. Only the files of adopted receipts are published, whatever else was tried.
 
 pub(crate) mod encoder;
+mod folders;
+mod layout;
+mod local;
 mod part;
+mod regroup;
+mod s3;
 mod stage;
 
-use std::fs::File;
-use std::path::PathBuf;
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::array::RecordBatch;
-use keyfold_functions::text::{Style, to_text};
-use keyfold_types::{Error, ErrorKind, Result, SaveMode, Schema, Semantics, same_name};
+use keyfold_fold::Memory;
+use keyfold_types::{Error, Result, SaveMode};
+pub(crate) use local::journal;
+use parking_lot::Mutex;
 pub use part::PartWriter;
+use serde::{Deserialize, Serialize};
+pub(crate) use stage::PartFile;
 
-use self::stage::{Commit, Stage};
+use self::encoder::Encoder;
+use self::layout::{Layout, Naming};
+use self::local::LocalStage;
+use self::s3::S3Stage;
+use self::stage::{Existing, Stage, Staged};
 use crate::failure::{Attempt, Failure};
-use self::encoder::Writer;
 use crate::options::Options;
 use crate::parquet::{ParquetWriter, StreamedList};
-use crate::source::check_names;
-use crate::{WriteRequest, hive, storage};
+use crate::storage::Store;
+use crate::{WriteRequest, storage};
 
 pub struct Output {
-    path: String,
-    stage: Stage,
-    writer: Box<dyn Writer>,
-    schema: Schema,
-    /// Positions in `schema` of the columns that name folders, and of those in the files.
-    folder_columns: Vec<usize>,
-    file_columns: Vec<usize>,
-    most_rows_a_file: usize,
-    semantics: Semantics,
-    /// Makes file names differ from those of any other write.
-    id: uuid::Uuid,
+    request: WriteRequest,
+    layout: Layout,
+    store: Store,
+    stage: Box<dyn Stage>,
+    memory: Arc<Memory>,
+    /// Makes file names differ from those of any other write or attempt.
+    id: String,
     files: AtomicUsize,
+    adopted: Mutex<Vec<Staged>>,
 }
 
-impl Output {
-    /// `None` if the save mode says to leave an existing target alone.
-    pub fn create(request: &WriteRequest) -> Result<Option<Arc<Self>>> {
-        let (options, schema) = (Options::new(&request.options), &request.schema);
-        let path = request
-            .path
-            .as_deref()
-            .or(options.get("path"))
-            .ok_or_else(|| {
-                Error::new(
-                    ErrorKind::IllegalArgument,
-                    "MISSING_PATH",
-                    "The write has no path.",
-                )
-                .with_hint("Name a folder, as in .save(\"out\").")
-            })?;
-        let path = storage::locate(path)?;
-        check_names(schema, request.semantics.case_sensitive)?;
-        let folder_columns = folder_columns(request)?;
-        let file_columns: Vec<_> = (0..schema.len())
-            .filter(|c| !folder_columns.contains(c))
-            .collect();
-        if file_columns.is_empty() {
-            let condition = match schema.is_empty() {
-                true => "EMPTY_SCHEMA_NOT_SUPPORTED_FOR_DATASOURCE",
-                false => "ALL_PARTITION_COLUMNS_NOT_ALLOWED",
-            };
-            return Err(
-                Error::analysis(condition, "No column is left for the files to hold.")
-                    .with_hint("Select a column that is not in partitionBy."),
-            );
-        }
-        let stored: Schema = file_columns
-            .iter()
-            .map(|&column| schema[column].clone())
-            .collect();
-        let writer = encoder::writer(&request.format, &stored, &options, &request.semantics)?;
-        let most_rows = options
-            .number::<i64>("maxRecordsPerFile")?
-            .filter(|&rows| rows > 0);
+/// All that another process needs to add files to a write. It holds the keys to S3.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Ticket {
+    request: WriteRequest,
+    store: Store,
+    stage: String,
+}
 
-        let is_dynamic = match options
-            .text("partitionOverwriteMode", "static")
-            .to_lowercase()
-            .as_str()
-        {
-            "static" => false,
-            "dynamic" => !folder_columns.is_empty(),
-            _ => return Err(options.invalid("partitionOverwriteMode", "static or dynamic")),
-        };
-        let failed = |error| Failure::Io(error).writing(&path);
-        let commit = match (request.mode, storage::find(&path).map_err(failed)?) {
-            (SaveMode::Ignore, Some(_)) => return Ok(None),
-            (SaveMode::ErrorIfExists, Some(_)) => {
-                let message = format!("Path file:{path} already exists.");
-                return Err(Error::analysis("PATH_ALREADY_EXISTS", message)
-                    .with_parameter("outputPath", format!("file:{path}"))
-                    .with_hint(
-                        "Use .mode(\"overwrite\") to replace it, or \"append\" to add to it.",
-                    ));
+/// The files of one attempt.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Receipt(Vec<Staged>);
+
+impl Output {
+    /// `None` if the save mode says to leave an existing target alone. Rows that wait for their
+    /// file are claimed from `memory`, and spill to its disk.
+    pub fn create(request: &WriteRequest, memory: Arc<Memory>) -> Result<Option<Arc<Self>>> {
+        let layout = Layout::new(request)?;
+        let (path, commit) = (&layout.path, layout.commit);
+        let store = Store::of(path, &Options::new(&request.options))?;
+        let failed = |error| Failure::Io(error).writing(path);
+        if let Some(found) = store.find(path).map_err(failed)? {
+            let mismatch = |what, hint| Err(failed(io::Error::other(what)).with_hint(hint));
+            match commit.existing {
+                Existing::Refused => return already_there(request.mode, path).map(|()| None),
+                Existing::Replaced if commit.is_file && found.is_folder => {
+                    return mismatch("it is a folder", "Name a file.");
+                }
+                Existing::Kept | Existing::ReplacedByFolder if !found.is_folder => {
+                    return mismatch("it is a file", "Files can only be added to a folder.");
+                }
+                _ => {}
             }
-            (SaveMode::Ignore | SaveMode::ErrorIfExists, None) => Commit::Create,
-            (SaveMode::Append, _) => Commit::Add,
-            (SaveMode::Overwrite, _) if is_dynamic => Commit::ReplaceFolders(folder_columns.len()),
-            (SaveMode::Overwrite, _) => Commit::Replace,
+        }
+        let stage: Box<dyn Stage> = match store.clone() {
+            Store::Local => Box::new(LocalStage::new(path.as_ref(), commit).map_err(failed)?),
+            Store::S3(bucket) => Box::new(S3Stage::new(bucket, path, commit).map_err(failed)?),
         };
-        Ok(Some(Arc::new(Self {
-            stage: Stage::new(path.as_ref(), commit).map_err(failed)?,
-            path,
-            writer,
-            schema: schema.clone(),
-            folder_columns,
-            file_columns,
-            most_rows_a_file: most_rows.map_or(usize::MAX, |rows| rows as usize),
-            semantics: request.semantics.clone(),
-            id: uuid::Uuid::new_v4(),
+        let id = uuid::Uuid::new_v4().to_string();
+        Ok(Some(Self::new(request, layout, store, stage, memory, id)))
+    }
+
+    pub fn ticket(&self) -> Ticket {
+        Ticket {
+            request: self.request.clone(),
+            store: self.store.clone(),
+            stage: self.stage.address(),
+        }
+    }
+
+    /// An output for one attempt at one task. It ends in [`Self::receipt`], and not in a commit.
+    pub fn attempt(ticket: &Ticket, memory: Arc<Memory>) -> Result<Arc<Self>> {
+        let (layout, store) = (Layout::new(&ticket.request)?, ticket.store.clone());
+        let (path, id) = (&layout.path, uuid::Uuid::new_v4().to_string());
+        let failed = |error| Failure::Io(error).writing(path);
+        let stage: Box<dyn Stage> = match store.clone() {
+            Store::Local => Box::new(LocalStage::attempt(&ticket.stage, &id).map_err(failed)?),
+            Store::S3(bucket) => {
+                Box::new(S3Stage::new(bucket, path, layout.commit).map_err(failed)?)
+            }
+        };
+        Ok(Self::new(&ticket.request, layout, store, stage, memory, id))
+    }
+
+    fn new(
+        request: &WriteRequest,
+        layout: Layout,
+        store: Store,
+        stage: Box<dyn Stage>,
+        memory: Arc<Memory>,
+        id: String,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            // A relative path means another folder to another process.
+            request: WriteRequest {
+                path: Some(layout.path.clone()),
+                ..request.clone()
+            },
+            layout,
+            store,
+            stage,
+            memory,
+            id,
             files: AtomicUsize::new(0),
-        })))
+            adopted: Mutex::default(),
+        })
     }
 
     /// A writer for the rows of one partition of a plan. It buffers about `budget` bytes.
@@ -123,9 +141,19 @@ impl Output {
         PartWriter::new(self.clone(), partition, budget)
     }
 
-    /// Whether the format is one that [`Self::write_whale`] can write.
+    /// Whether the target is one file, so that all rows must come through one [`Self::part`].
+    pub fn is_single_file(&self) -> bool {
+        self.layout.naming == Naming::Single
+    }
+
+    /// The memory that files on their way to the store take, besides what the parts buffer.
+    pub fn bytes_in_flight(&self) -> usize {
+        self.stage.buffers().1
+    }
+
+    /// Whether [`Self::write_whale`] can be used.
     pub fn takes_whales(&self) -> bool {
-        self.writer.as_parquet().is_some()
+        self.layout.writer.as_parquet().is_some() && self.layout.naming == Naming::Unique
     }
 
     /// Writes a file of the single row in `row`, whose `lists` need not fit in memory.
@@ -135,86 +163,94 @@ impl Output {
         row: &RecordBatch,
         mut lists: Vec<StreamedList>,
     ) -> Result<()> {
-        let writer = self.writer.as_parquet().ok_or_else(|| {
+        let layout = &self.layout;
+        let writer = layout.writer.as_parquet().ok_or_else(|| {
             Error::unsupported("writing a list that is larger than memory, other than to Parquet")
         })?;
         for list in &mut lists {
-            list.column -= self
-                .folder_columns
-                .iter()
-                .filter(|&&c| c < list.column)
-                .count();
+            let folders = layout.folder_columns.iter();
+            list.column -= folders.filter(|&&column| column < list.column).count();
         }
-        let (folder, row) = (self.folder_of(row, 0)?, row.project(&self.file_columns)?);
+        let (folder, row) = (
+            layout.folder_of(row, 0)?,
+            row.project(&layout.file_columns)?,
+        );
         let file = self.new_file(&folder, partition, ParquetWriter::WHALE_EXTENSION);
-        file.and_then(|file| writer.write_whale(file, self.stage.path(), &row, lists))
-            .map_err(|failure| failure.writing(&self.path))
+        file.and_then(|file| writer.write_whale(file, &self.memory, &row, lists))
+            .map_err(|failure| failure.writing(&layout.path))
     }
 
-    /// Call once every part has finished.
+    /// Call once every part of an attempt has finished. It waits until the files are stored.
+    pub fn receipt(&self) -> Result<Receipt> {
+        let files = self.stage.hand_over();
+        Ok(Receipt(files.map_err(|error| self.failed(error))?))
+    }
+
+    /// Adds an attempt's files to what the commit publishes. Each task must have one such attempt.
+    pub fn adopt(&self, receipt: Receipt) -> Result<()> {
+        self.adopted.lock().extend(receipt.0);
+        Ok(())
+    }
+
+    /// Call once every part has finished, and every receipt has been adopted.
     pub fn commit(&self) -> Result<()> {
-        let commit = || -> Attempt<()> {
-            // An empty result keeps its schema in an empty file.
-            if self.files.load(Ordering::Relaxed) == 0 && self.folder_columns.is_empty() {
-                let file = self.new_file("".as_ref(), 0, &self.writer.extension())?;
-                self.writer.start(file)?.finish()?;
+        let is_empty = self.files.load(Ordering::Relaxed) == 0 && self.adopted.lock().is_empty();
+        // An empty result keeps its schema in an empty file.
+        if is_empty && self.layout.folder_columns.is_empty() {
+            let written = self.start_file("", 0).and_then(|file| file.finish());
+            written.map_err(|failure| self.failed(failure))?;
+        }
+        self.adopt(self.receipt()?)?;
+        let files = std::mem::take(&mut *self.adopted.lock());
+        match self.stage.publish(files) {
+            Err(error)
+                if error.kind() == io::ErrorKind::AlreadyExists
+                    && self.layout.commit.existing == Existing::Refused =>
+            {
+                already_there(self.request.mode, &self.layout.path)
             }
-            Ok(self.stage.commit()?)
-        };
-        commit().map_err(|failure| failure.writing(&self.path))
+            published => published.map_err(|error| self.failed(error)),
+        }
     }
 
-    /// The partition folder of a row, relative to the target.
-    fn folder_of(&self, batch: &RecordBatch, row: usize) -> Result<PathBuf> {
-        let name = |&column: &usize| {
-            let (field, value) = (&self.schema[column], batch.column(column).slice(row, 1));
-            let text = to_text(&value, &field.data_type, Style::Cast, &self.semantics)?;
-            Ok(hive::folder_name(&field.name, text.iter().next().flatten()))
-        };
-        self.folder_columns.iter().map(name).collect()
+    fn start_file(&self, folder: &str, partition: usize) -> Attempt<Box<dyn Encoder>> {
+        let writer = &self.layout.writer;
+        writer.start(self.new_file(folder, partition, &writer.extension())?)
     }
 
-    fn new_file(
-        &self,
-        folder: &std::path::Path,
-        partition: usize,
-        extension: &str,
-    ) -> Attempt<File> {
-        let number = self.files.fetch_add(1, Ordering::Relaxed);
-        let name = format!("part-{partition:05}-{}-c{number:06}{extension}", self.id);
-        Ok(self.stage.create_file(folder, &name)?)
+    fn new_file(&self, folder: &str, partition: usize, ending: &str) -> Attempt<Box<dyn PartFile>> {
+        let (id, number) = (&self.id, self.files.fetch_add(1, Ordering::Relaxed));
+        let name = match self.layout.naming {
+            Naming::Unique => format!("part-{partition:05}-{id}-c{number:06}{ending}"),
+            Naming::ByPartition => format!("part-{partition:05}{}", ending.replace(".txt", "")),
+            Naming::Single => String::new(),
+        };
+        let path = match folder {
+            "" => name,
+            _ => format!("{folder}/{name}"),
+        };
+        Ok(Box::new(stage::Metered(self.stage.create_file(&path)?)))
+    }
+
+    fn failed(&self, failure: impl Into<Failure>) -> Error {
+        failure.into().writing(&self.layout.path)
     }
 }
 
-fn folder_columns(request: &WriteRequest) -> Result<Vec<usize>> {
-    let (schema, case_sensitive) = (&request.schema, request.semantics.case_sensitive);
-    let mut columns = Vec::new();
-    for name in &request.partition_by {
-        let column = schema
-            .names()
-            .position(|n| same_name(n, name, case_sensitive));
-        let column = column.ok_or_else(|| {
-            let message = format!("The partition column `{name}` is not in the schema.");
-            Error::analysis("PARTITION_COLUMN_NOT_FOUND_IN_SCHEMA", message).with_hint(format!(
-                "The columns are {}.",
-                schema.names().collect::<Vec<_>>().join(", ")
-            ))
-        })?;
-        if schema[column].data_type.is_nested() {
-            let message = format!(
-                "`{name}` is {}, which cannot name a folder.",
-                schema[column].data_type
-            );
-            return Err(
-                Error::analysis("INVALID_PARTITION_COLUMN_DATA_TYPE", message)
-                    .with_hint("Partition by one of its fields."),
-            );
-        }
-        columns.push(column);
+impl Drop for Output {
+    fn drop(&mut self) {
+        self.stage.discard(std::mem::take(self.adopted.get_mut()));
     }
-    check_names(
-        &columns.iter().map(|&c| schema[c].clone()).collect(),
-        case_sensitive,
-    )?;
-    Ok(columns)
+}
+
+/// What a mode that touches no existing target makes of one.
+fn already_there(mode: SaveMode, path: &str) -> Result<()> {
+    if mode == SaveMode::Ignore {
+        return Ok(());
+    }
+    let path = storage::qualified(path);
+    let message = format!("Path {path} already exists.");
+    Err(Error::analysis("PATH_ALREADY_EXISTS", message)
+        .with_parameter("outputPath", path)
+        .with_hint("Use .mode(\"overwrite\") to replace it, or \"append\" to add to it."))
 }

@@ -1,169 +1,212 @@
 //! Writes the rows of one partition of a plan, in bounded memory and with few files open, however
 //! many partition folders they go to. Within a folder, rows keep their order.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::compute::interleave_record_batch;
-use arrow::row::{RowConverter, SortField};
+use arrow::compute::concat_batches;
 use keyfold_types::Result;
 
 use super::Output;
-use crate::failure::Attempt;
-use crate::format::BATCH_ROWS;
 use super::encoder::Encoder;
+use super::folders::Folder;
+use super::layout::Naming;
+use super::regroup::Regrouper;
+use crate::failure::Attempt;
 
-/// Leaves room under the usual limit of 1,024 descriptors when many threads write.
-const MOST_OPEN_FILES: usize = 32;
+/// A folder with this part of a round's rows has a file open for them, which bounds those files.
+const MOST_OPEN_FILES: usize = 8;
+/// Fewer rows are joined with the next, since an encoder has work to do for each batch.
+const LEAST_BATCH_ROWS: usize = 256;
+/// Rows so large that a block has few of them are not worth joining.
+const MOST_JOINED: usize = 32;
+/// Runs stay in memory while they take no more than this many budgets. Beyond that, fresh memory
+/// costs as much as the disk's cache.
+const KEPT_BUDGETS: usize = 16;
 
 pub struct PartWriter {
     output: Arc<Output>,
     partition: usize,
     budget: usize,
-    /// Rows not yet sorted into folders. The more of them, the fewer and larger the files.
-    waiting: Vec<RecordBatch>,
-    waiting_bytes: usize,
-    open: HashMap<PathBuf, OpenFile>,
+    regrouper: Regrouper,
+    /// Whether the runs are being written, which must end before more rows are taken.
+    is_draining: bool,
+    /// The first rows of the next folder in the runs.
+    ahead: Option<(Folder, RecordBatch)>,
+    open: Vec<OpenFile>,
+    has_started_file: bool,
 }
 
 struct OpenFile {
+    /// `None` is the target itself.
+    folder: Option<Folder>,
     encoder: Box<dyn Encoder>,
     rows: usize,
 }
 
 impl PartWriter {
     pub(super) fn new(output: Arc<Output>, partition: usize, budget: usize) -> Self {
+        let kept = (budget.saturating_mul(KEPT_BUDGETS)).min(output.memory.limit() / 4);
         Self {
+            regrouper: Regrouper::new(budget, output.memory.share(kept)),
             output,
             partition,
             budget,
-            waiting: Vec::new(),
-            waiting_bytes: 0,
-            open: HashMap::new(),
+            is_draining: false,
+            ahead: None,
+            open: Vec::new(),
+            has_started_file: false,
         }
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let written = if self.output.folder_columns.is_empty() {
-            self.append("".as_ref(), batch)
+        while self.catch_up()? {}
+        let written = if self.output.layout.folder_columns.is_empty() {
+            self.append(None, batch)
+        } else if self.regrouper.push(batch, &self.output.layout)? {
+            self.distribute(false)
         } else {
-            self.wait(batch)
+            Ok(())
         };
-        written.map_err(|failure| failure.writing(&self.output.path))
+        written.map_err(|failure| self.output.failed(failure))
+    }
+
+    /// Says that no more rows will come.
+    pub fn end(&mut self) -> Result<()> {
+        while self.catch_up()? {}
+        let ended = self.distribute(true);
+        self.is_draining = true;
+        ended.map_err(|failure| self.output.failed(failure))
+    }
+
+    /// Writes some of the rows that have been set aside, if they are due. True while there are more.
+    /// The other methods do that themselves, but a caller can be cancelled between these steps.
+    pub fn catch_up(&mut self) -> Result<bool> {
+        if self.is_draining {
+            self.is_draining = self.drain_some().map_err(|f| self.output.failed(f))?;
+        }
+        Ok(self.is_draining)
     }
 
     /// The memory that it holds now.
     pub fn buffered(&self) -> usize {
-        self.waiting_bytes + self.encoded_bytes()
+        let (file_bytes, _) = self.output.stage.buffers();
+        self.regrouper.bytes() + self.encoded_bytes() + self.open.len() * file_bytes
     }
 
     pub fn finish(mut self) -> Result<()> {
-        let finished = self.distribute().and_then(|()| {
-            self.open
-                .drain()
-                .try_for_each(|(_, file)| file.encoder.finish())
-        });
-        finished.map_err(|failure| failure.writing(&self.output.path))
+        self.end()?;
+        while self.catch_up()? {}
+        let mut finish = || {
+            if !self.has_started_file && self.output.layout.naming == Naming::ByPartition {
+                self.output.start_file("", self.partition)?.finish()?;
+            }
+            self.close_unless(|_| false)
+        };
+        finish().map_err(|failure| self.output.failed(failure))
     }
 
     fn encoded_bytes(&self) -> usize {
-        self.open.values().map(|file| file.encoder.buffered()).sum()
+        self.open.iter().map(|file| file.encoder.buffered()).sum()
     }
 
-    fn wait(&mut self, batch: &RecordBatch) -> Attempt<()> {
-        let positions = batch.num_rows() * size_of::<(usize, usize)>();
-        self.waiting_bytes += batch.get_array_memory_size() + positions;
-        self.waiting.push(batch.clone());
-        if self.waiting_bytes > self.budget {
-            self.distribute()?;
+    /// Writes the round's rows of the folders that are worth a file now, and sets the rest aside.
+    fn distribute(&mut self, is_last: bool) -> Attempt<()> {
+        let mut round = self.regrouper.take_round();
+        let shares = std::mem::take(&mut round.shares);
+        let (file_bytes, _) = self.output.stage.buffers();
+        let most_open = (self.budget / 2 / file_bytes.max(1)).clamp(1, MOST_OPEN_FILES);
+        let is_in_round = |folder| shares.binary_search_by_key(&folder, |s| s.0).is_ok();
+        self.close_unless(|folder| folder.is_none_or(is_in_round))?;
+        for (folder, share) in shares {
+            let is_open = self.open.iter().any(|file| file.folder == Some(folder));
+            // Sorted rows go on with the folder that they ended in.
+            let is_busy =
+                share.len() * MOST_OPEN_FILES >= round.rows() || round.last == Some(folder);
+            let may_open = !self.regrouper.is_set_aside(folder)
+                && (is_last || (is_busy && self.open.len() < most_open));
+            if !is_open && !may_open {
+                round.shares.push((folder, share));
+                continue;
+            }
+            for batch in round.batches(share) {
+                self.append(Some(folder), &batch?)?;
+            }
+            if is_last {
+                self.close_unless(|open| open != Some(folder))?;
+            }
         }
+        self.is_draining = self.regrouper.set_aside(round)?;
         Ok(())
     }
 
-    fn distribute(&mut self) -> Attempt<()> {
-        let (waiting, output) = (std::mem::take(&mut self.waiting), self.output.clone());
-        self.waiting_bytes = 0;
-        let stored = waiting
-            .iter()
-            .map(|batch| batch.project(&output.file_columns));
-        let stored = stored.collect::<Result<Vec<_>, _>>()?;
-        let stored: Vec<_> = stored.iter().collect();
-        for rows in rows_by_value(&waiting, &output.folder_columns)? {
-            let (batch, row) = rows[0];
-            let folder = output.folder_of(&waiting[batch], row)?;
-            for rows in rows.chunks(BATCH_ROWS) {
-                self.append(&folder, &interleave_record_batch(&stored, rows)?)?;
-            }
-            if self.open.len() > MOST_OPEN_FILES {
-                self.close(&folder)?;
-            }
+    /// Writes one batch from the runs. False if there was none.
+    fn drain_some(&mut self) -> Attempt<bool> {
+        let first = match self.ahead.take() {
+            Some(first) => Some(first),
+            None => self.regrouper.next_rows()?,
+        };
+        let Some((folder, first)) = first else {
+            return Ok(false);
+        };
+        let (mut rows, mut batches) = (first.num_rows(), vec![first]);
+        self.ahead = self.regrouper.next_rows()?;
+        while rows < LEAST_BATCH_ROWS
+            && batches.len() < MOST_JOINED
+            && let Some((_, more)) = self.ahead.take_if(|(next, _)| *next == folder)
+        {
+            rows += more.num_rows();
+            batches.push(more);
+            self.ahead = self.regrouper.next_rows()?;
         }
-        Ok(())
+        let batch = match &batches[..] {
+            [one] => one.clone(),
+            several => concat_batches(several[0].schema_ref(), several)?,
+        };
+        self.append(Some(folder), &batch)?;
+        if self.ahead.as_ref().is_none_or(|(next, _)| *next != folder) {
+            self.close_unless(|open| open != Some(folder))?;
+        }
+        Ok(true)
     }
 
-    fn append(&mut self, folder: &Path, batch: &RecordBatch) -> Attempt<()> {
-        let (output, mut done) = (self.output.clone(), 0);
+    fn append(&mut self, folder: Option<Folder>, batch: &RecordBatch) -> Attempt<()> {
+        let (most_rows, mut done) = (self.output.layout.most_rows_a_file, 0);
         while done < batch.num_rows() {
-            let mut file = match self.open.remove(folder) {
-                Some(file) => file,
-                None => {
-                    let file =
-                        output.new_file(folder, self.partition, &output.writer.extension())?;
-                    let encoder = output.writer.start(file)?;
-                    OpenFile { encoder, rows: 0 }
-                }
+            let mut file = match self.open.iter().position(|file| file.folder == folder) {
+                Some(index) => self.open.swap_remove(index),
+                None => self.start_file(folder)?,
             };
-            let rows = (batch.num_rows() - done).min(output.most_rows_a_file - file.rows);
+            let rows = (batch.num_rows() - done).min(most_rows - file.rows);
             file.encoder.write(&batch.slice(done, rows))?;
             (file.rows, done) = (file.rows + rows, done + rows);
-            if file.rows == output.most_rows_a_file || file.encoder.is_full() {
+            let is_full = file.encoder.is_full() && self.output.layout.naming == Naming::Unique;
+            if file.rows == most_rows || is_full {
                 file.encoder.finish()?;
             } else {
-                self.open.insert(folder.to_owned(), file);
+                self.open.push(file);
             }
         }
-        let buffered = self.encoded_bytes();
-        match self
-            .open
-            .values_mut()
-            .max_by_key(|file| file.encoder.buffered())
+        if self.encoded_bytes() > self.budget
+            && let Some(fullest) = self.open.iter_mut().max_by_key(|f| f.encoder.buffered())
         {
-            Some(fullest) if buffered > self.budget => fullest.encoder.flush(),
-            _ => Ok(()),
+            fullest.encoder.flush()?;
         }
+        Ok(())
     }
 
-    fn close(&mut self, folder: &Path) -> Attempt<()> {
-        self.open
-            .remove(folder)
-            .map_or(Ok(()), |file| file.encoder.finish())
+    fn start_file(&mut self, folder: Option<Folder>) -> Attempt<OpenFile> {
+        let name = folder.map_or("", |folder| self.regrouper.folders.name(folder));
+        self.has_started_file = true;
+        Ok(OpenFile {
+            folder,
+            encoder: self.output.start_file(name, self.partition)?,
+            rows: 0,
+        })
     }
-}
 
-/// For each combination of values in `columns`, the batch and row of everywhere it occurs.
-fn rows_by_value(batches: &[RecordBatch], columns: &[usize]) -> Attempt<Vec<Vec<(usize, usize)>>> {
-    let mut groups: Vec<Vec<_>> = Vec::new();
-    let mut known: foldhash::HashMap<Vec<u8>, usize> = Default::default();
-    for (index, batch) in batches.iter().enumerate() {
-        let keys: Vec<_> = columns
-            .iter()
-            .map(|&column| batch.column(column).clone())
-            .collect();
-        let fields = keys
-            .iter()
-            .map(|key| SortField::new(key.data_type().clone()));
-        let keys = RowConverter::new(fields.collect())?.convert_columns(&keys)?;
-        for (row, key) in keys.iter().enumerate() {
-            match known.get(key.data()) {
-                Some(&group) => groups[group].push((index, row)),
-                None => {
-                    known.insert(key.data().to_vec(), groups.len());
-                    groups.push(vec![(index, row)]);
-                }
-            }
-        }
+    fn close_unless(&mut self, stays: impl Fn(Option<Folder>) -> bool) -> Attempt<()> {
+        let mut closing = self.open.extract_if(.., |file| !stays(file.folder));
+        closing.try_for_each(|file| file.encoder.finish())
     }
-    Ok(groups)
 }

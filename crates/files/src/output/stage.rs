@@ -1,143 +1,93 @@
-//! The hidden folder that a write fills, and the renames that publish it.
-//!
-//! Nothing old is touched before every new file is complete. A whole target, or one partition
-//! folder, is replaced by a single atomic exchange where the file system has one. An append shows
-//! file by file.
+//! Where the files of a write wait, unseen, until they are published together.
 
-use std::fs::{self, File};
-use std::io;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
 
-use rustix::fs::{CWD, RenameFlags, renameat_with};
-use rustix::io::Errno;
-use tempfile::TempDir;
+use keyfold_meter::{Figure, Task};
+use serde::{Deserialize, Serialize};
 
-const SUCCESS: &str = "_SUCCESS";
-/// Readers skip names that start with a dot.
-const PREFIX: &str = ".keyfold-stage-";
+pub(super) const SUCCESS: &str = "_SUCCESS";
 
+/// What publishing does to the target.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Commit {
-    /// Fails if another write got there first.
-    Create,
-    Add,
-    Replace,
-    /// Replaces only the folders at this depth that were written.
-    ReplaceFolders(usize),
+pub(super) struct Commit {
+    pub(super) existing: Existing,
+    /// The target is one file, and not a folder.
+    pub(super) is_file: bool,
+    pub(super) marks_success: bool,
 }
 
-pub(super) struct Stage {
-    target: PathBuf,
-    commit: Commit,
-    /// Holds the new files, and after the commit those they replaced. Removed on drop.
-    holder: TempDir,
-    new: PathBuf,
+/// What becomes of the files that are at the target.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Existing {
+    /// There must be none. If another write got there first, the error is `AlreadyExists`.
+    Refused,
+    Kept,
+    Replaced,
+    /// Replaced in the folders that have new files.
+    ReplacedByFolder,
 }
 
-impl Stage {
-    pub(super) fn new(target: &Path, commit: Commit) -> io::Result<Self> {
-        // Through a symbolic link it is the linked folder that is replaced.
-        let target = target.canonicalize().unwrap_or_else(|_| target.to_owned());
-        let parent = target
-            .parent()
-            .ok_or_else(|| io::Error::other("it is the root folder"))?;
-        fs::create_dir_all(parent)?;
-        let holder_in = |folder| tempfile::Builder::new().prefix(PREFIX).tempdir_in(folder);
-        let holder = if !target.is_dir() {
-            holder_in(parent)?
-        } else if commit == Commit::Replace && target.metadata()?.dev() == parent.metadata()?.dev()
-        {
-            holder_in(parent).or_else(|_| holder_in(&target))?
-        } else {
-            holder_in(&target)?
-        };
-        let new = holder.path().join("new");
-        fs::create_dir(&new)?;
-        Ok(Self {
-            target,
-            commit,
-            holder,
-            new,
-        })
-    }
+/// A complete file in a stage.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Staged {
+    /// Where it goes, below the target. Empty if it is the target.
+    pub(super) path: String,
+    /// The attempt whose folder holds it, or its upload.
+    pub(super) holder: String,
+    /// The tags of an upload's parts.
+    pub(super) parts: Vec<String>,
+}
 
-    pub(super) fn path(&self) -> &Path {
-        self.holder.path()
-    }
+/// Dropping the stage of the write itself discards whatever was not published.
+pub(super) trait Stage: Send + Sync {
+    /// What another process needs in order to add files.
+    fn address(&self) -> String;
 
-    pub(super) fn create_file(&self, folder: &Path, name: &str) -> io::Result<File> {
-        let folder = self.new.join(folder);
-        fs::create_dir_all(&folder)?;
-        File::create_new(folder.join(name))
-    }
+    fn create_file(&self, path: &str) -> io::Result<Box<dyn PartFile>>;
 
-    pub(super) fn commit(&self) -> io::Result<()> {
-        let is_inside = self.holder.path().starts_with(&self.target);
-        match self.commit {
-            Commit::Add => self.merge(&self.new, &self.target, usize::MAX)?,
-            Commit::ReplaceFolders(depth) => self.merge(&self.new, &self.target, depth)?,
-            Commit::Replace if is_inside => self.refill(&self.new, &self.target)?,
-            Commit::Replace | Commit::Create => {
-                File::create(self.new.join(SUCCESS))?;
-                return match self.commit {
-                    Commit::Create => fs::rename(&self.new, &self.target),
-                    _ => self.replace(&self.new, &self.target),
-                };
-            }
-        }
-        File::create(self.target.join(SUCCESS)).map(drop)
-    }
+    /// Waits until the closed files are stored, and gives them up to whoever will publish them.
+    fn hand_over(&self) -> io::Result<Vec<Staged>>;
 
-    /// Moves the contents of `from` into `to`, and replaces what lies `depth` levels down.
-    fn merge(&self, from: &Path, to: &Path, depth: usize) -> io::Result<()> {
-        if depth == 0 {
-            return self.replace(from, to);
-        }
-        // Moves a file, or a whole folder that is not there yet.
-        match fs::rename(from, to) {
-            Err(_) if to.is_dir() => names_in(from)?
-                .iter()
-                .try_for_each(|name| self.merge(&from.join(name), &to.join(name), depth - 1)),
-            moved => moved,
-        }
-    }
+    /// Publishes these files and no others. After an error the target is as it was, unless the
+    /// error says otherwise.
+    fn publish(&self, files: Vec<Staged>) -> io::Result<()>;
 
-    fn replace(&self, new: &Path, old: &Path) -> io::Result<()> {
-        match renameat_with(CWD, new, CWD, old, RenameFlags::EXCHANGE) {
-            Ok(()) => Ok(()),
-            Err(_) if !old.exists() => fs::rename(new, old),
-            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP | Errno::XDEV) => self.refill(new, old),
-            Err(error) => Err(error.into()),
-        }
-    }
+    /// Throws away files that were handed over and will not be published.
+    fn discard(&self, _: Vec<Staged>) {}
 
-    /// For a folder that cannot be exchanged: a mount point, or one on a network file system.
-    /// Sets the contents of `old` aside, then moves in those of `new`. Undone if a step fails.
-    fn refill(&self, new: &Path, old: &Path) -> io::Result<()> {
-        let aside = tempfile::tempdir_in(self.holder.path())?.keep();
-        let is_data = |name: &PathBuf| old.join(name) != self.holder.path();
-        let outgoing = names_in(old)?.into_iter().filter(is_data);
-        let outgoing = outgoing.map(|name| (old.join(&name), aside.join(&name)));
-        let incoming = names_in(new)?
-            .into_iter()
-            .map(|name| (new.join(&name), old.join(&name)));
-        let moves: Vec<_> = outgoing.chain(incoming).collect();
-        for (done, (from, to)) in moves.iter().enumerate() {
-            if let Err(error) = fs::rename(from, to) {
-                moves[..done]
-                    .iter()
-                    .rev()
-                    .try_for_each(|(from, to)| fs::rename(to, from))?;
-                return Err(error);
-            }
-        }
-        Ok(())
+    /// The memory that an open file takes, and that all files on their way take between them.
+    fn buffers(&self) -> (usize, usize) {
+        (0, 0)
     }
 }
 
-fn names_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    fs::read_dir(folder)?
-        .map(|entry| Ok(entry?.file_name().into()))
-        .collect()
+/// A file counts only once it is closed.
+pub(crate) trait PartFile: Write + Send {
+    fn close(self: Box<Self>) -> io::Result<()>;
+}
+
+/// The folder of a staged path.
+pub(super) fn folder_of(path: &str) -> &str {
+    path.rsplit_once('/').unwrap_or_default().0
+}
+
+/// Reports the bytes of a file to the task that writes them.
+pub(super) struct Metered(pub(super) Box<dyn PartFile>);
+
+impl Write for Metered {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.0.write(bytes)?;
+        Task::current().add(Figure::StoredBytes, written as u64);
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+impl PartFile for Metered {
+    fn close(self: Box<Self>) -> io::Result<()> {
+        self.0.close()
+    }
 }

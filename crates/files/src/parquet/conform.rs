@@ -29,9 +29,9 @@ impl Conform<'_> {
         Ok(match (array.data_type(), to) {
             (from, _) if from == to => array.clone(),
             (Arrow::Null, _) => new_null_array(to, array.len()),
-            (_, Arrow::Dictionary(_, text)) => {
+            (_, Arrow::Dictionary(_, entries)) => {
                 let codes = UInt32Array::try_new((0..array.len() as u32).collect(), nulls)?;
-                Arc::new(DictionaryArray::try_new(codes, self.apply(array, text)?)?)
+                Arc::new(DictionaryArray::try_new(codes, self.apply(array, entries)?)?)
             }
             (Arrow::List(_), Arrow::List(item)) => {
                 let list = array.as_list::<i32>();

@@ -1,18 +1,17 @@
 //! Decodes the columns that group-bys mostly read: top-level numbers, plain or through a
-//! dictionary, and text as its dictionary codes. The library's Arrow reader decodes the rest.
+//! dictionary, and numbers or text as their dictionary codes. The library's Arrow reader decodes the rest.
 
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayData, ArrayRef, BooleanBufferBuilder, DictionaryArray, StringViewBuilder, UInt32Array,
-    make_array,
+    ArrayData, ArrayRef, BooleanBufferBuilder, StringViewBuilder, UInt32Array, make_array,
 };
 use arrow::buffer::{Buffer, NullBuffer};
 use arrow::datatypes::{ArrowNativeType, DataType};
 use arrow::util::bit_chunk_iterator::UnalignedBitChunk;
 use bytemuck::Pod;
 use bytes::{Buf, Bytes};
-use keyfold_fold::gather;
+use keyfold_fold::{coded, gather};
 use parquet::basic::{Encoding, Type};
 use parquet::column::page::{Page, PageReader};
 use parquet::file::metadata::ColumnChunkMetaData;
@@ -62,31 +61,43 @@ pub(super) fn holds_numbers(chunk: &ColumnChunkMetaData, data_type: &DataType) -
     (same_bits || is_decimal) && is_simple(chunk)
 }
 
-/// Whether [`codes`] can read the chunk: it is text, and no page fell back to plain values.
-pub(super) fn holds_codes(chunk: &ColumnChunkMetaData) -> bool {
+/// Whether the chunk can be read as its codes: no page fell back to plain values, and it is text or
+/// [numbers](holds_numbers).
+pub(super) fn holds_codes(chunk: &ColumnChunkMetaData, data_type: &DataType) -> bool {
     let all_coded = match chunk.page_encoding_stats_mask() {
         Some(data_pages) => data_pages.encodings().all(is_dictionary),
         None => !chunk.encodings_mask().is_set(Encoding::PLAIN),
     };
     let coded = all_coded && chunk.encodings().any(is_dictionary);
-    chunk.column_type() == Type::BYTE_ARRAY && coded && is_simple(chunk)
+    let is_text = *data_type == DataType::Utf8View && chunk.column_type() == Type::BYTE_ARRAY;
+    coded && (is_text && is_simple(chunk) || holds_numbers(chunk, data_type))
 }
 
+/// Whether the dictionary of a chunk of numbers is so short that work is better done for each entry
+/// than for each row.
+pub(super) fn has_few_numbers(chunk: &ColumnChunkMetaData) -> bool {
+    const ROWS_PER_ENTRY: i64 = 8;
+    let start = chunk.dictionary_page_offset().filter(|&offset| offset > 0);
+    let bytes = start.map_or(i64::MAX, |start| chunk.data_page_offset() - start);
+    bytes / stored_width(chunk) as i64 <= chunk.num_values() / ROWS_PER_ENTRY
+}
+
+/// With `as_codes`, it gives dictionary arrays, as [`text_codes`] does.
 pub(super) fn numbers(
     cursor: Cursor,
     chunk: &ColumnChunkMetaData,
     data_type: DataType,
+    as_codes: bool,
 ) -> FlatReader {
     let width = stored_width(chunk);
-    match (&data_type, chunk.column_type()) {
+    let form = (data_type.clone(), width, as_codes);
+    match (data_type, chunk.column_type()) {
         (DataType::Decimal128(..), Type::FIXED_LEN_BYTE_ARRAY) => {
-            numbers_of(cursor, data_type, width, append_decimals::<false>)
+            numbers_of(cursor, form, append_decimals::<false>)
         }
-        (DataType::Decimal128(..), _) => {
-            numbers_of(cursor, data_type, width, append_decimals::<true>)
-        }
-        _ if width == 4 => numbers_of(cursor, data_type, width, append_plain::<u32>),
-        _ => numbers_of(cursor, data_type, width, append_plain::<u64>),
+        (DataType::Decimal128(..), _) => numbers_of(cursor, form, append_decimals::<true>),
+        _ if width == 4 => numbers_of(cursor, form, append_plain::<u32>),
+        _ => numbers_of(cursor, form, append_plain::<u64>),
     }
 }
 
@@ -101,10 +112,28 @@ fn stored_width(chunk: &ColumnChunkMetaData) -> usize {
 /// `append` turns stored values of `width` bytes into Arrow's.
 fn numbers_of<T: ArrowNativeType>(
     mut cursor: Cursor,
-    data_type: DataType,
-    width: usize,
+    (data_type, width, as_codes): (DataType, usize, bool),
     append: fn(&[u8], usize, &mut Vec<T>),
 ) -> FlatReader {
+    let entries = move |page: Bytes, count: usize| -> Attempt<Vec<T>> {
+        let mut entries = Vec::new();
+        append(
+            page.get(..count * width).ok_or_else(cut_short)?,
+            width,
+            &mut entries,
+        );
+        Ok(entries)
+    };
+    if as_codes {
+        return codes(cursor, move |page, count| {
+            array_of(
+                &data_type,
+                count,
+                Buffer::from_vec(entries(page, count)?),
+                None,
+            )
+        });
+    }
     let has_same_bits = !matches!(data_type, DataType::Decimal128(..));
     let mut dictionary: Option<Vec<T>> = None;
     let mut codes = Vec::new();
@@ -118,8 +147,7 @@ fn numbers_of<T: ArrowNativeType>(
             Some(values) => (values, None),
             None => {
                 if let Some((page, count)) = cursor.dictionary.take() {
-                    let stored = page.get(..count * width).ok_or_else(cut_short)?;
-                    append(stored, width, dictionary.insert(Vec::new()));
+                    dictionary = Some(entries(page, count)?);
                 }
                 cursor.read(rows, |stored, count, values: &mut Vec<T>| match stored {
                     Values::Plain(bytes) => {
@@ -131,14 +159,23 @@ fn numbers_of<T: ArrowNativeType>(
                         runs.read(&mut codes)?;
                         let found =
                             gather(dictionary.as_deref().unwrap_or_default(), &codes, values);
-                        found.ok_or_else(|| Failure::damaged("a code is not in its dictionary"))
+                        found.ok_or_else(unknown_code)
                     }
                 })?
             }
         };
-        let data = ArrayData::builder(data_type.clone()).len(rows);
-        Ok(make_array(data.add_buffer(values).nulls(nulls).build()?))
+        array_of(&data_type, rows, values, nulls)
     })
+}
+
+fn array_of(
+    data_type: &DataType,
+    rows: usize,
+    values: Buffer,
+    nulls: Option<NullBuffer>,
+) -> Attempt<ArrayRef> {
+    let data = ArrayData::builder(data_type.clone()).len(rows);
+    Ok(make_array(data.add_buffer(values).nulls(nulls).build()?))
 }
 
 fn append_plain<T: Pod>(bytes: &[u8], _: usize, values: &mut Vec<T>) {
@@ -163,8 +200,16 @@ fn append_decimals<const LOW_FIRST: bool>(bytes: &[u8], width: usize, values: &m
 }
 
 /// Gives `Dictionary(UInt32, Utf8View)` arrays that share the chunk's dictionary.
-pub(super) fn codes(mut cursor: Cursor) -> FlatReader {
-    let mut dictionary: ArrayRef = Arc::new(StringViewBuilder::new().finish());
+pub(super) fn text_codes(cursor: Cursor) -> FlatReader {
+    codes(cursor, text_dictionary)
+}
+
+/// `entries` decodes a dictionary page with so many of them.
+fn codes(
+    mut cursor: Cursor,
+    entries: impl Fn(Bytes, usize) -> Attempt<ArrayRef> + Send + 'static,
+) -> FlatReader {
+    let mut dictionary = None;
     Box::new(move |rows| {
         let (codes, nulls) = cursor.read(rows, |stored, count, codes: &mut Vec<u32>| {
             let Values::Coded(runs) = stored else {
@@ -175,14 +220,17 @@ pub(super) fn codes(mut cursor: Cursor) -> FlatReader {
             runs.read(&mut codes[start..])
         })?;
         if let Some((page, count)) = cursor.dictionary.take() {
-            dictionary = text_dictionary(page, count)?;
+            dictionary = Some(entries(page, count)?);
         }
-        let codes = UInt32Array::try_new(codes.into(), nulls)?;
-        Ok(Arc::new(DictionaryArray::try_new(
-            codes,
-            dictionary.clone(),
-        )?))
+        let dictionary = dictionary
+            .clone()
+            .map_or_else(|| entries(Bytes::new(), 0), Ok)?;
+        coded(UInt32Array::try_new(codes.into(), nulls)?, dictionary).ok_or_else(unknown_code)
     })
+}
+
+fn unknown_code() -> Failure {
+    Failure::damaged("a code is not in its dictionary")
 }
 
 fn text_dictionary(page: Bytes, count: usize) -> Attempt<ArrayRef> {

@@ -12,7 +12,9 @@ mod pages;
 mod repair;
 mod row_group;
 mod runs;
+mod scratch;
 mod snappy;
+mod tuning;
 mod whale;
 mod write;
 

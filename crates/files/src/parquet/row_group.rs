@@ -1,9 +1,12 @@
 //! Reads a row group batch by batch. It holds a page or two of each column, never a whole chunk.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use arrow::datatypes::DataType as Arrow;
+use keyfold_fold::with_plain_numbers;
+use keyfold_operators::batch_of;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
 use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::basic::Type;
@@ -16,7 +19,7 @@ use super::flat::{self, Cursor, FlatReader};
 use super::footer::Footer;
 use super::{calendar, pages};
 use crate::failure::{Attempt, Failure};
-use crate::format::{self, BATCH_BYTES, BATCH_ROWS, Decoded, Selection};
+use crate::format::{BATCH_BYTES, BATCH_ROWS, Decoded, Selection};
 use crate::storage::Blob;
 
 /// A repetition and a definition level.
@@ -74,6 +77,18 @@ impl RowGroup {
         field.map_or(0, |field| self.field_bytes(field) / self.rows())
     }
 
+    /// Where the chunks of a column lie in the file.
+    pub(crate) fn byte_ranges(&self, column: &str, case_sensitive: bool) -> Vec<Range<u64>> {
+        let field = self.footer.find(column, case_sensitive);
+        let chunks = field.into_iter().flat_map(|field| self.chunks(field));
+        let range = |chunk: &ColumnChunkMetaData| {
+            let dictionary = chunk.dictionary_page_offset().filter(|&offset| offset > 0);
+            let start = u64::try_from(dictionary.unwrap_or(chunk.data_page_offset())).ok()?;
+            Some(start..start + u64::try_from(chunk.compressed_size()).ok()?)
+        };
+        chunks.filter_map(range).collect()
+    }
+
     /// The elements of lists may be stored in next to no bytes, so they count by their number too.
     fn field_bytes(&self, field: usize) -> usize {
         let bytes = |chunk: &ColumnChunkMetaData| {
@@ -91,14 +106,19 @@ impl RowGroup {
             .fold(0, usize::saturating_add)
     }
 
-    pub(crate) fn has_codes(&self, column: &str, case_sensitive: bool) -> bool {
+    /// Whether a column is best read as codes into a dictionary of `data_type`.
+    pub(crate) fn has_codes(&self, column: &str, data_type: &Arrow, case_sensitive: bool) -> bool {
         let field = self.footer.find(column, case_sensitive);
-        field.is_some_and(|field| self.holds_codes(field))
+        field.is_some_and(|field| {
+            let is_worthwhile =
+                |chunk| *data_type == Arrow::Utf8View || flat::has_few_numbers(chunk);
+            self.holds_codes(field, data_type) && self.chunks(field).iter().all(is_worthwhile)
+        })
     }
 
-    fn holds_codes(&self, field: usize) -> bool {
-        *self.footer.fields[field].data_type() == Arrow::Utf8View
-            && self.chunks(field).iter().all(flat::holds_codes)
+    fn holds_codes(&self, field: usize, data_type: &Arrow) -> bool {
+        self.footer.fields[field].data_type() == data_type
+            && matches!(self.chunks(field), [chunk] if flat::holds_codes(chunk, data_type))
     }
 
     pub(super) fn read(
@@ -139,7 +159,7 @@ impl RowGroup {
                 };
                 let column = wanted.name();
                 if is_legacy {
-                    calendar::refuse_early(&array.to_data(), column)?;
+                    calendar::refuse_early(&with_plain_numbers(&array)?.to_data(), column)?;
                 }
                 let conform = Conform {
                     column,
@@ -147,7 +167,7 @@ impl RowGroup {
                 };
                 columns.push(conform.apply(&array, wanted.data_type())?);
             }
-            format::batch(&selection.output, columns, rows)
+            Ok(batch_of(&selection.output, columns, rows)?)
         };
         let starts = (0..total).step_by(batch_rows);
         Ok(Box::new(starts.map(move |start| {
@@ -169,10 +189,12 @@ impl RowGroup {
             let pages = pages::open(blob, self.metadata(), self.footer.first_leaves[field])?;
             Ok(Cursor::new(pages, chunk))
         };
+        let as_codes =
+            matches!(wanted, Arrow::Dictionary(_, entries) if self.holds_codes(field, entries));
         Ok(if flat::holds_numbers(chunk, stored) {
-            Some(flat::numbers(cursor()?, chunk, stored.clone()))
-        } else if matches!(wanted, Arrow::Dictionary(..)) && self.holds_codes(field) {
-            Some(flat::codes(cursor()?))
+            Some(flat::numbers(cursor()?, chunk, stored.clone(), as_codes))
+        } else if as_codes {
+            Some(flat::text_codes(cursor()?))
         } else {
             None
         })

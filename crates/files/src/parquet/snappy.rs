@@ -7,9 +7,17 @@
 
 use std::hint::select_unpredictable;
 
-/// Most tags move fewer bytes than this. They move this many anyway, and later tags overwrite the
-/// excess.
-const CHUNK: usize = 32;
+use keyfold_fold::vectorised;
+
+/// Most tags move fewer bytes than a *chunk*. They move that many anyway, and later tags overwrite
+/// the excess.
+const SHORT_CHUNK: usize = 32;
+
+/// For text that repeats long stretches, such as URLs. No copy is longer.
+const LONG_CHUNK: usize = 64;
+
+/// A longer literal has its length after the tag.
+const LONGEST_LITERAL: usize = 60;
 
 /// A block being decompressed: the tags after its length, and room for exactly that length.
 pub(super) struct Block<'a> {
@@ -33,24 +41,37 @@ impl<'a> Block<'a> {
         // Moved field by field into a local, a block stays in registers.
         let mut block = Self { ..self };
         while !block.tags.is_empty() {
-            block.step()?;
+            block.step::<SHORT_CHUNK>()?;
         }
         (block.written == block.output.len()).then_some(())
     }
 
-    #[inline(never)]
     pub(super) fn finish_with(self, other: Self) -> Option<()> {
+        match self.output.len() > 5 * self.tags.len() / 2 {
+            true => vectorised(
+                #[inline(always)]
+                || self.finish_both::<LONG_CHUNK>(other),
+            ),
+            false => vectorised(
+                #[inline(always)]
+                || self.finish_both::<SHORT_CHUNK>(other),
+            ),
+        }
+    }
+
+    #[inline(always)]
+    fn finish_both<const CHUNK: usize>(self, other: Self) -> Option<()> {
         let (mut one, mut other) = (Self { ..self }, Self { ..other });
         while !one.tags.is_empty() && !other.tags.is_empty() {
-            one.step()?;
-            other.step()?;
+            one.step::<CHUNK>()?;
+            other.step::<CHUNK>()?;
         }
         Self { ..one }.finish().and(Self { ..other }.finish())
     }
 
     #[inline(always)]
-    fn step(&mut self) -> Option<()> {
-        if self.short_step().is_none() {
+    fn step<const CHUNK: usize>(&mut self) -> Option<()> {
+        if self.short_step::<CHUNK>().is_none() {
             let (read, length) = any_step(self.tags, self.output, self.written)?;
             self.tags = &self.tags[read..];
             self.written += length;
@@ -61,7 +82,7 @@ impl<'a> Block<'a> {
     /// Follows a tag that is short, does not overlap itself and is not near either end. Any other
     /// is left as it is.
     #[inline(always)]
-    fn short_step(&mut self) -> Option<()> {
+    fn short_step<const CHUNK: usize>(&mut self) -> Option<()> {
         let (&tag, rest) = self.tags.split_first()?;
         let literal: &[u8; CHUNK] = rest.first_chunk()?;
         let Tag {
@@ -73,7 +94,8 @@ impl<'a> Block<'a> {
         let (length, is_literal) = (usize::from(length), tag & 3 == 0);
         let window = self.output.get_mut(..self.written.checked_add(CHUNK)?)?;
         let copied = window[self.written.checked_sub(offset)?..].first_chunk()?;
-        if length > select_unpredictable(is_literal, CHUNK, offset.min(CHUNK)) {
+        if length > select_unpredictable(is_literal, CHUNK.min(LONGEST_LITERAL), offset.min(CHUNK))
+        {
             return None;
         }
         *window.last_chunk_mut()? = *select_unpredictable(is_literal, literal, copied);

@@ -5,14 +5,13 @@
 //! and its first repetition level is then changed from "a new row" to "the same list". The pages
 //! of each column chunk gather in a scratch file until they are spliced into the part file.
 
-use std::fs::File;
-use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, ListArray, RecordBatch, new_null_array};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::Field;
 use bytes::Bytes;
+use keyfold_fold::Memory;
 use keyfold_types::Result;
 use parquet::basic::{Compression, Encoding};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
@@ -24,7 +23,9 @@ use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedW
 
 use super::ParquetWriter;
 use super::runs::read_varint;
+use super::scratch::Scratch;
 use crate::failure::{Attempt, Failure};
+use crate::output::PartFile;
 
 /// Values to a page. As many short strings make about the usual 1 MiB.
 const PAGE_VALUES: usize = 1 << 16;
@@ -43,12 +44,12 @@ impl ParquetWriter {
 
     pub(crate) fn write_whale(
         &self,
-        file: File,
-        scratch: &Path,
+        file: Box<dyn PartFile>,
+        memory: &Memory,
         row: &RecordBatch,
         lists: Vec<StreamedList>,
     ) -> Attempt<()> {
-        let chunks = (0..self.descriptor.num_columns()).map(|_| Chunk::new(scratch));
+        let chunks = (0..self.descriptor.num_columns()).map(|_| Chunk::new(memory));
         let mut chunks = chunks.collect::<Attempt<Vec<_>>>()?;
         let blank: Vec<_> = row
             .columns()
@@ -98,8 +99,7 @@ impl ParquetWriter {
             group.append_column(&chunk.pages.into_inner()?, closed)?;
         }
         group.close()?;
-        writer.close()?;
-        Ok(())
+        Ok(writer.into_inner()?.close()?)
     }
 
     /// Has the library encode one row, and adds its pages to the chunks that are `wanted`, given
@@ -137,15 +137,15 @@ fn as_one_list(values: ArrayRef) -> Attempt<ArrayRef> {
 }
 
 struct Chunk {
-    pages: TrackedWrite<File>,
+    pages: TrackedWrite<Scratch>,
     levels: i64,
     uncompressed_bytes: i64,
 }
 
 impl Chunk {
-    fn new(scratch: &Path) -> Attempt<Self> {
+    fn new(memory: &Memory) -> Attempt<Self> {
         Ok(Self {
-            pages: TrackedWrite::new(tempfile::tempfile_in(scratch)?),
+            pages: TrackedWrite::new(Scratch::new(memory)?),
             levels: 0,
             uncompressed_bytes: 0,
         })

@@ -1,7 +1,6 @@
 //! Writes Parquet files that Spark reads back with the same schema.
 
-use std::collections::HashSet;
-use std::fs::File;
+use std::hash::BuildHasher;
 use std::iter::zip;
 use std::sync::Arc;
 
@@ -13,16 +12,18 @@ use arrow::row::{RowConverter, SortField};
 use keyfold_types::{Result, Schema};
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
-use parquet::basic::{Compression, Type};
+use parquet::basic::Type;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 use parquet::schema::types::SchemaDescriptor;
 
 use super::footer::SPARK_SCHEMA_KEY;
+use super::tuning::Tuning;
 use crate::failure::{Attempt, Failure};
 use crate::format::BATCH_ROWS;
-use crate::output::encoder::{Encoder, Writer};
 use crate::options::Options;
+use crate::output::PartFile;
+use crate::output::encoder::{Encoder, Writer};
 
 /// How many values decide whether a column gets a dictionary.
 const SAMPLE: usize = 4096;
@@ -39,38 +40,23 @@ pub(crate) struct ParquetWriter {
     /// The columns as the library takes them.
     pub(super) stored: SchemaRef,
     pub(super) descriptor: SchemaDescriptor,
-    pub(super) compression: Compression,
-    /// What Spark puts before `.parquet` for the codec.
-    suffix: &'static str,
+    tuning: Tuning,
     spark_schema: String,
 }
 
 impl ParquetWriter {
     pub(crate) fn new(schema: &Schema, options: &Options) -> Result<Self> {
         super::check_types(schema)?;
-        let codec = options
-            .get("compression")
-            .or(options.get("parquet.compression"));
-        let (compression, suffix) = match codec.unwrap_or("snappy").to_lowercase().as_str() {
-            "none" | "uncompressed" => (Compression::UNCOMPRESSED, ""),
-            "snappy" => (Compression::SNAPPY, ".snappy"),
-            "gzip" => (Compression::GZIP(Default::default()), ".gz"),
-            "zstd" => (Compression::ZSTD(Default::default()), ".zstd"),
-            "lz4" => (Compression::LZ4, ".lz4hadoop"),
-            "lz4_raw" => (Compression::LZ4_RAW, ".lz4raw"),
-            "brotli" => (Compression::BROTLI(Default::default()), ".br"),
-            _ => return Err(options.invalid("compression", "snappy, zstd, gzip, lz4_raw or none")),
-        };
         let fields: Vec<_> = schema.arrow_fields().iter().map(stored_field).collect();
         let stored = Arc::new(ArrowSchema::new(fields));
         // Coercion gives the parts of lists and maps the names that the format prescribes.
         let converter = ArrowSchemaConverter::new().with_coerce_types(true);
         let descriptor = converter.schema_root("spark_schema").convert(&stored);
+        let descriptor = descriptor.map_err(keyfold_types::Error::internal)?;
         Ok(Self {
-            descriptor: descriptor.map_err(keyfold_types::Error::internal)?,
+            tuning: Tuning::new(options, &descriptor)?,
+            descriptor,
             stored,
-            compression,
-            suffix,
             spark_schema: schema.to_json(),
         })
     }
@@ -79,7 +65,7 @@ impl ParquetWriter {
     pub(super) fn properties(&self) -> WriterPropertiesBuilder {
         let schema = KeyValue::new(SPARK_SCHEMA_KEY.to_owned(), self.spark_schema.clone());
         WriterProperties::builder()
-            .set_compression(self.compression)
+            .set_compression(self.tuning.compression)
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_offset_index_disabled(true)
             .set_write_batch_size(BATCH_ROWS)
@@ -115,10 +101,10 @@ impl ParquetWriter {
 
 impl Writer for ParquetWriter {
     fn extension(&self) -> String {
-        format!("{}.parquet", self.suffix)
+        format!("{}.parquet", self.tuning.suffix)
     }
 
-    fn start(&self, file: File) -> Attempt<Box<dyn Encoder>> {
+    fn start(&self, file: Box<dyn PartFile>) -> Attempt<Box<dyn Encoder>> {
         Ok(Box::new(ParquetEncoder {
             format: self.clone(),
             file: Some(file),
@@ -136,13 +122,13 @@ impl Writer for ParquetWriter {
 struct ParquetEncoder {
     format: ParquetWriter,
     /// Until `writer` takes it.
-    file: Option<File>,
+    file: Option<Box<dyn PartFile>>,
     sample: Vec<RecordBatch>,
-    writer: Option<ArrowWriter<File>>,
+    writer: Option<ArrowWriter<Box<dyn PartFile>>>,
 }
 
 impl ParquetEncoder {
-    fn writer(&mut self) -> Attempt<&mut ArrowWriter<File>> {
+    fn writer(&mut self) -> Attempt<&mut ArrowWriter<Box<dyn PartFile>>> {
         if let Some(file) = self.file.take() {
             let mut samples = vec![Vec::new(); self.format.descriptor.num_columns()];
             for batch in &self.sample {
@@ -152,13 +138,20 @@ impl ParquetEncoder {
                     .zip(leaves)
                     .for_each(|(sample, leaf)| sample.push(leaf));
             }
-            let mut properties = self.format.properties().set_dictionary_enabled(false);
+            let mut properties = self
+                .format
+                .tuning
+                .apply(self.format.properties())
+                .set_dictionary_enabled(false);
             let mut columns: Vec<_> = zip(self.format.descriptor.columns(), samples).collect();
             // Text gains the most.
             columns.sort_by_key(|(column, _)| column.physical_type() != Type::BYTE_ARRAY);
             let mut dictionaries = 0;
             for (column, sample) in columns {
-                if dictionaries < MOST_DICTIONARIES && !rarely_repeats(&sample)? {
+                if self.format.tuning.has_dictionaries
+                    && dictionaries < MOST_DICTIONARIES
+                    && !rarely_repeats(&sample)?
+                {
                     dictionaries += 1;
                     properties =
                         properties.set_column_dictionary_enabled(column.path().clone(), true);
@@ -211,8 +204,9 @@ impl Encoder for ParquetEncoder {
     }
 
     fn finish(mut self: Box<Self>) -> Attempt<()> {
-        self.writer()?.finish()?;
-        Ok(())
+        self.writer()?;
+        let file = self.writer.map(ArrowWriter::into_inner).transpose()?;
+        Ok(file.map_or(Ok(()), PartFile::close)?)
     }
 }
 
@@ -238,13 +232,14 @@ fn leaves(array: &ArrayRef) -> Vec<ArrayRef> {
 }
 
 fn rarely_repeats(sample: &[ArrayRef]) -> Attempt<bool> {
-    let (mut distinct, mut count) = (HashSet::new(), 0);
+    let hasher = foldhash::fast::FixedState::default();
+    let (mut distinct, mut count) = (foldhash::HashSet::default(), 0);
     for array in sample {
         let array = array.slice(0, array.len().min(SAMPLE - count));
         let converter = RowConverter::new(vec![SortField::new(array.data_type().clone())])?;
         let rows = converter.convert_columns(std::slice::from_ref(&array))?;
         for row in (0..array.len()).filter(|&row| array.is_valid(row)) {
-            distinct.insert(rows.row(row).data().to_vec());
+            distinct.insert(hasher.hash_one(rows.row(row).data()));
             count += 1;
         }
     }

@@ -1,0 +1,315 @@
+//! Stages files in S3 as multipart uploads, which no reader sees until they are completed.
+//!
+//! Publishing removes `_SUCCESS`, completes the uploads, only then deletes the old objects, and
+//! puts `_SUCCESS` back. If an upload cannot be completed, the new objects are deleted instead.
+
+use std::collections::{BTreeMap, HashSet};
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use object_store::aws::AmazonS3;
+use object_store::multipart::{MultipartStore, PartId};
+use object_store::path::Path as Key;
+use object_store::{ObjectStore, ObjectStoreExt};
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+
+use super::stage::{Commit, Existing, PartFile, SUCCESS, Stage, Staged, folder_of};
+use crate::storage::background::Backlog;
+use crate::storage::s3::{self, Bucket};
+
+/// The least that S3 takes, since each open file holds a part in memory.
+const PART_BYTES: usize = 5 << 20;
+/// An upload has at most 10,000 parts, so after each of this many they grow by `PART_BYTES`.
+const PARTS_OF_A_SIZE: usize = 1000;
+const BYTES_IN_FLIGHT: usize = 4 * PART_BYTES;
+const MOST_REQUESTS: usize = 32;
+
+pub(super) struct S3Stage {
+    commit: Commit,
+    shared: Arc<Shared>,
+}
+
+/// Outlives the stage while files are open.
+struct Shared {
+    bucket: Bucket,
+    target: Key,
+    backlog: Backlog,
+    /// Those not handed over.
+    uploads: Mutex<Vec<Arc<Upload>>>,
+}
+
+struct Upload {
+    path: String,
+    key: Key,
+    /// Asked for by the first part that is sent.
+    id: OnceCell<String>,
+    /// The tags of the parts that have arrived, by number.
+    parts: Mutex<BTreeMap<usize, String>>,
+}
+
+impl S3Stage {
+    pub(super) fn new(bucket: Bucket, target: &str, commit: Commit) -> io::Result<Self> {
+        let shared = Arc::new(Shared {
+            bucket,
+            target: s3::key(target)?,
+            backlog: Backlog::new(BYTES_IN_FLIGHT),
+            uploads: Mutex::default(),
+        });
+        Ok(Self { commit, shared })
+    }
+
+    /// The objects that publishing `files` deletes, and whether the target has a `_SUCCESS`.
+    fn outgoing(&self, files: &[Staged]) -> io::Result<(Vec<Key>, bool)> {
+        let Shared { bucket, target, .. } = &*self.shared;
+        let existing = self.commit.existing;
+        if self.commit.is_file {
+            return Ok((Vec::new(), false));
+        }
+        let marker = self.shared.key(SUCCESS)?;
+        if existing == Existing::Kept {
+            let has_marker = bucket.send(|client| exists(client, marker))?;
+            return Ok((Vec::new(), has_marker.wait()?));
+        }
+        let mut old: Vec<_> = (bucket.objects(target)?.into_iter())
+            .map(|object| object.location)
+            .collect();
+        let has_marker = old.contains(&marker);
+        match existing {
+            Existing::Refused if !old.is_empty() => return Err(io::ErrorKind::AlreadyExists.into()),
+            Existing::ReplacedByFolder => {
+                let folders = files.iter().map(|f| self.shared.key(folder_of(&f.path)));
+                let folders = folders.collect::<io::Result<HashSet<_>>>()?;
+                let above = |key: &Key| std::iter::successors(key.parent(), Key::parent);
+                old.retain(|key| above(key).any(|folder| folders.contains(&folder)));
+            }
+            // The target itself may be an object.
+            Existing::Replaced if !target.is_root() => old.push(target.clone()),
+            _ => {}
+        }
+        let new = files.iter().map(|file| self.shared.key(&file.path));
+        let new = new.collect::<io::Result<HashSet<_>>>()?;
+        old.retain(|key| *key != marker && !new.contains(key));
+        Ok((old, has_marker))
+    }
+
+    /// Completes the uploads, and stops at the first failure with none in flight.
+    fn complete(&self, files: &[Staged]) -> io::Result<()> {
+        let backlog = Backlog::new(MOST_REQUESTS);
+        let started = files.iter().try_for_each(|file| {
+            let (key, file) = (self.shared.key(&file.path)?, file.clone());
+            let is_new = !self.commit.is_file;
+            let complete = |client: AmazonS3| async move {
+                let parts = file.parts.into_iter();
+                let parts = parts.map(|content_id| PartId { content_id }).collect();
+                match client.complete_multipart(&key, &file.holder, parts).await {
+                    Ok(_) => Ok(()),
+                    // It was sent again because the answer was lost.
+                    Err(_) if is_new && matches!(exists(client, key).await, Ok(true)) => Ok(()),
+                    Err(error) => Err(error),
+                }
+            };
+            backlog.add(1, self.shared.bucket.send(complete)?)
+        });
+        backlog.settle().and(started)
+    }
+
+    fn delete(&self, keys: Vec<Key>) -> io::Result<()> {
+        let delete = |client: AmazonS3| async move {
+            let keys = stream::iter(keys).map(Ok).boxed();
+            client
+                .delete_stream(keys)
+                .try_for_each(async |_| Ok(()))
+                .await
+        };
+        self.shared.bucket.send(delete)?.wait()
+    }
+
+    fn mark_success(&self) -> io::Result<()> {
+        let marker = self.shared.key(SUCCESS)?;
+        let put = |client: AmazonS3| async move { client.put(&marker, Default::default()).await };
+        self.shared.bucket.send(put)?.wait().map(drop)
+    }
+
+    /// Makes the new objects visible, or else leaves the target as it was. Gives the old ones.
+    fn add(&self, files: &[Staged]) -> io::Result<Vec<Key>> {
+        let (old, had_marker) = self.outgoing(files)?;
+        if had_marker {
+            let unmarked = self.delete(vec![self.shared.key(SUCCESS)?]);
+            // Keys that may only add objects can still append.
+            if self.commit.existing != Existing::Kept {
+                unmarked?;
+            }
+        }
+        let Err(error) = self.complete(files) else {
+            return Ok(old);
+        };
+        if !self.commit.is_file {
+            let new = files.iter().map(|file| self.shared.key(&file.path));
+            let undone = self.delete(new.collect::<io::Result<_>>()?);
+            undone
+                .map_err(|_| io::Error::other(format!("{error}. Some new files remain there.")))?;
+        }
+        if had_marker {
+            let _ = self.mark_success();
+        }
+        Err(error)
+    }
+}
+
+impl Stage for S3Stage {
+    fn address(&self) -> String {
+        String::new()
+    }
+
+    fn create_file(&self, path: &str) -> io::Result<Box<dyn PartFile>> {
+        let upload = Arc::new(Upload {
+            path: path.to_owned(),
+            key: self.shared.key(path)?,
+            id: OnceCell::new(),
+            parts: Mutex::default(),
+        });
+        self.shared.uploads.lock().push(upload.clone());
+        Ok(Box::new(UploadFile {
+            shared: self.shared.clone(),
+            upload,
+            part: Vec::new(),
+            sent: 0,
+        }))
+    }
+
+    fn hand_over(&self) -> io::Result<Vec<Staged>> {
+        self.shared.backlog.settle()?;
+        Ok(self.shared.take_uploads())
+    }
+
+    fn publish(&self, files: Vec<Staged>) -> io::Result<()> {
+        let old = self
+            .add(&files)
+            .inspect_err(|_| self.discard(files.clone()))?;
+        let finished = self
+            .delete(old)
+            .map_err(|error| ("old files remain", error));
+        let marked = finished.and_then(|()| match self.commit.marks_success {
+            true => self.mark_success().map_err(|e| ("_SUCCESS is missing", e)),
+            false => Ok(()),
+        });
+        marked.map_err(|(what, error)| {
+            io::Error::other(format!("all the new files are there, but {what}: {error}"))
+        })
+    }
+
+    fn discard(&self, files: Vec<Staged>) {
+        self.shared.abort(files);
+    }
+
+    fn buffers(&self) -> (usize, usize) {
+        (PART_BYTES, BYTES_IN_FLIGHT)
+    }
+}
+
+impl Shared {
+    fn key(&self, path: &str) -> io::Result<Key> {
+        Key::parse(format!("{}/{path}", self.target)).map_err(io::Error::other)
+    }
+
+    fn take_uploads(&self) -> Vec<Staged> {
+        let uploads = std::mem::take(&mut *self.uploads.lock());
+        let begun = uploads.into_iter().filter_map(|upload| {
+            Some(Staged {
+                path: upload.path.clone(),
+                holder: upload.id.get()?.clone(),
+                parts: upload.parts.lock().values().cloned().collect(),
+            })
+        });
+        begun.collect()
+    }
+
+    /// Gives up when the store does not answer. What is left is for a lifecycle rule.
+    fn abort(&self, files: Vec<Staged>) {
+        let backlog = Backlog::new(MOST_REQUESTS);
+        let _ = files.into_iter().try_for_each(|file| {
+            let key = self.key(&file.path)?;
+            let abort = |client: AmazonS3| async move {
+                match client.abort_multipart(&key, &file.holder).await {
+                    Err(object_store::Error::NotFound { .. }) => Ok(()),
+                    other => other,
+                }
+            };
+            backlog.add(1, self.bucket.send(abort)?)
+        });
+        let _ = backlog.settle();
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        // A part in flight would outlive the abort of its upload.
+        let _ = self.backlog.settle();
+        self.abort(self.take_uploads());
+    }
+}
+
+async fn exists(client: AmazonS3, key: Key) -> object_store::Result<bool> {
+    match client.head(&key).await {
+        Err(object_store::Error::NotFound { .. }) => Ok(false),
+        found => found.map(|_| true),
+    }
+}
+
+struct UploadFile {
+    shared: Arc<Shared>,
+    upload: Arc<Upload>,
+    part: Vec<u8>,
+    sent: usize,
+}
+
+impl UploadFile {
+    fn send_part(&mut self) -> io::Result<()> {
+        let (bytes, number) = (std::mem::take(&mut self.part), self.sent);
+        self.sent += 1;
+        let weight = bytes.capacity().max(BYTES_IN_FLIGHT / MOST_REQUESTS);
+        let upload = self.upload.clone();
+        let put = |client: AmazonS3| async move {
+            let begin = || client.create_multipart(&upload.key);
+            let id = upload.id.get_or_try_init(begin).await?;
+            let part = client
+                .put_part(&upload.key, id, number, bytes.into())
+                .await?;
+            upload.parts.lock().insert(number, part.content_id);
+            Ok(())
+        };
+        self.shared
+            .backlog
+            .add(weight, self.shared.bucket.send(put)?)
+    }
+}
+
+impl Write for UploadFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let size = PART_BYTES * (1 + self.sent / PARTS_OF_A_SIZE);
+        let taken = &bytes[..bytes.len().min(size - self.part.len())];
+        if self.part.len() + taken.len() > size / 8 {
+            self.part.reserve_exact(size - self.part.len());
+        }
+        self.part.extend_from_slice(taken);
+        if self.part.len() == size {
+            self.send_part()?;
+        }
+        Ok(taken.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl PartFile for UploadFile {
+    fn close(mut self: Box<Self>) -> io::Result<()> {
+        match self.part.is_empty() && self.sent > 0 {
+            true => Ok(()),
+            false => self.send_part(),
+        }
+    }
+}
