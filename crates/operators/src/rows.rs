@@ -51,9 +51,18 @@ pub fn pick(batches: &[RecordBatch], picks: &[(usize, usize)]) -> Result<RecordB
 
 /// For each element of some lists, the list that it is in.
 pub fn owners(offsets: &arrow::buffer::OffsetBuffer<i32>) -> arrow::array::UInt32Array {
-    let mut owners = Vec::new();
-    for (list, length) in offsets.lengths().enumerate() {
-        owners.resize(owners.len() + length, list as u32);
+    // Marking where lists start and adding up needs no branch on their lengths.
+    let first = offsets[0];
+    let elements = (offsets[offsets.len() - 1] - first) as usize;
+    let mut owners = vec![0u32; elements + 1];
+    for &start in &offsets[1..] {
+        owners[(start - first) as usize] += 1;
+    }
+    owners.truncate(elements);
+    let mut list = 0;
+    for owner in &mut owners {
+        list += *owner;
+        *owner = list;
     }
     owners.into()
 }

@@ -7,12 +7,14 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, NullArray, RecordBatch, new_null_array};
-use arrow::compute::{concat, take};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, NullArray, RecordBatch, new_null_array,
+};
+use arrow::compute::{and, concat, take};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::physical_expr::expressions::Column as ColumnExpr;
-use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
+use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr, split_conjunction};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::filter::FilterExec;
 use keyfold_fold::{
@@ -32,13 +34,13 @@ pub(crate) enum Stage {
 }
 
 pub(super) struct Pipeline {
-    steps: Vec<Step>,
+    /// Each with the columns that it or a later one reads. The last is a projection.
+    steps: Vec<(Step, Vec<bool>)>,
     formulas: Vec<Formula>,
 }
 
 enum Step {
-    /// With the columns that are still used after it.
-    Filter(Term, Vec<bool>),
+    Filter(Term),
     Project(Vec<Term>),
 }
 
@@ -54,6 +56,8 @@ struct Formula {
     columns: Vec<usize>,
     schema: SchemaRef,
     by_dictionary: bool,
+    /// Only a function can fail, or cost much.
+    calls_function: bool,
     /// The range of its one column, if that is short enough to stand in for a dictionary.
     short_range: Option<RangeInclusive<i64>>,
     data_type: DataType,
@@ -95,18 +99,21 @@ impl Pipeline {
             formulas: Vec::new(),
         };
         for (stage, schema) in stages.iter().rev() {
-            let mut term = |expression| pipeline.term(expression, schema, &columns);
-            let step = match stage {
+            let unused = vec![false; columns.len()];
+            match stage {
                 Stage::Filter(condition) => {
-                    Step::Filter(term(condition)?.0, vec![false; columns.len()])
+                    for condition in split_conjunction(condition) {
+                        let (term, _) = pipeline.term(condition, schema, &columns)?;
+                        pipeline.steps.push((Step::Filter(term), unused.clone()));
+                    }
                 }
                 Stage::Project(expressions) => {
+                    let term = |expression| pipeline.term(expression, schema, &columns);
                     let terms;
                     (terms, columns) = expressions.iter().map(term).collect::<Result<_>>()?;
-                    Step::Project(terms)
+                    pipeline.steps.push((Step::Project(terms), unused));
                 }
-            };
-            pipeline.steps.push(step);
+            }
         }
         pipeline.mark_used_columns();
         Ok((input, pipeline, columns))
@@ -150,7 +157,8 @@ impl Pipeline {
             [only] if !is_volatile(expression) => Some(&given[only]),
             _ => None,
         };
-        let calls_function = expression.exists(|part| Ok(part.is::<ScalarFunctionExpr>()))?;
+        let calls_function =
+            has_lambda || expression.exists(|part| Ok(part.is::<ScalarFunctionExpr>()))?;
         let short_range = only.and_then(|only| match only.domain {
             Domain::Range(least, greatest) if greatest.abs_diff(least) < SHORT_RANGE => {
                 Some(least..=greatest)
@@ -174,6 +182,7 @@ impl Pipeline {
             schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())),
             columns,
             by_dictionary,
+            calls_function,
             short_range,
             data_type: result.data_type.clone(),
         });
@@ -186,20 +195,18 @@ impl Pipeline {
             Term::Formula(formula) => self.formulas[formula].columns.clone(),
         };
         let mut used: Vec<usize> = Vec::new();
-        for step in self.steps.iter_mut().rev() {
+        for (step, kept) in self.steps.iter_mut().rev() {
             match step {
                 Step::Project(terms) => used = terms.iter().flat_map(read_by).collect(),
-                Step::Filter(condition, kept) => {
-                    used.iter().for_each(|&column| kept[column] = true);
-                    used.extend(read_by(condition));
-                }
+                Step::Filter(condition) => used.extend(read_by(condition)),
             }
+            used.iter().for_each(|&column| kept[column] = true);
         }
     }
 
     pub fn filters(&self) -> impl Iterator<Item = &PhysicalExprRef> {
-        self.steps.iter().filter_map(|step| match step {
-            Step::Filter(Term::Formula(formula), _) => Some(&self.formulas[*formula].expression),
+        self.steps.iter().filter_map(|(step, _)| match step {
+            Step::Filter(Term::Formula(formula)) => Some(&self.formulas[*formula].expression),
             _ => None,
         })
     }
@@ -247,38 +254,85 @@ struct Table {
     results: Option<(ArrayRef, bool)>,
 }
 
+/// A batch on its way through the steps.
+struct Rows {
+    columns: Vec<ArrayRef>,
+    count: usize,
+    /// What the filters have found since rows were last dropped.
+    kept: Option<BooleanArray>,
+}
+
+impl Rows {
+    fn drop_rejected(&mut self, used: &[bool]) -> Result<()> {
+        let Some(kept) = self.kept.take().and_then(|kept| rows_where(&kept)) else {
+            return Ok(());
+        };
+        self.count = kept.len();
+        for (column, &used) in self.columns.iter_mut().zip(used) {
+            *column = match used {
+                true => take(column, &kept, None)?,
+                false => Arc::new(NullArray::new(self.count)),
+            };
+        }
+        Ok(())
+    }
+}
+
 impl Run<'_> {
     /// The fold's columns, and how many rows they have.
     pub fn apply(&mut self, batch: &RecordBatch) -> Result<(Vec<ArrayRef>, usize)> {
-        let (mut columns, mut rows) = (batch.columns().to_vec(), batch.num_rows());
-        for step in &self.pipeline.steps {
-            if rows == 0 {
+        let mut rows = Rows {
+            columns: batch.columns().to_vec(),
+            count: batch.num_rows(),
+            kept: None,
+        };
+        for (step, used) in &self.pipeline.steps {
+            // Dropping rows copies the columns, so cheap conditions are gathered first.
+            if let (Step::Filter(condition), Some(kept)) = (step, &rows.kept)
+                && let Some(also) =
+                    self.evaluate_freely(*condition, &mut rows.columns, rows.count)?
+            {
+                rows.kept = Some(and(kept, also.as_boolean())?);
+                continue;
+            }
+            rows.drop_rejected(used)?;
+            if rows.count == 0 {
                 break;
             }
+            let mut evaluate = |&term| self.evaluate(term, &mut rows.columns, rows.count);
             match step {
                 Step::Project(terms) => {
-                    columns = terms
-                        .iter()
-                        .map(|&term| self.evaluate(term, &mut columns, rows))
-                        .collect::<Result<_>>()?;
+                    rows.columns = terms.iter().map(evaluate).collect::<Result<_>>()?
                 }
-                Step::Filter(condition, used) => {
-                    let condition = self.evaluate(*condition, &mut columns, rows)?;
-                    let Some(kept) = rows_where(condition.as_boolean()) else {
-                        continue;
-                    };
-                    rows = kept.len();
-                    for (column, &used) in columns.iter_mut().zip(used) {
-                        *column = if used {
-                            take(column, &kept, None)?
-                        } else {
-                            Arc::new(NullArray::new(rows))
-                        };
-                    }
+                Step::Filter(condition) => {
+                    rows.kept = Some(evaluate(condition)?.as_boolean().clone())
                 }
             }
         }
-        Ok((columns, rows))
+        Ok((rows.columns, rows.count))
+    }
+
+    /// `None` if the term must not see rows that a filter has rejected.
+    fn evaluate_freely(
+        &mut self,
+        term: Term,
+        columns: &mut [ArrayRef],
+        rows: usize,
+    ) -> Result<Option<ArrayRef>> {
+        match term {
+            Term::Formula(index) if self.pipeline.formulas[index].calls_function => {
+                self.look_up(index, columns)
+            }
+            _ => self.evaluate(term, columns, rows).map(Some),
+        }
+    }
+
+    fn look_up(&mut self, index: usize, columns: &[ArrayRef]) -> Result<Option<ArrayRef>> {
+        let formula = &self.pipeline.formulas[index];
+        match formula.by_dictionary {
+            true => formula.look_up(&columns[formula.columns[0]], &mut self.tables[index]),
+            false => Ok(None),
+        }
     }
 
     fn evaluate(&mut self, term: Term, columns: &mut [ArrayRef], rows: usize) -> Result<ArrayRef> {
@@ -286,13 +340,10 @@ impl Run<'_> {
             Term::Column(column) => return Ok(columns[column].clone()),
             Term::Formula(index) => index,
         };
-        let formula = &self.pipeline.formulas[index];
-        if formula.by_dictionary
-            && let Some(result) =
-                formula.look_up(&columns[formula.columns[0]], &mut self.tables[index])?
-        {
+        if let Some(result) = self.look_up(index, columns)? {
             return Ok(result);
         }
+        let formula = &self.pipeline.formulas[index];
         // Whatever reads these columns next need not look their numbers up again.
         for &column in &formula.columns {
             columns[column] = with_plain_numbers(&columns[column])?;

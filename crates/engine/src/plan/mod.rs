@@ -188,15 +188,18 @@ impl<'a> Planner<'a> {
     }
 
     async fn filter(&self, filter: &Filter, need: Need) -> Result<Plan> {
-        let input = match self.top_rows(filter).await? {
+        let mut input = match self.top_rows(filter).await? {
             Some(top) => top,
             None => self.node(&filter.input, need).await?,
         };
-        let predicate = self.expression(&guarded(&filter.predicate)?, filter.input.schema())?;
-        match followed_by(&input, Stage::Filter(predicate.clone()), input.schema()) {
-            Some(fused) => Ok(fused),
-            None => filtered(input, predicate),
+        for condition in in_turn(&filter.predicate)? {
+            let predicate = self.expression(&condition, filter.input.schema())?;
+            input = match followed_by(&input, Stage::Filter(predicate.clone()), input.schema()) {
+                Some(fused) => fused,
+                None => filtered(input, predicate)?,
+            };
         }
+        Ok(input)
     }
 
     async fn limit(&self, limit: &Limit) -> Result<Plan> {
@@ -280,6 +283,19 @@ fn limited(mut input: Plan, skip: usize, fetch: Option<usize>) -> Plan {
         input = Arc::new(LocalLimitExec::new(input, fetch.saturating_add(skip)));
     }
     Arc::new(GlobalLimitExec::new(gather(input, 1), skip, fetch))
+}
+
+/// Conditions to filter by one after another, with the effect of the [`guarded`] one.
+fn in_turn(condition: &Expr) -> Result<Vec<Expr>> {
+    /// Each is an operator, and a generated condition can have thousands of terms.
+    const MAX_FILTERS: usize = 8;
+    let mut conditions: Vec<Expr> = Vec::new();
+    for term in split_conjunction(condition) {
+        let joins_last = conditions.len() == MAX_FILTERS || !calls_function(term)?;
+        let last = conditions.pop_if(|_| joins_last);
+        conditions.push(last.map_or_else(|| term.clone(), |last| last.and(term.clone())));
+    }
+    conditions.iter().map(guarded).collect()
 }
 
 /// The same condition, in which a function sees only the rows that the terms before it let through.

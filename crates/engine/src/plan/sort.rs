@@ -25,7 +25,7 @@ impl Planner<'_> {
         let input = widened.widen(input)?;
         if let Some(rows) = sort
             .fetch
-            .filter(|rows| (1..=MAX_TOP_ROWS as usize).contains(rows))
+            .filter(|rows| (1..=self.most_first_rows(&input.schema())).contains(rows))
             && !order.is_empty()
         {
             return widened.narrow(self.first_rows(input, &order, rows)?);
@@ -36,6 +36,19 @@ impl Planner<'_> {
         } else {
             sorted
         })
+    }
+
+    /// How many rows a fold may hold as the first of a sort. For more, all rows are sorted.
+    fn most_first_rows(&self, schema: &Schema) -> usize {
+        // Beyond this, choosing among the candidates costs more than sorting everything.
+        const MOST: usize = 1 << 18;
+        const COPIES: usize = 16;
+        const VARYING_BYTES: usize = 1024;
+        let width =
+            |field: &Arc<Field>| field.data_type().primitive_width().unwrap_or(VARYING_BYTES);
+        let row_bytes: usize = schema.fields().iter().map(width).sum();
+        let share = self.resources.memory.limit() / self.resources.limits.threads;
+        (share / COPIES / row_bytes.max(1)).clamp(MAX_TOP_ROWS as usize, MOST)
     }
 
     pub(super) async fn arrange(

@@ -40,6 +40,8 @@ struct Heap {
 struct Cursor {
     /// The start of the current key, which settles most comparisons.
     prefix: u128,
+    /// Whether the prefix is the whole key.
+    is_whole: bool,
     run: Box<Position>,
 }
 
@@ -85,8 +87,10 @@ impl Merge {
                 batch: batches.len(),
                 row: 0,
             });
+            let (prefix, is_whole) = run.prefix();
             cursors.push(Cursor {
-                prefix: run.prefix(),
+                prefix,
+                is_whole,
                 run,
             });
             batches.push(batch);
@@ -134,7 +138,7 @@ impl Heap {
                     (self.encoder.encode(&batch)?, self.batches.len(), 0);
                 self.batches.push(batch);
             }
-            least.prefix = least.run.prefix();
+            (least.prefix, least.is_whole) = least.run.prefix();
         }
         let output = pick(&self.batches, &picks)?;
         self.drop_passed_batches();
@@ -157,16 +161,22 @@ impl Position {
         self.keys.row(self.row).data()
     }
 
-    fn prefix(&self) -> u128 {
-        u128::from_be_bytes(bytes_at(self.key(), 0))
+    fn prefix(&self) -> (u128, bool) {
+        let key = self.key();
+        (
+            u128::from_be_bytes(bytes_at(key, 0)),
+            key.len() <= size_of::<u128>(),
+        )
     }
 }
 
 /// Reversed, so that the top of the heap is the least row.
 impl Ord for Cursor {
     fn cmp(&self, other: &Self) -> Ordering {
-        let in_full =
-            || (other.run.key(), other.run.number).cmp(&(self.run.key(), self.run.number));
+        let in_full = || match self.is_whole {
+            true => other.run.number.cmp(&self.run.number),
+            false => (other.run.key(), other.run.number).cmp(&(self.run.key(), self.run.number)),
+        };
         other.prefix.cmp(&self.prefix).then_with(in_full)
     }
 }

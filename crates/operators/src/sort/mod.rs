@@ -5,6 +5,7 @@
 //! the exchange, so a hot key is sorted on all threads.
 
 mod merge;
+mod radix;
 mod sorter;
 mod spread;
 
@@ -65,13 +66,24 @@ impl Encoder {
     }
 }
 
-/// The `N` bytes of `key` from `depth` on, padded with zeros.
+/// The `N` bytes of `key` from `depth` on, padded with zeros. `N` is at most 16.
+#[inline(always)]
 fn bytes_at<const N: usize>(key: &[u8], depth: usize) -> [u8; N] {
     let rest = key.get(depth..).unwrap_or_default();
     rest.first_chunk().copied().unwrap_or_else(|| {
-        let mut padded = [0; N];
-        padded[..rest.len()].copy_from_slice(rest);
-        padded
+        // Copying so few bytes to memory would stall the load that follows.
+        let number = match (rest.first_chunk(), rest.last_chunk()) {
+            (Some(head), Some(tail)) => {
+                let tail = u128::from(u64::from_le_bytes(*tail)) << (8 * (rest.len() - 8));
+                u128::from(u64::from_le_bytes(*head)) | tail
+            }
+            _ => rest
+                .iter()
+                .rfold(0, |all, &byte| all << 8 | u64::from(byte))
+                .into(),
+        };
+        let bytes = number.to_le_bytes();
+        std::array::from_fn(|index| bytes[index])
     })
 }
 

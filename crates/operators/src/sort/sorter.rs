@@ -8,7 +8,8 @@ use arrow::row::Rows;
 use keyfold_fold::{Memory, Reservation};
 use keyfold_types::Result;
 
-use super::{Encoder, Run, SortKey, Spread, block_rows, bytes_at, pick};
+use super::radix::{Entry, sort};
+use super::{Encoder, Run, SortKey, Spread, block_rows, pick};
 use crate::Spool;
 use crate::footprint::tighten_batch;
 
@@ -29,14 +30,6 @@ pub struct Sorter {
     /// The gathered rows of each partition.
     entries: Vec<Vec<Entry>>,
     runs: Vec<Vec<Run>>,
-}
-
-/// A row, with eight bytes of its key. The order of the fields makes the sort stable.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Entry {
-    word: u64,
-    batch: u32,
-    row: u32,
 }
 
 impl Sorter {
@@ -83,8 +76,8 @@ impl Sorter {
         }
 
         let batch = tighten_batch(batch)?;
-        // A growing vector has up to twice the room that it uses.
-        let mut bytes = batch.get_array_memory_size() + 2 * rows * size_of::<Entry>();
+        // A growing vector has up to twice the room that it uses, and a sort needs a copy.
+        let mut bytes = batch.get_array_memory_size() + 3 * rows * size_of::<Entry>();
         if self.encoder.has_keys() {
             let keys = self.encoder.encode(&batch)?;
             bytes += keys.size();
@@ -130,28 +123,5 @@ impl Sorter {
         }
         self.claim.resize(0);
         Ok(())
-    }
-}
-
-/// Sorts by eight bytes of the keys at a time, and goes deeper only among ties. So comparisons
-/// follow no pointers, and a key is visited once for each word of it that matters.
-fn sort(entries: &mut [Entry], keys: &[Rows]) {
-    const WORD: usize = size_of::<u64>();
-    let key = |entry: &Entry| keys[entry.batch as usize].row(entry.row as usize).data();
-    let mut pending = vec![(entries, 0)];
-    while let Some((entries, depth)) = pending.pop() {
-        for entry in entries.iter_mut() {
-            entry.word = u64::from_be_bytes(bytes_at(key(entry), depth));
-        }
-        entries.sort_unstable();
-        for ties in entries.chunk_by_mut(|a, b| a.word == b.word) {
-            match ties.len() {
-                1 => {}
-                // Few enough to finish at once, while their keys are in cache.
-                2..=16 => ties.sort_by_key(key),
-                _ if key(&ties[0]).len() > depth + WORD => pending.push((ties, depth + WORD)),
-                _ => {}
-            }
-        }
     }
 }
