@@ -41,6 +41,7 @@ TABLES = {
     "small_files": Table(rows.narrow, 10_000_000, file_rows=2_500),
     "lines": Table(rows.lines, 1_000_000),
     "hot": Table(rows.hot, 10_000_000, row_group_rows=250_000),
+    "pairs": Table(rows.narrow, 5_000_000, file_rows=1_250_000, row_group_rows=250_000),
     "thousand": Table(rows.narrow, 1_000),
     "million": Table(rows.narrow, 1_000_000),
 }

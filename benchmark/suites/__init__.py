@@ -1,6 +1,6 @@
 """The suites, by name."""
 
-from benchmark.suites import beam, capped, files, loaded, scalars, variety
+from benchmark.suites import beam, capped, files, loaded, rdd, scalars, variety
 
 SUITES = {
     "loaded": loaded.SUITE,
@@ -10,4 +10,5 @@ SUITES = {
     "beam": beam.SUITE,
     "beam_start": beam.START,
     "scalars": scalars.SUITE,
+    "rdd": rdd.SUITE,
 }
