@@ -3,6 +3,7 @@
 mod flags;
 mod run;
 mod serve;
+mod sql;
 
 use std::process::ExitCode;
 
@@ -28,6 +29,8 @@ enum Command {
     Run(run::Arguments),
     /// Start a Spark Connect server, and print the address to connect to
     Serve(serve::Arguments),
+    /// Run Spark SQL over files, and print or write the result
+    Sql(Box<sql::Arguments>),
 }
 
 fn main() -> ExitCode {
@@ -45,11 +48,12 @@ fn main() -> ExitCode {
     let outcome = match command {
         Command::Run(arguments) => run::run(arguments).map(|never| match never {}),
         Command::Serve(arguments) => serve::serve(arguments),
+        Command::Sql(arguments) => sql::run(*arguments),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {}", describe(&error));
+            eprintln!("error: {}", sql::harmless(&describe(&error), &['\n']));
             ExitCode::FAILURE
         }
     }

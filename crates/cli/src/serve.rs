@@ -52,7 +52,7 @@ pub fn serve(arguments: Arguments) -> Result<()> {
 }
 
 /// Spills and partitioned writes hold more files than the usual soft limit of 1,024 or 256.
-fn allow_many_open_files() {
+pub fn allow_many_open_files() {
     // macOS refuses more than 10,240, whatever its hard limit says. Failing leaves the limit as it
     // is.
     if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
@@ -98,7 +98,7 @@ async fn listen(engine: Arc<Engine>, arguments: &Arguments) -> Result<()> {
 }
 
 /// Completes on Ctrl-C or SIGTERM, or when a private server's owner has gone.
-fn stop_request(private: bool) -> std::io::Result<impl Future<Output = ()>> {
+pub fn stop_request(private: bool) -> std::io::Result<impl Future<Output = ()>> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let (closed, input_closed) = oneshot::channel();

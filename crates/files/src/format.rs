@@ -11,7 +11,7 @@ use keyfold_types::{Error, Result, Schema, Semantics};
 use crate::failure::Attempt;
 use crate::options::Options;
 use crate::storage::Entry;
-use crate::{csv, json, parquet, text};
+use crate::{csv, exact, json, parquet, text};
 
 /// Wide rows make for fewer in a batch.
 pub(crate) const BATCH_BYTES: usize = 4 << 20;
@@ -26,6 +26,8 @@ pub(crate) enum Extent {
 /// The columns that a query reads from the files.
 #[derive(Clone)]
 pub(crate) struct Selection {
+    /// What notices call the table.
+    pub(crate) source: Arc<str>,
     /// Every column of the files.
     pub(crate) table: Schema,
     /// Positions in `table`.
@@ -55,11 +57,21 @@ pub(crate) fn reader(
 ) -> Result<Arc<dyn Reader>> {
     Ok(match name.to_lowercase().as_str() {
         "parquet" => Arc::new(parquet::ParquetReader::new(options, semantics)?),
+        "csv" if options.is_exact()? => Arc::new(exact::ExactCsv::new(options, semantics)?),
         "csv" => Arc::new(csv::CsvReader::new(options, semantics)?),
         "json" => Arc::new(json::JsonReader::new(options, semantics)?),
         "text" => Arc::new(text::TextReader::new(options)?),
         _ => return Err(Error::unsupported(format!("reading the format '{name}'"))),
     })
+}
+
+/// The extension of a path's last name in lower case, and that of any compression after it.
+pub fn extensions(path: &str) -> (String, Option<String>) {
+    const COMPRESSED: [&str; 7] = ["gz", "zst", "zstd", "bz2", "deflate", "lz4", "snappy"];
+    let name = path.rsplit('/').next().unwrap_or_default().to_lowercase();
+    let mut parts: Vec<_> = name.split('.').skip(1).map(str::to_owned).collect();
+    let compression = parts.pop_if(|last| COMPRESSED.contains(&last.as_str()));
+    (parts.pop().unwrap_or_default(), compression)
 }
 
 /// Refuses the first column whose type `format` cannot hold.

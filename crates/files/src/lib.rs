@@ -4,6 +4,8 @@
 //! [`Output`] is a folder being written: threads add parts to it, and none shows before the commit.
 
 mod csv;
+mod exact;
+mod export;
 mod failure;
 mod format;
 mod hive;
@@ -21,6 +23,8 @@ mod storage;
 mod text;
 
 pub use self::parquet::{Bounds, StreamedList};
+pub use export::{Export, Notation};
+pub use format::extensions;
 pub use output::{Output, PartWriter, Receipt, Ticket};
 pub use piece::Piece;
 pub use request::{ReadRequest, WriteRequest};

@@ -22,6 +22,16 @@ impl Options {
         self.0.get(&name.to_lowercase()).map(String::as_str)
     }
 
+    /// The first of an option's two names if it is given, and else the second.
+    pub(crate) fn either<'a>(&self, first: &'a str, second: &'a str) -> &'a str {
+        self.get(first).map_or(second, |_| first)
+    }
+
+    /// Whether keyfold's own rules hold, which lose nothing, in place of Spark's.
+    pub(crate) fn is_exact(&self) -> Result<bool> {
+        self.flag("exact", false)
+    }
+
     /// How numbers, dates and times are written.
     pub(crate) fn forms(&self, semantics: &Semantics) -> Result<Forms> {
         self.refuse_unless(&[("locale", "en-US")])?;

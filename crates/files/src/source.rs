@@ -49,13 +49,24 @@ impl Source {
     /// Lists the files and settles the schema, which may mean reading them all.
     pub fn open(request: &ReadRequest) -> Result<Self> {
         let (options, semantics) = (Options::new(&request.options), &request.semantics);
-        let reader = format::reader(&request.format, &options, semantics)?;
+        // A format that is not supported is refused before a path that is not there.
+        let is_named = request.format != "auto";
+        let reader = is_named.then(|| format::reader(&request.format, &options, semantics));
+        let reader = reader.transpose()?;
         let mut paths = request.paths.clone();
         paths.extend(options.get("path").map(str::to_owned));
         let listed = listing::list(&paths, &options, semantics)?;
         let (mut folders, mut partitions) =
             hive::columns(&listed, request.schema.as_ref(), semantics)?;
         let files: Vec<_> = listed.into_iter().map(|file| file.entry).collect();
+        let mut request = request.clone();
+        let reader = match reader {
+            Some(reader) => reader,
+            None => {
+                request.format = crate::exact::detect::format(&files, &options)?;
+                format::reader(&request.format, &options, semantics)?
+            }
+        };
         if let Some(name) = options.get("pathColumn") {
             let path = Field::new(name, DataType::String, false);
             folders = folders.iter().cloned().chain([path]).collect();
@@ -70,7 +81,7 @@ impl Source {
                 .filter(|f| folder_of(f).is_none())
                 .cloned()
                 .collect(),
-            None => infer(&*reader, &files, request, &paths)?,
+            None => infer(&*reader, &files, &request, &paths)?,
         };
         let stored = stored.as_nullable();
         reader.check(&stored)?;
@@ -88,7 +99,6 @@ impl Source {
             .map(|(index, folder)| (folder.clone(), Origin::Folder(index)));
         let (fields, origins): (Vec<_>, _) = in_files.chain(only_in_folders).unzip();
         Ok(Self {
-            request: request.clone(),
             description: format!("{} {}", request.format.to_lowercase(), paths.join(", ")),
             reader,
             files,
@@ -97,6 +107,7 @@ impl Source {
             stored,
             partitions,
             case_sensitive: semantics.case_sensitive,
+            request,
         })
     }
 
@@ -224,7 +235,9 @@ impl Source {
                 Origin::Folder(_) => None,
             });
         let (slots, columns): (Vec<_>, _) = stored.unzip();
+        let (_, paths) = self.description.split_once(' ').unwrap_or_default();
         let selection = Selection {
+            source: paths.into(),
             table: self.stored.clone(),
             columns,
             output: Arc::new(output.project(&slots)?),

@@ -22,7 +22,7 @@ pub use operator::{
 pub use plan::{Plan, Relation};
 pub use sql::{
     Parameters, parse_column_name, parse_data_type, parse_expression, parse_name, parse_schema,
-    parse_statement,
+    parse_script, parse_statement,
 };
 
 /// A name of one or more parts, without quotes: `t.address.city` has three.

@@ -9,6 +9,9 @@ use crate::files::{ReadRequest, WriteRequest};
 /// A setting, the option that it stands for, and the formats that have it (none listed: all).
 type Fallback = (&'static str, &'static str, &'static [&'static str]);
 
+/// The start of a setting whose end names an option of every read. `keyfold sql` sets them.
+const READ_OPTION: &str = "spark.keyfold.read.";
+
 const READ_DEFAULTS: &[Fallback] = &[
     (
         "spark.sql.columnNameOfCorruptRecord",
@@ -25,7 +28,7 @@ const READ_DEFAULTS: &[Fallback] = &[
         "ignoreMissingFiles",
         &[],
     ),
-    ("spark.sql.parquet.mergeSchema", "mergeSchema", &["parquet"]),
+    ("spark.sql.parquet.mergeSchema", "mergeSchema", &["parquet", "auto"]),
 ];
 
 const WRITE_DEFAULTS: &[Fallback] = &[
@@ -54,8 +57,14 @@ const WRITE_DEFAULTS: &[Fallback] = &[
 impl Session {
     pub(super) fn read_request(&self, read: &Read) -> Result<ReadRequest> {
         let format = self.format(read.format.as_ref());
+        let of_every_read = |(key, value): (String, String)| {
+            Some((key.strip_prefix(READ_OPTION)?.to_owned(), value))
+        };
+        let options = self.settings().all().into_iter().filter_map(of_every_read);
         Ok(ReadRequest {
-            options: self.options(READ_DEFAULTS, &format, &read.options),
+            options: options
+                .chain(self.options(READ_DEFAULTS, &format, &read.options))
+                .collect(),
             format,
             paths: read.paths.clone(),
             schema: read.schema.clone(),

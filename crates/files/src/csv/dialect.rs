@@ -3,31 +3,104 @@
 use keyfold_types::Result;
 
 use crate::options::Options;
+use crate::text::cells::Span;
 
 #[derive(Clone)]
-pub(super) struct Dialect {
+pub(crate) struct Dialect {
     /// Never empty.
-    pub(super) separator: String,
-    pub(super) quote: Option<u8>,
+    pub(crate) separator: String,
+    pub(crate) quote: Option<u8>,
     /// Before a quote inside a quoted field, makes it part of the value.
-    pub(super) escape: Option<u8>,
+    pub(crate) escape: Option<u8>,
     /// Before an `escape`, makes it part of the value.
-    pub(super) escape_escape: Option<u8>,
-    pub(super) comment: Option<u8>,
-    pub(super) has_header: bool,
-    pub(super) trims_start: bool,
-    pub(super) trims_end: bool,
-    pub(super) null: String,
+    pub(crate) escape_escape: Option<u8>,
+    pub(crate) comment: Option<u8>,
+    pub(crate) has_header: bool,
+    pub(crate) trims_start: bool,
+    pub(crate) trims_end: bool,
+    /// Whether a quoted field may span lines.
+    pub(crate) is_multi_line: bool,
+    /// Whether the file is read by keyfold's rules, which keep what Spark's would change.
+    pub(crate) is_exact: bool,
+    /// What null is written as.
+    pub(crate) null: String,
+    /// What is read as null, besides an empty field without quotes.
+    pub(crate) nulls: Vec<String>,
     /// What a quoted empty field is read as, or what an empty string is written as.
-    pub(super) empty: String,
+    pub(crate) empty: String,
 }
 
 impl Dialect {
-    pub(super) fn for_reading(options: &Options) -> Result<Self> {
-        Self::new(options, false, "")
+    pub(crate) fn for_reading(options: &Options) -> Result<Self> {
+        let is_exact = options.is_exact()?;
+        let mut dialect = Self::new(options, is_exact, "")?;
+        dialect.is_multi_line = options.flag("multiLine", is_exact)?;
+        if is_exact {
+            dialect.is_exact = true;
+            dialect.has_header = options.flag("header", true)?;
+            dialect.nulls = dialect.null.lines().map(str::to_owned).collect();
+        }
+        Ok(dialect)
     }
 
-    pub(super) fn for_writing(options: &Options) -> Result<Self> {
+    /// Whether a line, without its ending, is blank or a comment.
+    pub(crate) fn skips(&self, line: &str) -> bool {
+        let is_empty = match self.is_multi_line && !self.is_exact {
+            true => line.is_empty(),
+            false => line.chars().all(is_blank),
+        };
+        is_empty || line.bytes().next() == self.comment
+    }
+
+    /// False only if a line is certain to be a row.
+    pub(super) fn may_skip(&self, line: &[u8]) -> bool {
+        let marks = [self.separator.bytes().next(), self.quote];
+        let is_filler = |&byte: &u8| byte <= b' ' || (self.is_exact && marks.contains(&Some(byte)));
+        line.first() == self.comment.as_ref() || line.iter().all(is_filler)
+    }
+
+    /// What trimming takes away.
+    pub(super) fn is_padding(&self, character: char) -> bool {
+        is_blank(character) && (!self.is_exact || matches!(character, ' ' | '\t' | '\0'))
+    }
+
+    pub(super) fn is_null(&self, value: &str) -> bool {
+        self.nulls.iter().any(|null| null == value)
+    }
+
+    /// A bit for each length, modulo 64, that a field which means null may have.
+    pub(super) fn null_lengths(&self) -> u64 {
+        (self.nulls.iter()).fold(1, |bits, null| bits | 1 << (null.len() % 64))
+    }
+
+    /// The value of a field of a regular line. One that is not in `block` is added to `spare`.
+    #[inline]
+    pub(super) fn value(&self, block: &str, start: usize, end: usize, spare: &mut String) -> Span {
+        let (mut start, mut end, bytes) = (start, end, block.as_bytes());
+        if start < end && Some(bytes[start]) == self.quote {
+            (start, end) = (start + 1, end - 1);
+            if start == end && !self.is_null(&self.empty) {
+                start = block.len() + spare.len();
+                spare.push_str(&self.empty);
+                return Span::new(start, start + self.empty.len());
+            } else if start == end {
+                return Span::NULL;
+            }
+        } else {
+            while self.trims_start && start < end && self.is_padding(bytes[start].into()) {
+                start += 1;
+            }
+            while self.trims_end && start < end && self.is_padding(bytes[end - 1].into()) {
+                end -= 1;
+            }
+        }
+        match start == end || self.is_null(&block[start..end]) {
+            true => Span::NULL,
+            false => Span::new(start, end),
+        }
+    }
+
+    pub(crate) fn for_writing(options: &Options) -> Result<Self> {
         Self::new(options, true, "\"\"")
     }
 
@@ -44,7 +117,10 @@ impl Dialect {
             has_header: options.flag("header", false)?,
             trims_start: options.flag("ignoreLeadingWhiteSpace", trims)?,
             trims_end: options.flag("ignoreTrailingWhiteSpace", trims)?,
+            is_multi_line: false,
+            is_exact: false,
             null: options.text("nullValue", ""),
+            nulls: vec![options.text("nullValue", "")],
             empty: options.text("emptyValue", empty),
         })
     }
@@ -52,11 +128,7 @@ impl Dialect {
 
 /// A separator may be spelled with backslash escapes, as in `\t`.
 fn separator(options: &Options) -> Result<String> {
-    let name = if options.get("sep").is_some() {
-        "sep"
-    } else {
-        "delimiter"
-    };
+    let name = options.either("sep", "delimiter");
     let invalid = || options.invalid(name, "one or more characters, with \\\\ for a backslash");
     let spelled = options.text(name, ",").replace("\\u0000", "\0");
     let (mut separator, mut characters) = (String::new(), spelled.chars());
@@ -79,6 +151,6 @@ fn separator(options: &Options) -> Result<String> {
 }
 
 /// Java trims every control character along with the space.
-pub(super) fn is_blank(character: char) -> bool {
+pub(crate) fn is_blank(character: char) -> bool {
     character <= ' '
 }

@@ -1,13 +1,17 @@
 //! Names columns after the header and, with `inferSchema`, types them after every value.
 
+use std::collections::HashMap;
+
 use keyfold_functions::text::Pattern;
 use keyfold_types::{DataType, Error, Field, Result, Schema, same_name};
 
 use super::CsvReader;
-use super::records::Record;
+use super::rows::Rows;
 use crate::failure::Attempt;
 use crate::format::Extent;
 use crate::storage::Entry;
+use crate::text::cells::Span;
+use crate::text::digits;
 use crate::text::infer::{decimal_type, each_piece, number_type, widen};
 use keyfold_functions::text::forms::boolean;
 
@@ -22,7 +26,12 @@ pub(super) fn schema(
     let mut types = vec![DataType::Null; names.len()];
     if reader.options.flag("inferSchema", false)? {
         let guesser = Guesser::new(reader, &names, &first_line)?;
-        for found in each_piece(files, reader.layout, threads, |f, e| guesser.piece(f, e))? {
+        for found in each_piece(
+            files,
+            |file| reader.layout.split(file),
+            threads,
+            |f, e| guesser.piece(f, e),
+        )? {
             types = types
                 .iter()
                 .zip(&found)
@@ -43,9 +52,14 @@ fn header(reader: &CsvReader, files: &[Entry]) -> Result<Option<(Vec<String>, St
     files.sort_by_key(|file| std::cmp::Reverse(file.size));
     for file in files {
         let read = || -> Attempt<_> {
-            let mut records = reader.records(file, &Extent::Lines(0..file.size))?;
-            let first = records.next(usize::MAX)?;
-            Ok(first.map(|first| (names(reader, &first), first.text.to_owned())))
+            let mut rows = reader.rows(file, &Extent::Lines(0..file.size))?;
+            let Some(first) = rows.next_record()? else {
+                return Ok(None);
+            };
+            let given = (rows.values(first))
+                .map(|name| name.filter(|name| reader.dialect.has_header && !name.is_empty()));
+            let names = names(&given.collect::<Vec<_>>(), reader.semantics.case_sensitive);
+            Ok(Some((names, rows.text(first).to_owned())))
         };
         if let Some(header) = read().map_err(|failure| failure.reading(&file.path))? {
             return Ok(Some(header));
@@ -55,37 +69,39 @@ fn header(reader: &CsvReader, files: &[Entry]) -> Result<Option<(Vec<String>, St
 }
 
 /// A column without a name is called after its position, and a repeated name gets it appended.
-fn names(reader: &CsvReader, first: &Record) -> Vec<String> {
-    let given = |position| {
-        first
-            .value(position)
-            .filter(|name| reader.dialect.has_header && !name.is_empty())
+pub(crate) fn names(given: &[Option<&str>], case_sensitive: bool) -> Vec<String> {
+    let key = |name: &str| match case_sensitive {
+        true => name.to_owned(),
+        false => name.to_lowercase(),
     };
-    let is_repeated = |name| {
-        let same = |other: &&str| same_name(name, other, reader.semantics.case_sensitive);
-        (0..first.len()).filter_map(given).filter(same).count() > 1
-    };
-    let name = |position| match given(position) {
+    let mut counts = HashMap::<_, usize>::new();
+    for name in given.iter().flatten() {
+        *counts.entry(key(name)).or_default() += 1;
+    }
+    let name = |(position, name): (usize, &Option<&str>)| match *name {
         None => format!("_c{position}"),
-        Some(name) if is_repeated(name) => format!("{name}{position}"),
+        Some(name) if counts[&key(name)] > 1 => format!("{name}{position}"),
         Some(name) => name.to_owned(),
     };
-    (0..first.len()).map(name).collect()
+    given.iter().enumerate().map(name).collect()
 }
 
 /// With `enforceSchema` off, every file's header must name the schema's columns.
-pub(super) fn check_header(header: &Record, names: &[&str], case_sensitive: bool) -> Result<()> {
-    let agrees = |(position, name): (usize, &&str)| {
-        header
-            .value(position)
-            .is_some_and(|given| same_name(given, name, case_sensitive))
+pub(super) fn check_header(
+    rows: &Rows,
+    header: Span,
+    names: &[&str],
+    case_sensitive: bool,
+) -> Result<()> {
+    let agrees = |(given, name): (Option<&str>, &&str)| {
+        given.is_some_and(|given| same_name(given, name, case_sensitive))
     };
-    if header.len() == names.len() && names.iter().enumerate().all(agrees) {
+    if rows.fields.len() == names.len() && rows.values(header).zip(names).all(agrees) {
         return Ok(());
     }
     let message = format!(
         "its header is {:?}, and the schema has {}.",
-        header.text,
+        rows.text(header),
         names.join(", ")
     );
     Err(Error::execution("FAILED_READ_FILE.NO_HINT", message)
@@ -124,24 +140,48 @@ impl<'a> Guesser<'a> {
 
     fn piece(&self, file: &Entry, extent: &Extent) -> Attempt<Vec<DataType>> {
         let mut types = vec![DataType::Null; self.names.len()];
-        let mut records = self.reader.data(file, extent, &self.names)?;
-        while let Some(record) = records.next(types.len())? {
-            // Files joined with `cat` repeat their header.
-            if self.reader.dialect.has_header && record.text == self.first_line {
-                continue;
+        let mut rows = self.reader.data(file, extent, &self.names)?;
+        loop {
+            let is_open = |&position: &usize| types[position] != DataType::String;
+            rows.wanted = (0..types.len()).filter(is_open).collect();
+            if rows.wanted.is_empty() || !rows.fill()? {
+                return Ok(types);
             }
-            for (position, so_far) in types.iter_mut().enumerate() {
-                if !matches!(so_far, DataType::String)
-                    && let Some(value) = record.value(position).filter(|value| !value.is_empty())
-                {
-                    let found = self.type_of(value, so_far);
-                    if found != *so_far {
-                        *so_far = self.widen(so_far, &found);
-                    }
-                }
+            for (index, &position) in rows.wanted.iter().enumerate() {
+                self.column(&rows, index, &mut types[position]);
             }
         }
-        Ok(types)
+    }
+
+    fn column(&self, rows: &Rows, index: usize, so_far: &mut DataType) {
+        let (cells, mut row) = (rows.cells(index), 0);
+        loop {
+            row = match so_far {
+                DataType::String => return,
+                DataType::Integer => cells.first_other(row, |bytes, length| {
+                    i32::try_from(digits::integer(bytes, length)?).ok()
+                }),
+                DataType::Long => cells.first_other(row, digits::integer),
+                DataType::Double => {
+                    cells.first_other(row, |bytes, length| digits::plain(bytes, length, b'.'))
+                }
+                _ => row,
+            };
+            let Some(&span) = cells.spans.get(row) else {
+                return;
+            };
+            // Files joined with `cat` repeat their header.
+            let is_header = || {
+                self.reader.dialect.has_header && rows.text(rows.records[row]) == self.first_line
+            };
+            if let Some(value) = cells.text(span).filter(|value| !value.is_empty()) {
+                let found = self.type_of(value, so_far);
+                if found != *so_far && !is_header() {
+                    *so_far = self.widen(so_far, &found);
+                }
+            }
+            row += 1;
+        }
     }
 
     /// The first type that reads `value`, of those from `so_far` on in Spark's order of trial.

@@ -1,8 +1,10 @@
 //! CSV, with Spark's options and its reading of untidy files.
 
 mod dialect;
+mod fields;
 mod infer;
-mod records;
+mod regular;
+mod rows;
 mod write;
 
 use std::sync::Arc;
@@ -10,15 +12,17 @@ use std::sync::Arc;
 use keyfold_types::{DataType, Result, Schema, Semantics};
 pub(crate) use write::writer;
 
-use self::dialect::Dialect;
-use self::records::Records;
+pub(crate) use self::dialect::Dialect;
+pub(crate) use self::fields::{Fields, Flaw};
+pub(crate) use self::infer::names;
+pub(crate) use self::rows::Rows;
 use crate::failure::Attempt;
 use crate::format::{self, Decoded, Extent, Reader, Selection};
 use crate::options::Options;
 use crate::storage::Entry;
 use crate::text::batches;
 use crate::text::input::{Input, Layout};
-use crate::text::malformed::Mode;
+use crate::text::malformed::{Mode, Verdicts};
 use keyfold_functions::text::forms::Forms;
 
 pub(crate) struct CsvReader {
@@ -48,26 +52,23 @@ impl CsvReader {
         })
     }
 
-    fn records(&self, file: &Entry, extent: &Extent) -> Attempt<Records> {
-        let input = Input::open(file, extent, self.layout)?;
-        Ok(Records::new(
-            input,
-            self.dialect.clone(),
-            self.layout.is_whole,
-        ))
+    fn rows(&self, file: &Entry, extent: &Extent) -> Attempt<Rows> {
+        let input = Input::open(file, extent, &self.layout)?;
+        Ok(Rows::new(input, self.dialect.clone()))
     }
 
-    /// The records after the header.
-    fn data(&self, file: &Entry, extent: &Extent, names: &[&str]) -> Attempt<Records> {
-        let mut records = self.records(file, extent)?;
+    /// The rows after the header.
+    fn data(&self, file: &Entry, extent: &Extent, names: &[&str]) -> Attempt<Rows> {
+        let mut rows = self.rows(file, extent)?;
         if self.dialect.has_header
-            && records.starts_file()
-            && let Some(header) = records.next(usize::MAX)?
+            && rows.input.starts_file()
+            && let Some(header) = rows.next_record()?
             && !self.options.flag("enforceSchema", true)?
         {
-            infer::check_header(&header, names, self.semantics.case_sensitive)?;
+            infer::check_header(&rows, header, names, self.semantics.case_sensitive)?;
         }
-        Ok(records)
+        rows.width = names.len();
+        Ok(rows)
     }
 }
 
@@ -85,7 +86,7 @@ impl Reader for CsvReader {
     }
 
     fn split(&self, file: &Entry) -> Result<Vec<Extent>> {
-        Ok(self.layout.split(file))
+        self.layout.split(file)
     }
 
     fn read(&self, file: &Entry, extent: &Extent, selection: Selection) -> Attempt<Decoded> {
@@ -96,38 +97,41 @@ impl Reader for CsvReader {
         let position = |column: &usize| stored.iter().position(|stored| stored == column);
         let wanted: Vec<_> = selection.columns.iter().filter_map(position).collect();
         // As in Spark, a record's length matters only to a query that has it parsed in full.
-        let width = (!self.prunes_columns || wanted.len() == stored.len()).then_some(stored.len());
-        let needed = match width {
-            Some(width) => width + 1,
-            None => wanted.iter().max().map_or(0, |last| last + 1),
-        };
-        let field = |position: usize| &selection.table[stored[position]];
-        let columns = wanted
+        let judges_width = !self.prunes_columns || wanted.len() == stored.len();
+        let fields: Vec<_> = stored.iter().map(|&at| &selection.table[at]).collect();
+        let types: Vec<_> = wanted
             .iter()
-            .map(|&position| self.forms.column(&field(position).data_type));
-        let mut columns = columns.collect::<Result<Vec<_>>>()?;
-        let names: Vec<_> = (0..stored.len())
-            .map(|position| &*field(position).name)
+            .map(|&at| fields[at].data_type.clone())
             .collect();
-        let mut records = self.data(file, extent, &names)?;
+        let names: Vec<_> = fields.iter().map(|field| &*field.name).collect();
+        let (mut rows, forms) = (self.data(file, extent, &names)?, self.forms.clone());
+        rows.wanted = wanted;
 
         Ok(batches(move || {
-            let mut verdicts = mode.verdicts(&selection);
-            while !verdicts.is_full()
-                && let Some(record) = records.next(needed)?
-            {
-                let mut is_sound = width.is_none_or(|width| record.len() == width);
-                for (column, &position) in columns.iter_mut().zip(&wanted) {
-                    is_sound &= column.push(record.value(position));
-                }
-                verdicts.push(record.text, is_sound)?;
+            if !rows.fill()? {
+                return Ok(None);
             }
-            verdicts.finish(columns.iter_mut().map(|column| column.take()).collect())
+            let (mut malformed, damaged) = match judges_width {
+                true => (rows.ragged.clone(), &[][..]),
+                false => (Vec::new(), &rows.ragged[..]),
+            };
+            let convert =
+                |(index, data_type)| rows.cells(index).convert(data_type, &forms, &mut malformed);
+            let columns = types.iter().enumerate().map(convert);
+            let columns = columns.collect::<Result<_>>()?;
+            let verdicts = Verdicts {
+                input: &rows.input,
+                records: &rows.records,
+                malformed: &malformed,
+                damaged,
+                fault: "does not fit the schema",
+            };
+            mode.batch(&selection, columns, verdicts).map(Some)
         }))
     }
 }
 
-fn check_types(schema: &Schema) -> Result<()> {
+pub(crate) fn check_types(schema: &Schema) -> Result<()> {
     let holds =
         |data_type: &DataType| !data_type.is_nested() && *data_type != DataType::CalendarInterval;
     format::check_types("CSV", schema, holds)

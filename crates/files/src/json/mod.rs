@@ -1,81 +1,169 @@
 //! JSON: a document on each line, or with `multiLine` in each file. A document is an object, which
-//! is a row, or an array of them.
+//! is a row, or an array of them. Under the option `exact`, the file tells which it is.
 
+mod documents;
+mod infer;
+mod members;
 mod write;
 
-use std::collections::{BTreeMap, VecDeque};
-use std::ops::Range;
 use std::sync::Arc;
 
-use keyfold_types::{DataType, Result, Schema, Semantics};
-pub(crate) use write::writer;
-
-use crate::failure::Attempt;
-use crate::format::{self, Decoded, Extent, Reader, Selection};
-use crate::options::Options;
-use crate::storage::Entry;
-use crate::text::input::{Input, Layout};
-use crate::text::malformed::Mode;
-use crate::text::{self, batches, is_full};
+use arrow::array::ArrayRef;
 use keyfold_functions::json::Shape;
 use keyfold_functions::json::build::{self, Fit};
-use keyfold_functions::json::tape::{self, Kind, Tape};
+use keyfold_functions::json::tape::{Grammar, Tape};
 use keyfold_functions::text::forms::Forms;
+use keyfold_meter::Task;
+use keyfold_types::{DataType, Field, Result, Schema, Semantics};
+pub(crate) use write::writer;
 
+use self::documents::{Documents, Framing, Row};
+use self::members::{Member, Token};
+use crate::failure::Attempt;
+use crate::format::{self, BATCH_BYTES, BATCH_ROWS, Decoded, Extent, Reader, Selection};
+use crate::options::Options;
+use crate::storage::Entry;
+use crate::text::cells::Cells;
+use crate::text::input::{Ending, Input, Layout};
+use crate::text::malformed::{Mode, Verdicts};
+use crate::text::{self, batches};
+
+const FAULT: &str = "is not one JSON object that fits the schema";
+
+#[derive(Clone)]
 pub(crate) struct JsonReader {
     layout: Layout,
+    grammar: Grammar,
     forms: Arc<Forms>,
     mode: Mode,
+    is_exact: bool,
     options: Options,
 }
 
 impl JsonReader {
     pub(crate) fn new(options: &Options, semantics: &Semantics) -> Result<Self> {
         options.refuse(&["singleVariantColumn", "explodeEmbeddedArray"])?;
-        options.refuse_unless(&[
-            ("prefersDecimal", "false"),
-            ("inferTimestamp", "false"),
-            ("allowComments", "false"),
-            ("allowUnquotedFieldNames", "false"),
-            ("allowSingleQuotes", "true"),
-            ("allowNumericLeadingZeros", "false"),
-            ("allowNonNumericNumbers", "true"),
-            ("allowBackslashEscapingAnyCharacter", "false"),
-            ("allowUnquotedControlChars", "false"),
-        ])?;
         Ok(Self {
             layout: Layout::new(options, options.flag("multiLine", false)?)?,
+            grammar: Grammar {
+                comments: options.flag("allowComments", false)?,
+                bare_keys: options.flag("allowUnquotedFieldNames", false)?,
+                single_quotes: options.flag("allowSingleQuotes", true)?,
+                leading_zeros: options.flag("allowNumericLeadingZeros", false)?,
+                non_finite: options.flag("allowNonNumericNumbers", true)?,
+                any_escape: options.flag("allowBackslashEscapingAnyCharacter", false)?,
+                control_characters: options.flag("allowUnquotedControlChars", false)?,
+            },
             forms: Arc::new(options.forms(semantics)?),
             mode: Mode::new(options)?,
+            is_exact: options.is_exact()?,
             options: options.clone(),
         })
     }
 
-    fn shape_of(&self, file: &Entry, extent: &Extent) -> Attempt<Shape> {
-        let as_strings = self.options.flag("primitivesAsString", false)?;
-        let mut documents = Documents::new(Input::open(file, extent, self.layout)?, self.layout);
-        let mut shape = Shape::Unknown;
-        while documents.refill()? {
-            for row in documents.rows.drain(..) {
-                match row.object {
-                    Some(object) => shape.add(documents.tape.value(object), as_strings),
-                    None if self.mode.keeps(&documents.tape.text[row.document])? => {
-                        let column = (self.mode.column.clone(), Shape::Scalar(DataType::String));
-                        shape.merge(Shape::Object(BTreeMap::from([column])));
-                    }
-                    None => {}
-                }
-            }
+    fn stream_layout(&self) -> Layout {
+        let mut layout = self.layout.clone();
+        layout.ending = Ending::Object;
+        layout
+    }
+
+    fn framing(&self, file: &Entry) -> Attempt<Framing> {
+        if !self.is_exact {
+            return Ok(match self.layout.is_whole {
+                true => Framing::Whole,
+                false => Framing::Lines,
+            });
         }
-        Ok(shape)
+        let mut input = Input::whole(file, &self.stream_layout())?;
+        input.read_more()?;
+        let mut lines = input.rest().trim_ascii_start().split(['\n', '\r']);
+        let first = lines.next().unwrap_or_default().trim_ascii_end();
+        let is_one_object = |line: &str| {
+            let parsed = Tape::new(self.grammar).parse_start(line, 0);
+            line.starts_with('{') && parsed.is_ok_and(|(_, length)| length == line.len())
+        };
+        // The block ends at some `}`, so only a line that another follows is known to be whole.
+        let is_line = is_one_object(first) || !first.starts_with(['{', '[']);
+        Ok(match is_line && lines.next().is_some() {
+            true => Framing::Lines,
+            false => Framing::Stream,
+        })
+    }
+
+    /// Without `names`, every member is wanted.
+    fn documents(
+        &self,
+        file: &Entry,
+        extent: &Extent,
+        names: Option<Vec<String>>,
+    ) -> Attempt<Documents> {
+        let framing = match extent {
+            Extent::Lines(range) if *range != (0..file.size) => Framing::Lines,
+            _ => self.framing(file)?,
+        };
+        let input = match framing {
+            Framing::Stream => Input::open(file, extent, &self.stream_layout())?,
+            _ => Input::open(file, extent, &self.layout)?,
+        };
+        Ok(Documents::new(input, framing, self.grammar, names))
+    }
+
+    fn is_sound(&self, row: &Row) -> bool {
+        row.is_object && !(row.has_tail && self.is_exact)
+    }
+
+    /// The rows that do not suit the field are added to `misfits`.
+    fn column(
+        &self,
+        field: &Field,
+        members: &[Member],
+        documents: &mut Documents,
+        misfits: &mut Vec<usize>,
+    ) -> Result<ArrayRef> {
+        use Token::{Boolean, Integer, Null, Real, Text};
+        let bits = |tokens: &[Token]| tokens.iter().fold(0, |bits, &token| bits | token.bit());
+        let simple = bits(match field.data_type {
+            DataType::String => &[Null, Text, Integer, Real, Boolean],
+            DataType::Integer | DataType::Long => &[Null, Integer],
+            DataType::Double => &[Null, Integer, Real],
+            DataType::Boolean => &[Null, Boolean],
+            DataType::Date | DataType::Timestamp | DataType::TimestampNtz => &[Null, Text],
+            _ => &[],
+        });
+        let found = members.iter().fold(0, |bits, m| bits | m.token.bit());
+        if self.is_exact
+            && field.data_type == DataType::String
+            && found & bits(&[Integer, Real]) != 0
+        {
+            let message = format!(
+                "`{}` is read as text, since it has more than numbers.",
+                field.name
+            );
+            Task::current().notice(&message, "try_cast makes the others null.", 1);
+        }
+        let (block, tape) = (documents.input.block(), &mut documents.tape);
+        if found & !simple == 0 {
+            let spans: Vec<_> = members.iter().map(|member| member.span).collect();
+            let cells = Cells {
+                block,
+                spare: "",
+                spans: &spans,
+            };
+            return cells.convert(&field.data_type, &self.forms, misfits);
+        }
+        let nodes: Vec<_> = members.iter().map(|m| m.node(block, tape)).collect();
+        let values: Vec<_> = nodes.iter().map(|&node| Some(tape.value(node?))).collect();
+        let (column, fits) = build::array(&self.forms, &field.data_type, &values)?;
+        misfits.extend((0..fits.len()).filter(|&row| fits[row] != Fit::Whole));
+        Ok(column)
     }
 }
 
 impl Reader for JsonReader {
     fn infer(&self, files: &[Entry], threads: usize) -> Result<Option<Schema>> {
         let mut shape = Shape::Unknown;
-        let shapes =
-            text::infer::each_piece(files, self.layout, threads, |f, e| self.shape_of(f, e))?;
+        let examine = |file: &Entry, extent: &Extent| infer::shape(self, file, extent);
+        let shapes = text::infer::each_piece(files, |file| self.split(file), threads, examine)?;
         shapes.into_iter().for_each(|found| shape.merge(found));
         let drops_nulls = self.options.flag("dropFieldIfAllNull", false)?;
         Ok((!files.is_empty()).then(|| shape.schema(drops_nulls)))
@@ -92,97 +180,58 @@ impl Reader for JsonReader {
     }
 
     fn split(&self, file: &Entry) -> Result<Vec<Extent>> {
-        Ok(self.layout.split(file))
+        let pieces = self.layout.split(file)?;
+        let framing = || self.framing(file).map_err(|f| f.reading(&file.path));
+        Ok(match pieces.len() == 1 || framing()? == Framing::Lines {
+            true => pieces,
+            false => vec![Extent::Lines(0..file.size)],
+        })
     }
 
     fn read(&self, file: &Entry, extent: &Extent, selection: Selection) -> Attempt<Decoded> {
-        let (forms, mode) = (self.forms.clone(), self.mode.clone());
-        let fields = selection
-            .columns
-            .iter()
-            .map(|&column| selection.table[column].clone());
-        let fields: Vec<_> = fields.filter(|field| field.name != mode.column).collect();
-        let mut documents = Documents::new(Input::open(file, extent, self.layout)?, self.layout);
+        let fields = (selection.columns.iter()).map(|&column| selection.table[column].clone());
+        let fields: Vec<_> = fields.filter(|f| f.name != self.mode.column).collect();
+        let names = fields.iter().map(|field| field.name.clone()).collect();
+        let (reader, mut documents) = (self.clone(), self.documents(file, extent, Some(names))?);
+        let (mut members, mut records) = (vec![Vec::new(); fields.len()], Vec::new());
+        // Rows may be far sparser than the schema, and each has a place in every column.
+        let most = (BATCH_BYTES / size_of::<Member>() / fields.len().max(1)).clamp(1, BATCH_ROWS);
         Ok(batches(move || {
-            documents.refill()?;
-            let count = documents.rows.len().min(format::BATCH_ROWS);
-            let rows: Vec<_> = documents.rows.drain(..count).collect();
-            let objects: Vec<_> = rows
-                .iter()
-                .map(|row| Some(documents.tape.value(row.object?)))
-                .collect();
-            let mut fits = vec![Fit::Whole; count];
-            let columns = build::fields(&forms, &fields, &objects, &mut fits)?;
-            let mut verdicts = mode.verdicts(&selection);
-            for (row, fit) in rows.into_iter().zip(fits) {
-                verdicts.push(
-                    &documents.tape.text[row.document],
-                    row.object.is_some() && fit == Fit::Whole,
-                )?;
-            }
-            verdicts.finish(columns)
-        }))
-    }
-}
-
-/// The parsed rows of a piece, about a batch at a time.
-struct Documents {
-    input: Input,
-    is_one_document: bool,
-    tape: Tape,
-    rows: VecDeque<Row>,
-}
-
-struct Row {
-    /// Its place in the tape, unless the document is malformed.
-    object: Option<usize>,
-    /// Where its document is in the tape's text.
-    document: Range<usize>,
-}
-
-impl Documents {
-    fn new(input: Input, layout: Layout) -> Self {
-        Self {
-            input,
-            is_one_document: layout.is_whole,
-            tape: Tape::default(),
-            rows: VecDeque::new(),
-        }
-    }
-
-    /// Parses more rows if none are left. False at the end of the piece.
-    fn refill(&mut self) -> Attempt<bool> {
-        if !self.rows.is_empty() {
-            return Ok(true);
-        }
-        self.tape.clear();
-        while self.rows.is_empty() || !is_full(self.rows.len(), self.tape.text.len()) {
-            let text = if self.is_one_document {
-                self.input.take_all()?
-            } else {
-                self.input.next_line()?
-            };
-            let Some(text) = text else {
-                break;
-            };
-            if text.trim_ascii().is_empty() {
-                continue;
-            }
-            let document = self.tape.text.len()..self.tape.text.len() + text.len();
-            let row = |object| Row {
-                object,
-                document: document.clone(),
-            };
-            let is_object = |value: tape::Value| value.kind() == Kind::Object;
-            match self.tape.parse(text) {
-                Some(root) if is_object(root) => self.rows.push_back(row(Some(root.index))),
-                Some(root) if root.kind() == Kind::Array && root.children().all(is_object) => {
-                    self.rows
-                        .extend(root.children().map(|object| row(Some(object.index))));
+            members.iter_mut().for_each(Vec::clear);
+            records.clear();
+            let (mut malformed, mut damaged) = (Vec::new(), Vec::new());
+            while records.len() < most
+                && let Some(row) = documents.next(records.is_empty())?
+            {
+                for column in &mut members {
+                    column.push(Member::ABSENT);
                 }
-                _ => self.rows.push_back(row(None)),
+                if reader.is_sound(&row) {
+                    damaged.extend(row.has_tail.then_some(records.len()));
+                    for member in &documents.members.found {
+                        members[member.slot as usize][records.len()] = *member;
+                    }
+                } else {
+                    malformed.push(records.len());
+                }
+                records.push(row.record);
             }
-        }
-        Ok(!self.rows.is_empty())
+            if records.is_empty() {
+                return Ok(None);
+            }
+            let column = |(field, members): (_, &Vec<_>)| {
+                reader.column(field, members, &mut documents, &mut malformed)
+            };
+            let columns = fields.iter().zip(&members).map(column);
+            let columns = columns.collect::<Result<_>>()?;
+            let verdicts = Verdicts {
+                input: &documents.input,
+                records: &records,
+                malformed: &malformed,
+                damaged: &damaged,
+                fault: FAULT,
+            };
+            reader.mode.batch(&selection, columns, verdicts).map(Some)
+        }))
     }
 }

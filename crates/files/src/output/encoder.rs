@@ -49,6 +49,9 @@ pub(crate) fn writer(
 ) -> Result<Box<dyn Writer>> {
     Ok(match name.to_lowercase().as_str() {
         "parquet" => Box::new(parquet::ParquetWriter::new(schema, options)?),
+        format @ ("csv" | "json") if options.is_exact()? => {
+            Box::new(crate::export::writer(format, schema, options, semantics)?)
+        }
         "csv" => Box::new(csv::writer(schema, options, semantics)?),
         "json" => Box::new(json::writer(schema, options, semantics)?),
         "text" => Box::new(text::writer(schema, options)?),

@@ -3,7 +3,6 @@
 use keyfold_functions::text::parse_integer;
 use keyfold_types::{DataType, MAX_DECIMAL_PRECISION, Result};
 
-use super::input::Layout;
 use crate::failure::Attempt;
 use crate::format::Extent;
 use crate::parallel;
@@ -14,17 +13,14 @@ use keyfold_functions::text::forms::java_double;
 /// from fewer rows, but all of them never give a worse one.
 pub(crate) fn each_piece<T: Send>(
     files: &[Entry],
-    layout: Layout,
+    split: impl Fn(&Entry) -> Result<Vec<Extent>>,
     threads: usize,
     examine: impl Fn(&Entry, &Extent) -> Attempt<T> + Sync,
 ) -> Result<Vec<T>> {
-    let split = |file| {
-        layout
-            .split(file)
-            .into_iter()
-            .map(move |extent| (file, extent))
-    };
-    let pieces: Vec<_> = files.iter().flat_map(split).collect();
+    let mut pieces = Vec::new();
+    for file in files {
+        pieces.extend(split(file)?.into_iter().map(|extent| (file, extent)));
+    }
     parallel::map(&pieces, threads, |(file, extent)| {
         examine(file, extent).map_err(|failure| failure.reading(&file.path))
     })
@@ -46,15 +42,8 @@ pub(crate) fn number_type(text: &str) -> Option<DataType> {
 
 /// The type of a number that Java's `BigDecimal` gives a scale of zero, such as `2.5e1`.
 pub(crate) fn decimal_type(text: &str) -> Option<DataType> {
-    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
-    let mantissa = mantissa.strip_prefix(['+', '-']).unwrap_or(mantissa);
-    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-    let digits = || whole.bytes().chain(fraction.bytes());
-    if exponent.parse() != Ok(fraction.len()) || !digits().all(|byte| byte.is_ascii_digit()) {
-        return None;
-    }
-    let precision = digits().skip_while(|&digit| digit == b'0').count().max(1);
-    let fits = digits().next().is_some() && precision <= MAX_DECIMAL_PRECISION.into();
+    let (precision, scale) = decimal_digits(text)?;
+    let fits = scale == 0 && precision <= MAX_DECIMAL_PRECISION.into();
     fits.then_some(DataType::Decimal(precision as u8, 0))
 }
 
@@ -79,4 +68,16 @@ pub(crate) fn widen(a: &DataType, b: &DataType) -> DataType {
             None => DataType::String,
         },
     }
+}
+
+/// The digits and the scale that Java's `BigDecimal` gives a number, unless the scale is negative.
+pub(crate) fn decimal_digits(text: &str) -> Option<(i64, i64)> {
+    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let mantissa = mantissa.strip_prefix(['+', '-']).unwrap_or(mantissa);
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let digits = || whole.bytes().chain(fraction.bytes());
+    let scale = fraction.len() as i64 - i64::from(exponent.parse::<i32>().ok()?);
+    let precision = digits().skip_while(|&digit| digit == b'0').count().max(1);
+    let is_number = digits().next().is_some() && digits().all(|byte| byte.is_ascii_digit());
+    (is_number && scale >= 0).then_some((precision as i64, scale))
 }

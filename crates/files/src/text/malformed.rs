@@ -1,14 +1,18 @@
-//! What becomes of a record that does not fit the schema: the `mode` option.
+//! What becomes of a record that does not fit the schema: the `mode` option. None is nulled or
+//! dropped without being counted in a notice.
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, BooleanBufferBuilder, RecordBatch, StringViewBuilder};
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringViewArray};
 use arrow::compute::filter_record_batch;
+use keyfold_meter::Task;
 use keyfold_operators::batch_of;
 use keyfold_types::{DataType, Error, Result, Schema};
 
-use crate::failure::Attempt;
-use crate::format::{self, Selection};
+use super::cells::Span;
+use super::input::Input;
+use crate::failure::{Attempt, Failure};
+use crate::format::Selection;
 use crate::options::Options;
 
 #[derive(Clone)]
@@ -16,6 +20,7 @@ pub(crate) struct Mode {
     action: Action,
     /// The column, if the schema has it, that shows the text of a malformed record.
     pub(crate) column: String,
+    is_exact: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,16 +30,39 @@ enum Action {
     Fail,
 }
 
+/// The records of a batch, and what is wrong with them. Rows may be listed more than once.
+pub(crate) struct Verdicts<'a> {
+    pub(crate) input: &'a Input,
+    /// The text of each row.
+    pub(crate) records: &'a [Span],
+    pub(crate) malformed: &'a [usize],
+    /// Rows that lose something, though Spark does not hold them malformed.
+    pub(crate) damaged: &'a [usize],
+    /// How a malformed record falls short, as in "is not a JSON object".
+    pub(crate) fault: &'a str,
+}
+
 impl Mode {
     pub(crate) fn new(options: &Options) -> Result<Self> {
-        let action = match options.text("mode", "PERMISSIVE").to_uppercase().as_str() {
+        let is_exact = options.is_exact()?;
+        let usual = if is_exact { "FAILFAST" } else { "PERMISSIVE" };
+        let action = match options.text("mode", usual).to_uppercase().as_str() {
             "PERMISSIVE" => Action::Keep,
             "DROPMALFORMED" => Action::Drop,
             "FAILFAST" => Action::Fail,
             _ => return Err(options.invalid("mode", "PERMISSIVE, DROPMALFORMED or FAILFAST")),
         };
-        let column = options.text("columnNameOfCorruptRecord", "_corrupt_record");
-        Ok(Self { action, column })
+        Ok(Self {
+            action,
+            column: options.text("columnNameOfCorruptRecord", "_corrupt_record"),
+            is_exact,
+        })
+    }
+
+    /// No column of a CSV file has an empty name.
+    pub(crate) fn without_column(mut self) -> Self {
+        self.column.clear();
+        self
     }
 
     pub(crate) fn check(&self, schema: &Schema) -> Result<()> {
@@ -50,70 +78,105 @@ impl Mode {
     }
 
     /// Whether a record that is malformed still becomes a row.
-    pub(crate) fn keeps(&self, record: &str) -> Result<bool> {
+    pub(crate) fn keeps(&self, input: &Input, record: Span, fault: &str) -> Attempt<bool> {
         if self.action != Action::Fail {
             return Ok(self.action == Action::Keep);
         }
-        let start: String = record.chars().take(200).collect();
-        let message = format!("[MALFORMED_RECORD_IN_PARSING] {start:?} does not fit the schema.");
-        Err(Error::execution("FAILED_READ_FILE.NO_HINT", message)
-            .with_hint("Correct the schema, or use mode=PERMISSIVE to read bad values as null."))
+        let (condition, hint) = match self.is_exact {
+            true => (
+                "",
+                "Correct the line, or say what to do with --bad-rows keep or --bad-rows drop. For \
+                 CSV, --delimiter, --quote, --skip and --footer settle the layout.",
+            ),
+            false => (
+                "[MALFORMED_RECORD_IN_PARSING] ",
+                "Correct the schema, or use mode=PERMISSIVE to read bad values as null.",
+            ),
+        };
+        Err(bad_record(input, record, condition, fault, hint))
     }
 
-    /// Starts a batch.
-    pub(crate) fn verdicts<'a>(&'a self, selection: &'a Selection) -> Verdicts<'a> {
+    /// `columns` are the selected ones but for that of malformed records.
+    pub(crate) fn batch(
+        &self,
+        selection: &Selection,
+        mut columns: Vec<ArrayRef>,
+        verdicts: Verdicts,
+    ) -> Attempt<RecordBatch> {
+        let Verdicts { input, records, .. } = verdicts;
         let slot = selection.output.index_of(&self.column).ok();
-        Verdicts {
-            mode: self,
+        if slot.is_none() && verdicts.malformed.is_empty() && verdicts.damaged.is_empty() {
+            return Ok(batch_of(&selection.output, columns, records.len())?);
+        }
+        if let Some(&first) = verdicts.malformed.iter().min() {
+            self.keeps(input, records[first], verdicts.fault)?;
+        }
+        let mut sound = vec![true; records.len()];
+        verdicts
+            .malformed
+            .iter()
+            .for_each(|&row| sound[row] = false);
+        let malformed = sound.iter().filter(|&&is_sound| !is_sound).count();
+        let damaged = verdicts.damaged.iter().filter(|&&row| sound[row]).count();
+        if let Some(slot) = slot {
+            let shown = |(record, &is_sound): (&Span, &bool)| {
+                (!is_sound).then(|| &input.block()[record.range()])
+            };
+            let shown: StringViewArray = records.iter().zip(&sound).map(shown).collect();
+            columns.insert(slot, Arc::new(shown));
+        }
+        let batch = batch_of(&selection.output, columns, records.len())?;
+        if self.action != Action::Drop {
+            self.report(
+                selection,
+                "kept, with nulls or without extra values",
+                malformed + damaged,
+            );
+            return Ok(batch);
+        }
+        self.report(
             selection,
-            sound: BooleanBufferBuilder::new(format::BATCH_ROWS),
-            shown: slot.map(|slot| (slot, StringViewBuilder::new())),
-            bytes: 0,
-        }
-    }
-}
-
-/// Which records of a batch fit the schema.
-pub(crate) struct Verdicts<'a> {
-    mode: &'a Mode,
-    selection: &'a Selection,
-    sound: BooleanBufferBuilder,
-    /// The place in the batch of the column of malformed records, and its values.
-    shown: Option<(usize, StringViewBuilder)>,
-    bytes: usize,
-}
-
-impl Verdicts<'_> {
-    pub(crate) fn is_full(&self) -> bool {
-        super::is_full(self.sound.len(), self.bytes)
+            "kept, with nulls or without extra values",
+            damaged,
+        );
+        self.report(selection, "dropped", malformed);
+        Ok(filter_record_batch(&batch, &BooleanArray::from(sound))?)
     }
 
-    pub(crate) fn push(&mut self, record: &str, is_sound: bool) -> Result<()> {
-        if !is_sound {
-            self.mode.keeps(record)?;
+    fn report(&self, selection: &Selection, fate: &str, rows: usize) {
+        if rows == 0 {
+            return;
         }
-        self.sound.append(is_sound);
-        self.bytes += record.len();
-        if let Some((_, shown)) = &mut self.shown {
-            shown.append_option((!is_sound).then_some(record));
-        }
-        Ok(())
-    }
-
-    /// `columns` are the selected ones but for that of malformed records. `None` after no records.
-    pub(crate) fn finish(mut self, mut columns: Vec<ArrayRef>) -> Attempt<Option<RecordBatch>> {
-        if self.sound.is_empty() {
-            return Ok(None);
-        }
-        if let Some((slot, mut shown)) = self.shown {
-            columns.insert(slot, Arc::new(shown.finish()));
-        }
-        let batch = batch_of(&self.selection.output, columns, self.sound.len())?;
-        Ok(Some(match self.mode.action {
-            Action::Drop => {
-                filter_record_batch(&batch, &BooleanArray::new(self.sound.finish(), None))?
+        let hint = match self.is_exact {
+            true => "Without --bad-rows, the first of them is an error that names its line.",
+            false => {
+                "To see them, add a string column _corrupt_record to the schema. With \
+                 mode=FAILFAST the first is an error."
             }
-            Action::Keep | Action::Fail => batch,
-        }))
+        };
+        let message = format!(
+            "Malformed rows of {} were {fate}: {{count}}.",
+            selection.source
+        );
+        Task::current().notice(&message, hint, rows as u64);
     }
+}
+
+/// The error that names a record's line, its fault and the start of its text.
+pub(crate) fn bad_record(
+    input: &Input,
+    record: Span,
+    condition: &str,
+    fault: &str,
+    hint: &str,
+) -> Failure {
+    let line = match input.line_at(record.range().start) {
+        Ok(line) => line,
+        Err(failure) => return failure,
+    };
+    let start: String = input.block()[record.range()].chars().take(200).collect();
+    let cause = format!("{condition}line {line} {fault}: {start:?}");
+    Error::execution("FAILED_READ_FILE.NO_HINT", cause)
+        .with_hint(hint)
+        .into()
 }

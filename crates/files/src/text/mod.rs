@@ -1,5 +1,8 @@
 //! What the line-based formats share, and the plainest of them: `text`, a row for each line.
 
+pub(crate) mod cells;
+pub(crate) mod digits;
+mod encoding;
 pub(crate) mod infer;
 pub(crate) mod input;
 pub(crate) mod malformed;
@@ -43,16 +46,18 @@ impl Reader for TextReader {
     }
 
     fn split(&self, file: &Entry) -> Result<Vec<Extent>> {
-        Ok(self.layout.split(file))
+        self.layout.split(file)
     }
 
     fn read(&self, file: &Entry, extent: &Extent, selection: Selection) -> Attempt<Decoded> {
-        let mut input = Input::open(file, extent, self.layout)?;
+        let mut input = Input::open(file, extent, &self.layout)?;
         let is_whole = self.layout.is_whole;
         Ok(batches(move || {
             let mut lines = StringViewBuilder::new();
             if is_whole {
-                lines.extend(input.take_all()?.map(Some));
+                input.read_all()?;
+                let all = input.consume(input.rest().len()).range();
+                lines.extend((!all.is_empty()).then(|| Some(&input.block()[all])));
             }
             while !is_full(lines.len(), lines.allocated_size())
                 && let Some(line) = input.next_line()?
@@ -69,7 +74,7 @@ impl Reader for TextReader {
     }
 }
 
-pub(crate) fn is_full(rows: usize, bytes: usize) -> bool {
+fn is_full(rows: usize, bytes: usize) -> bool {
     rows >= BATCH_ROWS || bytes >= format::BATCH_BYTES
 }
 

@@ -18,19 +18,27 @@ pub enum Shape {
 impl Shape {
     /// With `as_strings`, numbers and booleans count as strings.
     pub fn add(&mut self, value: Value, as_strings: bool) {
+        self.add_with(value, &|_| as_strings.then_some(DataType::String));
+    }
+
+    /// `chosen` may give a string, number or boolean another type than its usual one.
+    pub fn add_with(&mut self, value: Value, chosen: &impl Fn(Value) -> Option<DataType>) {
         let shape = match (value.kind(), &mut *self) {
             (Kind::Null, _) | (_, Self::Scalar(DataType::String)) => return,
             (Kind::Array, Self::Array(element)) => {
                 return value
                     .children()
-                    .for_each(|child| element.add(child, as_strings));
+                    .for_each(|child| element.add_with(child, chosen));
             }
             (Kind::Object, Self::Object(fields)) => {
                 for (key, value) in value.members() {
                     let key = key.text();
                     match fields.get_mut(&*key) {
-                        Some(field) => field.add(value, as_strings),
-                        None => fields.entry(key.into()).or_default().add(value, as_strings),
+                        Some(field) => field.add_with(value, chosen),
+                        None => fields
+                            .entry(key.into())
+                            .or_default()
+                            .add_with(value, chosen),
                     }
                 }
                 return;
@@ -40,13 +48,15 @@ impl Shape {
                     Kind::Array => Self::Array(Box::default()),
                     _ => Self::Object(BTreeMap::new()),
                 };
-                return self.add(value, as_strings);
+                return self.add_with(value, chosen);
             }
-            _ if as_strings => DataType::String,
-            (Kind::Boolean, _) => DataType::Boolean,
-            (Kind::Real, _) => DataType::Double,
-            (Kind::Integer, _) => integer_type(&value.text()),
-            (Kind::String | Kind::Array | Kind::Object, _) => DataType::String,
+            (Kind::Array | Kind::Object, _) => DataType::String,
+            (kind, _) => chosen(value).unwrap_or_else(|| match kind {
+                Kind::Boolean => DataType::Boolean,
+                Kind::Real => DataType::Double,
+                Kind::Integer => integer_type(&value.text()),
+                _ => DataType::String,
+            }),
         };
         self.merge(Self::Scalar(shape));
     }

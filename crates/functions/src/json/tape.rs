@@ -34,9 +34,37 @@ pub enum Kind {
 struct Node {
     kind: Kind,
     has_escapes: bool,
+    /// A key without quotes.
+    is_bare: bool,
     span: Range<usize>,
     /// The first node that is not within this one.
     next: usize,
+}
+
+/// What is read besides standard JSON. Each is one of Spark's `allow` options.
+#[derive(Clone, Copy)]
+pub struct Grammar {
+    pub comments: bool,
+    pub bare_keys: bool,
+    pub single_quotes: bool,
+    pub leading_zeros: bool,
+    pub non_finite: bool,
+    pub any_escape: bool,
+    pub control_characters: bool,
+}
+
+impl Default for Grammar {
+    fn default() -> Self {
+        Self {
+            comments: false,
+            bare_keys: false,
+            single_quotes: true,
+            leading_zeros: false,
+            non_finite: true,
+            any_escape: false,
+            control_characters: false,
+        }
+    }
 }
 
 /// Any number of documents.
@@ -46,6 +74,7 @@ pub struct Tape {
     pub text: String,
     /// Whether a value that is wanted as a string is written anew, and not taken as it stands.
     pub(crate) compacts: bool,
+    grammar: Grammar,
     nodes: Vec<Node>,
 }
 
@@ -57,6 +86,13 @@ pub struct Value<'a> {
 }
 
 impl Tape {
+    pub fn new(grammar: Grammar) -> Self {
+        Self {
+            grammar,
+            ..Self::default()
+        }
+    }
+
     pub fn clear(&mut self) {
         self.text.clear();
         self.nodes.clear();
@@ -64,15 +100,37 @@ impl Tape {
 
     /// Adds the value that `document` starts with. `None` if it is malformed.
     pub fn parse(&mut self, document: &str) -> Option<Value<'_>> {
-        let (start, index) = (self.text.len(), self.nodes.len());
-        self.text.push_str(document);
-        let mut parser = Parser {
-            text: self.text.as_bytes(),
-            position: start,
-            nodes: &mut self.nodes,
-        };
-        parser.value(0)?;
+        let (index, _) = self.parse_start(document, 0).ok()?;
         Some(self.value(index))
+    }
+
+    /// Adds the value that `text` starts with, which lies within `depth` others. Gives its index
+    /// and the length of its text, or else about where it is malformed.
+    pub fn parse_start(&mut self, text: &str, depth: usize) -> Result<(usize, usize), usize> {
+        let index = self.nodes.len();
+        let mut parser = self.parser(text);
+        let (kind, length) = (parser.value(depth), parser.position);
+        if kind.is_none() {
+            self.nodes.truncate(index);
+            return Err(length);
+        }
+        self.text.push_str(&text[..length]);
+        Ok((index, length))
+    }
+
+    /// Whether `text` has only white space and comments.
+    pub fn is_blank(&mut self, text: &str) -> bool {
+        self.parser(text).peek().is_none()
+    }
+
+    fn parser<'a>(&'a mut self, text: &'a str) -> Parser<'a> {
+        Parser {
+            text: text.as_bytes(),
+            position: 0,
+            base: self.text.len(),
+            grammar: self.grammar,
+            nodes: &mut self.nodes,
+        }
     }
 
     pub fn value(&self, index: usize) -> Value<'_> {
@@ -94,6 +152,7 @@ impl<'a> Value<'a> {
         let node = self.node();
         let written = &self.tape.text[node.span.clone()];
         match node.kind {
+            Kind::String if node.is_bare => written.into(),
             Kind::String if node.has_escapes => unescape(&written[1..written.len() - 1]).into(),
             Kind::String => written[1..written.len() - 1].into(),
             _ => written.into(),
@@ -141,6 +200,11 @@ fn unescape(mut written: &str) -> String {
             b'n' => (0xa, 1),
             b'f' => (0xc, 1),
             b'r' => (0xd, 1),
+            // The backslash is dropped, and the character is read with the text after it.
+            0x80.. => {
+                written = escape;
+                continue;
+            }
             itself => (itself.into(), 1),
         };
         units.push(unit);
@@ -154,16 +218,56 @@ fn unescape(mut written: &str) -> String {
 struct Parser<'a> {
     text: &'a [u8],
     position: usize,
+    /// Where `text` will start in the tape's.
+    base: usize,
+    grammar: Grammar,
     nodes: &'a mut Vec<Node>,
 }
 
 impl Parser<'_> {
-    /// The next byte that is not white space.
+    /// The next byte that is neither white space nor in a comment.
+    #[inline]
     fn peek(&mut self) -> Option<u8> {
-        while matches!(self.text.get(self.position)?, b' ' | b'\t' | b'\n' | b'\r') {
-            self.position += 1;
+        loop {
+            self.position += match *self.text.get(self.position)? {
+                b' ' | b'\t' | b'\n' | b'\r' => 1,
+                b'/' if self.grammar.comments => match self.comment_length() {
+                    Some(length) => length,
+                    None => return Some(b'/'),
+                },
+                byte => return Some(byte),
+            };
         }
-        Some(self.text[self.position])
+    }
+
+    fn comment_length(&self) -> Option<usize> {
+        let length = match &self.text[self.position + 1..] {
+            [b'/', rest @ ..] => rest.iter().take_while(|b| !b"\n\r".contains(b)).count(),
+            [b'*', rest @ ..] => rest.windows(2).position(|pair| pair == b"*/")? + 2,
+            _ => return None,
+        };
+        Some(length + 2)
+    }
+
+    fn bare_key(&mut self) -> Option<Kind> {
+        self.grammar.bare_keys.then(|| self.peek())??;
+        let is_of_word =
+            |b: &&u8| b.is_ascii_alphanumeric() || b"_$@#*+-".contains(b) || **b >= 0x80;
+        let length = self.text[self.position..]
+            .iter()
+            .take_while(is_of_word)
+            .count();
+        let start = self.base + self.position;
+        (length > 0).then_some(())?;
+        self.position += length;
+        self.nodes.push(Node {
+            kind: Kind::String,
+            has_escapes: false,
+            is_bare: true,
+            span: start..start + length,
+            next: self.nodes.len() + 1,
+        });
+        Some(Kind::String)
     }
 
     fn eat(&mut self, any_of: &[u8]) -> bool {
@@ -186,7 +290,8 @@ impl Parser<'_> {
         let mut node = Node {
             kind: Kind::Null,
             has_escapes: false,
-            span: self.position..self.position,
+            is_bare: false,
+            span: self.base + self.position..0,
             next: 0,
         };
         let kind = match first {
@@ -200,10 +305,10 @@ impl Parser<'_> {
                 self.children(kind, depth + 1)?;
                 let next = self.nodes.len();
                 let node = &mut self.nodes[index];
-                (node.kind, node.span.end, node.next) = (kind, self.position, next);
+                (node.kind, node.span.end, node.next) = (kind, self.base + self.position, next);
                 return Some(kind);
             }
-            b'"' | b'\'' => {
+            b'"' | b'\'' if first == b'"' || self.grammar.single_quotes => {
                 node.has_escapes = self.string(first)?;
                 Kind::String
             }
@@ -211,7 +316,7 @@ impl Parser<'_> {
             b't' | b'f' if self.eat_word("true") || self.eat_word("false") => Kind::Boolean,
             _ => self.number()?,
         };
-        (node.kind, node.span.end, node.next) = (kind, self.position, index + 1);
+        (node.kind, node.span.end, node.next) = (kind, self.base + self.position, index + 1);
         self.nodes.push(node);
         Some(kind)
     }
@@ -225,7 +330,7 @@ impl Parser<'_> {
         }
         loop {
             if kind == Kind::Object {
-                let key = self.value(depth)?;
+                let key = self.bare_key().or_else(|| self.value(depth))?;
                 self.peek()?;
                 (key == Kind::String && self.eat(b":")).then_some(())?;
             }
@@ -239,13 +344,17 @@ impl Parser<'_> {
 
     /// Whether the string has escapes.
     fn string(&mut self, quote: u8) -> Option<bool> {
+        let least = if self.grammar.control_characters {
+            0
+        } else {
+            b' '
+        };
         let mut has_escapes = false;
         self.position += 1;
         loop {
             let rest = &self.text[self.position..];
-            let plain = rest
-                .iter()
-                .position(|&byte| byte == quote || byte == b'\\' || byte < b' ')?;
+            let is_special = |&byte: &u8| byte == quote || byte == b'\\' || byte < least;
+            let plain = rest.iter().position(is_special).unwrap_or(rest.len());
             self.position += plain + 1;
             self.position += match &rest[plain..] {
                 [end, ..] if *end == quote => return Some(has_escapes),
@@ -254,7 +363,9 @@ impl Parser<'_> {
                 {
                     5
                 }
-                [b'\\', escaped, ..] if b"\"'\\/bfnrt".contains(escaped) => 1,
+                [b'\\', escaped, ..] if b"\"\\/bfnrt".contains(escaped) => 1,
+                [b'\\', b'\'', ..] if self.grammar.single_quotes => 1,
+                [b'\\', escaped, ..] if self.grammar.any_escape && *escaped != b'u' => 1,
                 _ => return None,
             };
             has_escapes = true;
@@ -271,8 +382,10 @@ impl Parser<'_> {
     fn number(&mut self) -> Option<Kind> {
         let start = self.position;
         self.eat(b"-");
-        if !self.eat(b"0") && self.digits().is_none() {
+        let is_zero = !self.grammar.leading_zeros && self.eat(b"0");
+        if !is_zero && self.digits().is_none() {
             self.position = start;
+            self.grammar.non_finite.then_some(())?;
             return NON_FINITE
                 .iter()
                 .any(|(word, _)| self.eat_word(word))

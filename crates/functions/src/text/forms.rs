@@ -65,6 +65,15 @@ impl Forms {
             .map(|(_, number)| *number)
     }
 
+    /// Whether a text of plain digits may stand for NaN or an infinity.
+    pub fn has_numeric_specials(&self) -> bool {
+        (self.specials.iter()).any(|(text, _)| java_double(text).is_some_and(f64::is_finite))
+    }
+
+    pub fn double(&self, value: &str) -> Option<f64> {
+        self.special(value).or_else(|| java_double(value))
+    }
+
     /// Reads by `pattern` if there is one, and else as a cast does.
     fn by_pattern<T>(
         &self,
@@ -121,9 +130,7 @@ impl Forms {
                 let special = forms.special(value).map(|number| number as f32);
                 special.or_else(|| java_number(value, text::parse_float))
             }),
-            DataType::Double => parsed::<Float64Type>(data_type, move |value| {
-                forms.special(value).or_else(|| java_double(value))
-            }),
+            DataType::Double => parsed::<Float64Type>(data_type, move |value| forms.double(value)),
             DataType::Decimal(precision, scale) => {
                 parsed::<Decimal128Type>(data_type, move |value| {
                     let parse =

@@ -40,20 +40,8 @@ fn hint(name: &[String], columns: &[ColumnRef]) -> String {
             quote(&whole)
         );
     }
-    for separator in [';', '\t', '|', ','] {
-        let mut joined = names().filter(|name| name.contains(separator));
-        if joined.any(|name| {
-            name.split(separator)
-                .any(|part| part.trim().eq_ignore_ascii_case(&whole))
-        }) {
-            return format!(
-                "One column's name holds it. If that is a CSV header, read the file with sep={separator:?}."
-            );
-        }
-    }
-    if names().next() == Some("_c0") {
-        return "If this is a CSV file whose first line has the names, read it with header=True."
-            .into();
+    if let Some(hint) = misread_header(&whole, &names().collect::<Vec<_>>()) {
+        return hint;
     }
     match name.last().and_then(|last| did_you_mean(last, names())) {
         Some(nearest) => format!("Did you mean {}?", quote(nearest)),
@@ -61,6 +49,53 @@ fn hint(name: &[String], columns: &[ColumnRef]) -> String {
             "Check the name against df.columns. Text values need lit() or single quotes.".into()
         }
     }
+}
+
+/// The hint for columns whose names show that a CSV file was read with the wrong options.
+fn misread_header(wanted: &str, names: &[&str]) -> Option<String> {
+    let is_wanted = |name: &str| {
+        name.trim_matches([' ', '"', '\u{a0}'])
+            .eq_ignore_ascii_case(wanted)
+    };
+    let is_unnamed = |name: &str| {
+        name.strip_prefix("_c")
+            .is_some_and(|n| n.parse::<u32>().is_ok())
+    };
+    let separators = [';', '\t', '|', ',', ':', ' '].into_iter();
+    let mut separators = separators.filter(|&separator| separator != ' ' || names.len() == 1);
+    let (&first, others) = names.split_first()?;
+    let hint = if let Some(name) = names.iter().find(|name| is_wanted(name)) {
+        format!(
+            "The column {} has spaces or quotes in its name. If it is from a CSV header, read the \
+             file with ignoreLeadingWhiteSpace=True and ignoreTrailingWhiteSpace=True.",
+            quote(name)
+        )
+    } else if let Some(sep) = separators.find(|&s| names.iter().any(|n| n.split(s).any(is_wanted)))
+    {
+        format!(
+            "One column's name holds it, so the separator may be wrong. If that is a CSV header, \
+             read the file with sep={sep:?} (--delimiter in keyfold sql)."
+        )
+    } else if is_unnamed(first) && others.is_empty() {
+        "If this is a CSV file whose first line has the names, read it with header=True. It has \
+         one column, so check its separator (sep) too."
+            .into()
+    } else if is_unnamed(first) && others.iter().all(|name| is_unnamed(name)) {
+        "If this is a CSV file whose first line has the names, read it with header=True.".into()
+    } else if first.starts_with("sep=")
+        || (others.is_empty() && first.contains(' ') && !first.contains('('))
+        || others.iter().filter(|name| is_unnamed(name)).count() * 2 >= names.len()
+    {
+        format!(
+            "If this is a CSV file, its header row may be below the line {first:?}. \
+             spark.sql(\"SELECT * FROM 'path'\") finds it, and keyfold sql takes --skip."
+        )
+    } else if is_unnamed(wanted) {
+        "A CSV file has such columns only if it is read without a header row.".into()
+    } else {
+        return None;
+    };
+    Some(hint)
 }
 
 /// For `df["x"]` where `df`, or that column of it, is not among the inputs.

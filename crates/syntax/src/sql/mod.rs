@@ -44,6 +44,18 @@ pub fn parse_statement(text: &str, parameters: &Parameters) -> Result<Statement>
     Parser::new(text, Some(parameters)).whole(Parser::statement)
 }
 
+/// One or more statements with semicolons between them.
+pub fn parse_script(text: &str) -> Result<Vec<Statement>> {
+    Parser::new(text, Some(&Parameters::default())).whole(|parser| {
+        let mut statements = vec![parser.statement()?];
+        // A statement takes the semicolons after it.
+        while !parser.at_end() && parser.follows(";") {
+            statements.push(parser.statement()?);
+        }
+        Ok(statements)
+    })
+}
+
 /// An expression, perhaps with an alias, as `expr` and `selectExpr` take it.
 pub fn parse_expression(text: &str) -> Result<Expr> {
     Parser::new(text, None).whole(Parser::named_expression)

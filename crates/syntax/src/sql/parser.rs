@@ -95,6 +95,15 @@ impl<'a> Parser<'a> {
         value
     }
 
+    /// Whether the last token was this keyword or symbol.
+    pub fn follows(&self, text: &str) -> bool {
+        let last = self
+            .position
+            .checked_sub(1)
+            .and_then(|last| self.tokens.get(last));
+        last.is_some_and(|last| last.is(text))
+    }
+
     pub fn at_end(&self) -> bool {
         self.peek().kind == Kind::End
     }

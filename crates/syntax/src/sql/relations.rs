@@ -142,7 +142,9 @@ impl Parser<'_> {
         } else if self.at("(") {
             self.parenthesized(Self::source)
         } else if self.peek().kind == Kind::String {
-            Ok(Relation::Read(read_by_extension(self.string()?)).into())
+            let path = self.string()?;
+            let options = self.after("WITH", Self::options)?.unwrap_or_default();
+            Ok(Relation::Read(read_by_path(path, options)).into())
         } else if self.eat("VALUES") {
             let rows = self.list(|parser| {
                 let row = fields_of_row(parser.expression()?);
@@ -249,26 +251,11 @@ fn without_alias(value: Expr) -> Expr {
     }
 }
 
-/// `FROM 'path'`, which Spark lacks. The extension gives the format, and Parquet is the default.
-fn read_by_extension(path: String) -> Read {
-    let lower = path.to_lowercase();
-    let extension = lower
-        .rsplit('.')
-        .find(|part| !["bz2", "gz", "zst"].contains(part));
-    let with_header = [("header", "true"), ("inferSchema", "true"), ("sep", "\t")];
-    let (format, options) = match extension.unwrap_or_default() {
-        "csv" => ("csv", &with_header[..2]),
-        "tsv" => ("csv", &with_header[..]),
-        "json" | "jsonl" | "ndjson" => ("json", &[][..]),
-        "txt" => ("text", &[][..]),
-        _ => ("parquet", &[][..]),
-    };
-    let options: Options = options
-        .iter()
-        .map(|&(key, value)| (key.into(), value.into()))
-        .collect();
+/// `FROM 'path'`, which Spark lacks. The files tell their format, and no default of Spark's holds.
+fn read_by_path(path: String, mut options: Options) -> Read {
+    options.entry("exact".into()).or_insert("true".into());
     Read {
-        format: Some(format.to_owned()),
+        format: Some("auto".into()),
         paths: vec![path],
         schema: None,
         options,

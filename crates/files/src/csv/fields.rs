@@ -1,4 +1,4 @@
-//! Splits text into records and fields.
+//! Splits any record into fields, one at a time.
 //!
 //! Spark's parser accepts anything, and jobs see how: a quote that neither ends its field nor is
 //! escaped turns the field back into plain text, opening quote and all, up to the next separator.
@@ -8,28 +8,23 @@ use std::ops::Range;
 
 use memchr::memchr3;
 
-use super::dialect::{Dialect, is_blank};
-use crate::failure::Attempt;
-use crate::text::input::Input;
-
-pub(super) struct Records {
-    input: Input,
-    fields: Fields,
-    is_multi_line: bool,
-}
-
-pub(super) struct Record<'a> {
-    /// As it stands in the file.
-    pub(super) text: &'a str,
-    fields: &'a Fields,
-}
+use super::dialect::Dialect;
 
 /// The fields of the latest record.
-struct Fields {
-    dialect: Dialect,
+pub(crate) struct Fields {
+    pub(crate) dialect: Dialect,
+    pub(crate) flaw: Option<Flaw>,
     spans: Vec<Span>,
     /// The values that do not stand in the record as they are.
     unescaped: String,
+}
+
+/// Quotes that leave a doubt about the values.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Flaw {
+    Unclosed,
+    /// One in the middle of a field that also has escapes or line breaks.
+    Stray,
 }
 
 enum Span {
@@ -38,89 +33,49 @@ enum Span {
     Unescaped(Range<usize>),
 }
 
-impl Records {
-    pub(super) fn new(input: Input, dialect: Dialect, is_multi_line: bool) -> Self {
-        let fields = Fields {
+impl Fields {
+    pub(crate) fn new(dialect: Dialect) -> Self {
+        Self {
             dialect,
+            flaw: None,
             spans: Vec::new(),
             unescaped: String::new(),
-        };
-        Self {
-            input,
-            fields,
-            is_multi_line,
         }
     }
 
-    pub(super) fn starts_file(&self) -> bool {
-        self.input.is_first
+    pub(crate) fn len(&self) -> usize {
+        self.spans.len()
     }
 
-    /// The next record that is neither blank nor a comment. It may stop at `needed` fields.
-    pub(super) fn next(&mut self, needed: usize) -> Attempt<Option<Record<'_>>> {
-        let mut length = loop {
-            let Some(length) = self.input.peek_line()? else {
-                return Ok(None);
-            };
-            let line = &self.input.rest()[..length];
-            let is_empty = if self.is_multi_line {
-                line.is_empty()
-            } else {
-                line.chars().all(is_blank)
-            };
-            if !is_empty && line.bytes().next() != self.fields.dialect.comment {
-                break length;
-            }
-            self.input.consume(length);
-        };
-        if self.is_multi_line {
-            // Only an open quote takes a record to the very end of whole lines.
-            loop {
-                length = self.fields.split(self.input.rest(), usize::MAX);
-                if length < self.input.rest().len() || !self.input.read_more()? {
-                    break;
-                }
-            }
-        } else {
-            self.fields.split(&self.input.rest()[..length], needed);
+    pub(crate) fn are_all_quoted(&self) -> bool {
+        !self.spans.iter().any(|span| matches!(span, Span::Plain(_)))
+    }
+
+    /// A field of `record` without its quotes, whatever it means.
+    pub(crate) fn written<'a>(&'a self, record: &'a str, position: usize) -> &'a str {
+        match &self.spans[position] {
+            Span::Plain(range) | Span::Quoted(range) => &record[range.clone()],
+            Span::Unescaped(range) => &self.unescaped[range.clone()],
         }
-        Ok(Some(Record {
-            text: self.input.consume(length),
-            fields: &self.fields,
-        }))
-    }
-}
-
-impl Record<'_> {
-    pub(super) fn len(&self) -> usize {
-        self.fields.spans.len()
     }
 
     /// `None` for a field that is missing, empty or the dialect's null.
-    #[inline]
-    pub(super) fn value(&self, position: usize) -> Option<&str> {
-        let Fields {
-            dialect,
-            spans,
-            unescaped,
-        } = self.fields;
-        let value = match spans.get(position)? {
+    pub(crate) fn value<'a>(&'a self, record: &'a str, position: usize) -> Option<&'a str> {
+        let value = match self.spans.get(position)? {
             Span::Plain(range) if range.is_empty() => return None,
-            Span::Quoted(range) if range.is_empty() => &dialect.empty,
-            Span::Plain(range) | Span::Quoted(range) => &self.text[range.clone()],
-            Span::Unescaped(range) => &unescaped[range.clone()],
+            Span::Quoted(range) if range.is_empty() => &self.dialect.empty,
+            _ => self.written(record, position),
         };
-        (value != dialect.null).then_some(value)
+        (!self.dialect.is_null(value)).then_some(value)
     }
-}
 
-impl Fields {
-    /// Reads up to `needed` fields from the start of `text`, and says where they end.
-    fn split(&mut self, text: &str, needed: usize) -> usize {
+    /// Reads the record that `text` starts with, and says where it ends.
+    pub(crate) fn split(&mut self, text: &str) -> usize {
+        self.flaw = None;
         self.spans.clear();
         self.unescaped.clear();
         let (bytes, mut position) = (text.as_bytes(), 0);
-        while self.spans.len() < needed {
+        loop {
             if self.dialect.trims_start {
                 position = self.skip_blanks(bytes, position);
             }
@@ -134,28 +89,29 @@ impl Fields {
                 }
             };
             self.spans.push(span);
-            if matches!(bytes.get(end), None | Some(b'\n' | b'\r')) {
+            if self.ends_record(bytes, end) {
                 return end;
             }
             position = end + self.dialect.separator.len();
         }
-        position
+    }
+
+    #[inline]
+    fn ends_record(&self, bytes: &[u8], position: usize) -> bool {
+        let is_break = |byte: &u8| self.dialect.is_multi_line && matches!(byte, b'\n' | b'\r');
+        bytes.get(position).is_none_or(is_break)
     }
 
     #[inline]
     fn ends_field(&self, bytes: &[u8], position: usize) -> bool {
         let separator = self.dialect.separator.as_bytes();
-        match bytes.get(position) {
-            None | Some(b'\n' | b'\r') => true,
-            Some(&byte) => {
-                byte == separator[0]
-                    && (separator.len() == 1 || bytes[position..].starts_with(separator))
-            }
-        }
+        self.ends_record(bytes, position)
+            || (bytes[position] == separator[0]
+                && (separator.len() == 1 || bytes[position..].starts_with(separator)))
     }
 
     fn skip_blanks(&self, bytes: &[u8], mut position: usize) -> usize {
-        while !self.ends_field(bytes, position) && is_blank(bytes[position].into()) {
+        while !self.ends_field(bytes, position) && self.dialect.is_padding(bytes[position].into()) {
             position += 1;
         }
         position
@@ -171,7 +127,11 @@ impl Fields {
         }
         match self.dialect.trims_end {
             true => (
-                start..start + text[start..end].trim_end_matches(is_blank).len(),
+                start
+                    ..start
+                        + text[start..end]
+                            .trim_end_matches(|c| self.dialect.is_padding(c))
+                            .len(),
                 end,
             ),
             false => (start..end, end),
@@ -195,12 +155,13 @@ impl Fields {
                 special = memchr::memchr(other, &rest[..special.unwrap_or(rest.len())]).or(special);
             }
             let Some(at) = special.map(|offset| position + offset) else {
+                self.flaw = Some(Flaw::Unclosed);
                 break (text.len(), text.len());
             };
             let (this, next) = (Some(bytes[at]), bytes.get(at + 1).copied());
             let is_dropped = (this == escape && next == Some(quote))
                 || (this == escape_escape && next.is_some() && next == escape)
-                || (this, next) == (Some(b'\r'), Some(b'\n'));
+                || ((this, next) == (Some(b'\r'), Some(b'\n')) && !self.dialect.is_exact);
             if is_dropped {
                 self.unescaped.push_str(&text[copied..at]);
                 (copied, position) = (at + 1, at + 2);
@@ -215,6 +176,9 @@ impl Fields {
                     text,
                     after + text[after..].chars().next().map_or(0, char::len_utf8),
                 );
+                if copied > start || text[start..at].contains(['\\', '\n']) {
+                    self.flaw = Some(Flaw::Stray);
+                }
                 self.unescaped.insert(first, quote.into());
                 self.unescaped.push_str(&text[copied..tail.end]);
                 return (Span::Unescaped(first..self.unescaped.len()), end);

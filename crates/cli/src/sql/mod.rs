@@ -1,0 +1,110 @@
+//! `keyfold sql`: runs Spark SQL over files in this very process, and prints or writes the rows.
+
+mod output;
+mod print;
+mod reading;
+
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use clap::Args;
+use keyfold_engine::{Engine, Session};
+use keyfold_syntax::{Statement, parse_script};
+use keyfold_types::{Error, Result};
+
+use self::output::OutputFlags;
+pub use self::print::harmless;
+use self::reading::ReadingFlags;
+use crate::flags::EngineFlags;
+use crate::serve::allow_many_open_files;
+
+/// Planning recurses once for each level of a query. Only used pages cost memory.
+const STACK_BYTES: usize = 256 << 20;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Statements such as "select * from 'events/*.csv'", a file of them, or - for standard input
+    #[arg(value_name = "QUERY", allow_hyphen_values = true)]
+    query: Option<String>,
+
+    /// Take the statements from this file
+    #[arg(short, long, value_name = "FILE", conflicts_with = "query")]
+    file: Option<PathBuf>,
+
+    #[command(flatten)]
+    engine: EngineFlags,
+
+    #[command(flatten, next_help_heading = "Output")]
+    output: OutputFlags,
+
+    #[command(flatten, next_help_heading = "Reading files")]
+    reading: ReadingFlags,
+}
+
+pub fn run(arguments: Arguments) -> Result<()> {
+    let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+    let thread = thread.spawn(move || {
+        let statements = parse_script(&arguments.script()?)?;
+        allow_many_open_files();
+        let engine = Engine::start(arguments.engine.config())?;
+        let session = engine.session();
+        let outcome = engine
+            .runtime()
+            .block_on(arguments.run_all(&session, statements));
+        engine.stop();
+        outcome
+    });
+    let outcome = thread.map_err(Error::internal)?.join();
+    outcome.unwrap_or_else(|_| Err(Error::internal("The query's thread panicked.")))
+}
+
+impl Arguments {
+    fn script(&self) -> Result<String> {
+        let is_file = |query: &str| {
+            let is_named_so = query.to_lowercase().ends_with(".sql") && !query.contains(' ');
+            is_named_so || Path::new(query).is_file()
+        };
+        let read = |path: &Path| (path.display().to_string(), std::fs::read_to_string(path));
+        let (name, text) = match (&self.file, self.query.as_deref()) {
+            (Some(path), _) => read(path),
+            (_, None) if std::io::stdin().is_terminal() => {
+                return Err(
+                    Error::analysis("PARSE_EMPTY_STATEMENT", "There is no query to run.")
+                        .with_hint("Give one: keyfold sql \"select * from 'sales.csv'\""),
+                );
+            }
+            (_, None | Some("-")) => (
+                "standard input".into(),
+                std::io::read_to_string(std::io::stdin()),
+            ),
+            (_, Some(query)) if is_file(query) => read(Path::new(query)),
+            (_, Some(query)) => return Ok(query.to_owned()),
+        };
+        let text = text.map_err(|cause| {
+            let message = format!("Cannot read SQL from {name}: {cause}.");
+            Error::execution("PATH_NOT_FOUND", message)
+                .with_hint("Give a query in quotes, or a UTF-8 file that holds one.")
+        })?;
+        Ok(text.trim_start_matches('\u{feff}').to_owned())
+    }
+
+    /// A command's answer is shown only if it comes last, so `SET` leaves no rows in a pipe.
+    async fn run_all(&self, session: &Arc<Session>, statements: Vec<Statement>) -> Result<()> {
+        self.reading.apply(session.settings())?;
+        self.output.check(&statements)?;
+        let last = statements.len() - 1;
+        for (position, statement) in statements.into_iter().enumerate() {
+            match statement {
+                Statement::Query(plan) => self.output.deliver(session, plan).await?,
+                Statement::Command(command) => {
+                    let answer = session.run(&command).await?;
+                    if position == last && !answer.schema.is_empty() {
+                        self.output.print(session, answer).await?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,93 @@
+//! Prints rows. On a terminal, no character of the data acts as a command to it.
+
+use std::io::{ErrorKind, Write};
+
+use comfy_table::{CellAlignment, Table};
+use futures::TryStreamExt;
+use keyfold_engine::Output;
+use keyfold_files::Export;
+use keyfold_types::{Error, Result};
+
+/// Borders, a rule below the header, and none between rows, in comfy-table's order of parts.
+const BORDERS: &str = "││──├─┼┤│    ┬┴┌┐└┘";
+
+pub async fn table(export: &Export, mut rows: Output, max_rows: usize) -> Result<()> {
+    // `EXPLAIN` answers with a page of text, which no cell suits.
+    let is_page = rows.schema.names().eq(["plan"]);
+    let mut table = Table::new();
+    table.load_preset(BORDERS);
+    table.set_header(rows.schema.names().map(|name| harmless(name, &[])));
+    let (mut count, mut page) = (0, None);
+    while let Some(batch) = rows.batches.try_next().await? {
+        let shown = batch.slice(0, batch.num_rows().min(max_rows - count));
+        let columns = export.texts(&shown)?;
+        let mut columns: Vec<_> = columns.iter().map(|column| column.iter()).collect();
+        for _ in 0..shown.num_rows() {
+            let cells = columns.iter_mut().map(|column| column.next().flatten());
+            let cells: Vec<_> = cells.map(|cell| cell.unwrap_or("NULL")).collect();
+            page = is_page.then(|| harmless(cells[0], &['\n']));
+            table.add_row(cells.iter().map(|cell| harmless(cell, &[])));
+        }
+        count += batch.num_rows();
+        if count > max_rows {
+            break;
+        }
+    }
+    for (column, field) in table.column_iter_mut().zip(&rows.schema) {
+        if field.data_type.is_numeric() {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    let page = page.filter(|page| count == 1 && page.starts_with("== "));
+    print(&format!("{}\n", page.unwrap_or_else(|| table.to_string())))?;
+    if count > max_rows {
+        eprintln!("These are the first {max_rows} rows. --max-rows or a pipe gives more.");
+    }
+    Ok(())
+}
+
+pub async fn lines(export: &Export, mut rows: Output, is_terminal: bool) -> Result<()> {
+    // The header waits for the first rows, so that a query which fails early prints nothing.
+    let mut text = export.header();
+    loop {
+        let batch = rows.batches.try_next().await?;
+        if let Some(batch) = &batch {
+            export.render(batch, &mut text)?;
+        }
+        if is_terminal {
+            text = harmless(&text, &['\n']);
+        }
+        if !print(&text)? || batch.is_none() {
+            return Ok(());
+        }
+        text.clear();
+    }
+}
+
+/// False if the reader has left, as `head` does.
+fn print(text: &str) -> Result<bool> {
+    let mut out = std::io::stdout().lock();
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Ok(()) => Ok(true),
+        Err(cause) if cause.kind() == ErrorKind::BrokenPipe => Ok(false),
+        Err(cause) => {
+            let message = format!("Cannot write to standard output: {cause}.");
+            Err(Error::execution("TASK_WRITE_FAILED", message)
+                .with_hint("Check the free space where it leads."))
+        }
+    }
+}
+
+/// Spells out the characters that would move the cursor or reorder a line, except those `kept`.
+pub fn harmless(text: &str, kept: &[char]) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if (character.is_control() || reorders) && !kept.contains(&character) {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}

@@ -1,0 +1,204 @@
+//! CSV by keyfold's own rules, for `keyfold sql` and `FROM 'path'`: the option `exact`.
+//!
+//! Each file's layout is found from its start, and its types from all of its values. No value is
+//! dropped, nulled or changed in silence: what is in doubt is an error or a notice that names the
+//! flag which settles it. Files are matched by the names of their columns.
+
+pub(crate) mod detect;
+mod head;
+mod notices;
+mod survey;
+mod values;
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
+
+use arrow::array::new_null_array;
+use keyfold_types::{DataType, Field, Result, Schema, Semantics};
+
+use self::survey::{Survey, Tally};
+use self::values::{Kinds, Values};
+use crate::csv::{self, Fields, Flaw, Rows};
+use crate::failure::Attempt;
+use crate::format::{Decoded, Extent, Reader, Selection, extensions};
+use crate::memo::Memo;
+use crate::options::Options;
+use crate::parallel;
+use crate::storage::Entry;
+use crate::text::batches;
+use crate::text::malformed::{Mode, Verdicts, bad_record};
+
+/// Smaller files are surveyed side by side, each by one thread.
+const SHARED_BYTES: u64 = 16 << 20;
+
+pub(crate) struct ExactCsv {
+    options: Options,
+    values: Arc<Values>,
+    mode: Mode,
+    infers_types: bool,
+    case_sensitive: bool,
+}
+
+impl ExactCsv {
+    pub(crate) fn new(options: &Options, semantics: &Semantics) -> Result<Self> {
+        Ok(Self {
+            options: options.clone(),
+            values: Arc::new(Values::new(options, semantics)?),
+            // A column of that name is data like any other.
+            mode: Mode::new(options)?.without_column(),
+            infers_types: options.flag("inferSchema", true)?,
+            case_sensitive: semantics.case_sensitive,
+        })
+    }
+
+    fn survey(&self, file: &Entry, threads: usize) -> Result<Arc<Survey>> {
+        /// Roughly what a column or a piece weighs in `SURVEYS`.
+        const ENTRY_BYTES: usize = 128;
+        static SURVEYS: LazyLock<Memo<(Entry, Options), Arc<Survey>>> =
+            LazyLock::new(|| Memo::new(16 << 20));
+        SURVEYS.recall(&(file.clone(), self.options.clone()), || {
+            let survey = Survey::of(self, file, threads)?;
+            let weight = (8 + survey.columns.len() + survey.pieces.len()) * ENTRY_BYTES;
+            Ok((Arc::new(survey), weight))
+        })
+    }
+
+    /// What a name is matched by.
+    fn key(&self, name: &str) -> String {
+        match self.case_sensitive {
+            true => name.to_owned(),
+            false => name.to_lowercase(),
+        }
+    }
+
+    /// The position and name of each column. One with neither a name nor a value is padding.
+    fn columns(&self, survey: &Survey) -> impl Iterator<Item = (usize, String)> {
+        let given = survey.head.names.iter().map(String::as_str);
+        let given: Vec<_> = given
+            .map(|name| Some(name).filter(|n| !n.is_empty()))
+            .collect();
+        let names = csv::names(&given, self.case_sensitive)
+            .into_iter()
+            .enumerate();
+        let is_padding = move |at: usize| {
+            survey.head.dialect.has_header && given[at].is_none() && survey.columns[at].kinds == 0
+        };
+        names.filter(move |(position, _)| !is_padding(*position))
+    }
+}
+
+/// Whether a column has decimal commas, as spreadsheets write them where semicolons separate.
+fn has_commas(survey: &Survey, tally: &Tally) -> bool {
+    let others = values::INTEGER | values::COMMA_THREE;
+    survey.head.dialect.separator == ";" && tally.kinds & !others == values::COMMA
+}
+
+impl Reader for ExactCsv {
+    fn infer(&self, files: &[Entry], threads: usize) -> Result<Option<Schema>> {
+        let is_shared =
+            |file: &&Entry| file.size > SHARED_BYTES && extensions(&file.path).1.is_none();
+        for file in files.iter().filter(is_shared) {
+            self.survey(file, threads)?;
+        }
+        let (mut columns, mut places) = (Vec::<(String, Kinds)>::new(), HashMap::new());
+        for survey in parallel::map(files, threads, |file| self.survey(file, 1))? {
+            for (position, name) in self.columns(&survey) {
+                let place = *places.entry(self.key(&name)).or_insert_with(|| {
+                    columns.push((name, 0));
+                    columns.len() - 1
+                });
+                let tally = &survey.columns[position];
+                columns[place].1 |= match has_commas(&survey, tally) {
+                    true => values::REAL,
+                    false => tally.kinds,
+                };
+            }
+        }
+        let field = |(name, kinds)| match self.infers_types {
+            true => Field::new(name, self.values.data_type(kinds), true),
+            false => Field::new(name, DataType::String, true),
+        };
+        Ok((!columns.is_empty()).then(|| columns.into_iter().map(field).collect()))
+    }
+
+    fn check(&self, schema: &Schema) -> Result<()> {
+        csv::check_types(schema)
+    }
+
+    fn split(&self, file: &Entry) -> Result<Vec<Extent>> {
+        Ok(self.survey(file, 1)?.pieces.clone())
+    }
+
+    fn read(&self, file: &Entry, extent: &Extent, selection: Selection) -> Attempt<Decoded> {
+        let survey = self.survey(file, 1)?;
+        let columns = self.columns(&survey);
+        let positions: HashMap<_, _> = columns.map(|(at, name)| (self.key(&name), at)).collect();
+        let fields = selection.columns.iter().map(|&at| &selection.table[at]);
+        let fields: Vec<_> = fields
+            .map(|field| {
+                (
+                    field.clone(),
+                    positions.get(&self.key(&field.name)).copied(),
+                )
+            })
+            .collect();
+        let mut rows = survey.head.rows(file, extent)?;
+        rows.wanted = fields.iter().filter_map(|(_, at)| *at).collect();
+        if rows.input.starts_file() {
+            notices::of_file(&survey, &selection.source);
+            for (field, position) in &fields {
+                match position {
+                    None => notices::of_missing(field, &selection.source),
+                    Some(_) if !self.infers_types => {}
+                    Some(at) => notices::of_column(&survey, file, field, &survey.columns[*at])?,
+                }
+            }
+        }
+        let (values, mode) = (self.values.clone(), self.mode.clone());
+        Ok(batches(move || {
+            if !rows.fill()? {
+                return Ok(None);
+            }
+            let (mut malformed, mut columns, mut index) = (rows.ragged.clone(), Vec::new(), 0);
+            for (Field { data_type, .. }, position) in &fields {
+                let Some(position) = *position else {
+                    columns.push(new_null_array(&data_type.to_arrow(), rows.records.len()));
+                    continue;
+                };
+                let has_commas = has_commas(&survey, &survey.columns[position]);
+                let cells = rows.cells(index);
+                columns.push(values.convert(cells, data_type, has_commas, &mut malformed)?);
+                index += 1;
+            }
+            let verdicts = Verdicts {
+                input: &rows.input,
+                records: &rows.records,
+                malformed: &malformed,
+                damaged: &[],
+                fault: "does not fit the schema",
+            };
+            mode.batch(&selection, columns, verdicts).map(Some)
+        }))
+    }
+}
+
+/// Where quotes are in doubt, so is where the next row starts. No mode passes over that.
+fn check_quotes(rows: &Rows) -> Attempt<()> {
+    let Some((record, flaw)) = rows.flawed else {
+        return Ok(());
+    };
+    let fault = match flaw {
+        Flaw::Unclosed => "opens a quote that is never closed",
+        Flaw::Stray => "has a quote in the middle of a quoted field",
+    };
+    let hint = "Check that the file is complete. If quotes are ordinary text in it, add --quote ''. \
+                If a backslash escapes them, add --escape '\\'.";
+    Err(bad_record(&rows.input, record, "", fault, hint))
+}
+
+fn wrong_width(rows: &Rows, row: usize) -> String {
+    let mut fields = Fields::new(rows.fields.dialect.clone());
+    fields.split(rows.text(rows.records[row]));
+    let (found, width, separator) = (fields.len(), rows.width, &fields.dialect.separator);
+    format!("should have {width} fields separated by {separator:?}, and has {found}")
+}

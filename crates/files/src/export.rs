@@ -1,0 +1,147 @@
+//! Rows as CSV or JSON lines for other programs: every row, type and digit survives.
+//!
+//! Spark's writers trim text, cut timestamps to milliseconds, escape quotes with a backslash and
+//! refuse lists, so `keyfold sql` does not use them. This CSV is that of RFC 4180.
+
+use arrow::array::{Array, ArrayRef, RecordBatch, StringViewArray};
+use keyfold_functions::json::Renderer;
+use keyfold_functions::text::forms::Forms;
+use keyfold_functions::text::{Style, to_text};
+use keyfold_types::{DataType, Field, Result, Schema, Semantics};
+
+use crate::options::Options;
+use crate::text::output::LineWriter;
+
+#[derive(Clone, Copy)]
+pub enum Notation {
+    Csv {
+        separator: u8,
+        /// Whether a text that starts like a spreadsheet's formula gets an apostrophe before it.
+        escapes_formulas: bool,
+    },
+    Json,
+}
+
+pub struct Export {
+    notation: Notation,
+    schema: Schema,
+    json: Renderer,
+    semantics: Semantics,
+}
+
+impl Export {
+    pub fn new(notation: Notation, schema: &Schema, semantics: &Semantics) -> Result<Self> {
+        let option = |name: &str| match name {
+            "timestampFormat" => Some("yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX"),
+            "timestampNTZFormat" => Some("yyyy-MM-dd'T'HH:mm:ss.SSSSSS"),
+            _ => None,
+        };
+        Ok(Self {
+            notation,
+            schema: schema.clone(),
+            json: Renderer {
+                forms: Forms::new(option, false, semantics)?,
+                skips_nulls: false,
+            },
+            semantics: semantics.clone(),
+        })
+    }
+
+    /// The text of each value, by column. Nested values are JSON, and binary ones hexadecimal.
+    pub fn texts(&self, batch: &RecordBatch) -> Result<Vec<StringViewArray>> {
+        let text = |(column, field): (&ArrayRef, &Field)| match &field.data_type {
+            nested if nested.is_nested() => self.json.render(column, nested),
+            DataType::Binary => {
+                let shown = to_text(column, &field.data_type, Style::Show, &self.semantics)?;
+                let value = |row| column.is_valid(row).then(|| shown.value(row));
+                Ok((0..column.len()).map(value).collect())
+            }
+            flat => to_text(column, flat, Style::Cast, &self.semantics),
+        };
+        batch.columns().iter().zip(&self.schema).map(text).collect()
+    }
+
+    pub fn header(&self) -> String {
+        let mut header = String::new();
+        self.line(
+            self.schema.names().map(|name| (Some(name), true)),
+            &mut header,
+        );
+        header
+    }
+
+    /// Appends a line for each row.
+    pub fn render(&self, batch: &RecordBatch, text: &mut String) -> Result<()> {
+        if let Notation::Json = self.notation {
+            let members = self.json.members(&self.schema, batch.columns())?;
+            for row in 0..batch.num_rows() {
+                self.json.object(&members, row, text);
+                text.push('\n');
+            }
+            return Ok(());
+        }
+        let columns = self.texts(batch)?;
+        for row in 0..batch.num_rows() {
+            let cells = columns.iter().zip(&self.schema).map(|(column, field)| {
+                let is_text = matches!(field.data_type, DataType::String);
+                (column.is_valid(row).then(|| column.value(row)), is_text)
+            });
+            self.line(cells, text);
+        }
+        Ok(())
+    }
+
+    /// A line of CSV, from values and whether each is text. Null is nothing, and `""` is empty.
+    fn line<'a>(&self, cells: impl Iterator<Item = (Option<&'a str>, bool)>, text: &mut String) {
+        let Notation::Csv {
+            separator,
+            escapes_formulas,
+        } = self.notation
+        else {
+            return;
+        };
+        let start = text.len();
+        for (position, (value, is_text)) in cells.enumerate() {
+            if position > 0 {
+                text.push(separator.into());
+            }
+            let Some(value) = value else { continue };
+            let is_formula =
+                escapes_formulas && is_text && value.starts_with(['=', '+', '-', '@', '\t', '\r']);
+            let is_special = |&byte: &u8| byte == separator || matches!(byte, b'"' | b'\n' | b'\r');
+            let is_plain = match value.as_bytes() {
+                [] | [..=b' ', ..] | [.., ..=b' '] => false,
+                bytes => !is_formula && !bytes.iter().any(is_special),
+            };
+            if is_plain {
+                text.push_str(value);
+            } else {
+                let opening = if is_formula { "\"'" } else { "\"" };
+                text.extend([opening, &value.replace('"', "\"\""), "\""]);
+            }
+        }
+        // Readers pass over an empty line, which would lose the row of a lone null.
+        text.push_str(if text.len() == start { "\"\"\n" } else { "\n" });
+    }
+}
+
+/// The writer of the format `csv` or `json` under the option `exact`.
+pub(crate) fn writer(
+    format: &str,
+    schema: &Schema,
+    options: &Options,
+    semantics: &Semantics,
+) -> Result<LineWriter> {
+    let csv = Notation::Csv {
+        separator: options.character("sep", None)?.unwrap_or(b','),
+        escapes_formulas: options.flag("escapeFormulas", false)?,
+    };
+    let (extension, notation) = match format {
+        "json" => (".json", Notation::Json),
+        _ => (".csv", csv),
+    };
+    let export = Export::new(notation, schema, semantics)?;
+    LineWriter::new(extension, options, export.header(), move |batch, text| {
+        export.render(batch, text)
+    })
+}
