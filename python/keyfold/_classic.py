@@ -95,7 +95,8 @@ def supply_context(session: SparkSession) -> None:
 
 
 def _context_of(session: Any) -> SparkContext | None:
-    return vars(session).get("sparkContext")
+    context: SparkContext | None = vars(session).get("sparkContext")
+    return context
 
 
 def _is_rdd(value: object) -> bool:

@@ -1,4 +1,4 @@
-"""`SparkContext`, which Spark Connect lacks. Each session has one, and it answers from that session.
+"""`SparkContext`, which Spark Connect lacks. Each session has one, which answers from it.
 
 The RDD layer is imported when a job first makes an RDD, so that others do not wait for it.
 """
@@ -72,7 +72,7 @@ class SparkContext:
         settings.pop("spark.master", None)
         if appName:
             settings["spark.app.name"] = appName
-        context: SparkContext = cls._session_for(settings).sparkContext  # type: ignore[assignment]
+        context: SparkContext = cls._session_for(settings).sparkContext
         for path in pyFiles or ():
             context.addPyFile(path)
         return context
@@ -288,10 +288,11 @@ class SparkFiles:
 
     @classmethod
     def getRootDirectory(cls) -> str:
-        from pyspark import TaskContext
-
         from keyfold._worker.context import artifact_folder
 
-        if TaskContext.get() is None:
-            raise unsupported("SparkFiles' folder in the client", "Get a file that addFile added.")
-        return str(artifact_folder())
+        if folder := artifact_folder():
+            return folder
+        raise FileNotFoundError(
+            "SparkFiles has no folder here.\n"
+            "Hint: Add the file with addFile. Only workers have a folder of all added files."
+        )

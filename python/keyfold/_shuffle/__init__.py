@@ -23,7 +23,7 @@ part of its data. Keys are equal when Python says so. Importing this needs no Sp
 from keyfold._shuffle.broadcast import Broadcast
 from keyfold._shuffle.chunks import PICKLE, Codec, dumps
 from keyfold._shuffle.combine import Combiner, CombineWriter, merge_in_tree, read_combined
-from keyfold._shuffle.groups import GroupWriter, SpooledValues, read_groups, read_cogroups
+from keyfold._shuffle.groups import GroupWriter, SpooledValues, read_cogroups, read_groups
 from keyfold._shuffle.native import Native, merge_natively
 from keyfold._shuffle.route import Route, portable_hash
 from keyfold._shuffle.sizes import pieces, weigh

@@ -5,16 +5,21 @@ from __future__ import annotations
 import os
 import tempfile
 import weakref
+from typing import IO
 
 # Where a chunk starts, and its length.
 Place = tuple[int, int]
+
+
+def scratch_file() -> IO[bytes]:
+    return tempfile.TemporaryFile(dir=os.getenv("KEYFOLD_SPILL_DIR"))
 
 
 class Spool:
     """Keeps chunks of bytes on disk for as long as anything refers to it."""
 
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile(dir=os.getenv("KEYFOLD_SPILL_DIR") or None)  # noqa: SIM115
+        self._file = scratch_file()
         weakref.finalize(self, self._file.close)
         self._end = 0
 

@@ -24,6 +24,8 @@ from keyfold._shuffle.task import (
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
+Batches = Iterator[pa.RecordBatch]
+
 
 def impulse(spark: SparkSession, partitions: int) -> DataFrame:
     """The input of a stage that needs none but each task's index."""
@@ -114,21 +116,22 @@ def _idle(task: Task) -> None:
     pass
 
 
-class _Function:
-    """Gives a stage's function the name by which plans and profiles show it."""
+class Named:
+    """A function for `mapInArrow`, with the name by which plans and profiles show it."""
 
-    def __init__(self, work: Work, name: str) -> None:
-        self._work = work
+    def __init__(self, function: Callable[[Batches], Batches], name: str) -> None:
+        self._function = function
         self.__name__ = name
 
     def __call__(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        return perform(self._work, iter(batches))
+        return self._function(iter(batches))
 
 
 def _staged(frame: DataFrame, work: Work, name: str) -> DataFrame:
     from pyspark.sql.pandas.types import from_arrow_schema
 
-    return frame.mapInArrow(_Function(work, name), from_arrow_schema(SCHEMA))
+    function = Named(functools.partial(perform, work), name)
+    return frame.mapInArrow(function, from_arrow_schema(SCHEMA))
 
 
 def _tables(frame: Any) -> Iterator[pa.Table]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from keyfold._insight import ShuffleMeter
 from keyfold._shuffle.chunks import Keyed
 from keyfold._shuffle.route import Numbers, Route, by_target, objects
 from keyfold._shuffle.sizes import PIECE_BYTES, TABLE_BYTES, mean_weight, piece_length
@@ -19,6 +21,8 @@ Pair = tuple[Any, Any]
 
 # A task with at most this many keys says in which order it met them.
 _RANKED_KEYS = 2048
+# How many values tell the profile what one would take in the shuffle.
+_WEIGHED_VALUES = 100
 
 
 class Writer(ABC):
@@ -27,10 +31,14 @@ class Writer(ABC):
     A task with several writers divides `TABLE_BYTES` among their budgets.
     """
 
+    # If it is set, it tells the profile of the pairs that came and the keyed chunks that left.
+    meter: ShuffleMeter | None = None
+
     def __init__(self, task: Task, route: Route, budget: int = TABLE_BYTES) -> None:
         self._task, self._route, self._budget = task, route, budget
         self._added: list[Any] = []
         self._room = 1
+        self._unweighed = _WEIGHED_VALUES
 
     def add(self, record: Any) -> None:
         added = self._added
@@ -44,15 +52,28 @@ class Writer(ABC):
         self._write_added()
         if piece:
             self._take(piece)
+            if self.meter:
+                self._measure(self.meter, piece)
 
     def close(self) -> None:
         self._write_added()
         self._flush()
+        if self.meter:
+            self.meter.close()
+
+    def _measure(self, meter: ShuffleMeter, piece: list[Any]) -> None:
+        meter.saw(piece, _key_if_known)
+        if self._unweighed > 0:
+            pairs = piece[: self._unweighed]
+            self._unweighed -= len(pairs)
+            # Values that are combined here need never be encoded, so some cannot be.
+            with contextlib.suppress(Exception):
+                meter.weighed(len(pairs), len(self._route.codec.encode(unzip(pairs)[1])))
 
     def _write_added(self) -> None:
         if self._added:
             added, self._added = self._added, []
-            self._take(added)
+            self.write(added)
 
     @abstractmethod
     def _take(self, piece: list[Any]) -> None: ...
@@ -74,6 +95,12 @@ class Writer(ABC):
             partition, bucket = divmod(target, route.buckets)
             data = chunk._replace(tag=route.tag).encode(route.codec)
             task.emit(route.output, partition, task.next_order(bucket), data, len(chunk.values))
+            if self.meter:
+                self.meter.shipped(len(chunk.values), len(data))
+
+
+def _key_if_known(pair: Any) -> Any:
+    return pair[0] if isinstance(pair, (tuple, list)) else None
 
 
 def divide(

@@ -1,0 +1,93 @@
+"""Accumulators. A task's additions come home in its report, so a retried task counts once."""
+
+from __future__ import annotations
+
+import pickle
+import threading
+from collections.abc import Iterator
+from contextvars import ContextVar
+from functools import partial
+from itertools import count
+from typing import Any, NamedTuple, TypeVar
+
+from pyspark import accumulators
+
+from keyfold._refusal import unsupported
+from keyfold._shuffle import Report, Task, Work
+from keyfold._shuffle.chunks import dumps_portably
+
+T = TypeVar("T")
+
+# The accumulators that the function being pickled refers to.
+_met: ContextVar[dict[int, Accumulator[Any]]] = ContextVar("met")
+# In a worker, the running task's own copies.
+_copies: dict[int, Accumulator[Any]] = {}
+_ids = count()
+_settling = threading.Lock()
+
+
+class Accumulator(accumulators.Accumulator[T]):
+    def __init__(self, value: T, param: accumulators.AccumulatorParam[T] | None = None) -> None:
+        self.aid, self._value, self._deserialized = next(_ids), value, False
+        self.accum_param = param or _adding(value)
+
+    def __reduce__(self) -> Any:
+        met = _met.get(None)
+        if met is None:
+            raise unsupported(
+                "accumulators outside the functions of an RDD",
+                "Add to it in df.rdd.map or df.foreach, or count with df.observe.",
+            )
+        met[self.aid] = self
+        return _copy, (self.aid, self.accum_param.zero(self._value), self.accum_param)
+
+
+def _adding(value: Any) -> accumulators.AccumulatorParam[Any]:
+    for kind in (int, float, complex):
+        if isinstance(value, kind):
+            return accumulators.AddingAccumulatorParam(kind())
+    raise TypeError(
+        f"There is no default way to accumulate a {type(value).__name__}.\n"
+        "Hint: Pass an AccumulatorParam as the second argument."
+    )
+
+
+def _copy(aid: int, zero: T, param: accumulators.AccumulatorParam[T]) -> Accumulator[T]:
+    if aid not in _copies:
+        copy = _copies[aid] = Accumulator(zero, param)
+        copy.aid, copy._deserialized = aid, True
+    return _copies[aid]
+
+
+class Additions(NamedTuple):
+    by_id: dict[int, Any]
+
+
+class Shipment:
+    """A stage's `work`, pickled so that each task starts with its accumulators at zero."""
+
+    def __init__(self, work: Work) -> None:
+        self.accumulators: dict[int, Accumulator[Any]] = {}
+        token = _met.set(self.accumulators)
+        try:
+            self.work: Work = partial(_unpack, dumps_portably(work))
+        finally:
+            _met.reset(token)
+
+    def settle(self, report: Report) -> None:
+        with _settling:
+            for note in report.notes:
+                if isinstance(note, Additions):
+                    for aid, value in note.by_id.items():
+                        self.accumulators[aid].add(value)
+
+
+def has_accumulators(value: Any) -> bool:
+    return bool(Shipment(value).accumulators)
+
+
+def _unpack(pickled: bytes, task: Task) -> Iterator[None]:
+    _copies.clear()
+    yield from pickle.loads(pickled)(task) or ()
+    if _copies:
+        task.note(Additions({aid: copy._value for aid, copy in _copies.items()}))

@@ -1,0 +1,234 @@
+"""How an RDD is computed: a chain of steps on each partition of an origin.
+
+A shuffle or a cache runs once, at the first action that needs it, and is kept while its RDD is
+alive. The steps after it run again at each action, as they do in Spark.
+"""
+
+from __future__ import annotations
+
+import pickle
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from keyfold import _insight
+from keyfold._rdd.accumulators import Shipment
+from keyfold._shuffle import ChunkWriter, Route, Stored, Task, exchange, pieces, run, stream
+from keyfold._shuffle.writer import Writer
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+Read = Callable[[Task], Iterable[Any]]
+Write = Callable[[Task], Writer]
+
+
+class Step(NamedTuple):
+    name: str
+    # Takes a partition's index and its records.
+    apply: Callable[[int, Iterator[Any]], Iterable[Any]]
+    # The user's function, if each record goes to it and nowhere else.
+    sole_reader: Callable[[Any], Any] | None = None
+
+
+class Partitioner(NamedTuple):
+    partitions: int
+    function: Callable[[Any], int]
+
+
+class Origin(ABC):
+    """Where a chain of steps gets its records."""
+
+    name: str
+    parents: Sequence[Node] = ()
+
+    @abstractmethod
+    def partitions(self) -> int: ...
+
+    @property
+    def waiting(self) -> bool:
+        """Whether it has stages to run before it can be read."""
+        return False
+
+    def run(self) -> None:  # noqa: B027
+        """Runs those stages. Its parents' have run."""
+
+    @abstractmethod
+    def open(self, first: Step | None) -> tuple[DataFrame, Read]:
+        """A stage's input, and what makes records of it for the `first` step."""
+
+
+class Node:
+    """An origin, or a step on another node."""
+
+    def __init__(
+        self,
+        source: Origin | Node,
+        step: Step | None = None,
+        partitioner: Partitioner | None = None,
+    ) -> None:
+        self.parent = source if isinstance(source, Node) else None
+        self.origin: Origin = source.origin if isinstance(source, Node) else source
+        self.step, self.partitioner = step, partitioner
+        self.cache: Cache | None = None
+
+    def partitions(self) -> int:
+        return self.origin.partitions()
+
+    def uncached(self) -> Node:
+        return Node(self.parent or self.origin, self.step, self.partitioner)
+
+    def then(self, step: Step, *, keeps_keys: bool = False) -> Node:
+        return Node(self, step, self.partitioner if keeps_keys else None)
+
+    def chain(self) -> tuple[Origin, list[Step]]:
+        """The nearest cache or origin, and the steps from there."""
+        node, steps = self, []
+        while node.parent and node.step and not node.cache:
+            steps.append(node.step)
+            node = node.parent
+        return node.cache or node.origin, steps[::-1]
+
+    def open(self) -> tuple[DataFrame, Pipeline]:
+        origin, steps = self.chain()
+        _run_waiting(origin)
+        frame, read = origin.open(steps[0] if steps else None)
+        return frame, Pipeline(read, steps, [origin.name, *(step.name for step in steps)])
+
+    def store(self, write: Write, name: str) -> Written:
+        """Runs a stage that hands each partition's records to a writer."""
+        frame, pipeline = self.open()
+        shipment = Shipment(partial(replace(pipeline, names=[*pipeline.names, name]).write, write))
+        return Written(run(frame, shipment.work, name), shipment)
+
+    def fetch(self, name: str, only: Container[int] | None = None) -> Iterator[list[Any]]:
+        """Brings the records of all partitions, or of `only` these, to the client in lists."""
+        frame, pipeline = self.open()
+        shipment = Shipment(partial(replace(pipeline, only=only).write, in_place))
+        return map(pickle.loads, stream(frame, shipment.work, shipment.settle, name))
+
+
+class Written(NamedTuple):
+    stored: Stored
+    shipment: Shipment
+
+    def settled(self) -> Stored:
+        """Counts what the stage's tasks added to accumulators."""
+        if self.shipment.accumulators:
+            for report in self.stored.reports:
+                self.shipment.settle(report)
+        return self.stored
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """What a worker needs to compute a partition."""
+
+    read: Read
+    steps: list[Step]
+    names: list[str] = field(default_factory=list)
+    only: Container[int] | None = None
+
+    def records(self, task: Task) -> Iterable[Any]:
+        _insight.name_stage(self.names)
+        records = self.read(task)
+        for step in self.steps:
+            records = step.apply(task.index, iter(records))
+        return records
+
+    def write(self, write: Write, task: Task) -> Iterator[None]:
+        if self.only is None or task.index in self.only:
+            writer = write(task)
+            for piece in pieces(self.records(task)):
+                writer.write(piece)
+                yield
+            writer.close()
+
+
+def in_place(task: Task) -> Writer:
+    return ChunkWriter(task, Route(1), task.index)
+
+
+def read_records(task: Task) -> Iterator[Any]:
+    return chain.from_iterable(map(pickle.loads, task.chunks()))
+
+
+def _run_waiting(last: Origin) -> None:
+    """Parents first, and without recursion, since a loop can make a lineage of any depth."""
+    pending = [last]
+    while pending:
+        origin = pending[-1]
+        parents = (node.chain()[0] for node in origin.parents) if origin.waiting else ()
+        if parent := next((parent for parent in parents if parent.waiting), None):
+            pending.append(parent)
+        else:
+            pending.pop().run()
+
+
+class Staged(Origin):
+    """An origin whose records come from stages, which run once however many threads ask."""
+
+    def __init__(self, name: str, parents: Sequence[Node], partitions: int) -> None:
+        self.name, self.parents, self._partitions = name, parents, partitions
+        self._input: tuple[DataFrame, Read] | None = None
+        self._running = threading.Lock()
+
+    def partitions(self) -> int:
+        return self._partitions
+
+    @property
+    def waiting(self) -> bool:
+        return self._input is None
+
+    def run(self) -> None:
+        with self._running:
+            if self._input is None:
+                self._input = self._stages()
+
+    def open(self, first: Step | None) -> tuple[DataFrame, Read]:
+        assert self._input
+        return self._input
+
+    @abstractmethod
+    def _stages(self) -> tuple[DataFrame, Read]: ...
+
+
+class Cache(Staged):
+    def __init__(self, node: Node) -> None:
+        super().__init__("cache", [node], 0)
+        self._origin = node.origin
+        self.stored: Stored | None = None
+
+    def partitions(self) -> int:
+        return self._origin.partitions()
+
+    def _stages(self) -> tuple[DataFrame, Read]:
+        self.stored = self.parents[0].store(in_place, self.name).settled()
+        return self.stored.rows(), read_records
+
+    def sizes(self) -> list[int]:
+        """The number of records in each partition."""
+        _run_waiting(self)
+        assert self.stored
+        return [sum(t.records for t in report.traffic.values()) for report in self.stored.reports]
+
+
+class Shuffle(Staged):
+    """Each parent's records go to a writer, and `read` makes records of what is exchanged."""
+
+    def __init__(
+        self, name: str, inputs: Sequence[tuple[Node, Write]], partitions: int, read: Read
+    ) -> None:
+        super().__init__(name, [node for node, _ in inputs], partitions)
+        self._writes, self._read = [write for _, write in inputs], read
+
+    def _stages(self) -> tuple[DataFrame, Read]:
+        inputs = zip(self.parents, self._writes, strict=True)
+        # Nothing is counted before all have succeeded, since a failure runs them all again.
+        written = [node.store(write, self.name) for node, write in inputs]
+        rows = [stage.settled().rows() for stage in written]
+        return exchange(rows, self._partitions), self._read

@@ -1,0 +1,125 @@
+"""Makes the `Row`s of `df.rdd`, which is where PySpark spends most of such a job's time.
+
+Each schema gets a subclass of `Row` whose fields are found as a named tuple's are, and rows are
+made with no Python call. A function that only picks fields gets only those.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections import namedtuple
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, repeat
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+from pyspark.sql.conversion import ArrowTableToRowsConversion
+from pyspark.sql.types import DataType, Row
+
+from keyfold._rdd.fields import fields_read
+from keyfold._shuffle import Task
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+    from keyfold._rdd.lineage import Read
+
+
+@functools.lru_cache(maxsize=256)
+def _row_class(names: tuple[str, ...]) -> type[Row]:
+    # Of columns with one name, the first is found.
+    positions = {name: at for at, name in reversed(list(enumerate(names)))}
+    item = tuple.__getitem__
+
+    def __getitem__(row: Row, key: Any) -> Any:
+        kind = type(key)
+        if kind is str and key in positions:
+            return item(row, positions[key])
+        return item(row, key) if kind is int else Row.__getitem__(row, key)
+
+    def __reduce__(row: Row) -> tuple[Any, ...]:
+        if row.__fields__ is not fields:
+            return tuple(Row.__reduce__(row))
+        return _row, (names, tuple(row))
+
+    fields = list(names)
+    getters = namedtuple("getters", [f"f{at}" for at in range(len(names))])  # type: ignore[misc]
+    members = {
+        name: getattr(getters, f"f{at}") for name, at in positions.items() if _is_attribute(name)
+    }
+    members.update(__fields__=fields, __getitem__=__getitem__, __reduce__=__reduce__)
+    return type("Row", (Row,), {"__module__": Row.__module__, **members})
+
+
+def _is_attribute(name: str) -> bool:
+    """A field named as a method, such as `count`, is hidden by it."""
+    return not name.startswith("__") and not hasattr(Row, name)
+
+
+def _row(names: tuple[str, ...], values: tuple[Any, ...]) -> Row:
+    return tuple.__new__(_row_class(names), values)
+
+
+def reading(frame: DataFrame, reader: Callable[[Any], Any] | None) -> tuple[DataFrame, Read]:
+    """The columns that `reader` needs, and what makes its rows of them."""
+    fields = frame.schema.fields
+    names = [field.name for field in fields]
+    uses = fields_read(reader) if reader else None
+    wanted, by_position = list(range(len(names))), False
+    if uses and all(type(key) is int and 0 <= key < len(names) for _, key in uses):
+        wanted, by_position = sorted({key for _, key in uses}), True
+    elif uses and all(key in names and (how == "item" or _is_attribute(key)) for how, key in uses):
+        wanted = sorted({names.index(key) for _, key in uses})
+
+    as_bytes = frame._get_binary_as_bytes()  # type: ignore[operator]
+    # Plain names, since a DataFrame's may repeat or hold dots.
+    frame = frame.toDF(*(f"c{at}" for at in range(len(names)))).select([f"c{at}" for at in wanted])
+    columns = functools.partial(_columns, [fields[at].dataType for at in wanted], as_bytes)
+    if by_position:
+        return frame, functools.partial(_read_tuples, columns, wanted)
+    return frame, functools.partial(_read_rows, columns, tuple(names[at] for at in wanted))
+
+
+Columns = Callable[[Task], Iterator[tuple[int, list[list[Any]]]]]
+
+
+def _columns(
+    types: Sequence[DataType], as_bytes: bool, task: Task
+) -> Iterator[tuple[int, list[list[Any]]]]:
+    """The length and the columns of each batch, with values as `collect` gives them."""
+    converters = [
+        ArrowTableToRowsConversion._create_converter(
+            kind, none_on_identity=True, binary_as_bytes=as_bytes
+        )
+        for kind in types
+    ]
+    for batch in task.batches:
+        columns = zip(map(_values, batch.columns), converters, strict=True)
+        yield len(batch), [list(map(to, values)) if to else values for values, to in columns]
+
+
+def _values(column: pa.Array) -> list[Any]:
+    is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+    values: list[Any]
+    if is_number and not column.null_count:
+        values = column.to_numpy().tolist()
+    elif pa.types.is_string(column.type):
+        values = column.to_numpy(zero_copy_only=False).tolist()
+    else:
+        values = ArrowTableToRowsConversion._to_pylist(column)
+    return values
+
+
+def _read_rows(columns: Columns, names: tuple[str, ...], task: Task) -> Iterator[Row]:
+    tuples = (zip(*lists, strict=True) if lists else [()] * rows for rows, lists in columns(task))
+    return map(tuple.__new__, repeat(_row_class(names)), chain.from_iterable(tuples))
+
+
+def _read_tuples(columns: Columns, positions: list[int], task: Task) -> Iterator[tuple[Any, ...]]:
+    """Plain tuples, with `None` in the places that are not read."""
+
+    def spaced(lists: list[list[Any]]) -> Iterator[tuple[Any, ...]]:
+        known = dict(zip(positions, lists, strict=True))
+        return zip(*(known.get(at, repeat(None)) for at in range(positions[-1] + 1)), strict=False)
+
+    return chain.from_iterable(spaced(lists) for _, lists in columns(task))
