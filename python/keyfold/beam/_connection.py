@@ -1,0 +1,51 @@
+"""The server of one run, and a session on it. A script's own `SparkSession` is left alone."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from typing import TYPE_CHECKING
+
+from keyfold._job import attach
+from keyfold._server import PrivateServer, find_binary
+from keyfold._session import _import_connect, builder_class
+from keyfold.beam._options import KeyfoldOptions, server_flags
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+_PRELOAD = ["keyfold.beam._task"]
+
+
+class Connection:
+    """Starts a private server at once, unless the options name another. It must be closed."""
+
+    def __init__(self, options: KeyfoldOptions) -> None:
+        self._open = contextlib.ExitStack()
+        self._address: str = options.keyfold_server
+        flags = server_flags(options)
+        if not self._address:
+            server = PrivateServer(find_binary(), flags, preload=_PRELOAD)
+            self._address = server.address
+            self._open.callback(server.stop)
+
+    def session(self) -> SparkSession:
+        with warnings.catch_warnings():
+            # It is about PySpark's use of pandas, which a pipeline never reaches.
+            warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
+            builder_class()
+            _import_connect()
+            from pyspark.sql.connect.client.retries import DefaultPolicy
+            from pyspark.sql.connect.session import SparkSession as ConnectSession
+
+        spark = ConnectSession(self._address)
+        # Ending the session cancels what runs, and frees what the engine keeps for it.
+        self._open.callback(spark.stop)
+        # By default a client waits ten minutes for a server that is not there.
+        spark.client.set_retry_policies([DefaultPolicy(max_retries=3)])
+        session: SparkSession = spark  # type: ignore[assignment]
+        attach(session, _PRELOAD)
+        return session
+
+    def close(self) -> None:
+        self._open.close()

@@ -1,0 +1,59 @@
+"""The runner's pipeline options."""
+
+from __future__ import annotations
+
+import argparse
+
+from apache_beam.options.pipeline_options import PipelineOptions
+
+# By the server's flag, with `_` for `-`.
+_SERVER_FLAGS = {
+    "threads": "How many tasks run at once. Default: one for each core.",
+    "memory_limit": "The server's memory, such as 512MiB. Default: a safe share of the machine.",
+    "spill_dir": "Where data that outgrows memory goes. Default: the temporary folder.",
+    "cluster": "HOST:PORT of a keyfold scheduler, whose executors then do the work.",
+    "ui_port": "The port of the web UI.",
+    "report": "A file, .html or .json, for what each stage moved and held.",
+}
+_MOST_PARTITIONS = 10_000
+
+
+class KeyfoldOptions(PipelineOptions):  # type: ignore[misc]
+    """The `--keyfold_*` options. Most are flags of the private server."""
+
+    @classmethod
+    def _add_argparse_args(cls, parser: argparse.ArgumentParser) -> None:
+        parser.add_argument(
+            "--keyfold_server",
+            help="The address that `keyfold serve` printed. Default: a private server.",
+        )
+        parser.add_argument(
+            "--keyfold_partitions",
+            type=int,
+            help="How many tasks each stage has. Default: as many as run at once.",
+        )
+        for flag, meaning in _SERVER_FLAGS.items():
+            parser.add_argument(f"--keyfold_{flag}", help=meaning)
+
+
+def partitions(options: KeyfoldOptions) -> int | None:
+    count = options.keyfold_partitions
+    if count is not None and not (type(count) is int and 1 <= count <= _MOST_PARTITIONS):
+        raise ValueError(
+            f"--keyfold_partitions cannot be {count!r}.\n"
+            f"Hint: Give a number from 1 to {_MOST_PARTITIONS}, or leave it out."
+        )
+    return count
+
+
+def server_flags(options: KeyfoldOptions) -> list[str]:
+    """The flags of a private server. The server checks their values."""
+    given = {flag: getattr(options, f"keyfold_{flag}") for flag in _SERVER_FLAGS}
+    given = {flag: value for flag, value in given.items() if value is not None}
+    if given and options.keyfold_server:
+        flag = next(iter(given))
+        raise ValueError(
+            f"--keyfold_{flag} is for a private server, but --keyfold_server names another.\n"
+            f"Hint: Pass --{flag.replace('_', '-')} to that server when you start it."
+        )
+    return [f"--{flag.replace('_', '-')}={value}" for flag, value in given.items()]

@@ -1,0 +1,376 @@
+"""Cuts a pipeline into stages, which are plain data.
+
+A stage reads one shuffle, or an impulse, passes it through a graph of transforms, and writes to any
+number of shuffles and side inputs. A `Flatten` moves no data: what follows it is added to each
+stage that feeds it. What cannot run is refused here, before anything has.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from graphlib import TopologicalSorter
+from typing import Any
+
+from apache_beam.internal import pickler
+from apache_beam.portability import common_urns, python_urns
+from apache_beam.portability.api import beam_runner_api_pb2 as api
+from apache_beam.runners.portability.fn_api_runner import translations
+from apache_beam.transforms import core, util
+
+from keyfold.beam._errors import UnsupportedError
+from keyfold.beam._transforms import GROUP_BY_KEY_SORTED
+
+PAR_DO = common_urns.primitives.PAR_DO.urn
+FLATTEN = common_urns.primitives.FLATTEN.urn
+ASSIGN_WINDOWS = common_urns.primitives.ASSIGN_WINDOWS.urn
+COMBINE_VALUES = common_urns.combine_components.COMBINE_GROUPED_VALUES.urn
+SPLIT = common_urns.sdf_components.SPLIT_AND_SIZE_RESTRICTIONS.urn
+_IMPULSE = common_urns.primitives.IMPULSE.urn
+_GROUP_BY_KEY = common_urns.primitives.GROUP_BY_KEY.urn
+_COMBINE_PER_KEY = common_urns.composites.COMBINE_PER_KEY.urn
+_RESHUFFLE = common_urns.composites.RESHUFFLE.urn
+_CO_GROUP = "keyfold:transform:co_group:v1"
+_FANOUT = "keyfold:transform:combine_with_fanout:v1"
+
+
+class Kind(enum.Enum):
+    """What a shuffle makes of its elements."""
+
+    SPREAD = enum.auto()
+    GROUP = enum.auto()
+    CO_GROUP = enum.auto()
+    SORTED = enum.auto()
+    COMBINE = enum.auto()
+    # Groups of values with their frames, for a stateful `DoFn`.
+    STATE = enum.auto()
+
+
+@dataclass(frozen=True)
+class Shuffle:
+    kind: Kind
+    label: str
+    # Collections. Only `CO_GROUP` has several, and `names` are its names for them.
+    inputs: tuple[str, ...]
+    output: str
+    # The collection of pairs that has the coders and the windowing to use.
+    keyed_as: str
+    names: tuple[str, ...] = ()
+    # That of the transform: a `CombineFn`, or a sort key.
+    payload: bytes = b""
+    # Its input is `(key, values)`, in windows that have been merged.
+    takes_groups: bool = False
+    # For advice: the function, such as "sum", that is all that its groups are used for.
+    reduced_by: str | None = None
+
+
+@dataclass
+class Stage:
+    # None for an impulse.
+    source: Shuffle | None
+    root: str
+    # Each comes after those that feed it.
+    transforms: list[Any] = field(default_factory=list)
+    # Each with the position of the input that this stage gives it.
+    writes: list[tuple[Shuffle, int]] = field(default_factory=list)
+    # The collections that it makes, and that it reads, as side inputs.
+    shares: list[str] = field(default_factory=list)
+    side_inputs: set[str] = field(default_factory=set)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Beam's messages cannot be pickled."""
+        return {**vars(self), "transforms": [each.SerializeToString() for each in self.transforms]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(
+            state, transforms=list(map(api.PTransform.FromString, state["transforms"]))
+        )
+
+    def labels(self) -> list[str]:
+        """Those of the transforms that the user applied, without their parts."""
+        source = [self.source.label] if self.source else []
+        transforms = [transform.unique_name for transform in self.transforms]
+        labels = source + transforms + [shuffle.label for shuffle, _ in self.writes]
+        return list(dict.fromkeys(label.partition("/")[0] for label in labels)) or ["Impulse"]
+
+
+@dataclass(frozen=True)
+class Plan:
+    # Each comes after those that it needs.
+    stages: list[Stage]
+    # Coders, collections and windowing, without the transforms.
+    components: Any
+
+
+def main_inputs(transform: Any) -> list[str]:
+    sides = translations.side_inputs(transform)
+    return [collection for tag, collection in transform.inputs.items() if tag not in sides]
+
+
+def load_dofn(payload: Any) -> tuple[core.DoFn, Any, Any]:
+    """A `ParDo`'s `DoFn`, with its arguments and keyword arguments."""
+    data = core.DoFnInfo.from_runner_api(payload.do_fn, None).serialized_dofn_data()
+    dofn, args, kwargs, *_ = pickler.loads(data)
+    return dofn, args, kwargs
+
+
+def _only(collections: Iterable[str]) -> str:
+    [collection] = collections
+    return collection
+
+
+def _is(transform: Any, kind: type) -> bool:
+    name = f"{kind.__module__}.{kind.__qualname__}"
+    return bool(transform.annotations.get("python_type") == name.encode())
+
+
+def _parts(transform: Any, components: Any) -> list[Any]:
+    return [components.transforms[part] for part in transform.subtransforms]
+
+
+def _grouped_input(transform: Any, components: Any) -> str | None:
+    """What a composite groups. Beam has given its key a deterministic coder."""
+    for part in reversed(_parts(transform, components)):
+        if part.spec.urn in (_GROUP_BY_KEY, _COMBINE_PER_KEY):
+            return _only(part.inputs.values())
+    return None
+
+
+def _refuse_unbounded(pipeline: Any) -> None:
+    components = pipeline.components
+    hint = "keyfold runs batch pipelines. Read from files, or from another bounded source."
+    for leaf in translations.leaf_transform_stages(pipeline.root_transform_ids, components):
+        [transform] = leaf.transforms
+        outputs = [components.pcollections[output] for output in transform.outputs.values()]
+        if transform.spec.urn == common_urns.primitives.TEST_STREAM.urn:
+            raise UnsupportedError(f"TestStream, in '{transform.unique_name}'", hint)
+        if any(output.is_bounded == api.IsBounded.UNBOUNDED for output in outputs):
+            raise UnsupportedError(f"the unbounded source '{transform.unique_name}'", hint)
+
+
+def _mark_composites(components: Any) -> None:
+    """Leaves the URN of a transform that keyfold runs whole on just those that it can."""
+    for transform in components.transforms.values():
+        spec = transform.spec
+        if _is(transform, util._CoGBKImpl) and _grouped_input(transform, components):
+            spec.urn = _CO_GROUP
+        elif _is(transform, core._CombinePerKeyWithHotKeyFanout):
+            _drop_fanout(transform, components)
+        elif (spec.urn == COMBINE_VALUES and _has_side_inputs(transform, components)) or (
+            spec.urn == GROUP_BY_KEY_SORTED and not _grouped_input(transform, components)
+        ):
+            spec.urn = python_urns.GENERIC_COMPOSITE_TRANSFORM
+
+
+def _has_side_inputs(transform: Any, components: Any) -> bool:
+    return any(translations.side_inputs(part) for part in _parts(transform, components))
+
+
+def _drop_fanout(transform: Any, components: Any) -> None:
+    """Every combine here spreads a hot key over all tasks, and merges in a tree.
+
+    Beam's own expansion would also assign windows anew, which moves the bounds of sessions.
+    """
+    last = _parts(transform, components)[-1]
+    if last.spec.urn == _COMBINE_PER_KEY:
+        payload = api.CombinePayload.FromString(last.spec.payload)
+        combine_fn = core.CombineFn.from_runner_api(payload.combine_fn, None)._combine_fn_copy
+        payload.combine_fn.CopyFrom(combine_fn.to_runner_api(None))
+        transform.spec.urn, transform.spec.payload = _FANOUT, payload.SerializeToString()
+
+
+def _in_order(transforms: list[Any]) -> Iterator[Any]:
+    makers = {made: i for i, t in enumerate(transforms) for made in t.outputs.values()}
+    needs = {i: [makers[c] for c in t.inputs.values()] for i, t in enumerate(transforms)}
+    return (transforms[i] for i in TopologicalSorter(needs).static_order())
+
+
+class _Planner:
+    def __init__(self, context: Any) -> None:
+        self._context, self._components = context, context.components
+        self._stages: list[Stage] = []
+        # Stages go by their position. These are the ones that each needs,
+        self._needs: dict[int, set[int]] = {}
+        # and the ones that make each collection.
+        self._homes: dict[str, set[int]] = defaultdict(set)
+
+    def stages(self) -> list[Stage]:
+        ordered = (self._stages[i] for i in TopologicalSorter(self._needs).static_order())
+        return [
+            stage
+            for stage in ordered
+            if stage.transforms
+            or stage.writes
+            or stage.shares
+            # Nobody reads its result, but it may raise.
+            or (stage.source and stage.source.kind is Kind.COMBINE)
+        ]
+
+    def add(self, transform: Any) -> None:
+        urn, label, payload = transform.spec.urn, transform.unique_name, transform.spec.payload
+        inputs = tuple(main_inputs(transform))
+        if urn == PAR_DO:
+            self._add_par_do(transform)
+        elif urn in (FLATTEN, ASSIGN_WINDOWS, COMBINE_VALUES):
+            self._fuse(transform)
+        elif urn == _IMPULSE:
+            self._begin(None, _only(transform.outputs.values()), set())
+        elif urn == _CO_GROUP:
+            self._add_co_group(transform)
+        elif kind := _KINDS.get(urn):
+            keyed_as = _grouped_input(transform, self._components) or inputs[0]
+            output = _only(transform.outputs.values())
+            shuffle = Shuffle(kind, label, inputs, output, keyed_as, payload=payload)
+            self._shuffle(self._after_merging(shuffle) if kind is Kind.SORTED else shuffle)
+        else:
+            raise _foreign(transform)
+
+    def _after_merging(self, shuffle: Shuffle) -> Shuffle:
+        """Sessions are found by one sort, and their values put in order by another."""
+        components = self._components
+        windowing = components.pcollections[shuffle.keyed_as].windowing_strategy_id
+        if components.windowing_strategies[windowing].merge_status != api.MergeStatus.NEEDS_MERGE:
+            return shuffle
+        groups = self._like(shuffle.output)
+        self._shuffle(replace(shuffle, kind=Kind.GROUP, output=groups))
+        return replace(shuffle, inputs=(groups,), takes_groups=True)
+
+    def _add_co_group(self, transform: Any) -> None:
+        """Its first parts are named `Tag[name]`, one for each input."""
+        label, prefix = transform.unique_name, f"{transform.unique_name}/Tag["
+        tags = [p for p in _parts(transform, self._components) if p.unique_name.startswith(prefix)]
+        inputs = tuple(_only(tag.inputs.values()) for tag in tags)
+        names = tuple(tag.unique_name[len(prefix) : -1] for tag in tags)
+        keyed_as = _grouped_input(transform, self._components) or ""
+        output = _only(transform.outputs.values())
+        label = label.removesuffix("/CoGroupByKeyImpl")
+        self._shuffle(Shuffle(Kind.CO_GROUP, label, inputs, output, keyed_as, names))
+
+    def _add_par_do(self, transform: Any) -> None:
+        payload = api.ParDoPayload.FromString(transform.spec.payload)
+        known = (python_urns.PICKLED_DOFN_INFO, *core.StatelessDoFnInfo.REGISTERED_DOFNS)
+        if payload.do_fn.urn not in known:
+            raise _foreign(transform)
+        label, main = transform.unique_name, _only(main_inputs(transform))
+        sides = set(translations.side_inputs(transform).values())
+        makers = {stage for side in sides for stage in self._homes[side]}
+        if payload.state_specs or payload.timer_family_specs:
+            self._shuffle_input(transform, Kind.STATE, main)
+        elif payload.restriction_coder_id:
+            parts = self._like(main, self._pair_coder(main, payload.restriction_coder_id))
+            split = api.PTransform(unique_name=label, inputs={"": main}, outputs={"": parts})
+            split.spec.urn, split.spec.payload = SPLIT, transform.spec.payload
+            self._fuse(split)
+            self._shuffle_input(transform, Kind.SPREAD, parts)
+        elif sides and self._homes[main] & self._with_ancestors(makers):
+            self._defer(transform, main)
+        for side in sides:
+            for stage in (self._stages[maker] for maker in self._homes[side]):
+                if side not in stage.shares:
+                    stage.shares.append(side)
+        for home in self._fuse(transform):
+            self._stages[home].side_inputs |= sides
+            self._needs[home] |= makers
+
+    def _defer(self, transform: Any, main: str) -> None:
+        """For a main input whose stage must end before a side input is complete."""
+        home, *others = self._homes[main]
+        stage = self._stages[home]
+        combines = stage.source and stage.source.kind is Kind.COMBINE
+        if not others and stage.root == main and not combines:
+            # Reading the shuffle again is cheaper, and keeps its groups lazy.
+            again = self._like(main)
+            self._begin(stage.source, again, self._needs[home].copy())
+            _replace_main_input(transform, again)
+        else:
+            self._shuffle_input(transform, Kind.SPREAD, main)
+
+    def _shuffle_input(self, transform: Any, kind: Kind, collection: str) -> None:
+        output = self._like(collection)
+        self._shuffle(Shuffle(kind, transform.unique_name, (collection,), output, collection))
+        _replace_main_input(transform, output)
+
+    def _fuse(self, transform: Any) -> set[int]:
+        homes = {home for main in main_inputs(transform) for home in self._homes[main]}
+        for home in homes:
+            self._stages[home].transforms.append(transform)
+        for output in transform.outputs.values():
+            self._homes[output] = homes
+        return homes
+
+    def _shuffle(self, shuffle: Shuffle) -> None:
+        writers = set()
+        for position, collection in enumerate(shuffle.inputs):
+            for home in self._homes[collection]:
+                self._stages[home].writes.append((shuffle, position))
+                writers.add(home)
+        self._begin(shuffle, shuffle.output, writers)
+
+    def _begin(self, source: Shuffle | None, root: str, needs: set[int]) -> None:
+        self._homes[root] = {len(self._stages)}
+        self._needs[len(self._stages)] = needs
+        self._stages.append(Stage(source, root))
+
+    def _with_ancestors(self, stages: set[int]) -> set[int]:
+        found, pending = set(stages), list(stages)
+        while pending:
+            new = self._needs[pending.pop()] - found
+            found |= new
+            pending += new
+        return found
+
+    def _like(self, collection: str, coder: str | None = None) -> str:
+        collections = self._components.pcollections
+        name: str = translations.unique_name(collections, collection)
+        collections[name].CopyFrom(collections[collection])
+        collections[name].coder_id = coder or collections[collection].coder_id
+        return name
+
+    def _pair_coder(self, collection: str, second: str) -> str:
+        pair = api.Coder(
+            spec=api.FunctionSpec(urn=common_urns.coders.KV.urn),
+            component_coder_ids=[self._components.pcollections[collection].coder_id, second],
+        )
+        return str(self._context.add_or_get_coder_id(pair))
+
+
+_KINDS = {
+    _GROUP_BY_KEY: Kind.GROUP,
+    _COMBINE_PER_KEY: Kind.COMBINE,
+    _FANOUT: Kind.COMBINE,
+    _RESHUFFLE: Kind.SPREAD,
+    GROUP_BY_KEY_SORTED: Kind.SORTED,
+}
+
+
+def _replace_main_input(transform: Any, collection: str) -> None:
+    tag = _only(transform.inputs.keys() - translations.side_inputs(transform).keys())
+    transform.inputs[tag] = collection
+
+
+def _foreign(transform: Any) -> UnsupportedError:
+    return UnsupportedError(
+        f"the transform '{transform.unique_name}' ({transform.spec.urn})",
+        "keyfold runs transforms that are written in Python, and none from other languages.",
+    )
+
+
+def plan(pipeline: Any) -> Plan:
+    """Takes the pipeline's message apart."""
+    _refuse_unbounded(pipeline)
+    _mark_composites(pipeline.components)
+    whole = frozenset({*_KINDS, _CO_GROUP, COMBINE_VALUES})
+    context, leaves = translations.create_and_optimize_stages(
+        pipeline, [translations.pack_combiners], whole
+    )
+    planner = _Planner(context)
+    for transform in _in_order([leaf.transforms[0] for leaf in leaves]):
+        planner.add(transform)
+    components = api.Components(
+        coders=context.components.coders,
+        pcollections=context.components.pcollections,
+        windowing_strategies=context.components.windowing_strategies,
+    )
+    return Plan(planner.stages(), components)

@@ -1,0 +1,173 @@
+"""The steps that end a stage: they hand elements to a shuffle."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import replace
+from operator import itemgetter
+from typing import Any
+
+from apache_beam.runners.worker.statesampler import StateSampler
+
+from keyfold._insight import ShuffleMeter
+from keyfold._shuffle import (
+    ChunkWriter,
+    CombineWriter,
+    GroupWriter,
+    Route,
+    Task,
+    Writer,
+    pieces,
+    unzip,
+)
+from keyfold._shuffle.sizes import mean_weight
+from keyfold.beam._coding import Elements, codec_of, paired
+from keyfold.beam._flow import Frames, Step, each
+from keyfold.beam._keying import Keying
+from keyfold.beam._plan import Kind, Shuffle
+from keyfold.beam._sorting import SortWriter
+from keyfold.beam._windows import Record
+
+# Enough values to tell what one takes in the shuffle.
+_WEIGHED_VALUES = 100
+
+
+class ElementWriter(Step):
+    """Deals elements out evenly, or keeps them for a side input."""
+
+    def __init__(
+        self, label: str, sampler: StateSampler, task: Task, route: Route, elements: Elements
+    ) -> None:
+        super().__init__(label, sampler)
+        self._writer = ChunkWriter(task, replace(route, codec=elements.codec))
+
+    def take(self, values: list[Any], frames: Frames) -> None:
+        self._writer.write(paired(values, frames))
+
+    def finish(self) -> None:
+        self._writer.close()
+
+
+class KeyedWriter(Step):
+    """Sends each pair to its key's partition. A combine sends accumulators instead."""
+
+    def __init__(
+        self,
+        shuffle: Shuffle,
+        keying: Keying,
+        sampler: StateSampler,
+        task: Task,
+        route: Route,
+        budget: int,
+    ) -> None:
+        super().__init__(shuffle.label, sampler)
+        self._shuffle, self._keying, self._task, self._route = shuffle, keying, task, route
+        self._combines, self._is_set_up = shuffle.kind is Kind.COMBINE, False
+        self._budget = budget
+        self._weighed = 0
+        self._meter = ShuffleMeter(
+            "beam",
+            shuffle.label,
+            combines=self._combines,
+            reduced_by=shuffle.reduced_by,
+            decode=lambda key: keying.key(key) if type(key) is bytes else key,
+        )
+
+    def start(self) -> None:
+        keying, task, budget = self._keying, self._task, self._budget
+        route = replace(self._route, codec=keying.codec, encode_keys=keying.keys.from_table)
+        self._writer: Writer
+        if self._combines:
+            keying.combiner.fn.setup()
+            self._is_set_up = True
+        if keying.combines_by_table:
+            self._writer = CombineWriter(
+                task, route, keying.combiner, budget, keying.combiner.native
+            )
+        elif keying.sorts:
+            self._writer = SortWriter(task, route, budget, keying.sort_key)
+        else:
+            # A record has its tag in it.
+            tag = route.tag if keying.windows.are_plain else 0
+            self._writer = GroupWriter(task, replace(route, tag=tag), budget)
+        if self._combines and not keying.combines_by_table:
+            self._writer = _WindowCombiner(task, route, budget // 4, keying, self._writer)
+
+    def take(self, values: list[Any], frames: Frames) -> None:
+        if not self._shuffle.takes_groups:
+            self._write(values, frames)
+            return
+        for (key, group), frame in zip(values, each(frames), strict=False):
+            for piece in pieces(group):
+                self._write([(key, value) for value in piece], frame)
+
+    def _write(self, pairs: list[Any], frames: Frames) -> None:
+        keyed = self._keyed(pairs, frames)
+        self._writer.write(keyed)
+        self._meter.saw(keyed)
+        if self._combines and self._weighed < _WEIGHED_VALUES:
+            some = unzip(pairs[: _WEIGHED_VALUES - self._weighed])[1]
+            self._weighed += len(some)
+            try:
+                size = len(codec_of(self._keying.input_coder).encode(some))
+            except Exception:
+                # A combine's values need no coder that works, since they never travel.
+                self._weighed = _WEIGHED_VALUES
+            else:
+                self._meter.weighed(len(some), size)
+
+    def _keyed(self, pairs: list[Any], frames: Frames) -> list[tuple[Any, Any]]:
+        keying, windows = self._keying, self._keying.windows
+        has_state = self._shuffle.kind is Kind.STATE
+        if windows.are_global and not keying.sorts and not has_state:
+            return keying.keys.for_table(pairs)
+        keys, values = unzip(pairs)
+        codes = keying.keys.encode(keys)
+        if has_state:
+            return list(zip(codes, paired(values, frames), strict=True))
+        if windows.are_plain:
+            return windows.keyed(codes, values, frames)
+        return windows.records(codes, values, frames, self._route.tag)
+
+    def finish(self) -> None:
+        self._writer.close()
+        traffic = self._task.traffic(self._route.output)
+        self._meter.shipped(traffic.records, traffic.bytes)
+        self._meter.close()
+
+    def close(self) -> None:
+        if self._is_set_up:
+            self._keying.combiner.fn.teardown()
+
+
+class _WindowCombiner(Writer):
+    """Merges the windows of the records that it holds, and passes on an accumulator for each."""
+
+    def __init__(self, task: Task, route: Route, budget: int, keying: Keying, then: Writer) -> None:
+        super().__init__(task, route, budget)
+        self._keying, self._then = keying, then
+        self._records: defaultdict[bytes, list[Record]] = defaultdict(list)
+        self._weight = 0
+
+    def _take(self, piece: list[tuple[bytes, Record]]) -> None:
+        for code, record in piece:
+            self._records[code].append(record)
+        self._weight += len(piece) * mean_weight(piece)
+        if self._weight >= self._budget:
+            self._flush()
+
+    def _flush(self) -> None:
+        combiner, windows = self._keying.combiner, self._keying.windows
+        held, self._records, self._weight = self._records, defaultdict(list), 0
+        for code, records in held.items():
+            panes: dict[Any, list[Record]] = windows.panes(records, list)
+            for window, pane in panes.items():
+                states: dict[None, Any] = {}
+                combiner.fold(states, ((None, record[3]) for record in pane))
+                [state] = combiner.compact([states[None]])
+                time = windows.pick_time(map(itemgetter(1), pane))
+                self._then.add((code, (window, time, 0, state)))
+
+    def close(self) -> None:
+        super().close()
+        self._then.close()

@@ -1,0 +1,178 @@
+"""Grouping and combining give what plain Python gives, and ship what they should."""
+
+import datetime
+import random
+import statistics
+from collections import defaultdict
+from decimal import Decimal
+
+import apache_beam as beam
+import pytest
+from apache_beam.transforms import combiners
+
+from keyfold.beam import GroupByKeySorted
+
+
+def by_key(pairs):
+    groups = defaultdict(list)
+    for key, value in pairs:
+        groups[key].append(value)
+    return groups
+
+
+def skewed(count, seed=1):
+    draw = random.Random(seed)
+    return [
+        ("hot" if number % 10 else f"cold {draw.randrange(20)}", draw.randrange(-1000, 1000))
+        for number in range(count)
+    ]
+
+
+def test_a_combine_ships_accumulators_and_a_group_ships_every_value(new_pipeline, shuffled):
+    pipeline = new_pipeline()
+    pairs = pipeline | beam.Create(range(10)) | beam.FlatMap(lambda seed: skewed(10_000, seed))
+    pairs | "Combine" >> beam.CombinePerKey(sum)
+    pairs | "Top" >> beam.CombinePerKey(combiners.Largest(3))
+    pairs | "Group" >> beam.GroupByKey()
+    result = pipeline.run()
+    grouped, combined = shuffled(result, "Group"), shuffled(result, "Combine")
+    assert grouped[0] == 100_000
+    # One for each of 21 keys, from each of at most ten tasks that had input.
+    assert 21 <= combined[0] <= 210
+    assert shuffled(result, "Top")[0] == combined[0]
+    assert grouped[1] > 100_000 > 10 * combined[1] > 0
+
+
+NUMBERS = {
+    "integers": lambda number: number,
+    "past 64 bits": lambda number: number << 70,
+    "sums past 64 bits": lambda number: abs(number) << 52,
+    "mixed": lambda number: number / 4 if number % 50 == 0 else number,
+    "booleans": lambda number: number > 0,
+    "decimals": lambda number: Decimal(number) / 10,
+}
+
+
+@pytest.mark.parametrize("convert", NUMBERS.values(), ids=NUMBERS)
+def test_known_combiners_give_pythons_answer(collect, convert):
+    pairs = [(key, convert(value)) for key, value in skewed(3000)]
+    functions = {"sum": sum, "min": min, "max": max, "count": combiners.CountCombineFn()}
+    oracles = {**functions, "count": len}
+    if not isinstance(pairs[0][1], Decimal):
+        functions["mean"] = combiners.MeanCombineFn()
+        oracles["mean"] = lambda values: sum(values) / float(len(values))
+
+    def build(pipeline):
+        source = pipeline | beam.Create([0, 1, 2]) | beam.FlatMap(lambda part: pairs[part::3])
+        results = {name: source | name >> beam.CombinePerKey(fn) for name, fn in functions.items()}
+        return results | beam.CoGroupByKey()
+
+    expected = {
+        key: {name: [oracle(values)] for name, oracle in oracles.items()}
+        for key, values in by_key(pairs).items()
+    }
+    assert dict(collect(build)) == expected
+
+
+class Median(beam.CombineFn):
+    """Refuses to merge many accumulators at once, or to work before it is set up."""
+
+    def setup(self):
+        self.middle = statistics.median
+
+    def create_accumulator(self):
+        return []
+
+    def add_input(self, values, value):
+        values.append(value)
+        return values
+
+    def merge_accumulators(self, lists):
+        lists = list(lists)
+        assert self.middle and len(lists) <= 64
+        return [value for values in lists for value in values]
+
+    def extract_output(self, values):
+        return self.middle(values)
+
+
+def test_the_accumulators_of_many_tasks_are_merged_in_a_tree(collect, new_pipeline, shuffled):
+    pairs = skewed(2000)
+    pipeline = new_pipeline("--keyfold_partitions=70")
+    medians = collect(beam.Create(pairs) | "Median" >> beam.CombinePerKey(Median()), pipeline)
+    assert dict(medians) == {key: statistics.median(each) for key, each in by_key(pairs).items()}
+
+
+@pytest.mark.parametrize("fanout", [4, lambda key: 8 if key == "hot" else 1])
+def test_a_fanout_does_not_change_the_answer(collect, fanout):
+    pairs = skewed(500)
+    medians = collect(beam.Create(pairs) | beam.CombinePerKey(Median()).with_hot_key_fanout(fanout))
+    assert dict(medians) == {key: statistics.median(each) for key, each in by_key(pairs).items()}
+
+
+def test_a_global_combine_of_nothing_gives_its_default(collect):
+    assert collect(beam.Create([]) | beam.CombineGlobally(sum)) == [0]
+
+
+def test_keys_are_the_same_only_if_their_codes_are(collect):
+    keys = [1, 1.0, True, "1", b"1", None, (1,), (1.0,), [1], {"a": 1}]
+    pairs = beam.Create(range(4)) | beam.FlatMap(lambda _: [(key, 1) for key in keys * 50])
+    for grouping in (beam.CombinePerKey(sum), beam.GroupByKey() | beam.CombineValues(sum)):
+        totals = collect(pairs | grouping)
+        assert sorted(map(repr, totals)) == sorted(repr((key, 200)) for key in keys)
+
+
+def test_a_key_is_one_group_whichever_keys_it_comes_with(collect):
+    def build(pipeline):
+        alone = pipeline | "Alone" >> beam.Create([("a", 1), ("a", 2)])
+        mixed = pipeline | "Mixed" >> beam.Create([("a", 4), (1.5, 8)], reshuffle=False)
+        return (alone, mixed) | beam.Flatten() | beam.CombinePerKey(sum)
+
+    assert dict(collect(build)) == {"a": 7, 1.5: 8}
+
+
+def test_a_co_group_has_every_key_under_every_name(collect):
+    def build(pipeline):
+        orders = pipeline | "Orders" >> beam.Create([("ann", 1), ("ann", 2), ("bob", 3)])
+        cities = pipeline | "Cities" >> beam.Create([("ann", "Oslo"), ("cy", "Rome")])
+        groups = {"orders": orders, "a long name": cities, "again": orders} | beam.CoGroupByKey()
+        return groups | beam.MapTuple(lambda k, v: (k, {name: sorted(v[name]) for name in v}))
+
+    assert dict(collect(build)) == {
+        "ann": {"orders": [1, 2], "a long name": ["Oslo"], "again": [1, 2]},
+        "bob": {"orders": [3], "a long name": [], "again": [3]},
+        "cy": {"orders": [], "a long name": ["Rome"], "again": []},
+    }
+
+
+DAY = datetime.datetime(2024, 1, 1)
+SORT_KEYS = {
+    "itself": None,
+    "few": lambda value: value % 3,
+    "numbers": lambda value: [value / 7, value << 80, -value, Decimal(value) / 3][value % 4],
+    "text": lambda value: "\0é"[: value % 3] + str(value),
+    "tuples": lambda value: (str(value % 5), *divmod(-value, 11))[: 1 + value % 3],
+    "times": lambda value: DAY + datetime.timedelta(seconds=value * 1e4 / 3),
+}
+
+
+@pytest.mark.parametrize("key", SORT_KEYS.values(), ids=SORT_KEYS)
+def test_sorted_groups_are_in_order(collect, key):
+    pairs = beam.Create(range(4)) | beam.FlatMap(lambda seed: skewed(20_000, seed))
+    found = dict(collect(pairs | GroupByKeySorted(key) | beam.MapTuple(lambda k, v: (k, list(v)))))
+    expected = by_key(pair for seed in range(4) for pair in skewed(20_000, seed))
+    key = key or (lambda value: value)
+    assert found.keys() == expected.keys()
+    for name, values in found.items():
+        assert list(map(key, values)) == sorted(map(key, expected[name]))
+        assert sorted(values) == sorted(expected[name])
+
+
+def test_sorted_groups_work_on_beams_own_runner_too(collect):
+    grouping = beam.Create([("a", 1), ("a", 3), ("a", 2)]) | GroupByKeySorted(lambda value: -value)
+    assert collect(grouping, beam.Pipeline("FnApiRunner")) == [("a", [3, 2, 1])]
+
+
+def test_a_sort_key_without_an_order_is_refused(collect):
+    with pytest.raises(TypeError, match="cannot sort by a key of type dict"):
+        collect(beam.Create([("a", 1)]) | GroupByKeySorted(lambda value: {"at": value}))

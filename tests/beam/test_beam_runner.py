@@ -1,0 +1,186 @@
+"""Pipelines as users write and run them: scripts, files, errors, options and metrics."""
+
+import gzip
+import random
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import apache_beam as beam
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from apache_beam.metrics import Metrics, MetricsFilter
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.testing.test_stream import TestStream as Stream
+from apache_beam.transforms.periodicsequence import PeriodicImpulse
+
+import keyfold
+from keyfold.beam import KeyfoldRunner, UnsupportedError
+
+ROOT = Path(__file__).parents[2]
+
+
+def run_python(*arguments, cwd=None):
+    ran = subprocess.run(
+        [sys.executable, *arguments], cwd=cwd, capture_output=True, text=True, timeout=600
+    )
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+    return ran
+
+
+def test_a_quick_part_of_beams_own_tests_passes():
+    ran = run_python(Path(__file__).with_name("beams_tests.py"), "--module", "sideinputs", "window")
+    passed = int(ran.stdout.partition(" of the ")[0].split()[-1])
+    assert passed >= 25
+
+
+def test_the_example_shows_what_each_way_ships():
+    combine, group = run_python(ROOT / "examples/hot_key.py", "20000").stdout.splitlines()[1:]
+    assert int(combine.split()[2].replace(",", "")) <= 2020
+    assert group.split()[2] == "20,000"
+
+
+def test_a_script_runs_unchanged_with_its_own_classes_and_modules(tmp_path):
+    (tmp_path / "prices.py").write_text("def cents(price): return price * 100\n")
+    (tmp_path / "sales.txt").write_text("north,1\nsouth,2\nnorth,3\n" * 20)
+    script = """
+        import dataclasses, enum, typing
+        import apache_beam as beam
+        from apache_beam.options.pipeline_options import PipelineOptions
+        import prices
+
+        class Region(enum.Enum):
+            north, south = 1, 2
+
+        class Shop(typing.NamedTuple):
+            region: Region
+            open: bool
+
+        @dataclasses.dataclass
+        class Sale:
+            cents: int
+
+        def parse(line):
+            region, price = line.split(",")
+            return Shop(Region[region], True), Sale(prices.cents(int(price)))
+
+        def report(shop, sales):
+            read, extra = sales
+            assert all(isinstance(sale, Sale) for sale in [*read, *extra])
+            return f"{shop.region.name} {sum(sale.cents for sale in [*read, *extra])}"
+
+        with beam.Pipeline(options=PipelineOptions()) as p:
+            read = p | beam.io.ReadFromText("sales.txt") | beam.Reshuffle() | beam.Map(parse)
+            extra = p | beam.Create([(Shop(Region.north, True), Sale(5))] * 2)
+            lines = (read, extra) | beam.CoGroupByKey() | beam.MapTuple(report)
+            lines | beam.Map(lambda line: print("saw", line))
+            lines | beam.io.WriteToText("totals", num_shards=1)
+    """
+    (tmp_path / "job.py").write_text(textwrap.dedent(script))
+    flags = ["--runner=keyfold.beam.KeyfoldRunner", "--keyfold_memory_limit=512MiB"]
+    ran = run_python("job.py", *flags, cwd=tmp_path)
+    totals = (tmp_path / "totals-00000-of-00001").read_text()
+    assert sorted(totals.splitlines()) == ["north 8010", "south 4000"]
+    assert "saw south 4000" in ran.stdout + ran.stderr
+
+
+class OutOfStock(Exception):
+    pass
+
+
+@pytest.mark.parametrize("kind", [OutOfStock, ZeroDivisionError, StopIteration])
+def test_an_exception_comes_back_with_its_class_step_and_traceback(collect, kind):
+    def sell(item):
+        if item == 7:
+            raise kind("no item 7\nat all")
+        return item
+
+    with pytest.raises(kind, match=r"no item 7\nat all \[while running '.*Sell'\]") as raised:
+        collect(beam.Create(range(10)) | "Sell" >> beam.Map(sell) | beam.Map(str))
+    assert "in sell" in str(raised.value.__cause__)
+
+
+@pytest.mark.parametrize(
+    ("source", "name"),
+    [
+        (PeriodicImpulse(), "the unbounded source 'Ticks/"),
+        (Stream().add_elements([1]), "TestStream"),
+    ],
+)
+def test_an_unbounded_source_is_refused_by_name(new_pipeline, source, name):
+    pipeline = new_pipeline()
+    pipeline | "Ticks" >> source
+    with pytest.raises(UnsupportedError, match=name):
+        pipeline.run()
+
+
+def test_server_options_are_checked(new_pipeline):
+    with pytest.raises(ValueError, match="--keyfold_threads is for a private server"):
+        new_pipeline("--keyfold_threads=1").run()
+    options = PipelineOptions(keyfold_memory_limit="plenty")
+    with pytest.raises(keyfold.ServerError, match="plenty"):
+        beam.Pipeline(KeyfoldRunner(), options).run()
+
+
+def test_metrics_add_up_over_tasks_and_each_element_is_processed_once(new_pipeline):
+    def measure(number):
+        Metrics.counter("test", "seen").inc()
+        Metrics.distribution("test", "numbers").update(number)
+        return number % 3, number
+
+    pipeline = new_pipeline()
+    pairs = pipeline | beam.Create(range(100)) | "Measure" >> beam.Map(measure)
+    pairs | beam.GroupByKey()
+    pairs | beam.Map(lambda pair, count: count, beam.pvalue.AsList(pairs | beam.Keys()))
+    found = pipeline.run().metrics().query(MetricsFilter().with_step("Measure"))
+    [seen], [numbers] = found["counters"], found["distributions"]
+    assert seen.committed == 100
+    assert (numbers.committed.sum, numbers.committed.min, numbers.committed.max) == (4950, 0, 99)
+
+
+def test_a_dofn_is_torn_down_after_it_fails(new_pipeline, tmp_path):
+    class Failing(beam.DoFn):
+        def process(self, element):
+            raise ValueError(element)
+
+        def teardown(self):
+            (tmp_path / "down").touch()
+
+    with pytest.raises(ValueError, match="oops"), new_pipeline() as pipeline:
+        pipeline | beam.Create(["oops"]) | beam.ParDo(Failing())
+    assert (tmp_path / "down").exists()
+
+
+def test_a_step_that_reuses_its_output_gives_what_it_yielded(collect):
+    def numbered(row):
+        for row["n"] in range(500):
+            yield "key", row
+
+    pairs = collect(beam.Create([{}]) | beam.FlatMap(numbered) | beam.Reshuffle())
+    assert sorted(row["n"] for _, row in pairs) == list(range(500))
+
+
+@pytest.mark.parametrize("name", ["lines.txt", "lines.txt.gz"])
+def test_text_is_split_into_lines_as_beam_splits_it(collect, tmp_path, name):
+    draw = random.Random(5)
+    words = ["", "é", "\r", "a\x0bb", "x" * 70_000, *["word " * 30] * 500]
+    lines = [f"{draw.choice(words)}{draw.choice(['', number])}" for number in range(12_000)]
+    text = "".join(line + draw.choice(["\n", "\r\n"]) for line in lines).encode() + b"last\r"
+    (tmp_path / name).write_bytes(gzip.compress(text, 1) if name.endswith("gz") else text)
+
+    def read(pipeline):
+        return pipeline | beam.io.ReadFromText(str(tmp_path / name), skip_header_lines=2)
+
+    assert sorted(collect(read)) == sorted(collect(read, beam.Pipeline("FnApiRunner")))
+
+
+def test_parquet_rows_are_read_and_written(collect, tmp_path):
+    table = pa.table(
+        {"id": range(5000), "tags": [[str(n)] if n % 2 else None for n in range(5000)]}
+    )
+    pq.write_table(table, tmp_path / "in.parquet", row_group_size=3000)
+    rows = beam.io.ReadFromParquet(str(tmp_path / "in.parquet"))
+    collect(rows | beam.io.WriteToParquet(str(tmp_path / "out" / "part"), table.schema))
+    assert pq.read_table(tmp_path / "out").sort_by("id") == table
