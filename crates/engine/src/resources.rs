@@ -32,10 +32,20 @@ pub(crate) struct Resources {
 
 impl Resources {
     pub(crate) fn new(limits: Limits, memory: Arc<Memory>) -> Result<Arc<Self>> {
+        Self::with_extension(limits, memory, ())
+    }
+
+    /// Operators find `extension` in their context, by its type.
+    pub(crate) fn with_extension(
+        limits: Limits,
+        memory: Arc<Memory>,
+        extension: impl Send + Sync + 'static,
+    ) -> Result<Arc<Self>> {
         let mut config = SessionConfig::new()
             .with_target_partitions(limits.threads)
             .with_batch_size(limits.batch_rows.unwrap_or(BATCH_ROWS))
             .with_create_default_catalog_and_schema(false)
+            .with_extension(Arc::new(extension))
             .with_extension(memory.clone());
         config.options_mut().optimizer.max_passes = 1;
         let pool = Pool {

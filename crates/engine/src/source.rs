@@ -11,6 +11,8 @@ use keyfold_resolve::Resolved;
 use keyfold_types::{Error, Result, Schema};
 use parking_lot::Mutex;
 
+#[cfg(clippy)]
+use crate::cluster::Kept;
 use crate::operator::{Series, for_each_partition};
 use crate::plan::{Need, Planner};
 
@@ -74,6 +76,9 @@ pub(crate) struct Cached {
 enum State {
     Empty,
     Filled(Arc<Table>),
+    /// On the executors of a cluster.
+    #[cfg(clippy)]
+    Kept(Arc<Kept>),
     /// A view may still refer to it, and then reads the origin.
     Released,
 }
@@ -91,7 +96,7 @@ impl Cached {
     pub(crate) fn filled(&self) -> Option<Arc<Table>> {
         match &*self.state.lock() {
             State::Filled(table) => Some(table.clone()),
-            State::Empty | State::Released => None,
+            _ => None,
         }
     }
 
@@ -106,6 +111,33 @@ impl Cached {
             }
         }
         Ok(self.filled())
+    }
+
+    /// As [`Self::table`], on a cluster. Once released, the rows are computed for each reader.
+    #[cfg(clippy)]
+    pub(crate) async fn kept(
+        &self,
+        compute: impl Future<Output = Result<Kept>>,
+    ) -> Result<Arc<Kept>> {
+        let _filling = self.filling.lock().await;
+        if let State::Kept(kept) = &*self.state.lock() {
+            return Ok(kept.clone());
+        }
+        let kept = Arc::new(compute.await?);
+        let mut state = self.state.lock();
+        if matches!(*state, State::Empty) {
+            *state = State::Kept(kept.clone());
+        }
+        Ok(kept)
+    }
+
+    /// For when an executor may have taken some of the rows with it.
+    #[cfg(clippy)]
+    pub(crate) fn forget_kept(&self) {
+        let mut state = self.state.lock();
+        if matches!(*state, State::Kept(_)) {
+            *state = State::Empty;
+        }
     }
 
     pub(crate) fn release(&self) {

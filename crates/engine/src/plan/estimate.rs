@@ -9,11 +9,11 @@ use crate::source::{Rows, Source};
 const UNKNOWN_ROWS: f64 = 1e7;
 
 /// Whether one thread is through so many rows before a second would be of help.
-pub(super) fn is_small(rows: f64) -> bool {
+pub(crate) fn is_small(rows: f64) -> bool {
     rows <= 50_000.0
 }
 
-pub(super) fn rows(plan: &LogicalPlan) -> f64 {
+pub(crate) fn rows(plan: &LogicalPlan) -> f64 {
     match plan {
         LogicalPlan::TableScan(scan) => scanned(scan),
         LogicalPlan::Values(values) => values.values.len() as f64,

@@ -242,7 +242,7 @@ impl Planner<'_> {
 }
 
 /// `plan`, or its input if all it does is to drop columns.
-pub(super) fn below_selection(plan: &LogicalPlan) -> &LogicalPlan {
+pub(crate) fn below_selection(plan: &LogicalPlan) -> &LogicalPlan {
     let is_column = |expression: &Expr| matches!(expression, Expr::Column(_));
     match plan {
         LogicalPlan::Projection(kept) if kept.expr.iter().all(is_column) => &kept.input,
@@ -260,7 +260,7 @@ fn as_given(key: &Expr) -> &Expr {
 }
 
 /// The greatest value that a condition allows in the last column of `schema`.
-fn upper_bound(condition: &Expr, schema: &DFSchema) -> Option<i64> {
+pub(crate) fn upper_bound(condition: &Expr, schema: &DFSchema) -> Option<i64> {
     let is_rank = |mut expression: &Expr| {
         // An integer cast of a rank keeps its order, or fails.
         while let Expr::Cast(cast) = expression

@@ -5,7 +5,7 @@
 //! vanishes, and no exchange is added that an operator does not need.
 
 mod branchless;
-mod estimate;
+pub(crate) mod estimate;
 mod fold;
 mod join;
 mod optimize;
@@ -39,7 +39,10 @@ use keyfold_resolve::{Arrange, Expand, NumberRows, Shared};
 use keyfold_types::{Error, Result};
 use parking_lot::Mutex;
 
+pub(crate) use fold::{below_selection, upper_bound};
 pub(crate) use optimize::optimize;
+pub(crate) use widened::sort_columns;
+pub(crate) use window::call as window_call;
 
 use crate::fold::{Consumer, Stage, feeding_whales_to, followed_by};
 use crate::operator::{self, Plan, gather, partition_count};
@@ -88,7 +91,8 @@ impl<'a> Planner<'a> {
         .boxed()
     }
 
-    fn node<'b>(&'b self, plan: &'b LogicalPlan, need: Need) -> BoxFuture<'b, Result<Plan>> {
+    /// Plans `plan` as it is.
+    pub(crate) fn node<'b>(&'b self, plan: &'b LogicalPlan, need: Need) -> BoxFuture<'b, Result<Plan>> {
         self.translate(plan, need).boxed()
     }
 

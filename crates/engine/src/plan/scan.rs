@@ -14,7 +14,7 @@ use crate::operator::{Plan, gather, local, range, stored_scan};
 use crate::source::{Rows, Source};
 
 impl Planner<'_> {
-    pub(super) async fn scan(&self, scan: &TableScan, need: Need) -> Result<Plan> {
+    pub(crate) async fn scan(&self, scan: &TableScan, need: Need) -> Result<Plan> {
         let Some(source) = scan.source.downcast_ref::<Source>() else {
             let (table, filters) = (
                 source_as_provider(&scan.source)?,

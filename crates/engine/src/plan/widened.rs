@@ -56,20 +56,10 @@ impl<'a> Widened<'a> {
     pub(super) fn sort_keys(&mut self, order: &[SortExpr]) -> Result<Vec<SortKey>> {
         let mut keys = Vec::new();
         for key in order {
-            let mut options = SortOptions::new(!key.asc, key.nulls_first);
-            // Arrow would move the nulls inside a nested value too. In Spark they are always least.
-            if key.nulls_first != key.asc && key.expr.get_type(self.schema)?.is_nested() {
-                let column = self.column(&key.expr.clone().is_null())?;
-                keys.push(SortKey {
-                    column,
-                    options: SortOptions::new(key.nulls_first, true),
-                });
-                options.nulls_first = key.asc;
+            for (value, options) in sort_columns(key, self.schema)? {
+                let column = self.column(&value)?;
+                keys.push(SortKey { column, options });
             }
-            keys.push(SortKey {
-                column: self.column(&key.expr)?,
-                options,
-            });
         }
         Ok(keys)
     }
@@ -97,6 +87,17 @@ impl<'a> Widened<'a> {
             select(input, kept)
         }
     }
+}
+
+/// The values that Arrow must sort by, to give Spark's order of `key`.
+pub(crate) fn sort_columns(key: &SortExpr, schema: &DFSchema) -> Result<Vec<(Expr, SortOptions)>> {
+    let value = key.expr.clone();
+    // Arrow would move the nulls inside a nested value too. In Spark they are always least.
+    if key.nulls_first != key.asc && value.get_type(schema)?.is_nested() {
+        let nulls = (value.clone().is_null(), SortOptions::new(key.nulls_first, true));
+        return Ok(vec![nulls, (value, SortOptions::new(!key.asc, key.asc))]);
+    }
+    Ok(vec![(value, SortOptions::new(!key.asc, key.nulls_first))])
 }
 
 pub(super) fn select(input: Plan, columns: impl Iterator<Item = usize>) -> Result<Plan> {

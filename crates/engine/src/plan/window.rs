@@ -88,7 +88,7 @@ impl Planner<'_> {
     }
 }
 
-pub(super) fn call(expression: &Expr) -> Result<&WindowFunction> {
+pub(crate) fn call(expression: &Expr) -> Result<&WindowFunction> {
     match expression {
         Expr::Alias(alias) => call(&alias.expr),
         Expr::WindowFunction(call) => Ok(call),

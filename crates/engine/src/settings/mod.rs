@@ -212,7 +212,7 @@ fn check(key: &str, value: &str) -> Result<()> {
 }
 
 /// Reads a size as Spark does: every unit is a power of 1024, and a bare number counts `unit`s.
-fn parse_size(text: &str, unit: u64) -> Option<u64> {
+pub(crate) fn parse_size(text: &str, unit: u64) -> Option<u64> {
     let text = text.trim().to_ascii_lowercase();
     let (number, suffix) = text.split_at(
         text.find(|c: char| !c.is_ascii_digit())

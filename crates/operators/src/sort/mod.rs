@@ -5,6 +5,7 @@
 //! the exchange, so a hot key is sorted on all threads.
 
 mod merge;
+mod ranges;
 mod radix;
 mod sorter;
 mod spread;
@@ -16,6 +17,7 @@ use arrow::row::{RowConverter, Rows, SortField};
 use keyfold_types::Result;
 
 pub use merge::Merge;
+pub use ranges::{ranges_of, sortable_bytes};
 pub use sorter::Sorter;
 pub use spread::Spread;
 

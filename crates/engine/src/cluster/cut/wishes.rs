@@ -1,0 +1,60 @@
+//! How many tasks a stage gets: as many as the session asks for, or else as are of use.
+
+use super::Cutter;
+use crate::plan::estimate::is_small;
+use crate::settings::{Settings, parse_size};
+
+/// About what one task should finish, so that losing it costs seconds.
+const TASK_ROWS: f64 = 16e6;
+
+/// The scheduler tracks a part for each pair of tasks on the two sides of an exchange. So a stage
+/// has at most this many for each slot, or [`FEW_TASKS`], and larger tasks spill.
+const MOST_WAVES: usize = 4;
+const FEW_TASKS: usize = 64;
+
+/// The settings that bear on how a query is cut.
+pub(crate) struct Wishes {
+    /// Spark's default of 200 counts as no wish.
+    pub(super) shuffle_partitions: Option<usize>,
+    pub(super) least_scan_tasks: usize,
+    pub(super) scan_task_bytes: u64,
+    /// `None` forbids a broadcast that can be avoided.
+    pub(super) broadcast_bytes: Option<u64>,
+    pub(super) memory: Option<usize>,
+}
+
+impl Wishes {
+    pub(crate) fn of(settings: &Settings) -> Self {
+        let count = |key| {
+            let count = settings.chosen(key)?.trim().parse().ok();
+            count.filter(|&count: &usize| count > 0)
+        };
+        let size = |key| parse_size(&settings.get_option(key)?, 1).filter(|&bytes| bytes > 0);
+        Self {
+            shuffle_partitions: count("spark.sql.shuffle.partitions"),
+            least_scan_tasks: count("spark.sql.leafNodeDefaultParallelism").unwrap_or(1),
+            scan_task_bytes: size("spark.sql.files.maxPartitionBytes").unwrap_or(u64::MAX),
+            broadcast_bytes: size("spark.sql.autoBroadcastJoinThreshold"),
+            memory: settings.memory_limit(),
+        }
+    }
+}
+
+impl Cutter<'_> {
+    /// The tasks after an exchange of about `rows` rows.
+    pub(super) fn partitions(&self, rows: f64) -> usize {
+        let asked = self.driver.wishes.shuffle_partitions;
+        asked.unwrap_or_else(|| self.tasks_for(rows, 0))
+    }
+
+    /// The tasks for work on about `rows` rows that are stored in `bytes`.
+    pub(super) fn tasks_for(&self, rows: f64, bytes: u64) -> usize {
+        let by_bytes = bytes.div_ceil(self.driver.wishes.scan_task_bytes) as usize;
+        if is_small(rows) && by_bytes <= 1 {
+            return 1;
+        }
+        let wanted = by_bytes.max((rows / TASK_ROWS).ceil() as usize);
+        let most = FEW_TASKS.max(MOST_WAVES * self.slots);
+        wanted.clamp(1, most).next_multiple_of(self.slots)
+    }
+}

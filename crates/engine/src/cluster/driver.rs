@@ -1,0 +1,163 @@
+//! Runs a session's queries on a cluster, and again whenever an executor took rows with it.
+//!
+//! No row goes to the client, and no file is committed, before the whole result is safe here. So a
+//! second attempt never has to undo anything.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use arrow::array::AsArray;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use keyfold_files::{Output, WriteRequest};
+use keyfold_operators::{Block, Spool};
+use keyfold_resolve::{Arrange, Arrangement};
+use keyfold_types::{Error, Result};
+
+use super::cut::{Cutter, Wishes, extension};
+use super::fragment::Ending;
+use super::job::{Cluster, Job, Outcome, Part, is_lost};
+use crate::files::blocking;
+use crate::operator::Batches;
+use crate::plan::{Need, optimize};
+use crate::resources::Resources;
+use crate::source::{Cached, Rows, Source};
+
+/// A query that loses an executor this often is likely to be what kills them.
+const MOST_ATTEMPTS: usize = 4;
+
+pub(crate) struct Driver {
+    pub(crate) cluster: Arc<dyn Cluster>,
+    pub(crate) resources: Arc<Resources>,
+    pub(crate) wishes: Wishes,
+}
+
+/// Rows that stay on the executors for as long as this lives.
+pub(crate) struct Kept {
+    pub(super) parts: Vec<Part>,
+    pub(super) partitions: usize,
+    _lease: Box<dyn Any + Send + Sync>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Rest {
+    OnExecutors,
+    Here,
+}
+
+impl Driver {
+    /// Whether `plan` does more than hand back rows that the driver holds, as the end of `show`
+    /// and of every command does.
+    pub(crate) fn has_work(plan: &LogicalPlan) -> bool {
+        let is_column = |value: &Expr| matches!(value.clone().unalias(), Expr::Column(_));
+        let works = |node: &LogicalPlan| {
+            Ok(match node {
+                LogicalPlan::Projection(projection) => !projection.expr.iter().all(is_column),
+                LogicalPlan::TableScan(scan) => {
+                    let source = scan.source.downcast_ref::<Source>();
+                    !source.is_some_and(|source| matches!(source.rows, Rows::Local(_)))
+                }
+                _ => true,
+            })
+        };
+        plan.exists(works).unwrap_or(true)
+    }
+
+    pub(crate) async fn stream(&self, plan: LogicalPlan) -> Result<Batches> {
+        let (_, blocks) = self.run(plan, Need::Order, Ending::GATHER, Rest::Here).await?;
+        Ok(stream::iter(blocks).map(|block| block.read()).boxed())
+    }
+
+    pub(crate) async fn write(&self, mut plan: LogicalPlan, request: WriteRequest) -> Result<()> {
+        if request.format.eq_ignore_ascii_case("noop") {
+            let ran = self.run(plan, Need::Layout, Ending::Write(None), Rest::OnExecutors);
+            return ran.await.map(drop);
+        }
+        let memory = self.resources.memory.clone();
+        let Some(output) = blocking(move || Output::create(&request, memory)).await? else {
+            return Ok(());
+        };
+        if output.is_single_file() {
+            let (input, arrangement) = (plan, Arrangement::Coalesce(1));
+            plan = extension(Arrange { input, arrangement });
+        }
+        let ending = Ending::Write(Some(output.ticket()?.into()));
+        let (_, blocks) = self.run(plan, Need::Layout, ending, Rest::Here).await?;
+        let receipt = |block: &Block| Ok(block.column(0)?.as_binary::<i64>().value(0).to_vec());
+        let receipts = blocks.iter().map(receipt).collect::<Result<Vec<_>>>()?;
+        blocking(move || output.commit_receipts(&receipts)).await
+    }
+
+    /// The rows of a cache, computed now if the executors do not have them.
+    pub(crate) fn cache<'a>(&'a self, cached: &'a Cached) -> BoxFuture<'a, Result<Arc<Kept>>> {
+        let compute = async {
+            let origin = cached.origin.clone();
+            let ran = self.run(origin, Need::Layout, Ending::GATHER, Rest::OnExecutors);
+            Ok(ran.await?.0)
+        };
+        cached.kept(compute).boxed()
+    }
+
+    async fn run(
+        &self,
+        plan: LogicalPlan,
+        need: Need,
+        ending: Ending,
+        rest: Rest,
+    ) -> Result<(Kept, Vec<Block>)> {
+        let plan = optimize(plan, &self.resources.state)?;
+        let mut attempts = 1;
+        loop {
+            let mut cutter = Cutter::new(self, self.cluster.slots().await?);
+            let attempt = async {
+                let kept = cutter.run(&plan, need, ending.clone()).await?;
+                let blocks = match rest {
+                    Rest::OnExecutors => Vec::new(),
+                    Rest::Here => self.bring(&kept).await?,
+                };
+                Ok((kept, blocks))
+            };
+            match attempt.await {
+                Err(error) if is_lost(&error) && attempts == MOST_ATTEMPTS => {
+                    return Err(given_up(&error));
+                }
+                Err(error) if is_lost(&error) => {
+                    tracing::warn!("{} The query runs again.", error.message());
+                    cutter.caches.iter().for_each(|cached| cached.forget_kept());
+                    attempts += 1;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn bring(&self, kept: &Kept) -> Result<Vec<Block>> {
+        let memory = &self.resources.memory;
+        let spool = Spool::new(memory.share(memory.limit() / 4));
+        let blocks = self.fetch(kept).map(|batch| spool.keep(&batch?));
+        blocks.try_collect().await
+    }
+
+    pub(super) fn fetch(&self, kept: &Kept) -> Batches {
+        self.cluster.fetch(kept.parts.clone())
+    }
+
+    pub(super) async fn submit(&self, job: Job) -> Result<Kept> {
+        let partitions = job.stages.last().map_or(1, |stage| stage.tasks.len());
+        let Outcome { parts, lease } = self.cluster.run(job, &mut |_| {}).await?;
+        Ok(Kept {
+            parts,
+            partitions,
+            _lease: lease,
+        })
+    }
+}
+
+/// Not itself a loss, or each query that waits for this one would try it again.
+fn given_up(last: &Error) -> Error {
+    let message = format!("The query failed {MOST_ATTEMPTS} times. {}", last.message());
+    Error::execution("JOB_ABORTED", message)
+        .with_hint("See why in the executors' logs, and check that they can reach one another.")
+}

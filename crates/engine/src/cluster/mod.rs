@@ -1,0 +1,22 @@
+//! Runs a query on many machines, with the operators that run it on one.
+//!
+//! The *driver*, which is the server that a client talks to, cuts the optimised plan wherever rows
+//! must change machines. Each piece is a *fragment*, and runs as one *stage* of a [`Job`]. A *task*
+//! is one partition of a stage: an executor plans the fragment with the ordinary planner, on one
+//! thread, over that task's share of the inputs. Who runs which task, and how the rows get there,
+//! is left to a [`Cluster`].
+
+mod cut;
+mod driver;
+mod fragment;
+mod job;
+mod ranges;
+mod task;
+mod wire;
+
+pub(crate) use cut::Wishes;
+pub(crate) use driver::{Driver, Kept};
+pub use job::{Cluster, Fetch, Input, Job, Outcome, Part, Report, Sink, Stage, is_lost, lost};
+pub use task::Task;
+pub(crate) use task::partition_number;
+pub use wire::{Failure, decode, encode};

@@ -1,0 +1,222 @@
+//! An executor's side: runs one task of a stage, on one thread and within its share of the memory.
+
+use std::fmt;
+use std::io::Cursor;
+use std::sync::Arc;
+
+use arrow::array::{LargeBinaryArray, RecordBatch};
+use arrow::datatypes::{Schema, SchemaRef};
+use arrow::ipc::reader::StreamReader;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::stats::Precision;
+use datafusion::common::{DFSchemaRef, Statistics};
+use datafusion::datasource::provider_as_source;
+use datafusion::execution::TaskContext;
+use datafusion::logical_expr::{Expr, LogicalPlan, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use futures::{StreamExt, TryStreamExt, stream};
+use keyfold_operators::{batch_of, tighten_batch};
+use keyfold_types::{Error, Result};
+use parking_lot::Mutex;
+use serde_bytes::ByteBuf;
+
+use super::cut::scan_of;
+use super::fragment::{Ending, Fragment, Share};
+use super::job::{Fetch, Part, Sink};
+use super::wire::decode;
+use crate::config::Limits;
+use crate::engine::Engine;
+use crate::files::{self, FileScan};
+use crate::operator::{Batches, Node, Operator, Plan, Series, partition_count, range, read};
+use crate::plan::{Need, Planner};
+use crate::resources::Resources;
+
+/// One partition of a [`super::Stage`].
+pub struct Task {
+    pub fragment: Arc<[u8]>,
+    pub number: usize,
+    pub shares: Vec<u8>,
+    /// What it reads of each of the stage's inputs, in order.
+    pub inputs: Vec<Vec<Part>>,
+}
+
+/// In the context of a task, whose plan has one partition.
+struct Number(usize);
+
+/// The number that a job sees for `partition` of a plan, on one machine or on many.
+pub(crate) fn partition_number(context: &TaskContext, partition: usize) -> usize {
+    let number = context.session_config().get_extension::<Number>();
+    partition + number.map_or(0, |number| number.0)
+}
+
+impl Task {
+    /// Gives the figures of its [`super::Report`]. Call it on [`Engine::runtime`], for as many
+    /// tasks at once as the engine has threads. Dropping the future stops the work.
+    pub async fn run(
+        self,
+        engine: &Arc<Engine>,
+        fetch: &dyn Fetch,
+        sink: &mut dyn Sink,
+    ) -> Result<ByteBuf> {
+        let fragment: Fragment = decode(&self.fragment)?;
+        let resources = self.resources(engine, &fragment)?;
+        let mut shares = decode::<Vec<Share>>(&self.shares)?.into_iter();
+        let plan = fragment.plan.unpack(&resources.context, |schema| {
+            let share = shares.next();
+            let share = share.ok_or_else(|| Error::internal("A task lacks an input."))?;
+            self.leaf(share, schema, fetch)
+        })?;
+        let plan = Planner::new(&resources).node(&plan, Need::Layout).await?;
+        let ending = (fragment.ending, fragment.tasks);
+        let ended = self.end(plan, ending, &resources.context, sink).await;
+        engine.trim_when_idle();
+        ended.map(|()| ByteBuf::new())
+    }
+
+    fn resources(&self, engine: &Engine, fragment: &Fragment) -> Result<Arc<Resources>> {
+        let whole = &engine.resources;
+        let allowed = fragment.memory.map_or(whole.limits, |asked| whole.limits.lowered(asked));
+        let limits = Limits {
+            threads: 1,
+            batch_rows: fragment.batch_rows,
+            ..allowed
+        };
+        let memory = whole.memory.share(allowed.budget() / whole.limits.threads);
+        Resources::with_extension(limits, memory, Number(self.number))
+    }
+
+    fn leaf(&self, share: Share, schema: DFSchemaRef, fetch: &dyn Fetch) -> Result<LogicalPlan> {
+        // An operator may give nulls where the logical plan expects none, as an outer join does.
+        let fields = schema.fields().iter();
+        let fields = fields.map(|field| field.as_ref().clone().with_nullable(true));
+        let arrow_schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        let received = |batches: Batches, rows| {
+            let batches = Mutex::new(Some(batches));
+            let plan = Received { batches, rows }.into_plan(Vec::new(), arrow_schema.clone(), 1);
+            (plan, rows)
+        };
+        let rows_of = |parts: &[Part]| parts.iter().map(|part| part.rows).sum();
+        let (plan, rows) = match share {
+            Share::Nothing => received(stream::empty().boxed(), 0),
+            Share::Files(scan) => {
+                let scan = FileScan::decode(&scan)?;
+                let rows = scan.estimated_rows();
+                (Arc::new(scan) as Plan, rows)
+            }
+            Share::Range { start, step, rows } => {
+                let series = Series { start, step, rows };
+                (range(series, schema.inner().clone(), 1), rows as usize)
+            }
+            Share::Rows(bytes) => {
+                let batches = StreamReader::try_new(Cursor::new(bytes), None)?;
+                let batches = batches.collect::<Result<Vec<_>, _>>()?;
+                let rows = batches.iter().map(RecordBatch::num_rows).sum();
+                received(stream::iter(batches).map(Ok).boxed(), rows)
+            }
+            Share::Kept { parts, columns } => {
+                let rows = rows_of(&parts);
+                let select = move |batch: Result<RecordBatch>| Ok(batch?.project(&columns)?);
+                received(fetch.fetch(parts).map(select).boxed(), rows)
+            }
+            Share::Input(input) => {
+                let parts = &self.inputs[input];
+                received(fetch.fetch(parts.clone()), rows_of(parts))
+            }
+        };
+        Ok(scan_of(provider_as_source(Arc::new(Planned { plan, rows })), schema))
+    }
+
+    async fn end(
+        &self,
+        plan: Plan,
+        (ending, tasks): (Ending, usize),
+        context: &Arc<TaskContext>,
+        sink: &mut dyn Sink,
+    ) -> Result<()> {
+        let partitions = partition_count(plan.as_ref());
+        let routes = (0..partitions).map(|next| match ending {
+            Ending::Move { first, count } => (next, first + self.number * count / tasks),
+            Ending::Deal => ((next + partitions - self.number % partitions) % partitions, next),
+            Ending::Spread => (next, next),
+            Ending::Write(_) => (next, self.number),
+        });
+        let routes: Vec<_> = routes.collect();
+        match ending {
+            Ending::Write(None) => files::write_parts(plan, context.clone(), None).await,
+            Ending::Write(Some(ticket)) => {
+                let receipt = files::write_attempt(plan, routes, context.clone(), &ticket).await?;
+                let receipt = Arc::new(LargeBinaryArray::from_iter_values([receipt]));
+                sink.write(0, &RecordBatch::try_from_iter([("receipt", receipt as _)])?)
+            }
+            _ => {
+                for (source, target) in routes {
+                    let mut batches = read(&plan, source, context);
+                    while let Some(batch) = batches.try_next().await? {
+                        sink.write(target, &tighten_batch(&batch)?)?;
+                    }
+                }
+                Ok(())
+            }
+        }
+    }
+}
+
+/// A leaf that is already planned, as a table.
+#[derive(Debug)]
+struct Planned {
+    plan: Plan,
+    rows: usize,
+}
+
+#[async_trait]
+impl TableProvider for Planned {
+    fn schema(&self) -> SchemaRef {
+        self.plan.schema()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Temporary
+    }
+
+    fn statistics(&self) -> Option<Statistics> {
+        Some(Statistics::new_unknown(&self.schema()).with_num_rows(Precision::Inexact(self.rows)))
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        _: Option<&Vec<usize>>,
+        _: &[Expr],
+        _: Option<usize>,
+    ) -> datafusion::error::Result<Plan> {
+        Ok(self.plan.clone())
+    }
+}
+
+/// Rows that come from another process.
+struct Received {
+    batches: Mutex<Option<Batches>>,
+    rows: usize,
+}
+
+impl Operator for Received {
+    const NAME: &'static str = "Receive";
+
+    fn execute(node: Node<Self>, _: usize, _: Arc<TaskContext>) -> Result<Batches> {
+        let batches = node.operator.batches.lock().take();
+        let batches = batches.ok_or_else(|| Error::internal("An input was read twice."))?;
+        let schema = node.schema();
+        let renamed = move |batch: Result<RecordBatch>| {
+            let (_, columns, rows) = batch?.into_parts();
+            batch_of(&schema, columns, rows)
+        };
+        Ok(batches.map(renamed).boxed())
+    }
+}
+
+impl fmt::Display for Received {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "rows={}", self.rows)
+    }
+}
