@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import functools
 from collections import namedtuple
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any
 
@@ -42,12 +43,17 @@ def _row_class(names: tuple[str, ...]) -> type[Row]:
             return tuple(Row.__reduce__(row))
         return _row, (names, tuple(row))
 
+    def __pack__(rows: list[Row]) -> Any:
+        is_renamed = any(row.__fields__ is not fields for row in rows)
+        return rows if is_renamed or not names else _Packed(names, list(zip(*rows, strict=True)))
+
     fields = list(names)
     getters = namedtuple("getters", [f"f{at}" for at in range(len(names))])  # type: ignore[misc]
     members = {
         name: getattr(getters, f"f{at}") for name, at in positions.items() if _is_attribute(name)
     }
     members.update(__fields__=fields, __getitem__=__getitem__, __reduce__=__reduce__)
+    members.update(__pack__=__pack__)
     return type("Row", (Row,), {"__module__": Row.__module__, **members})
 
 
@@ -58,6 +64,25 @@ def _is_attribute(name: str) -> bool:
 
 def _row(names: tuple[str, ...], values: tuple[Any, ...]) -> Row:
     return tuple.__new__(_row_class(names), values)
+
+
+def _rows(names: tuple[str, ...], tuples: Iterable[tuple[Any, ...]]) -> Iterator[Row]:
+    return map(tuple.__new__, repeat(_row_class(names)), tuples)
+
+
+@dataclass
+class _Packed:
+    """Rows by column. They unpickle as a list of rows."""
+
+    names: tuple[str, ...]
+    columns: list[tuple[Any, ...]]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpacked, (self.names, self.columns)
+
+
+def _unpacked(names: tuple[str, ...], columns: list[tuple[Any, ...]]) -> list[Row]:
+    return list(_rows(names, zip(*columns, strict=True)))
 
 
 def reading(frame: DataFrame, reader: Callable[[Any], Any] | None) -> tuple[DataFrame, Read]:
@@ -112,7 +137,7 @@ def _values(column: pa.Array) -> list[Any]:
 
 def _read_rows(columns: Columns, names: tuple[str, ...], task: Task) -> Iterator[Row]:
     tuples = (zip(*lists, strict=True) if lists else [()] * rows for rows, lists in columns(task))
-    return map(tuple.__new__, repeat(_row_class(names)), chain.from_iterable(tuples))
+    return _rows(names, chain.from_iterable(tuples))
 
 
 def _read_tuples(columns: Columns, positions: list[int], task: Task) -> Iterator[tuple[Any, ...]]:

@@ -30,7 +30,13 @@ class Codec(NamedTuple):
     decode: Callable[[bytes], list[Any]]
 
 
-PICKLE = Codec(dumps, pickle.loads)
+def _dumps_list(values: list[Any]) -> bytes:
+    """A class's `__pack__` may give what unpickles as a list of its instances, in less time."""
+    pack = getattr(type(values[0]), "__pack__", None) if values else None
+    return dumps(pack(values) if pack and len(set(map(type, values))) == 1 else values)
+
+
+PICKLE = Codec(_dumps_list, pickle.loads)
 
 
 class Keyed(NamedTuple):

@@ -82,9 +82,10 @@ class Writer(ABC):
     def _flush(self) -> None: ...
 
     def _emit(self, partition: int, records: list[Any]) -> None:
+        """Emits one chunk. Those of a lower tag are read first."""
         task, route = self._task, self._route
         chunk = route.codec.encode(records)
-        task.emit(route.output, partition, task.next_order(), chunk, len(records))
+        task.emit(route.output, partition, task.next_order(route.tag), chunk, len(records))
 
     def _emit_keyed(
         self, keys: Sequence[Any], values: Sequence[Any], weight: int, *, grouped: bool = False
