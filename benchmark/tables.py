@@ -33,6 +33,7 @@ TABLES = {
     "events": Table(rows.events, 30_000_000),
     "whale": Table(rows.whale, 60_000_000),
     "uniq": Table(rows.uniq, 100_000_000),
+    "visits": Table(rows.events, 5_000_000),
     "mixed": Table(rows.mixed, 10_000_000),
     "scalars": Table(rows.scalars, 4_000_000),
     "ladder": Table(rows.ladder, 100_000_000),

@@ -1,12 +1,13 @@
 """The suites, by name."""
 
-from benchmark.suites import beam, capped, files, loaded, rdd, scalars, variety
+from benchmark.suites import beam, capped, files, formats, loaded, rdd, scalars, variety
 
 SUITES = {
     "loaded": loaded.SUITE,
     "files": files.SUITE,
     "capped": capped.SUITE,
     "variety": variety.SUITE,
+    "formats": formats.SUITE,
     "beam": beam.SUITE,
     "beam_start": beam.START,
     "scalars": scalars.SUITE,
