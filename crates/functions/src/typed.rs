@@ -208,7 +208,11 @@ fn literal_name(
             names.collect::<Result<Vec<_>>>()?.join(", ")
         ));
     }
-    let texts = to_text(&array, data_type, Style::Show, semantics)?;
+    let style = match data_type {
+        DataType::Decimal(..) => Style::LegacyCast,
+        _ => Style::Show,
+    };
+    let texts = to_text(&array, data_type, style, semantics)?;
     let text = texts.value(0);
     Ok(match data_type {
         DataType::Date | DataType::Timestamp | DataType::TimestampNtz => {

@@ -26,6 +26,11 @@ pub enum Command {
         name: Name,
         if_exists: bool,
     },
+    /// As in Spark, this drops a temporary view as well.
+    DropTable {
+        name: Name,
+        if_exists: bool,
+    },
     /// With a `query`, it is also made a temporary view.
     CacheTable {
         name: Name,

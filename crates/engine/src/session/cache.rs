@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use keyfold_resolve::Resolved;
-use keyfold_syntax::Plan;
+use keyfold_syntax::{Plan, Relation};
 use keyfold_types::{Result, Semantics};
 use parking_lot::RwLock;
 
@@ -118,10 +118,15 @@ impl Session {
     }
 
     pub async fn storage_level(&self, plan: &Plan) -> Result<StorageLevel> {
+        let of_view = || match plan.relation() {
+            Relation::Table { name, .. } => self.0.caches.find(&self.find_view(name)?.plan),
+            _ => None,
+        };
         Ok(self
             .0
             .caches
             .find(plan)
+            .or_else(of_view)
             .map_or(StorageLevel::NONE, |cache| cache.level))
     }
 

@@ -35,18 +35,35 @@ impl Session {
                 answer = listings::show_functions(pattern.as_deref())
             }
             Command::Catalog(call) => answer = self.catalog(call).await?,
-            Command::Write(write) => self.write(write).await?,
+            Command::Write(write) => match &write.target {
+                WriteTarget::Path(path) => self.write_files(write, path.clone()).await?,
+                WriteTarget::Table { name, insert } => {
+                    self.save_table(name, write, *insert).await?
+                }
+            },
             Command::CreateView {
                 name,
                 input,
                 global,
                 replace,
             } => self.create_view(name, input, *global, *replace).await?,
-            Command::DropView { name, if_exists } | Command::UncacheTable { name, if_exists }
+            Command::DropView { name, if_exists }
+            | Command::DropTable { name, if_exists }
+            | Command::UncacheTable { name, if_exists }
                 if *if_exists && self.find_view(name).is_none() => {}
-            Command::DropView { name, .. } => {
+            Command::DropView { name, .. } | Command::DropTable { name, .. } => {
                 let view = self.view(name)?;
-                self.drop_view(&view.name, view.global);
+                match (&view.table, command) {
+                    (None, _) => _ = self.drop_view(&view.name, view.global),
+                    (Some(table), Command::DropTable { .. }) => {
+                        self.drop_table(&view.name, table).await?
+                    }
+                    _ => {
+                        let message = format!("{} is a table, not a view.", quote_parts(name));
+                        return Err(Error::analysis("WRONG_COMMAND_FOR_OBJECT_TYPE", message)
+                            .with_hint("Use DROP TABLE."));
+                    }
+                }
             }
             Command::CacheTable { name, query, lazy } => {
                 if let Some(query) = query {
@@ -75,14 +92,7 @@ impl Session {
         answer.output()
     }
 
-    async fn write(&self, write: &Write) -> Result<()> {
-        let path = match &write.target {
-            WriteTarget::Path(path) => path.clone(),
-            WriteTarget::Table { name, .. } => {
-                return Err(Error::unsupported(format_args!("writing to the table {}", quote_parts(name)))
-                    .with_hint("Write files with write.parquet(path), or make a view with createOrReplaceTempView."));
-            }
-        };
+    pub(super) async fn write_files(&self, write: &Write, path: Option<String>) -> Result<()> {
         let Resolved { plan, schema, .. } = self.resolve(&write.input).await?;
         self.query()?
             .write(plan, self.write_request(write, path.clone(), schema))

@@ -174,8 +174,8 @@ impl Session {
     ) -> Result<Vec<Arc<View>>> {
         let mut views = match database {
             Some([name]) if name.eq_ignore_ascii_case(GLOBAL_DATABASE) => self.views(true).all(),
-            Some(name) => check_database(name).map(|()| Vec::new())?,
-            None => Vec::new(),
+            Some(name) => check_database(name).map(|()| self.0.engine.tables.all())?,
+            None => self.0.engine.tables.all(),
         };
         views.extend(self.views(false).all());
         views.retain(|view| fits(pattern, &view.name));
@@ -204,16 +204,25 @@ pub(super) fn show_databases(pattern: Option<&str>) -> Listing {
     )
 }
 
+fn database_of(view: &View) -> Option<&'static str> {
+    let of_table = view.table.as_ref().map(|_| DATABASE);
+    of_table.or(view.global.then_some(GLOBAL_DATABASE))
+}
+
 pub(super) fn tables(views: &[Arc<View>]) -> Listing {
     let row = |view: &Arc<View>| {
-        let namespace = Value::Names(view.global.then_some(GLOBAL_DATABASE).into_iter().collect());
+        let (catalog, kind) = match &view.table {
+            Some(table) if table.is_managed => (CATALOG.into(), "MANAGED"),
+            Some(_) => (CATALOG.into(), "EXTERNAL"),
+            None => (Value::Null, "TEMPORARY"),
+        };
         [
             view.name.as_str().into(),
+            catalog,
+            Value::Names(database_of(view).into_iter().collect()),
             Value::Null,
-            namespace,
-            Value::Null,
-            "TEMPORARY".into(),
-            true.into(),
+            kind.into(),
+            view.table.is_none().into(),
         ]
     };
     Listing::new(entry_fields("tableType"), views.iter().map(row))
@@ -222,15 +231,18 @@ pub(super) fn tables(views: &[Arc<View>]) -> Listing {
 pub(super) fn show_tables(views: &[Arc<View>], as_views: bool) -> Listing {
     let row = |view: &Arc<View>| {
         [
-            (if view.global { GLOBAL_DATABASE } else { "" }).into(),
+            database_of(view).unwrap_or_default().into(),
             view.name.as_str().into(),
-            true.into(),
+            view.table.is_none().into(),
         ]
     };
     let name = text(if as_views { "viewName" } else { "tableName" });
     Listing::new(
         [text("namespace"), name, flag("isTemporary")],
-        views.iter().map(row),
+        views
+            .iter()
+            .filter(|view| !as_views || view.table.is_none())
+            .map(row),
     )
 }
 

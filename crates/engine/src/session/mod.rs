@@ -7,6 +7,7 @@ mod listings;
 mod local;
 mod options;
 mod pivots;
+mod tables;
 mod views;
 
 use std::collections::HashMap;

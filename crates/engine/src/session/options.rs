@@ -28,7 +28,11 @@ const READ_DEFAULTS: &[Fallback] = &[
         "ignoreMissingFiles",
         &[],
     ),
-    ("spark.sql.parquet.mergeSchema", "mergeSchema", &["parquet", "auto"]),
+    (
+        "spark.sql.parquet.mergeSchema",
+        "mergeSchema",
+        &["parquet", "auto"],
+    ),
 ];
 
 const WRITE_DEFAULTS: &[Fallback] = &[
@@ -91,7 +95,7 @@ impl Session {
         }
     }
 
-    fn format(&self, named: Option<&String>) -> String {
+    pub(super) fn format(&self, named: Option<&String>) -> String {
         let format = named
             .cloned()
             .or_else(|| self.settings().get_option("spark.sql.sources.default"));

@@ -1,4 +1,5 @@
 //! Temporary views: a session's own, and the global ones in the database `global_temp`.
+//! A saved table is found in the same way, if no view has its name.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,6 +12,8 @@ use parking_lot::RwLock;
 
 use super::Session;
 use super::environment::{Reads, resolve};
+use super::listings::check_database;
+use super::tables::Table;
 
 pub(super) const GLOBAL_DATABASE: &str = "global_temp";
 
@@ -30,6 +33,14 @@ pub(super) struct View {
     pub(super) plan: Plan,
     /// Set if it was made from a DataFrame, whose names were looked up once and for all.
     pub(super) fixed: Option<(Resolved, Reads)>,
+    pub(super) table: Option<Arc<Table>>,
+}
+
+impl ViewId {
+    fn next() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
 }
 
 impl Views {
@@ -52,6 +63,44 @@ impl Session {
     }
 
     pub(super) fn find_view(&self, name: &[String]) -> Option<Arc<View>> {
+        self.find_temporary(name).or_else(|| self.find_table(name))
+    }
+
+    pub(super) fn find_table(&self, name: &[String]) -> Option<Arc<View>> {
+        let (name, database) = name.split_last()?;
+        let table = self
+            .0
+            .engine
+            .tables
+            .0
+            .read()
+            .get(&name.to_lowercase())
+            .cloned();
+        table.filter(|_| database.is_empty() || check_database(database).is_ok())
+    }
+
+    pub(super) fn register_table(&self, name: &str, plan: Plan, table: Table) {
+        let view = View {
+            id: ViewId::next(),
+            name: name.into(),
+            global: false,
+            plan,
+            fixed: None,
+            table: Some(table.into()),
+        };
+        self.0
+            .engine
+            .tables
+            .0
+            .write()
+            .insert(name.into(), view.into());
+    }
+
+    pub(super) fn forget_table(&self, name: &str) {
+        self.0.engine.tables.0.write().remove(name);
+    }
+
+    fn find_temporary(&self, name: &[String]) -> Option<Arc<View>> {
         let (name, qualifier) = name.split_last()?;
         let global = match qualifier.join(".").to_lowercase().as_str() {
             "" | "session" | "system.session" => false,
@@ -89,17 +138,16 @@ impl Session {
         global: bool,
         replace: bool,
     ) -> Result<()> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let (key, resolved) = (self.view_key(name), resolve(self, plan).await?);
         // Only a client's plans have ids. A global view outlives the names of its session.
         let fixed = Some(resolved).filter(|_| plan.id().is_some() || global);
-        let id = ViewId(NEXT_ID.fetch_add(1, Ordering::Relaxed));
         let view = View {
-            id,
+            id: ViewId::next(),
             name: key.clone(),
             global,
             plan: plan.clone(),
             fixed,
+            table: None,
         };
 
         let mut views = self.views(global).0.write();
@@ -156,17 +204,12 @@ impl Session {
 
     /// Whether the names that a plan read still mean the same views.
     pub(super) fn has_views(&self, reads: &Reads) -> bool {
-        let has = |global, id| {
-            self.views(global)
-                .0
-                .read()
-                .values()
-                .any(|view| view.id == id)
-        };
+        let places = [self.views(false), self.views(true), &self.0.engine.tables];
+        let has = |views: &Views, id| views.0.read().values().any(|view| view.id == id);
         reads
             .views
             .iter()
-            .all(|&id| has(false, id) || has(true, id))
+            .all(|&id| places.iter().any(|views| has(views, id)))
     }
 
     fn view_key(&self, name: &str) -> String {

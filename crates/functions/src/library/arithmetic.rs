@@ -1,10 +1,14 @@
 //! The arithmetic operators on numbers. Dates and intervals are handed to `intervals`.
 //!
-//! A batch first goes through Arrow's vectorised kernel. Only one in which that fails is redone row
+//! A batch first goes through a vectorised kernel. Only one in which that fails is redone row
 //! by row, to give Spark's error or its nulls.
+
+use std::iter::zip;
+use std::ops::BitOrAssign;
 
 use arrow::array::{ArrayRef, Datum};
 use arrow::compute::kernels::numeric;
+use arrow::datatypes::ArrowNativeType;
 use arrow::error::ArrowError;
 use datafusion_expr::{Operator, binary_expr};
 use keyfold_types::{DataType, Error, ErrorKind, MAX_DECIMAL_PRECISION, Result, Semantics};
@@ -15,7 +19,7 @@ use crate::binding::Param::{Any, Numeric};
 use crate::coercion::type_beside;
 use crate::decimal::{self, Decimal};
 use crate::failure::{decimal_out_of_range, overflow, tolerate_with};
-use crate::kernel::{Args, Values};
+use crate::kernel::{Args, Values, primitive};
 use crate::registry::{Function, function};
 use crate::{CastMode, Typed};
 
@@ -92,11 +96,11 @@ pub(super) const FUNCTIONS: &[Function] = &[
     function("negative", "The value with the other sign.")
         .takes(&[Any])
         .binds(bind_signed)
-        .runs(|a| with_sign(a, |x| -x, |x| -x)),
+        .runs(|a| with_sign(a, |x| -x, i128::wrapping_neg, i64::wrapping_neg)),
     function("abs", "The value without its sign.")
         .takes(&[Any])
         .binds(bind_signed)
-        .runs(|a| with_sign(a, f64::abs, i128::abs)),
+        .runs(|a| with_sign(a, f64::abs, i128::wrapping_abs, i64::wrapping_abs)),
     function("positive", "The value itself.")
         .takes(&[Any])
         .infix("+")
@@ -137,6 +141,7 @@ fn with_sign(
     a: &Args,
     floating: impl Fn(f64) -> f64,
     exact: impl Fn(i128) -> i128,
+    whole: impl Fn(i64) -> i64,
 ) -> Result<ArrayRef> {
     match a.result {
         DataType::Double => a.map_first(floating),
@@ -146,12 +151,9 @@ fn with_sign(
         _ => {
             let values = a.longs(0);
             // Only a type's least value has no opposite.
-            let least = values.all().iter().min().copied().unwrap_or(0);
-            if a.fit_integer(-i128::from(least.min(0))).is_some() {
-                let changed = values
-                    .all()
-                    .iter()
-                    .map(|value| exact((*value).into()) as i64);
+            let least = i64::MIN >> (64 - 8 * a.arrow_result.primitive_width().unwrap_or(8));
+            if !values.all().contains(&least) {
+                let changed = values.all().iter().map(|value| whole(*value));
                 return a.narrowed(changed.collect(), a.nulls.clone());
             }
             a.each_integer(|row| {
@@ -314,8 +316,56 @@ fn by_arrow(a: &Args, op: Op) -> Option<ArrayRef> {
     kernel(a.datum(0).as_ref(), a.datum(1).as_ref()).ok()
 }
 
+/// Computes all rows in a loop without exits, unless one overflows, which a negative `mark` tells.
+#[inline]
+fn unchecked<T: ArrowNativeType + BitOrAssign>(
+    a: &Args,
+    compute: impl Fn(T, T) -> (T, T),
+) -> Option<ArrayRef> {
+    let (left, right, mut marks) = (a.values::<T>(0), a.values::<T>(1), T::default());
+    let mut values = vec![T::default(); a.rows];
+    let mut put = |value: &mut T, x, y| {
+        let mark;
+        (*value, mark) = compute(x, y);
+        marks |= mark;
+    };
+    match (left.all(), right.all()) {
+        (xs, &[y]) => zip(&mut values, xs).for_each(|(value, x)| put(value, *x, y)),
+        (&[x], ys) => zip(&mut values, ys).for_each(|(value, y)| put(value, x, *y)),
+        (xs, ys) => zip(&mut values, zip(xs, ys)).for_each(|(value, (x, y))| put(value, *x, *y)),
+    }
+    (marks >= T::default()).then(|| primitive(a.arrow_result, values, a.nulls.clone()).ok())?
+}
+
+fn without_overflow(a: &Args, op: Op) -> Option<ArrayRef> {
+    macro_rules! on {
+        ($integer:ty) => {
+            match op {
+                Op::Add => unchecked(a, |x: $integer, y| {
+                    let sum = x.wrapping_add(y);
+                    (sum, (x ^ sum) & (y ^ sum))
+                }),
+                Op::Subtract => unchecked(a, |x: $integer, y| {
+                    let difference = x.wrapping_sub(y);
+                    (difference, (x ^ y) & (x ^ difference))
+                }),
+                Op::Multiply => unchecked(a, |x: $integer, y| {
+                    let (product, overflows) = x.overflowing_mul(y);
+                    (product, -<$integer>::from(overflows))
+                }),
+                _ => None,
+            }
+        };
+    }
+    match a.result {
+        DataType::Integer => on!(i32),
+        DataType::Long => on!(i64),
+        _ => None,
+    }
+}
+
 fn on_integers(a: &Args, op: Op) -> Result<ArrayRef> {
-    if let Some(result) = by_arrow(a, op) {
+    if let Some(result) = without_overflow(a, op).or_else(|| by_arrow(a, op)) {
         return Ok(result);
     }
     let (left, right) = (a.longs(0), a.longs(1));

@@ -66,9 +66,13 @@ impl Parser<'_> {
         }
         let start = self.position;
         let command = match self.advance().to_uppercase().as_str() {
+            "CREATE" if self.eat("TABLE") => Some(self.create_table()?),
             "CREATE" => self.create_view()?,
-            // There are no tables, and in Spark this drops a temporary view as well.
-            "DROP" if self.eat_any(&["VIEW", "TABLE"]) => Some(Command::DropView {
+            "DROP" if self.eat("TABLE") => Some(Command::DropTable {
+                if_exists: self.eat("IF EXISTS"),
+                name: self.table_name()?,
+            }),
+            "DROP" if self.eat("VIEW") => Some(Command::DropView {
                 if_exists: self.eat("IF EXISTS"),
                 name: self.table_name()?,
             }),
@@ -102,6 +106,8 @@ impl Parser<'_> {
             "INSERT" if self.eat_any(&["OVERWRITE DIRECTORY", "OVERWRITE LOCAL DIRECTORY"]) => {
                 Some(self.write_directory()?)
             }
+            "INSERT" if self.eat("INTO") => Some(self.insert(SaveMode::Append)?),
+            "INSERT" if self.eat("OVERWRITE") => Some(self.insert(SaveMode::Overwrite)?),
             _ => None,
         };
         if command.is_none() {
@@ -124,7 +130,7 @@ impl Parser<'_> {
             .map(|ahead| self.peek_at(ahead).value.to_uppercase())
             .collect();
         Err(Error::unsupported(format_args!("the statement {}", words.join(" ").trim_end())).with_hint(
-            "keyfold keeps no tables. Use CREATE TEMPORARY VIEW, and write files with DataFrame.write or INSERT OVERWRITE DIRECTORY.",
+            "Name a query with CREATE TEMPORARY VIEW, and store its rows with CREATE TABLE ... AS or DataFrame.write.",
         ))
     }
 

@@ -19,6 +19,7 @@ mod queries;
 mod recursion;
 mod relations;
 mod reshape;
+mod tables;
 mod tokens;
 mod types;
 mod windows;

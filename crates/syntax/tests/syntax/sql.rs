@@ -21,7 +21,7 @@ fn what_spark_has_and_keyfold_lacks_is_refused_by_name() {
             "CREATE OR REPLACE VIEW",
         ),
         ("create table t (a int)", "CREATE TABLE"),
-        ("INSERT INTO t VALUES (1)", "INSERT INTO"),
+        ("INSERT INTO t (a) VALUES (1)", "INSERT INTO"),
         ("MERGE INTO t USING s ON true", "MERGE INTO"),
     ] {
         let error = parse(text).unwrap_err();

@@ -143,6 +143,9 @@ impl Limits {
             DataType::Duration(_) | DataType::Interval(_) => {
                 fail("INTERVAL_ARITHMETIC_OVERFLOW.WITH_SUGGESTION")
             }
+            DataType::Decimal128(..) if call.ansi && call.name != "sum" => {
+                fail("NUMERIC_VALUE_OUT_OF_RANGE.WITH_SUGGESTION")
+            }
             _ if call.ansi => fail("ARITHMETIC_OVERFLOW"),
             DataType::Int64 => Overflow::Wrap,
             _ => Overflow::Null,
