@@ -16,6 +16,8 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from keyfold._job import attach
+
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
@@ -110,6 +112,7 @@ class PrivateServer:
         # By default a client retries for ten minutes. A private server does not come back.
         session.client.set_retry_policies([DefaultPolicy(max_retries=2)])
         self._sessions.add(session)
+        attach(session)
 
     def close_clients(self) -> None:
         """Lets the clients finish their calls, and keeps their destructors from making more."""

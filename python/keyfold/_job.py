@@ -1,0 +1,72 @@
+"""Tells the server where this job runs, so that workers use its interpreter and import path.
+
+Each function carries that as it is sent. So it holds on a server that was already running, and
+follows a script that changes `sys.path` late.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import os
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+# These are slow to import and safe to fork after. The workers' parent imports those that a pickle
+# mentions, so that no worker has to.
+_SLOW_MODULES = ("numpy", "pandas", "keyfold._shuffle")
+
+# By the server's address, since a session can make others.
+_preloads: dict[str, list[str]] = {}
+
+
+def attach(spark: SparkSession, preload: Iterable[str] = ()) -> None:
+    """From now on, this server's workers run as this process does, with `preload` imported."""
+    modules = _preloads.setdefault(spark.client._builder.endpoint, [])
+    modules += [name for name in preload if name not in modules]
+    amend_functions()
+
+
+@functools.cache
+def amend_functions() -> None:
+    """Has PySpark add what keyfold needs to know to each function that it sends."""
+    from pyspark.sql.connect.expressions import PythonUDF
+    from pyspark.sql.connect.plan import PythonUDTF
+
+    for kind in (PythonUDF, PythonUDTF):
+        kind.to_plan = _amended(kind.to_plan)  # type: ignore[method-assign]
+
+
+def _amended(to_plan: Any) -> Any:
+    @functools.wraps(to_plan)
+    def amended(function: Any, session: Any) -> Any:
+        message = to_plan(function, session)
+        # A combiner passes for a kind that the client knows, or it could not be registered.
+        message.eval_type = getattr(type(function._func), "keyfold_eval_type", message.eval_type)
+        if (preload := _preloads.get(session._builder.endpoint)) is not None:
+            job = _describe(preload, message.command)
+            if hasattr(message, "additional_includes"):
+                message.additional_includes.append(job)
+            else:
+                message.python_ver += job
+        return message
+
+    return amended
+
+
+def _describe(preload: list[str], pickled: bytes) -> str:
+    folder = None
+    with contextlib.suppress(FileNotFoundError):
+        folder = os.getcwd()
+    job = {
+        "interpreter": sys.executable,
+        "path": [os.path.join(folder or "", entry) for entry in sys.path if isinstance(entry, str)],
+        "folder": folder,
+        "preload": [*preload, *(name for name in _SLOW_MODULES if name.encode() in pickled)],
+    }
+    return "keyfold:" + json.dumps(job)
