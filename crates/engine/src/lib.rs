@@ -14,6 +14,7 @@ mod files;
 mod fold;
 mod operator;
 mod plan;
+mod profile;
 mod query;
 mod resources;
 mod session;

@@ -7,7 +7,7 @@ use arrow::datatypes::{Schema as ArrowSchema, SchemaRef};
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, TableSource};
 use futures::TryStreamExt;
 use keyfold_operators::table::{Table, TableWriter};
-use keyfold_resolve::Resolved;
+use keyfold_resolve::{Resolved, column_id};
 use keyfold_types::{Error, Result, Schema};
 use parking_lot::Mutex;
 
@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use crate::cluster::Kept;
 use crate::operator::{Series, for_each_partition};
 use crate::plan::{Need, Planner};
+use crate::profile::record;
 
 pub(crate) struct Source {
     schema: SchemaRef,
@@ -38,7 +39,7 @@ impl Rows {
         let fields = fields.map(|(index, field)| {
             field
                 .to_arrow()
-                .with_name(format!("{}_{index}", field.name))
+                .with_name(column_id(&field.name, index))
         });
         let source = Source {
             schema: Arc::new(ArrowSchema::new(fields.collect::<Vec<_>>())),
@@ -161,9 +162,10 @@ impl Cached {
                 partition.finish()
             }
         });
-        let partitions = partitions.await?;
+        let task = record(planner.recording, &plan, "Cache", String::new());
+        let partitions = task.clone().carry(partitions).await?;
         let writer = Arc::into_inner(writer)
             .ok_or_else(|| Error::internal("A cache is still being filled."))?;
-        writer.finish(partitions)
+        task.run(|| writer.finish(partitions))
     }
 }

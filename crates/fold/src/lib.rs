@@ -12,6 +12,7 @@
 //! | `aggregate` | The functions and their states, which know nothing of keys |
 //! | `key`, `table` | Keys and the numbering of groups, which know nothing of states |
 //! | `page`, `memory` | Partitioned rows, and the budget and disk that hold them |
+//! | `observe` | What the query's profile is told |
 //! | `column` | Arrow columns as bytes and numbers |
 
 mod aggregate;
@@ -19,12 +20,13 @@ mod column;
 mod cpu;
 mod key;
 mod memory;
+mod observe;
 mod page;
 mod run;
 mod table;
 
 pub use aggregate::{
-    Aggregate, Argument, Call, Input, Ranking, Running, bind, is_aggregate, reference, top_rows,
+    Aggregate, Argument, Call, Growth, Input, Ranking, Running, bind, is_aggregate, reference, top_rows,
 };
 pub use column::{
     canonical, code_by_range, coded, look_up, rows_where, same_dictionary, values_in,
@@ -33,4 +35,5 @@ pub use column::{
 pub use cpu::{gather, vectorised};
 pub use key::Domain;
 pub use memory::{Allocator, Disk, Memory, Reservation, SpillFile, SpillFolder, spill_failed};
+pub use observe::{Observed, Probe, WhaleSeen};
 pub use run::{Column, Exchange, Finished, Finisher, Folder, Measure, Query, Whale};

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
-use crate::Task;
+use crate::{Figure, Task};
 
 /// Bytes that are held now, and the most that ever were.
 #[derive(Debug, Default)]
@@ -94,6 +94,20 @@ impl Meter {
     /// What all the tasks hold together.
     pub fn state(&self) -> &Gauge {
         &self.shared.state
+    }
+
+    pub fn has_notices(&self) -> bool {
+        !self.shared.remarks.lock().notices.is_empty()
+    }
+
+    pub fn task_count(&self) -> usize {
+        self.tasks.lock().len()
+    }
+
+    /// The sum of each of `figures` over the tasks.
+    pub fn totals<const N: usize>(&self, figures: [Figure; N]) -> [u64; N] {
+        let tasks = self.tasks.lock();
+        figures.map(|figure| tasks.values().map(|task| task.figure(figure)).sum())
     }
 
     pub fn remarks(&self) -> Remarks {

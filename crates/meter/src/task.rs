@@ -33,6 +33,8 @@ pub enum Figure {
     /// What a source has to read, in any unit. Progress is [`Figure::WorkDone`] out of this.
     Work,
     WorkDone,
+    /// The groups that a fold has finished.
+    Groups,
     /// One, once the task has given its last row.
     Finished,
 }
@@ -100,6 +102,16 @@ impl Task {
         if let Some(task) = &self.0 {
             task.figures[figure as usize].fetch_add(amount, Relaxed);
         }
+    }
+
+    /// Counts a batch as this task's output, and as the input of the current one.
+    pub fn gave(&self, rows: u64, bytes: u64) {
+        self.add(Figure::RowsOut, rows);
+        self.add(Figure::BytesOut, bytes);
+        CURRENT.with_borrow(|reader| {
+            reader.add(Figure::RowsIn, rows);
+            reader.add(Figure::BytesIn, bytes);
+        });
     }
 
     /// Counts memory that no budget does. Every call needs its [`Task::release`].

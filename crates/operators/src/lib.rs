@@ -10,6 +10,7 @@ mod rows;
 pub mod sort;
 mod spool;
 pub mod table;
+mod weight;
 pub mod window;
 
 pub use choose::choose;
@@ -17,3 +18,4 @@ pub use footprint::tighten_batch;
 pub use portions::Portions;
 pub use rows::{BATCH_ROWS, batch_of, owners, pick, sequence, weave};
 pub use spool::{Block, Spool};
+pub use weight::weight;

@@ -7,6 +7,7 @@
 
 mod catalog;
 mod expression;
+mod ids;
 mod nodes;
 mod reference;
 mod relation;
@@ -15,6 +16,7 @@ mod scope;
 mod steps;
 
 pub use catalog::{Catalog, Resolved, View};
+pub use ids::{column_id, column_name};
 pub use nodes::{Arrange, Arrangement, Expand, FoldFunction, Half, NumberRows, Shared, SingleRow};
 pub use reference::FUNCTIONS;
 pub use resolver::resolve;

@@ -8,6 +8,7 @@ use datafusion::execution::TaskContext;
 use futures::future::try_join_all;
 use futures::{FutureExt, TryStreamExt};
 use keyfold_fold::{Exchange, Finisher, Folder, Query};
+use keyfold_meter::Task;
 use keyfold_types::{Error, Result};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -73,9 +74,10 @@ async fn in_parallel<F>(work: impl Iterator<Item = F>) -> Result<Vec<Folder>>
 where
     F: Future<Output = Result<Folder>> + Send + 'static,
 {
-    let start = |work| {
-        AbortOnDropHandle::new(tokio::spawn(work))
+    let fold = Task::current();
+    let start = |(thread, work)| {
+        AbortOnDropHandle::new(tokio::spawn(fold.sibling(thread).carry(work)))
             .map(|outcome| outcome.map_err(Error::internal)?)
     };
-    try_join_all(work.map(start)).await
+    try_join_all(work.enumerate().map(start)).await
 }

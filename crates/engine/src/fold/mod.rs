@@ -4,6 +4,7 @@
 //! loop, on columns that are still compact. Those above can so work on a whale's list without
 //! having it whole, and so can the `explode` or the file writer that follows them.
 
+mod describe;
 mod feeding;
 mod output;
 mod pipeline;
@@ -20,6 +21,7 @@ use datafusion::physical_expr::expressions::Column;
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, TryFutureExt, stream};
 use keyfold_fold::{Finisher, Measure, Query};
+use keyfold_insight::{Describe, Role};
 use keyfold_types::{Error, Result};
 use parking_lot::Mutex;
 
@@ -28,6 +30,7 @@ pub(crate) use pipeline::Stage;
 pub(crate) use whale::Consumer;
 
 use crate::operator::{Batches, Node, Operator, Plan, partition_count};
+use crate::profile::in_place_of;
 use output::Output;
 use pipeline::Pipeline;
 
@@ -118,7 +121,8 @@ fn with_output(plan: &Plan, change: impl FnOnce(&mut Output)) -> Option<Plan> {
         output,
         finishers: OnceLock::new(),
     };
-    Some(fold.into_plan(node.inputs.clone(), schema, partition_count(node)))
+    let changed = fold.into_plan(node.inputs.clone(), schema, partition_count(node));
+    Some(in_place_of(plan, changed))
 }
 
 type Finishers = Arc<Mutex<Vec<Finisher>>>;
@@ -134,6 +138,12 @@ struct Fold {
 
 impl Operator for Fold {
     const NAME: &'static str = "Fold";
+
+    fn describe(node: &Node<Self>) -> Option<(Role, Describe)> {
+        let Self { pipeline, query, output, .. } = node.operator.as_ref();
+        let describe = describe::describe(pipeline.clone(), query, output.groups_schema());
+        Some((Role::Blocking, describe))
+    }
 
     fn execute(node: Node<Self>, partition: usize, context: Arc<TaskContext>) -> Result<Batches> {
         let fold = node.operator.as_ref();
@@ -166,21 +176,8 @@ impl Operator for Fold {
 
 impl fmt::Display for Fold {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let titles: Vec<&str> = self
-            .query
-            .measures
-            .iter()
-            .map(|m| m.aggregate.title())
-            .collect();
-        write!(
-            f,
-            "keys={}, aggregates=[{}]",
-            self.query.keys.len(),
-            titles.join(", ")
-        )?;
-        self.pipeline
-            .filters()
-            .try_for_each(|filter| write!(f, ", filter={filter}"))
+        let (pipeline, schema) = (self.pipeline.clone(), self.output.groups_schema());
+        f.write_str(&describe::describe(pipeline, &self.query, schema)().detail)
     }
 }
 

@@ -55,6 +55,11 @@ impl Output {
         matches!(self.shape, Shape::TopRows(_))
     }
 
+    /// That of the keys and the measures, unless this is a top N.
+    pub fn groups_schema(&self) -> Option<SchemaRef> {
+        (!self.is_top()).then(|| self.schema.clone())
+    }
+
     pub fn push(&mut self, stage: Stage, schema: SchemaRef) {
         self.stages.push((stage, schema));
     }

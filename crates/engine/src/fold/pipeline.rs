@@ -34,6 +34,8 @@ pub(crate) enum Stage {
 }
 
 pub(super) struct Pipeline {
+    /// As they were planned, the last first, each with the schema of its input.
+    pub stages: Vec<(Stage, SchemaRef)>,
     /// Each with the columns that it or a later one reads. The last is a projection.
     steps: Vec<(Step, Vec<bool>)>,
     formulas: Vec<Formula>,
@@ -95,6 +97,7 @@ impl Pipeline {
         }
 
         let mut pipeline = Self {
+            stages: Vec::new(),
             steps: Vec::new(),
             formulas: Vec::new(),
         };
@@ -116,6 +119,7 @@ impl Pipeline {
             }
         }
         pipeline.mark_used_columns();
+        pipeline.stages = stages;
         Ok((input, pipeline, columns))
     }
 
@@ -202,13 +206,6 @@ impl Pipeline {
             }
             used.iter().for_each(|&column| kept[column] = true);
         }
-    }
-
-    pub fn filters(&self) -> impl Iterator<Item = &PhysicalExprRef> {
-        self.steps.iter().filter_map(|(step, _)| match step {
-            Step::Filter(Term::Formula(formula)) => Some(&self.formulas[*formula].expression),
-            _ => None,
-        })
     }
 
     /// Cuts the input short if the formulas make its rows large.

@@ -10,6 +10,8 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use datafusion::execution::TaskContext;
 use futures::{StreamExt, TryStreamExt, stream};
+use keyfold_insight::{Describe, Role};
+use keyfold_meter::Task;
 use keyfold_types::{Error, Result};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -34,6 +36,10 @@ pub(super) struct Gather {
 
 impl Operator for Gather {
     const NAME: &'static str = "Gather";
+
+    fn describe(_: &Node<Self>) -> Option<(Role, Describe)> {
+        None
+    }
 
     fn execute(node: Node<Self>, partition: usize, context: Arc<TaskContext>) -> Result<Batches> {
         let (inputs, outputs) = (
@@ -90,14 +96,14 @@ impl Reader {
             let mut batches = read(&self.input, partition, &self.context);
             let (sender, queue) = mpsc::channel(READ_AHEAD_BATCHES);
             self.queues.push_back(queue);
-            self.tasks.spawn(async move {
+            self.tasks.spawn(Task::current().carry(async move {
                 while let Some(batch) = batches.try_next().await? {
                     if batch.num_rows() > 0 && sender.send(batch).await.is_err() {
                         break;
                     }
                 }
                 Ok(())
-            });
+            }));
         }
     }
 }

@@ -10,11 +10,13 @@ use arrow::datatypes::SchemaRef;
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, stream};
+use keyfold_insight::{Describe, Role};
 use keyfold_operators::{BATCH_ROWS, Block, batch_of, sequence};
 use keyfold_types::Result;
 use parking_lot::Mutex;
 
 use super::{Batches, Node, Operator, Plan, partition_count};
+use crate::profile::described_source;
 
 /// One partition with these `columns` of `batches`.
 pub(crate) fn local(batches: &[RecordBatch], columns: &[usize], schema: SchemaRef) -> Result<Plan> {
@@ -38,6 +40,15 @@ struct Local {
 
 impl Operator for Local {
     const NAME: &'static str = "LocalTableScan";
+
+    fn describe(node: &Node<Self>) -> Option<(Role, Describe)> {
+        let rows = node
+            .operator
+            .batches
+            .iter()
+            .map(|batch| batch.num_rows() as u64);
+        Some(described_source(Self::NAME, rows.sum(), node.schema()))
+    }
 
     fn execute(node: Node<Self>, _: usize, _: Arc<TaskContext>) -> Result<Batches> {
         Ok(stream::iter(node.operator.batches.clone()).map(Ok).boxed())
@@ -72,6 +83,14 @@ pub(crate) fn range(series: Series, schema: SchemaRef, partitions: usize) -> Pla
 
 impl Operator for Series {
     const NAME: &'static str = "Range";
+
+    fn describe(node: &Node<Self>) -> Option<(Role, Describe)> {
+        Some(described_source(
+            Self::NAME,
+            node.operator.rows,
+            node.schema(),
+        ))
+    }
 
     fn execute(node: Node<Self>, partition: usize, _: Arc<TaskContext>) -> Result<Batches> {
         let (Self { start, step, rows }, schema) = (*node.operator, node.schema());

@@ -30,9 +30,13 @@ use datafusion::physical_plan::{
 };
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
+use keyfold_insight::{Describe, Role};
+use keyfold_meter::Task;
 use keyfold_types::{Error, Result};
 use tokio::task::consume_budget;
 use tokio_util::task::AbortOnDropHandle;
+
+use crate::profile::{self, described, metered};
 
 pub(crate) use gather::gather;
 pub(crate) use join::Join;
@@ -48,12 +52,22 @@ pub(crate) use window::window;
 pub(crate) type Plan = Arc<dyn ExecutionPlan>;
 pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
 
-/// `Display` gives its line in `explain`.
+/// `Display` gives its line in `explain` and in profiles, unless it has a `describe` of its own.
 pub(crate) trait Operator: fmt::Display + Send + Sync + Sized + 'static {
     const NAME: &'static str;
 
     /// The rows of one partition. No work may start before the stream is polled.
     fn execute(node: Node<Self>, partition: usize, context: Arc<TaskContext>) -> Result<Batches>;
+
+    /// Its step in a profile, or `None` if it is not worth one. Every query pays for this call, but
+    /// not for the one that it gives, which must keep none of the query's rows alive.
+    fn describe(node: &Node<Self>) -> Option<(Role, Describe)> {
+        let role = match node.inputs.is_empty() {
+            true => Role::Source,
+            false => Role::Streaming,
+        };
+        Some((role, described(Self::NAME, node.operator.to_string())))
+    }
 
     fn into_plan(self, inputs: Vec<Plan>, schema: SchemaRef, partitions: usize) -> Plan {
         let properties = PlanProperties::new(
@@ -62,11 +76,12 @@ pub(crate) trait Operator: fmt::Display + Send + Sync + Sized + 'static {
             EmissionType::Both,
             Boundedness::Bounded,
         );
-        Arc::new(Node {
+        let node = Arc::new(Node {
             operator: Arc::new(self),
-            inputs,
+            inputs: inputs.into_iter().map(metered).collect(),
             properties: Arc::new(properties),
-        })
+        });
+        profile::wrap(node, |node| Self::describe(node.downcast_ref()?))
     }
 }
 
@@ -168,8 +183,11 @@ where
     T: Send + 'static,
     F: Future<Output = Result<T>> + Send + 'static,
 {
+    let reader = Task::current();
     let start = |partition| {
-        let work = consume(partition, read(plan, partition, context));
+        let task = reader.sibling(partition);
+        let work = task.run(|| consume(partition, read(plan, partition, context)));
+        let work = task.carry(work);
         let task =
             AbortOnDropHandle::new(tokio::spawn(work.map_ok(move |result| (partition, result))));
         task.map(|outcome| outcome.map_err(Error::internal)?)

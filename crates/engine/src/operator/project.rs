@@ -11,10 +11,12 @@ use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
+use keyfold_insight::{Describe, Role, Step};
 use keyfold_operators::{Portions, batch_of};
 use keyfold_types::Result;
 
 use super::{Batches, Node, Operator, Plan, evaluate, partition_count, read};
+use crate::profile::{column_name, listed, written};
 
 /// Each of `columns` is an expression and its name.
 pub(crate) fn project(
@@ -38,6 +40,29 @@ pub(crate) struct Project {
 
 impl Operator for Project {
     const NAME: &'static str = "Project";
+
+    /// Only what it computes is worth telling.
+    fn describe(node: &Node<Self>) -> Option<(Role, Describe)> {
+        let is_computed = |expression: &PhysicalExprRef| !expression.is::<Column>();
+        if !node.operator.expressions.iter().any(is_computed) {
+            return None;
+        }
+        let (project, schema) = (node.operator.clone(), node.schema());
+        let describe = move || {
+            let columns = project.expressions.iter().zip(schema.fields());
+            let computed = columns.filter(|(expression, _)| is_computed(expression));
+            let named = computed.map(|(expression, field)| {
+                let (name, formula) = (column_name(field.name()), written(expression));
+                // A column that the job did not name is called after its expression.
+                match name == formula || name.contains('(') || name.starts_with("computed_") {
+                    true => formula,
+                    false => format!("{formula} AS {name}"),
+                }
+            });
+            Step::new(Self::NAME, listed(named))
+        };
+        Some((Role::Streaming, Box::new(describe)))
+    }
 
     fn execute(node: Node<Self>, partition: usize, context: Arc<TaskContext>) -> Result<Batches> {
         let schema = node.schema();

@@ -9,6 +9,7 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt, stream};
+use keyfold_insight::{Describe, Role};
 use keyfold_operators::{Spool, batch_of, sequence};
 use keyfold_types::Result;
 
@@ -63,7 +64,7 @@ impl Operator for Expand {
 
 impl fmt::Display for Expand {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "projections={}", self.projections.len())
+        write!(f, "{} copies of each row", self.projections.len())
     }
 }
 
@@ -96,7 +97,7 @@ impl Operator for NumberRows {
 
 impl fmt::Display for NumberRows {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("partition << 33 | row")
+        f.write_str("numbers the rows of each partition")
     }
 }
 
@@ -155,6 +156,10 @@ struct Split {
 
 impl Operator for Split {
     const NAME: &'static str = "Split";
+
+    fn describe(_: &Node<Self>) -> Option<(Role, Describe)> {
+        None
+    }
 
     fn execute(node: Node<Self>, partition: usize, context: Arc<TaskContext>) -> Result<Batches> {
         let rows = node.operator.rows;

@@ -10,17 +10,19 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt, stream};
-use itertools::Itertools;
-use keyfold_fold::Memory;
-use keyfold_operators::Spool;
+use keyfold_fold::{Memory, Probe};
+use keyfold_insight::{Describe, Role, Step};
+use keyfold_meter::{Figure, Task};
 use keyfold_operators::sort::{Merge, Run, SortKey, Sorter, Spread};
+use keyfold_operators::{Spool, weight};
 use keyfold_types::Result;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::{
-    Batches, Node, Operator, Plan, deferred, evaluate, for_each_partition, partition_count,
+    Batches, Node, Operator, Plan, Project, deferred, evaluate, for_each_partition, partition_count,
 };
+use crate::profile::{column_name, listed, written};
 use crate::resources::memory_of;
 
 #[derive(Clone)]
@@ -62,11 +64,24 @@ impl Shuffle {
                 spool.clone(),
             );
             let keys = self.spread_keys.clone();
+            let moves = self.partitions == 1 || !matches!(self.spread, Spread::Stay);
+            // A join's splits have seeds, and would count a row each time.
+            let by_key = matches!(self.spread, Spread::Hash { seed: 0 });
             async move {
-                let mut sorter = sorter?;
+                let (mut sorter, task, mut probe) = (sorter?, Task::current(), None);
                 while let Some(batch) = batches.try_next().await? {
-                    sorter.push(&batch, &evaluate(&keys, &batch)?)?;
+                    let keys = evaluate(&keys, &batch)?;
+                    if by_key {
+                        let types = keys.iter().map(|key| key.data_type().clone());
+                        let probe = probe.get_or_insert_with(|| Probe::attach(types));
+                        probe.saw(&keys, batch.num_rows());
+                    }
+                    if moves {
+                        task.add(Figure::ShuffledBytes, weight(&batch));
+                    }
+                    sorter.push(&batch, &keys)?;
                 }
+                probe.iter().for_each(Probe::close);
                 sorter.finish()
             }
         });
@@ -92,6 +107,22 @@ pub(super) struct Exchange {
 
 impl Operator for Exchange {
     const NAME: &'static str = "Shuffle";
+
+    fn describe(node: &Node<Self>) -> Option<(Role, Describe)> {
+        let (shuffle, schema) = (node.operator.shuffle.clone(), node.schema());
+        let project = node.inputs[0].downcast_ref::<Node<Project>>();
+        let project = project.map(|project| project.operator.clone());
+        let describe = move || {
+            let name = |column: usize| match (schema.field(column).name(), &project) {
+                (id, Some(project)) if id.starts_with("computed_") => {
+                    written(&project.expressions[column])
+                }
+                (id, _) => column_name(id),
+            };
+            Step::new(Self::NAME, shuffle.wording(name))
+        };
+        Some((Role::Blocking, Box::new(describe)))
+    }
 
     fn execute(node: Node<Self>, partition: usize, context: Arc<TaskContext>) -> Result<Batches> {
         Ok(deferred(async move {
@@ -125,31 +156,32 @@ impl Operator for Exchange {
     }
 }
 
+impl Shuffle {
+    /// `name` gives that of a column by its position.
+    fn wording(&self, name: impl Fn(usize) -> String) -> String {
+        let order = listed(
+            self.order
+                .iter()
+                .map(|key| name(key.column) + if key.options.descending { " DESC" } else { "" }),
+        );
+        let how = match self.spread {
+            _ if self.partitions == 1 && !order.is_empty() => return format!("sort by {order}"),
+            Spread::Stay if !order.is_empty() => return format!("sort each partition by {order}"),
+            Spread::Stay | Spread::RoundRobin => "round-robin".to_owned(),
+            Spread::Fraction => "by range".to_owned(),
+            _ => format!("by {}", listed(self.spread_keys.iter().map(written))),
+        };
+        let then = if order.is_empty() {
+            ""
+        } else {
+            ", each sorted by "
+        };
+        format!("{how} into {} partitions{then}{order}", self.partitions)
+    }
+}
+
 impl fmt::Display for Exchange {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Shuffle {
-            order,
-            spread,
-            spread_keys,
-            partitions,
-        } = &self.shuffle;
-        write!(f, "partitions={partitions}")?;
-        match spread {
-            _ if *partitions == 1 => {}
-            Spread::Stay => {}
-            Spread::RoundRobin => f.write_str(", round-robin")?,
-            Spread::Hash { .. } | Spread::Matches { .. } => {
-                write!(f, ", hash=[{}]", spread_keys.iter().format(", "))?
-            }
-            Spread::Fraction => f.write_str(", by range")?,
-            Spread::Id => f.write_str(", by id")?,
-        }
-        if !order.is_empty() {
-            let keys = order
-                .iter()
-                .map(|key| format!("@{} {}", key.column, key.options));
-            write!(f, ", sort=[{}]", keys.format(", "))?;
-        }
-        Ok(())
+        f.write_str(&self.shuffle.wording(|column| format!("@{column}")))
     }
 }

@@ -9,12 +9,14 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, stream};
 use keyfold_fold::Domain;
+use keyfold_insight::{Describe, Role};
 use keyfold_operators::batch_of;
 use keyfold_operators::table::Table;
 use keyfold_types::Result;
 
 use super::{Batches, Node, Operator, Plan, partition_count};
 use crate::compact::CompactScan;
+use crate::profile::described_source;
 
 /// With `threads`, that many partitions take blocks as they come for them, so that all finish
 /// together. Without, the partitions and their order are those that the table was written with.
@@ -42,6 +44,11 @@ pub(crate) struct StoredScan {
 
 impl Operator for StoredScan {
     const NAME: &'static str = "InMemoryTableScan";
+
+    fn describe(node: &Node<Self>) -> Option<(Role, Describe)> {
+        let rows = node.operator.table.rows() as u64;
+        Some(described_source(Self::NAME, rows, node.schema()))
+    }
 
     fn execute(node: Node<Self>, partition: usize, _: Arc<TaskContext>) -> Result<Batches> {
         let (scan, schema) = (node.operator.clone(), node.schema());

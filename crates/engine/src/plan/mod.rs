@@ -33,8 +33,9 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
 use datafusion::physical_plan::unnest::{ListUnnest, UnnestExec};
-use futures::FutureExt;
+use futures::{FutureExt, TryFutureExt};
 use futures::future::BoxFuture;
+use keyfold_insight::Recording;
 use keyfold_resolve::{Arrange, Expand, NumberRows, Shared};
 use keyfold_types::{Error, Result};
 use parking_lot::Mutex;
@@ -46,6 +47,7 @@ pub(crate) use window::call as window_call;
 
 use crate::fold::{Consumer, Stage, feeding_whales_to, followed_by};
 use crate::operator::{self, Plan, gather, partition_count};
+use crate::profile::metered;
 use crate::resources::Resources;
 
 /// What a consumer can tell about its input besides which rows it has.
@@ -60,6 +62,8 @@ pub(crate) enum Need {
 
 pub(crate) struct Planner<'a> {
     pub(crate) resources: &'a Resources,
+    /// Where the filling of a cache is recorded.
+    pub(crate) recording: Option<&'a Recording>,
     /// Whether a cache that is still empty may be filled on the way.
     fills_caches: bool,
     shared: Mutex<HashMap<Shared, Plan>>,
@@ -69,15 +73,21 @@ impl<'a> Planner<'a> {
     pub(crate) fn new(resources: &'a Resources) -> Self {
         Self {
             resources,
+            recording: None,
             fills_caches: true,
             shared: Mutex::default(),
         }
+    }
+
+    pub(crate) fn recorded(self, recording: Option<&'a Recording>) -> Self {
+        Self { recording, ..self }
     }
 
     /// A planner that runs nothing.
     pub(crate) fn dry(resources: &'a Resources) -> Self {
         Self {
             resources,
+            recording: None,
             fills_caches: false,
             shared: Mutex::default(),
         }
@@ -93,7 +103,7 @@ impl<'a> Planner<'a> {
 
     /// Plans `plan` as it is.
     pub(crate) fn node<'b>(&'b self, plan: &'b LogicalPlan, need: Need) -> BoxFuture<'b, Result<Plan>> {
-        self.translate(plan, need).boxed()
+        self.translate(plan, need).map_ok(metered).boxed()
     }
 
     async fn translate(&self, plan: &LogicalPlan, need: Need) -> Result<Plan> {

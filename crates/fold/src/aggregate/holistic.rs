@@ -99,6 +99,11 @@ pub(crate) trait Holistic: Send + Sync {
         None
     }
 
+    /// Whether a group has one row at most for each value of its result.
+    fn is_pivot(&self) -> bool {
+        false
+    }
+
     /// How many values a result has even for a group of one row.
     fn result_width(&self) -> usize {
         1

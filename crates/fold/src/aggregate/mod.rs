@@ -57,6 +57,19 @@ pub(crate) enum Diet {
     Counted,
 }
 
+/// What the state of a group grows with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Growth {
+    /// Nothing: it has this many bytes, or is one value or a sketch of bounded size.
+    Fixed(Option<usize>),
+    /// It keeps this many leading rows, and those that tie with them.
+    Leaders(usize),
+    /// The group's row of a pivot, which has this many columns.
+    Pivot(usize),
+    DistinctValues,
+    Rows,
+}
+
 /// A checked aggregate. Two are equal if they give the same result from the same inputs.
 #[derive(Clone)]
 pub struct Aggregate {
@@ -165,6 +178,31 @@ impl Aggregate {
         match &self.method {
             Method::Mergeable(states) => states().shapes().into_iter().map(bytes).sum(),
             Method::Holistic(_) => 0,
+        }
+    }
+
+    /// How many lanes of a page its states take.
+    pub(crate) fn state_lanes(&self) -> usize {
+        match &self.method {
+            Method::Mergeable(states) => states().shapes().len(),
+            Method::Holistic(_) => 0,
+        }
+    }
+
+    pub fn growth(&self) -> Growth {
+        match &self.method {
+            _ if self.distinct => Growth::DistinctValues,
+            Method::Mergeable(states) => {
+                let varies = states().shapes().contains(&Shape::Varying);
+                Growth::Fixed((!varies).then(|| self.state_bytes()))
+            }
+            Method::Holistic(holistic) => match holistic.cutoff() {
+                Some(cutoff) => Growth::Leaders(cutoff.rows),
+                None if holistic.is_pivot() => {
+                    Growth::Pivot(holistic.result_width())
+                }
+                None => Growth::Rows,
+            },
         }
     }
 

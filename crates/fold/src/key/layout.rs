@@ -46,6 +46,10 @@ impl Layout {
         self.columns.len()
     }
 
+    pub fn key_types(&self) -> impl Iterator<Item = DataType> {
+        self.columns.iter().map(|column| column.data_type.clone())
+    }
+
     /// `None` if every key is spelled out.
     pub fn packing(&self) -> Option<&Packing> {
         self.packing.as_ref()

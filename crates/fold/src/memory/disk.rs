@@ -6,6 +6,7 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
+use keyfold_meter::{Figure, Task};
 use keyfold_types::Error;
 
 /// Makes spill files. A file goes away when it is dropped.
@@ -36,6 +37,20 @@ impl SpillFile for File {
 
     fn read(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
         self.read_exact_at(bytes, offset)
+    }
+}
+
+/// A file whose writes count as spilled by the task that makes them.
+pub(super) struct Counted(pub Box<dyn SpillFile>);
+
+impl SpillFile for Counted {
+    fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        Task::current().add(Figure::SpilledBytes, bytes.len() as u64);
+        self.0.write(offset, bytes)
+    }
+
+    fn read(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
+        self.0.read(offset, bytes)
     }
 }
 

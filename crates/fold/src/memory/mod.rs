@@ -9,6 +9,7 @@ mod frame;
 
 use std::sync::Arc;
 
+use keyfold_meter::Task;
 use keyfold_types::{Error, Result};
 use parking_lot::Mutex;
 
@@ -82,11 +83,13 @@ impl Memory {
         Reservation {
             memory: Arc::clone(self),
             bytes: 0,
+            holder: Task::default(),
         }
     }
 
     pub fn spill_file(&self) -> Result<Box<dyn SpillFile>> {
-        self.disk.create().map_err(spill_failed)
+        let file = self.disk.create().map_err(spill_failed)?;
+        Ok(Box::new(disk::Counted(file)))
     }
 
     /// Gives the idle frames, and what the allocator has kept for this thread, back to the system.
@@ -162,6 +165,8 @@ impl Memory {
 pub struct Reservation {
     memory: Arc<Memory>,
     bytes: usize,
+    /// The task whose state this counts as: the one that was running when it began to grow.
+    holder: Task,
 }
 
 impl Reservation {
@@ -184,8 +189,15 @@ impl Reservation {
     fn set(&mut self, bytes: usize, forced: bool) -> bool {
         if bytes < self.bytes {
             self.memory.give_back(self.bytes - bytes);
-        } else if bytes > self.bytes && !self.memory.take(bytes - self.bytes, forced) {
-            return false;
+            self.holder.release((self.bytes - bytes) as u64);
+        } else if bytes > self.bytes {
+            if !self.memory.take(bytes - self.bytes, forced) {
+                return false;
+            }
+            if self.bytes == 0 {
+                self.holder = Task::current();
+            }
+            self.holder.hold((bytes - self.bytes) as u64);
         }
         self.bytes = bytes;
         true

@@ -34,6 +34,24 @@ impl Pile {
         self.frames.held()
     }
 
+    pub fn rows(&self) -> u64 {
+        self.pages.iter().map(|page| page.starts[PARTITIONS]).sum()
+    }
+
+    /// What the values of each lane take, in memory or on disk.
+    pub fn lane_bytes(&self) -> Vec<u64> {
+        let rows = self.rows();
+        let bytes = |(lane, &shape): (usize, &Shape)| {
+            let texts = self
+                .pages
+                .iter()
+                .filter_map(|page| page.lanes[lane].text.as_ref());
+            let text: u64 = texts.map(|text| text[PARTITIONS] - text[0]).sum();
+            rows * cell_bytes(shape) as u64 + text
+        };
+        self.shapes.iter().enumerate().map(bytes).collect()
+    }
+
     pub fn spilled_bytes(&self) -> u64 {
         self.spill.as_ref().map_or(0, Spill::len)
     }

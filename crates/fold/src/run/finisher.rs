@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
+use keyfold_meter::{Figure, Task};
 use keyfold_types::{Error, Result};
 use parking_lot::Mutex;
 
@@ -16,6 +17,7 @@ use super::whale::Whale;
 use crate::aggregate::States;
 use crate::key::{Form, Keys};
 use crate::memory::Reservation;
+use crate::observe::{WhaleSeen, key_text};
 use crate::page::Pile;
 use crate::table::Table;
 
@@ -74,7 +76,11 @@ impl Finisher {
         let threads = sealed.len();
         let sides = plan.forms().zip(transpose(sealed));
         let units = sides.flat_map(|(form, piles)| Unit::divide(form, transpose(piles), 0));
-        let shared = Arc::new(Mutex::new(units.collect()));
+        let units: Vec<Unit> = units.collect();
+        if !compact {
+            Task::current().add(Figure::Work, units.len() as u64);
+        }
+        let shared = Arc::new(Mutex::new(units));
         let finisher = |_| Self {
             plan: Arc::clone(plan),
             shared: Arc::clone(&shared),
@@ -95,7 +101,7 @@ impl Finisher {
                 self.ready = Some(ready);
                 return Ok(Some(finished));
             }
-            let Some(unit) = self.own.pop().or_else(|| self.shared.lock().pop()) else {
+            let Some(unit) = self.own.pop().or_else(|| self.take_shared()) else {
                 (self.table, self.states) = (None, Vec::new());
                 self.claim.resize(0);
                 return Ok(None);
@@ -106,6 +112,19 @@ impl Finisher {
                 self.claim.resize(0);
                 self.own.extend(unit.split(&self.plan)?);
             }
+        }
+    }
+
+    fn take_shared(&self) -> Option<Unit> {
+        let unit = self.shared.lock().pop()?;
+        self.report(Figure::WorkDone, 1);
+        Some(unit)
+    }
+
+    /// The groups of an inner fold, which alone stay compact, are not the query's.
+    fn report(&self, figure: Figure, amount: usize) {
+        if !self.compact {
+            Task::current().add(figure, amount as u64);
         }
     }
 
@@ -203,8 +222,13 @@ impl Finisher {
     fn give(&mut self, ready: &mut Ready) -> Result<Finished> {
         let (groups, whale_bytes) = self.next_groups(ready);
         ready.next_group = groups.end;
+        self.report(Figure::Groups, groups.len());
         let plan = &self.plan;
         let keys = ready.keys.slice(groups.start, groups.len());
+        if let Some(bytes) = whale_bytes {
+            let key = key_text(&plan.layout.columns(&keys, false)?)?;
+            Task::current().attach(WhaleSeen { key, bytes });
+        }
         let mut results: Vec<Option<ArrayRef>> = Vec::new();
         for states in &mut self.states {
             results.push(

@@ -9,10 +9,11 @@ use keyfold_types::Result;
 
 use super::plan::{Inner, Plan};
 use super::side::{Batch, Side};
-use super::{Finisher, Query};
+use super::{Finisher, Query, crossing};
 use crate::column::{coded_numbers, kept_by, with_plain_numbers};
 use crate::key::Encoder;
 use crate::memory::{Memory, Reservation};
+use crate::observe::{Observed, Probe};
 use crate::page::Pile;
 
 pub struct Folder {
@@ -29,6 +30,8 @@ pub struct Folder {
     sealed: Vec<Vec<Pile>>,
     rows: i64,
     claim: Reservation,
+    /// Attached with the first rows, when the folder is on its own task.
+    probe: Option<Probe>,
 }
 
 /// What follows when every folder has run out of steps.
@@ -64,6 +67,7 @@ impl Folder {
             sealed: Vec::new(),
             rows: 0,
             claim: plan.memory.reservation(),
+            probe: None,
         }
     }
 
@@ -87,7 +91,22 @@ impl Folder {
             )?;
             self.keep_within_budget()?;
         }
+        self.observe(columns, rows);
         Ok(())
+    }
+
+    fn observe(&mut self, columns: &[ArrayRef], rows: usize) {
+        let plan = &self.plan;
+        let attach = || Probe::attach(plan.layout.key_types());
+        let inner = self.inner.iter_mut().flat_map(|inner| &mut inner.sides);
+        let ways = self.sides.iter_mut().chain(inner).map(Side::take_ways);
+        let ways = ways.fold([0; 3], |all, ways| {
+            std::array::from_fn(|i| all[i] + ways[i])
+        });
+        let keys = plan.keys.iter().map(|&key| &columns[key]);
+        self.probe
+            .get_or_insert_with(attach)
+            .folded(keys, rows, ways);
     }
 
     /// Whether this folder alone has found [`Query::enough_groups`], so that no more input is needed.
@@ -212,12 +231,22 @@ impl Folder {
     /// before the next exchange.
     pub fn step(&mut self) -> Result<bool> {
         if !self.inner.is_empty() {
-            self.inner.iter_mut().try_for_each(Self::seal)?;
+            for (index, inner) in self.inner.iter_mut().enumerate() {
+                let crossed = inner.seal()?;
+                if let Some(probe) = &self.probe {
+                    probe.update(|all| crossing::add_inner(all, &self.plan, index + 1, &crossed));
+                }
+            }
             return Ok(false);
         }
         let source = self.distinct.len();
         let Some(values) = self.distinct.last_mut() else {
-            self.seal()?;
+            let crossed = self.seal()?;
+            let probe = self
+                .probe
+                .get_or_insert_with(|| Probe::attach(std::iter::empty()));
+            probe.update(|all| crossing::merge(all, &crossed));
+            probe.close();
             return Ok(false);
         };
         match values.next().transpose()? {
@@ -231,7 +260,8 @@ impl Folder {
         Ok(true)
     }
 
-    fn seal(&mut self) -> Result<()> {
+    /// Gives what crosses the exchange.
+    fn seal(&mut self) -> Result<Observed> {
         if let Some(side) = self
             .sides
             .first_mut()
@@ -239,8 +269,13 @@ impl Folder {
         {
             side.add_empty_group()?;
         }
-        for side in std::mem::take(&mut self.sides) {
+        let mut crossed = Observed::default();
+        for (side, form) in std::mem::take(&mut self.sides)
+            .into_iter()
+            .zip(self.plan.forms())
+        {
             let mut piles = side.seal()?;
+            crossing::add(&mut crossed, &self.plan, form, &piles);
             // The rest of a pile that spilled is a small part of it, and its memory is of more use
             // to whatever reads the result.
             for pile in &mut piles {
@@ -251,7 +286,7 @@ impl Folder {
             self.sealed.push(piles);
         }
         self.claim.resize(0);
-        Ok(())
+        Ok(crossed)
     }
 
     /// Takes all the folders of a query, once none has a step left.

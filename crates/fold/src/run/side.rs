@@ -15,6 +15,7 @@ use super::sizes::BATCH_ROWS;
 use crate::aggregate::{Aggregate, States};
 use crate::column::Shape;
 use crate::key::{Digits, Form, Keys, Packing};
+use crate::observe::Way;
 use crate::page::{Pile, Writer};
 use crate::table::{Direct, Groups, KnownCodes, Table};
 
@@ -49,6 +50,8 @@ struct Sink {
     gates: Vec<Option<Gate>>,
     /// One for each feed's rows, and a last one for evicted states.
     writers: Vec<Writer>,
+    /// The input's rows that went each way, since the folder last asked.
+    ways: [u64; 3],
 }
 
 impl Side {
@@ -73,6 +76,7 @@ impl Side {
                 states: plan.states(),
                 gates,
                 writers: writers(plan, form, 0),
+                ways: [0; 3],
             },
             groups_of_rows: Vec::new(),
             most_groups: 0,
@@ -236,6 +240,11 @@ impl Side {
                 .sum::<usize>()
     }
 
+    /// The input's rows that went each way since the last call.
+    pub fn take_ways(&mut self) -> [u64; 3] {
+        std::mem::take(&mut self.sink.ways)
+    }
+
     pub fn piles(&mut self) -> impl Iterator<Item = &mut Pile> {
         self.sink.writers.iter_mut().map(Writer::pile)
     }
@@ -256,6 +265,14 @@ impl Sink {
         keys: &dyn Fn(Option<&UInt32Array>) -> Result<Keys>,
         batch: Batch,
     ) -> Result<()> {
+        let way = match groups.map(|groups| groups.occupied) {
+            Some(Some(_)) => Way::Direct,
+            Some(None) => Way::Table,
+            None => Way::Pages,
+        };
+        if batch.source == 0 {
+            self.ways[way as usize] += batch.rows as u64;
+        }
         for (index, feed) in plan.feeds.iter().enumerate() {
             if feed.source != batch.source {
                 continue;

@@ -6,7 +6,6 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, new_empty_array};
 use arrow::compute::FilterBuilder;
-use arrow::util::display::{ArrayFormatter, FormatOptions};
 use bytesize::ByteSize;
 use keyfold_types::{Error, Result};
 
@@ -16,6 +15,7 @@ use super::unit::Unit;
 use crate::aggregate::{Elements, Lists, list_array};
 use crate::column::{Lane, concatenate};
 use crate::key::Keys;
+use crate::observe::key_text;
 
 /// A value that is whole is copied as it is built and again by whatever uses it.
 const COPIES: usize = 3;
@@ -203,19 +203,7 @@ impl Whale {
     }
 
     fn describe_key(&self) -> Result<String> {
-        let options = FormatOptions::new().with_null("NULL");
-        let text = |column: &ArrayRef| {
-            let text = ArrayFormatter::try_new(column, &options)?
-                .value(0)
-                .try_to_string()?;
-            Ok(text.chars().take(200).collect())
-        };
-        let columns = self.plan.layout.columns(&self.key, false)?;
-        Ok(columns
-            .iter()
-            .map(text)
-            .collect::<Result<Vec<String>>>()?
-            .join(", "))
+        key_text(&self.plan.layout.columns(&self.key, false)?)
     }
 }
 

@@ -155,19 +155,9 @@ impl Steps {
         StepId(self.steps.len() - 1)
     }
 
-    /// An id that recalls `name` in `explain`, in letters that DataFusion never reinterprets.
     pub fn new_id(&mut self, name: &str) -> Id {
-        const LETTERS: usize = 32;
-        let mut id = String::new();
-        for letter in name.chars().take(LETTERS).chain(['_']) {
-            if letter.is_ascii_alphanumeric() {
-                id.push(letter.to_ascii_lowercase());
-            } else if !id.ends_with('_') {
-                id.push('_');
-            }
-        }
         self.ids += 1;
-        id + &self.ids.to_string()
+        crate::column_id(name, self.ids)
     }
 
     /// Takes the windows out of the steps from `top` down to `base`, with all that reads them.

@@ -45,6 +45,10 @@ impl Holistic for Slots {
         )
     }
 
+    fn is_pivot(&self) -> bool {
+        true
+    }
+
     fn result_width(&self) -> usize {
         self.0
     }
