@@ -22,6 +22,7 @@ if importlib.util.find_spec("keyfold") is None:
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [source, os.getenv("PYTHONPATH")]))
 
 from keyfold._server import find_binary
+from tests.s3_server import S3Server
 
 # The client shows timestamps in its own zone, and the server takes its default from there too.
 os.environ["TZ"] = "UTC"
@@ -111,3 +112,10 @@ def start_server():
         yield lambda *flags, env=None: stack.enter_context(
             contextlib.closing(Server(*flags, env=env))
         )
+
+
+@pytest.fixture(scope="session")
+def s3():
+    """An S3 server on loopback. Give `s3.env` to a server, or `s3.settings` to a session."""
+    with contextlib.closing(S3Server()) as server:
+        yield server
