@@ -160,6 +160,12 @@ def narrow(chunk: Chunk) -> pa.Table:
     return pa.table({"user_id": users, "amount": chunk.amounts()})
 
 
+def baskets(chunk: Chunk) -> pa.Table:
+    """Fifty rows for each user, and five hundred for each shop."""
+    users, shops = (chunk.scatter(chunk.uniform(chunk.total // rows)) for rows in (50, 500))
+    return pa.table({"user_id": users, "shop": shops, "amount": chunk.amounts()})
+
+
 def ladder(chunk: Chunk) -> pa.Table:
     """Sparse keys `k0` to `k8`, of 1 to 10^8 values, as far as there are rows."""
     shuffled = chunk.random.permutation(chunk.positions)

@@ -43,6 +43,7 @@ TABLES = {
     "lines": Table(rows.lines, 1_000_000),
     "hot": Table(rows.hot, 10_000_000, row_group_rows=250_000),
     "pairs": Table(rows.narrow, 5_000_000, file_rows=1_250_000, row_group_rows=250_000),
+    "baskets": Table(rows.baskets, 5_000_000, file_rows=1_250_000, row_group_rows=250_000),
     "thousand": Table(rows.narrow, 1_000),
     "million": Table(rows.narrow, 1_000_000),
 }

@@ -1,6 +1,6 @@
 """The suites, by name."""
 
-from benchmark.suites import beam, capped, files, formats, loaded, rdd, scalars, variety
+from benchmark.suites import beam, capped, files, formats, loaded, python, rdd, scalars, variety
 
 SUITES = {
     "loaded": loaded.SUITE,
@@ -11,5 +11,6 @@ SUITES = {
     "beam": beam.SUITE,
     "beam_start": beam.START,
     "scalars": scalars.SUITE,
+    "python": python.SUITE,
     "rdd": rdd.SUITE,
 }
