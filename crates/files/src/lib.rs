@@ -25,7 +25,7 @@ mod text;
 pub use self::parquet::{Bounds, StreamedList};
 pub use export::{Export, Notation};
 pub use format::extensions;
-pub use output::{Output, PartWriter, Receipt, Ticket};
+pub use output::{Output, PartWriter};
 pub use piece::Piece;
 pub use request::{ReadRequest, WriteRequest};
 pub use source::{Batches, Extract, Source};

@@ -11,17 +11,14 @@ use crate::storage::s3::Download;
 pub struct Piece {
     /// The position of the file in its source.
     pub(crate) file: usize,
+    /// Its position among the pieces of its file.
+    pub(crate) number: usize,
     pub(crate) extent: Extent,
     /// Its bytes on their way from a remote store, once they have been asked for.
     pub(crate) download: Option<Arc<Download>>,
 }
 
 impl Piece {
-    /// The position of its file in its source.
-    pub fn file(&self) -> usize {
-        self.file
-    }
-
     /// The memory that its bytes take on their way. `None` if it is read in place.
     pub fn fetched_bytes(&self) -> Option<usize> {
         self.download.as_ref().map(|download| download.bytes())

@@ -115,11 +115,6 @@ impl Source {
         self.files.iter().map(Entry::uri)
     }
 
-    /// The size of the file at this row of [`Self::partitions`].
-    pub fn file_bytes(&self, file: usize) -> u64 {
-        self.files[file].size
-    }
-
     pub fn schema(&self) -> &Schema {
         &self.schema
     }
@@ -150,11 +145,15 @@ impl Source {
         let threads = (self.files.first()).map_or(threads, |file| file.store.threads(threads));
         let extents = parallel::map(files, threads, |&file| self.reader.split(&self.files[file]))?;
         let pieces = files.iter().zip(extents).flat_map(|(&file, extents)| {
-            extents.into_iter().map(move |extent| Piece {
-                file,
-                extent,
-                download: None,
-            })
+            extents
+                .into_iter()
+                .enumerate()
+                .map(move |(number, extent)| Piece {
+                    number,
+                    file,
+                    extent,
+                    download: None,
+                })
         });
         Ok(pieces.collect())
     }

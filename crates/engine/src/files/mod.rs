@@ -17,7 +17,7 @@ use keyfold_files::{Output, Source};
 use keyfold_types::{Error, Result, Schema};
 
 use crate::fold::{Consumer, feeding_whales_to};
-use crate::operator::{Plan, gather, only_repartitions};
+use crate::operator::{Plan, gather, only_repartitions, partition_count};
 use crate::resources::memory_of;
 
 pub(crate) use keyfold_files::{ReadRequest, WriteRequest};
@@ -57,15 +57,38 @@ pub(crate) async fn write_parts(
     context: Arc<TaskContext>,
     output: Option<&Arc<Output>>,
 ) -> Result<()> {
-    let plan = match output {
+    let plan = ending_in(plan, output)?;
+    let partitions = (0..partition_count(plan.as_ref())).map(|partition| (partition, partition));
+    sink::drain(plan, partitions.collect(), context, output).await
+}
+
+/// Runs some partitions of `plan`, each with the number that its files bear, for the write that
+/// gave `ticket`. The files are published only if the receipt reaches that write's commit.
+pub(crate) async fn write_attempt(
+    plan: Plan,
+    mut partitions: Vec<(usize, usize)>,
+    context: Arc<TaskContext>,
+    ticket: &[u8],
+) -> Result<Vec<u8>> {
+    let (ticket, memory) = (ticket.to_vec(), memory_of(&context)?);
+    let output = blocking(move || Output::attempt(&ticket, memory)).await?;
+    if output.is_single_file() {
+        partitions = vec![(0, 0)];
+    }
+    let plan = ending_in(plan, Some(&output))?;
+    let written = sink::drain(plan, partitions, context, Some(&output)).await;
+    blocking(move || written.and_then(|()| output.receipt())).await
+}
+
+fn ending_in(plan: Plan, output: Option<&Arc<Output>>) -> Result<Plan> {
+    Ok(match output {
         None => feeding_whales_to(plan, Consumer::Nothing),
         Some(output) if output.is_single_file() => gather(plan, 1),
         Some(output) if output.takes_whales() => {
             writing_whales(plan, Consumer::File(output.clone()), output)?
         }
         Some(_) => plan,
-    };
-    sink::drain(plan, context, output).await
+    })
 }
 
 /// `plan`, with the whales of the fold that it ends in going to files of their own.
@@ -79,7 +102,7 @@ fn writing_whales(plan: Plan, consumer: Consumer, output: &Arc<Output>) -> Resul
 }
 
 /// Runs what may take long without holding up the threads that run queries.
-async fn blocking<T: Send + 'static>(
+pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     tokio::task::spawn_blocking(work)

@@ -27,7 +27,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
 };
-use keyfold_files::{Batches, Piece, Source};
+use keyfold_files::{Batches, Extract, Piece, Source};
 use keyfold_fold::{Domain, Reservation};
 use keyfold_types::Error;
 
@@ -83,6 +83,60 @@ impl FileScan {
             properties: properties(schema, partitions),
             metrics: ExecutionPlanMetricsSet::new(),
         })
+    }
+
+    /// The same scan in up to this many partitions.
+    pub(crate) fn spread_over(&self, partitions: usize) -> Self {
+        let partitions = match self.limit {
+            Some(_) => 1,
+            None => partitions.min(self.pieces.len()).max(1),
+        };
+        Self {
+            queue: None,
+            properties: properties(self.schema(), partitions),
+            ..self.clone()
+        }
+    }
+
+    /// A scan of the pieces of just these partitions.
+    pub(crate) fn only(&self, partitions: &[usize]) -> Self {
+        let pieces = partitions
+            .iter()
+            .flat_map(|&p| &self.pieces[self.stretch(p)]);
+        let pieces = pieces.cloned().collect();
+        Self {
+            pieces,
+            ..self.clone()
+        }
+        .spread_over(partitions.len())
+    }
+
+    /// For a scan that has not been made compact. The bytes hold the keys to S3.
+    pub(crate) fn encode(&self) -> keyfold_types::Result<Vec<u8>> {
+        let extract = Extract {
+            source: self.source.clone(),
+            pieces: self.pieces.to_vec(),
+            columns: self.columns.to_vec(),
+            limit: self.limit,
+            partitions: self.partitions(),
+        };
+        extract.encode()
+    }
+
+    /// Reads the footers of its files.
+    pub(crate) fn decode(bytes: &[u8]) -> keyfold_types::Result<Self> {
+        let sent = Extract::decode(bytes)?;
+        let scan = Self::new(sent.source, sent.pieces, sent.columns, sent.limit, 1)?;
+        Ok(scan.spread_over(sent.partitions))
+    }
+
+    /// What its pieces take in their files.
+    pub(crate) fn bytes(&self) -> u64 {
+        self.pieces.iter().map(Piece::bytes).sum()
+    }
+
+    pub(crate) fn estimated_rows(&self) -> usize {
+        self.source.estimated_rows_in(&self.pieces)
     }
 
     fn partitions(&self) -> usize {
@@ -236,7 +290,7 @@ impl ExecutionPlan for FileScan {
         _: &[Arc<Statistics>],
         args: &StatisticsArgs,
     ) -> Result<Arc<Statistics>> {
-        let rows = self.source.estimated_rows_in(&self.pieces);
+        let rows = self.estimated_rows();
         let share = if args.partition().is_some() {
             self.partitions()
         } else {

@@ -11,7 +11,7 @@ use keyfold_types::{Error, Result};
 use tokio::task::JoinSet;
 use tokio::task::coop::consume_budget;
 
-use crate::operator::{partition_count, read};
+use crate::operator::read;
 use crate::resources::memory_of;
 
 /// The most that the writers of a query buffer between them, and so the size of their row groups.
@@ -19,21 +19,23 @@ const BUFFER_BYTES: usize = 48 << 20;
 /// Smaller row groups would be slow to read.
 const LEAST_BUFFER_BYTES: usize = 4 << 20;
 
-/// Without an output, the rows are dropped.
+/// Each partition comes with the number that its files bear. Without an output, the rows are dropped.
 pub(super) async fn drain(
     plan: Arc<dyn ExecutionPlan>,
+    partitions: Vec<(usize, usize)>,
     context: Arc<TaskContext>,
     output: Option<&Arc<Output>>,
 ) -> Result<()> {
     let memory = memory_of(&context)?;
-    let partitions = partition_count(plan.as_ref());
-    let writers = partitions.clamp(1, context.session_config().target_partitions());
+    let writers = partitions
+        .len()
+        .clamp(1, context.session_config().target_partitions());
     let budget = (BUFFER_BYTES.min(memory.limit() / 6) / writers).max(LEAST_BUFFER_BYTES);
     let mut in_flight = memory.reservation();
     in_flight.resize(output.map_or(0, |output| output.bytes_in_flight()));
-    let write = |partition| {
+    let write = |(partition, number)| {
         let mut batches = read(&plan, partition, &context);
-        let mut part = output.map(|output| output.part(partition, budget));
+        let mut part = output.map(|output| output.part(number, budget));
         let mut claim = memory.reservation();
         async move {
             while let Some(batch) = batches.try_next().await? {
@@ -52,7 +54,7 @@ pub(super) async fn drain(
             part.finish()
         }
     };
-    let mut waiting = (0..partitions).map(write);
+    let mut waiting = partitions.into_iter().map(write);
     let mut tasks: JoinSet<_> = waiting.by_ref().take(writers).collect();
     while let Some(finished) = tasks.join_next().await {
         if let Err(error) = finished.map_err(Error::internal).flatten() {

@@ -1,8 +1,8 @@
 //! A folder being written. Threads add part files to a stage, and the commit publishes them. An
 //! output that is dropped instead leaves the target as it was.
 //!
-//! On a cluster each attempt at a task gets a [`Ticket`], and answers with a [`Receipt`] for its
-//! files. Only the files of adopted receipts are published, whatever else was tried.
+//! On a cluster each attempt at a task gets a ticket, and answers with a receipt for its
+//! files. Only the files of the receipts given to the commit are published, whatever else was tried.
 
 pub(crate) mod encoder;
 mod folders;
@@ -21,7 +21,6 @@ use arrow::array::RecordBatch;
 use keyfold_fold::Memory;
 use keyfold_types::{Error, Result, SaveMode};
 pub(crate) use local::journal;
-use parking_lot::Mutex;
 pub use part::PartWriter;
 use serde::{Deserialize, Serialize};
 pub(crate) use stage::PartFile;
@@ -46,20 +45,15 @@ pub struct Output {
     /// Makes file names differ from those of any other write or attempt.
     id: String,
     files: AtomicUsize,
-    adopted: Mutex<Vec<Staged>>,
 }
 
-/// All that another process needs to add files to a write. It holds the keys to S3.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Ticket {
+/// All that another process needs to add files to a write.
+#[derive(Serialize, Deserialize)]
+struct Ticket {
     request: WriteRequest,
     store: Store,
     stage: String,
 }
-
-/// The files of one attempt.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Receipt(Vec<Staged>);
 
 impl Output {
     /// `None` if the save mode says to leave an existing target alone. Rows that wait for their
@@ -90,16 +84,19 @@ impl Output {
         Ok(Some(Self::new(request, layout, store, stage, memory, id)))
     }
 
-    pub fn ticket(&self) -> Ticket {
-        Ticket {
+    /// What [`Self::attempt`] takes. It holds the keys to S3.
+    pub fn ticket(&self) -> Result<Vec<u8>> {
+        let ticket = Ticket {
             request: self.request.clone(),
             store: self.store.clone(),
             stage: self.stage.address(),
-        }
+        };
+        postcard::to_stdvec(&ticket).map_err(Error::internal)
     }
 
     /// An output for one attempt at one task. It ends in [`Self::receipt`], and not in a commit.
-    pub fn attempt(ticket: &Ticket, memory: Arc<Memory>) -> Result<Arc<Self>> {
+    pub fn attempt(ticket: &[u8], memory: Arc<Memory>) -> Result<Arc<Self>> {
+        let ticket: Ticket = postcard::from_bytes(ticket).map_err(Error::internal)?;
         let (layout, store) = (Layout::new(&ticket.request)?, ticket.store.clone());
         let (path, id) = (&layout.path, uuid::Uuid::new_v4().to_string());
         let failed = |error| Failure::Io(error).writing(path);
@@ -132,7 +129,6 @@ impl Output {
             memory,
             id,
             files: AtomicUsize::new(0),
-            adopted: Mutex::default(),
         })
     }
 
@@ -181,27 +177,29 @@ impl Output {
     }
 
     /// Call once every part of an attempt has finished. It waits until the files are stored.
-    pub fn receipt(&self) -> Result<Receipt> {
-        let files = self.stage.hand_over();
-        Ok(Receipt(files.map_err(|error| self.failed(error))?))
+    pub fn receipt(&self) -> Result<Vec<u8>> {
+        let files = self.stage.hand_over().map_err(|error| self.failed(error))?;
+        postcard::to_stdvec(&files).map_err(Error::internal)
     }
 
-    /// Adds an attempt's files to what the commit publishes. Each task must have one such attempt.
-    pub fn adopt(&self, receipt: Receipt) -> Result<()> {
-        self.adopted.lock().extend(receipt.0);
-        Ok(())
-    }
-
-    /// Call once every part has finished, and every receipt has been adopted.
+    /// Call once every part has finished.
     pub fn commit(&self) -> Result<()> {
-        let is_empty = self.files.load(Ordering::Relaxed) == 0 && self.adopted.lock().is_empty();
+        self.commit_receipts(&[])
+    }
+
+    /// Publishes the files of this output's own parts and of these attempts, one for each task.
+    pub fn commit_receipts(&self, receipts: &[Vec<u8>]) -> Result<()> {
+        let mut files: Vec<Staged> = Vec::new();
+        for receipt in receipts {
+            files.append(&mut postcard::from_bytes(receipt).map_err(Error::internal)?);
+        }
+        let is_empty = files.is_empty() && self.files.load(Ordering::Relaxed) == 0;
         // An empty result keeps its schema in an empty file.
         if is_empty && self.layout.folder_columns.is_empty() {
             let written = self.start_file("", 0).and_then(|file| file.finish());
             written.map_err(|failure| self.failed(failure))?;
         }
-        self.adopt(self.receipt()?)?;
-        let files = std::mem::take(&mut *self.adopted.lock());
+        files.extend(self.stage.hand_over().map_err(|error| self.failed(error))?);
         match self.stage.publish(files) {
             Err(error)
                 if error.kind() == io::ErrorKind::AlreadyExists
@@ -234,12 +232,6 @@ impl Output {
 
     fn failed(&self, failure: impl Into<Failure>) -> Error {
         failure.into().writing(&self.layout.path)
-    }
-}
-
-impl Drop for Output {
-    fn drop(&mut self) {
-        self.stage.discard(std::mem::take(self.adopted.get_mut()));
     }
 }
 

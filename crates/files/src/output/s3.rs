@@ -187,7 +187,7 @@ impl Stage for S3Stage {
     fn publish(&self, files: Vec<Staged>) -> io::Result<()> {
         let old = self
             .add(&files)
-            .inspect_err(|_| self.discard(files.clone()))?;
+            .inspect_err(|_| self.shared.abort(files.clone()))?;
         let finished = self
             .delete(old)
             .map_err(|error| ("old files remain", error));
@@ -198,10 +198,6 @@ impl Stage for S3Stage {
         marked.map_err(|(what, error)| {
             io::Error::other(format!("all the new files are there, but {what}: {error}"))
         })
-    }
-
-    fn discard(&self, files: Vec<Staged>) {
-        self.shared.abort(files);
     }
 
     fn buffers(&self) -> (usize, usize) {

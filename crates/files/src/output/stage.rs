@@ -52,9 +52,6 @@ pub(super) trait Stage: Send + Sync {
     /// error says otherwise.
     fn publish(&self, files: Vec<Staged>) -> io::Result<()>;
 
-    /// Throws away files that were handed over and will not be published.
-    fn discard(&self, _: Vec<Staged>) {}
-
     /// The memory that an open file takes, and that all files on their way take between them.
     fn buffers(&self) -> (usize, usize) {
         (0, 0)

@@ -1,4 +1,6 @@
-//! Some files of a table as plain data, for another process to read without listing or inferring.
+//! Some pieces of a table as bytes, for another process to read without listing or inferring.
+
+use std::sync::Arc;
 
 use arrow::array::{RecordBatch, UInt64Array};
 use arrow::compute::take;
@@ -9,13 +11,59 @@ use keyfold_types::{Error, Result, Schema};
 use serde::{Deserialize, Serialize};
 
 use super::{Origin, Source};
+use crate::failure::Failure;
 use crate::options::Options;
-use crate::storage::{Entry, Store};
-use crate::{ReadRequest, format};
+use crate::storage::{self, Entry, Store};
+use crate::{Piece, ReadRequest, format};
 
-/// It holds the keys to S3, and so has no `Debug`.
-#[derive(Clone, Serialize, Deserialize)]
+/// What one scan reads.
 pub struct Extract {
+    pub source: Arc<Source>,
+    pub pieces: Vec<Piece>,
+    pub columns: Vec<usize>,
+    pub limit: Option<usize>,
+    pub partitions: usize,
+}
+
+/// The files, each piece by its file and its number, and the other fields of an [`Extract`].
+type Encoded = (Files, Vec<(usize, usize)>, Vec<usize>, Option<usize>, usize);
+
+impl Extract {
+    /// The bytes name only the files of the pieces. They hold the keys to S3.
+    pub fn encode(&self) -> Result<Vec<u8>> {
+        let (mut files, mut pieces) = (Vec::new(), Vec::new());
+        for of_one_file in self.pieces.chunk_by(|a, b| a.file == b.file) {
+            pieces.extend(of_one_file.iter().map(|piece| (files.len(), piece.number)));
+            files.push(of_one_file[0].file);
+        }
+        let (files, columns) = (self.source.describe(&files)?, self.columns.clone());
+        let encoded: Encoded = (files, pieces, columns, self.limit, self.partitions);
+        postcard::to_stdvec(&encoded).map_err(Error::internal)
+    }
+
+    /// Reads the footers of the files.
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
+        let (files, wanted, columns, limit, partitions): Encoded =
+            postcard::from_bytes(bytes).map_err(Error::internal)?;
+        let source = Source::described(files)?;
+        let all = source.pieces(&Vec::from_iter(0..source.files.len()), 1)?;
+        let find = |place: &(usize, usize)| {
+            let found = all.binary_search_by_key(place, |piece| (piece.file, piece.number));
+            let changed = |_| Failure::Io(storage::changed()).reading(&source.files[place.0].path);
+            found.map(|index| all[index].clone()).map_err(changed)
+        };
+        Ok(Self {
+            pieces: wanted.iter().map(find).collect::<Result<_>>()?,
+            source: Arc::new(source),
+            columns,
+            limit,
+            partitions,
+        })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Files {
     request: ReadRequest,
     description: String,
     stores: Vec<Store>,
@@ -30,7 +78,7 @@ pub struct Extract {
 
 impl Source {
     /// The files at these rows of [`Self::partitions`].
-    pub fn extract(&self, files: &[usize]) -> Result<Extract> {
+    fn describe(&self, files: &[usize]) -> Result<Files> {
         let mut stores = Vec::new();
         let mut detach = |file: &Entry| {
             let mut file = file.clone();
@@ -43,7 +91,7 @@ impl Source {
             (place, file)
         };
         let entries = files.iter().map(|&file| detach(&self.files[file]));
-        Ok(Extract {
+        Ok(Files {
             files: entries.collect(),
             stores,
             request: self.request.clone(),
@@ -56,7 +104,7 @@ impl Source {
     }
 
     /// A table of just those files, in that order. It touches none of them.
-    pub fn from_extract(extract: Extract) -> Result<Self> {
+    fn described(extract: Files) -> Result<Self> {
         let damaged = || Error::internal("A list of files arrived damaged.");
         let (request, stores) = (extract.request, extract.stores);
         let attach = |(place, mut file): (usize, Entry)| {

@@ -164,7 +164,7 @@ impl Entry {
     }
 }
 
-fn changed() -> io::Error {
+pub(crate) fn changed() -> io::Error {
     io::Error::other("it was changed after it was listed")
 }
 
