@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use clap::Args;
@@ -36,7 +36,7 @@ pub fn run(arguments: Arguments) -> Result<Infallible> {
     let binary = std::env::current_exe()
         .and_then(std::fs::canonicalize)
         .map_err(Error::internal)?;
-    let python = interpreter(&binary);
+    let python = keyfold_workers::own_interpreter();
     let error = Command::new(&python)
         // -P keeps the working folder from hiding modules, as it is kept for `python script.py`.
         .args(["-P", "-m", "keyfold._launch"])
@@ -58,13 +58,4 @@ fn check_script(script: &Path) -> Result<()> {
         Error::execution("PATH_NOT_FOUND", message)
             .with_hint("Name a Python file: keyfold run job.py")
     })
-}
-
-/// The interpreter of the environment that the wheel is installed in, active or not.
-fn interpreter(binary: &Path) -> PathBuf {
-    let beside = ["python3", "python"].map(|name| binary.with_file_name(name));
-    beside
-        .into_iter()
-        .find(|python| python.is_file())
-        .unwrap_or_else(|| "python3".into())
 }

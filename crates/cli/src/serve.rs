@@ -36,6 +36,10 @@ pub struct Arguments {
 pub fn serve(arguments: Arguments) -> Result<()> {
     allow_many_open_files();
     let engine = Engine::start(arguments.engine.config())?;
+    // An owner that will need Python at once has its imports begin now.
+    if let Ok(modules) = std::env::var("KEYFOLD_WORKER_PRELOAD") {
+        keyfold_workers::preload(&modules.split(',').map(String::from).collect::<Vec<_>>())?;
+    }
     // One thread is enough for gRPC, since it only passes messages to and from the engine's.
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()

@@ -1,4 +1,5 @@
-//! Uploads. `createDataFrame` sends large inputs ahead as artifacts, named by their hash.
+//! Uploads: modules and files for Python functions, and the large inputs that `createDataFrame`
+//! sends ahead, named by their hash.
 //!
 //! An artifact is stored only once it is whole and every chunk's checksum has matched.
 
@@ -6,6 +7,7 @@ use bytes::{Bytes, BytesMut};
 use keyfold_protocol::add_artifacts_request::{ArtifactChunk, Payload};
 use keyfold_protocol::add_artifacts_response::ArtifactSummary;
 use keyfold_types::{Error, Result};
+use keyfold_workers::Artifacts;
 
 use crate::sessions::Session;
 use crate::translate::{malformed, required};
@@ -47,7 +49,9 @@ impl<'a> Upload<'a> {
                 self.store(artifact.name, data)
             }),
             (Payload::BeginChunk(begin), None) => {
-                hash_in(&begin.name)?;
+                if !begin.name.starts_with(ROWS_FOLDER) {
+                    Artifacts::check(&begin.name)?;
+                }
                 let partial = Partial {
                     name: begin.name,
                     total_bytes: begin.total_bytes,
@@ -80,7 +84,10 @@ impl<'a> Upload<'a> {
     }
 
     fn store(&mut self, name: String, data: Bytes) -> Result<()> {
-        self.session.engine.upload(hash_in(&name)?.into(), data)?;
+        match name.strip_prefix(ROWS_FOLDER) {
+            Some(hash) => self.session.engine.upload(hash.into(), data)?,
+            None => self.session.engine.add_artifact(&name, &data)?,
+        }
         self.stored.push(ArtifactSummary {
             name,
             is_crc_successful: true,
@@ -96,11 +103,6 @@ impl Partial {
             "{found} bytes of the artifact {name}, which has {total}"
         ))
     }
-}
-
-fn hash_in(name: &str) -> Result<&str> {
-    name.strip_prefix(ROWS_FOLDER)
-        .ok_or_else(|| Error::unsupported(format_args!("adding the artifact {name}")))
 }
 
 /// The client ignores a summary that reports a bad checksum, so one fails the call.

@@ -282,7 +282,7 @@ impl SparkConnectService for Service {
         }
         let clone = self
             .sessions
-            .begin(key, session.engine.fork())
+            .begin(key, session.engine.fork().map_err(status)?)
             .map_err(status)?;
         Ok(Response::new(CloneSessionResponse {
             session_id: session.id.clone(),

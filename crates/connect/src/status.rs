@@ -33,10 +33,7 @@ impl LongErrors {
     pub fn fetch(&self, id: &str) -> Option<details::Error> {
         let error = self.0.lock().get(id)?.clone();
         Some(details::Error {
-            error_type_hierarchy: classes(error.kind())
-                .iter()
-                .map(|&class| class.into())
-                .collect(),
+            error_type_hierarchy: classes(&error).iter().map(|&class| class.into()).collect(),
             message: error.to_string(),
             spark_throwable: Some(details::SparkThrowable {
                 error_class: Some(error.condition().into()),
@@ -55,7 +52,7 @@ pub fn status(error: Error) -> Status {
 }
 
 fn status_with(error: Error, keep: impl FnOnce(Error) -> Option<String>) -> Status {
-    let classes = classes(error.kind());
+    let classes = classes(&error);
     let mut message = error.to_string();
     let mut parameters = json!(parameters(&error)).to_string();
     let mut metadata = HashMap::from([
@@ -82,8 +79,11 @@ fn parameters(error: &Error) -> HashMap<String, String> {
 }
 
 /// The JVM classes of Spark's exception, the narrowest first. The client raises the first it knows.
-fn classes(kind: ErrorKind) -> &'static [&'static str] {
-    match kind {
+fn classes(error: &Error) -> &'static [&'static str] {
+    match error.kind() {
+        _ if error.condition() == keyfold_workers::PYTHON_EXCEPTION => {
+            &["org.apache.spark.api.python.PythonException"]
+        }
         ErrorKind::Analysis => &["org.apache.spark.sql.AnalysisException"],
         ErrorKind::Parse => &[
             "org.apache.spark.sql.catalyst.parser.ParseException",

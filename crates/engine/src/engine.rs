@@ -50,6 +50,7 @@ impl Engine {
                 .with_hint("Point --spill-dir at a folder that you can write to.")
             })?;
         }
+        keyfold_workers::set_spill_folder(folder);
         watch(&memory, limits.memory, limits.threads)?;
         let runtime = Builder::new_multi_thread()
             .worker_threads(limits.threads)

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use datafusion_expr::LogicalPlan;
 use keyfold_syntax::Plan;
-use keyfold_types::{Result, Schema, Semantics};
+use keyfold_types::{PythonFunction, Result, Schema, Semantics};
+use keyfold_workers::Environment;
 
 use crate::scope::Scope;
 
@@ -62,6 +63,13 @@ pub trait Catalog {
 
     /// A relation whose rows only the engine can supply: files, local rows, a range and the like.
     fn source(&self, plan: &Plan) -> Result<Resolved>;
+
+    /// The function, or the table function, that is registered under this name. Asked of every
+    /// call, so it must be cheap.
+    fn python_function(&self, name: &str, is_table: bool) -> Option<Arc<PythonFunction>>;
+
+    /// Where the session's Python runs.
+    fn python_environment(&self) -> Arc<Environment>;
 
     /// The cached form of this plan, if any. Asked of every node, so it must be cheap.
     fn cached(&self, plan: &Plan) -> Option<Resolved>;

@@ -9,6 +9,7 @@ mod catalog;
 mod expression;
 mod ids;
 mod nodes;
+mod python;
 mod reference;
 mod relation;
 mod resolver;
@@ -17,6 +18,9 @@ mod steps;
 
 pub use catalog::{Catalog, Resolved, View};
 pub use ids::{column_id, column_name};
-pub use nodes::{Arrange, Arrangement, Expand, FoldFunction, Half, NumberRows, Shared, SingleRow};
+pub use nodes::{
+    Arrange, Arrangement, Expand, FoldFunction, Half, NumberRows, PythonStep, Shared, SingleRow,
+};
+pub use python::{is_python, lift_python};
 pub use reference::FUNCTIONS;
 pub use resolver::resolve;

@@ -1,6 +1,8 @@
 //! What a session does at once rather than lazily: writes, views, settings and catalog calls.
 
-use keyfold_types::SaveMode;
+use std::sync::Arc;
+
+use keyfold_types::{PythonFunction, SaveMode};
 
 use crate::{Name, Options, Plan};
 
@@ -15,6 +17,8 @@ pub enum Statement {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Command {
     Write(Write),
+    /// Lets SQL call a Python function by its name.
+    RegisterFunction(Arc<PythonFunction>),
     /// A temporary view.
     CreateView {
         name: String,

@@ -7,7 +7,7 @@ use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::Arc;
 
-use keyfold_types::DataType;
+use keyfold_types::{DataType, PythonFunction};
 use recursive::recursive;
 
 use crate::{Literal, Name, Plan};
@@ -98,6 +98,8 @@ pub struct Call {
     pub ignore_nulls: Option<bool>,
     /// `WITHIN GROUP (ORDER BY ...)`.
     pub within_group: Vec<SortOrder>,
+    /// The function itself, if it came with the call.
+    pub python: Option<Arc<PythonFunction>>,
 }
 
 /// Expressions, read as a slice. Long chains of operators nest here, so hashing, comparing and
@@ -249,6 +251,14 @@ impl Expr {
 }
 
 impl Call {
+    /// Its name is no built-in function's, whatever the user called it.
+    pub fn of_python(function: Arc<PythonFunction>, arguments: Vec<Expr>) -> Self {
+        Self {
+            python: Some(function.clone()),
+            ..Self::new(format!("Python {}", function.name), arguments)
+        }
+    }
+
     pub fn new(name: impl Into<String>, arguments: impl IntoIterator<Item = Expr>) -> Self {
         Self {
             name: name.into(),

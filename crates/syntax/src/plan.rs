@@ -7,7 +7,7 @@ use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use foldhash::quality::FixedState;
-use keyfold_types::Schema;
+use keyfold_types::{PythonFunction, Schema};
 use recursive::recursive;
 
 use crate::{
@@ -154,6 +154,12 @@ pub enum Relation {
     },
     Join(Join),
     SetOperation(SetOperation),
+    /// A Python function of partitions, of groups, or of the groups of two inputs. Each input
+    /// comes with its keys.
+    Apply {
+        function: Arc<PythonFunction>,
+        inputs: Vec<(Plan, Vec<Expr>)>,
+    },
 
     /// `coalesce` when not `shuffle`, and by range when `by` holds [`Expr::Sort`]s.
     Repartition {
@@ -268,6 +274,7 @@ impl Relation {
             Self::Join(Join { left, right, .. })
             | Self::SetOperation(SetOperation { left, right, .. }) => vec![left, right],
             Self::Recursive { first, next, .. } => vec![first, next],
+            Self::Apply { inputs, .. } => inputs.iter().map(|(plan, _)| plan).collect(),
             Self::With { input, tables } => {
                 tables.iter().map(|(_, plan)| plan).chain([input]).collect()
             }

@@ -151,7 +151,7 @@ impl Run {
                 Some(batch) => batch,
                 None => match batches.next().await.transpose()? {
                     Some(batch) => {
-                        encoder.add(batch);
+                        encoder.add(batch)?;
                         continue;
                     }
                     None => {

@@ -9,6 +9,7 @@ use keyfold_syntax::{Command, Plan, SaveMode, Statement, Write, WriteTarget, par
 use keyfold_types::{Error, Result};
 
 use super::catalog::catalog;
+use super::python::{callable, table_function};
 use super::{
     Observation, Operation, Translator, operation, options, required, unsupported_extension,
 };
@@ -86,16 +87,18 @@ impl Translator {
             CommandType::RemoveCachedRemoteRelationCommand(remove) => Ok(Action::DropCheckpoint {
                 id: required(remove.relation, "relation")?.relation_id,
             }),
+            CommandType::RegisterFunction(function) => {
+                Ok(Action::Run(Command::RegisterFunction(callable(&function)?)))
+            }
+            CommandType::RegisterTableFunction(function) => Ok(Action::Run(
+                Command::RegisterFunction(table_function(&function)?),
+            )),
             // Every client empties its cache of models as it exits.
             CommandType::MlCommand(proto::MlCommand {
                 command: Some(proto::ml_command::Command::CleanCache(_)),
             }) => Ok(Action::Acknowledge),
 
             CommandType::MlCommand(_) => refuse("Spark ML"),
-            CommandType::RegisterFunction(_) => {
-                refuse("user-defined functions (spark.udf.register)")
-            }
-            CommandType::RegisterTableFunction(_) => refuse("user-defined table functions"),
             CommandType::RegisterDataSource(_) => refuse("Python data sources"),
             CommandType::WriteOperationV2(_) => refuse("writeTo"),
             CommandType::MergeIntoTableCommand(_) => refuse("mergeInto"),

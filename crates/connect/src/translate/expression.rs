@@ -108,12 +108,7 @@ impl Translator {
                 Expr::LambdaVariable(name.name_parts.clone())
             }
             ExprType::SubqueryExpression(subquery) => self.subquery(subquery)?,
-            ExprType::CommonInlineUserDefinedFunction(function) => {
-                let name = &function.function_name;
-                return Err(Error::unsupported(format_args!(
-                    "user-defined functions ({name})"
-                )));
-            }
+            ExprType::CommonInlineUserDefinedFunction(call) => self.python_call(call)?,
             ExprType::TypedAggregateExpression(_) => {
                 return Err(Error::unsupported("Scala aggregators"));
             }

@@ -9,6 +9,7 @@ mod data_type;
 mod expression;
 mod literal;
 mod operator;
+mod python;
 mod relation;
 mod sql;
 mod statistic;

@@ -241,12 +241,10 @@ impl Translator {
                 }
             }
 
-            RelType::MapPartitions(_) => return refuse("mapInPandas and mapInArrow"),
-            RelType::GroupMap(_) => return refuse("applyInPandas and applyInArrow"),
-            RelType::CoGroupMap(_) => return refuse("cogroup"),
-            RelType::CommonInlineUserDefinedTableFunction(_) => {
-                return refuse("user-defined table functions");
-            }
+            RelType::MapPartitions(map) => self.map_partitions(map)?,
+            RelType::GroupMap(map) => self.group_map(map)?,
+            RelType::CoGroupMap(map) => self.cogroup_map(map)?,
+            RelType::CommonInlineUserDefinedTableFunction(call) => self.python_table(call)?,
             RelType::CommonInlineUserDefinedDataSource(_) => return refuse("Python data sources"),
             RelType::ApplyInPandasWithState(_) => {
                 return refuse("streaming (applyInPandasWithState)");

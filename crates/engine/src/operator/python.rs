@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use arrow::datatypes::SchemaRef;
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
+use keyfold_insight::LayerReport;
 use keyfold_types::Result;
 use keyfold_workers::{Columns, Stage, Task};
 
@@ -44,7 +45,7 @@ impl Operator for Python {
             ids: (node.operator.number, partition),
             allowance: allowance(&memory, partition_count(&node), &context) / 2,
             memory,
-            report: drop,
+            report: |json| keyfold_meter::Task::current().attach(LayerReport(json)),
         };
         Ok(task.run(read(&node.inputs[0], partition, &context)))
     }

@@ -9,6 +9,7 @@ pub(crate) mod estimate;
 mod fold;
 mod join;
 mod optimize;
+mod python;
 mod scan;
 mod sort;
 mod subtotals;
@@ -33,10 +34,10 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
 use datafusion::physical_plan::unnest::{ListUnnest, UnnestExec};
-use futures::{FutureExt, TryFutureExt};
 use futures::future::BoxFuture;
+use futures::{FutureExt, TryFutureExt};
 use keyfold_insight::Recording;
-use keyfold_resolve::{Arrange, Expand, NumberRows, Shared};
+use keyfold_resolve::{Arrange, Expand, NumberRows, PythonStep, Shared};
 use keyfold_types::{Error, Result};
 use parking_lot::Mutex;
 
@@ -102,7 +103,11 @@ impl<'a> Planner<'a> {
     }
 
     /// Plans `plan` as it is.
-    pub(crate) fn node<'b>(&'b self, plan: &'b LogicalPlan, need: Need) -> BoxFuture<'b, Result<Plan>> {
+    pub(crate) fn node<'b>(
+        &'b self,
+        plan: &'b LogicalPlan,
+        need: Need,
+    ) -> BoxFuture<'b, Result<Plan>> {
         self.translate(plan, need).map_ok(metered).boxed()
     }
 
@@ -169,6 +174,8 @@ impl<'a> Planner<'a> {
         let schema = node.schema().inner().clone();
         if let Some(arrange) = node.as_any().downcast_ref::<Arrange>() {
             self.arrange(arrange, need).await
+        } else if let Some(step) = node.as_any().downcast_ref::<PythonStep>() {
+            self.python(step).await
         } else if let Some(expand) = node.as_any().downcast_ref::<Expand>() {
             let projections = expand
                 .projections

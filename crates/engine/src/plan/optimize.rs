@@ -15,23 +15,29 @@ use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::push_down_limit::PushDownLimit;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::optimizer::{Optimizer, OptimizerContext, OptimizerRule};
-use keyfold_resolve::{Arrange, Arrangement};
+use keyfold_resolve::{Arrange, Arrangement, PythonStep, is_python, lift_python};
 use keyfold_types::Result;
+
+use super::python::grouped;
 
 /// Merging consecutive projections takes time cubic in their number.
 const MAX_MERGED_PROJECTIONS: usize = 16;
 
 pub(crate) fn optimize(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
     let (mut filters, mut joins, mut limits, mut clocks) = (false, false, false, false);
-    let mut nodes = 0;
+    let (mut nodes, mut python) = (0, false);
     plan.apply(|node| {
         nodes += 1;
+        python |= PythonStep::of(node).is_some();
         filters |= matches!(node, LogicalPlan::Filter(_));
         joins |= matches!(node, LogicalPlan::Join(_));
         limits |= matches!(node, LogicalPlan::Limit(_));
         node.apply_expressions(|expression| {
-            clocks |= expression.exists(|part| Ok(is_fixed_per_query(part)))?;
-            Ok(TreeNodeRecursion::Continue)
+            expression.apply(|part| {
+                clocks |= is_fixed_per_query(part);
+                python |= is_python(part);
+                Ok(TreeNodeRecursion::Continue)
+            })
         })
     })?;
     let plan = if nodes > MAX_MERGED_PROJECTIONS {
@@ -55,7 +61,12 @@ pub(crate) fn optimize(plan: LogicalPlan, state: &SessionState) -> Result<Logica
         .into_iter()
         .filter_map(|(wanted, rule)| wanted.then_some(rule));
     let context = OptimizerContext::new_with_config_options(state.config_options().clone());
-    Ok(Optimizer::with_rules(rules.collect()).optimize(plan, &context, |_, _| {})?)
+    let plan = Optimizer::with_rules(rules.collect()).optimize(plan, &context, |_, _| {})?;
+    if !python {
+        return Ok(plan);
+    }
+    let threads = state.config().target_partitions();
+    lift_python(plan, &|input, keys| grouped(input, keys, threads))
 }
 
 /// Cuts long chains of projections with a node that does nothing.

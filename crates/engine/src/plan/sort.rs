@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
-use datafusion::logical_expr::Sort;
+use datafusion::logical_expr::{Expr, LogicalPlan, Sort};
 use keyfold_operators::sort::{SortKey, Spread};
 use keyfold_operators::window::{Function, Ranking, Window};
 use keyfold_resolve::{Arrange, Arrangement};
@@ -69,6 +69,14 @@ impl Planner<'_> {
             _ if need == Need::Rows => self.node(input, need).await?,
             Arrangement::SortPartitions(order) => {
                 let order = widened.sort_keys(order)?;
+                // One shuffle can both spread and sort.
+                if let Some((below, keys, asked)) = hashed(input) {
+                    let partitions = asked.unwrap_or_else(|| self.parallelism(below));
+                    let keys = self.expressions(keys, below.schema())?;
+                    let shuffle = spread(Spread::Hash { seed: 0 }, keys, partitions);
+                    let input = widened.widen(self.node(below, Need::Order).await?)?;
+                    return widened.narrow(Shuffle { order, ..shuffle }.plan(input));
+                }
                 let input = widened.widen(self.node(input, Need::Layout).await?)?;
                 let partitions = partition_count(input.as_ref());
                 widened.narrow(sorted(input, order, partitions))?
@@ -80,7 +88,7 @@ impl Planner<'_> {
             Arrangement::Coalesce(partitions) => gather(self.node(input, need).await?, *partitions),
             Arrangement::Range(order, asked) => {
                 let order = widened.sort_keys(order)?;
-                let input = widened.widen(self.node(input, Need::Rows).await?)?;
+                let input = widened.widen(self.node(input, Need::Order).await?)?;
                 widened.narrow(by_range(input, order, count(asked))?)?
             }
             Arrangement::ById(id, partitions) => {
@@ -97,6 +105,20 @@ impl Planner<'_> {
                     .plan(self.node(input, Need::Order).await?)
             }
         })
+    }
+}
+
+/// The input, the keys and the count of a repartition by hash.
+fn hashed(plan: &LogicalPlan) -> Option<(&LogicalPlan, &[Expr], Option<usize>)> {
+    let LogicalPlan::Extension(extension) = plan else {
+        return None;
+    };
+    match extension.node.as_any().downcast_ref()? {
+        Arrange {
+            input,
+            arrangement: Arrangement::Hash(keys, count),
+        } => Some((input, keys, *count)),
+        _ => None,
     }
 }
 

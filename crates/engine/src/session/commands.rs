@@ -32,7 +32,7 @@ impl Session {
                 answer = listings::show_databases(pattern.as_deref())
             }
             Command::ShowFunctions { pattern } => {
-                answer = listings::show_functions(pattern.as_deref())
+                answer = listings::show_functions(pattern.as_deref(), &self.0.python.names())
             }
             Command::Catalog(call) => answer = self.catalog(call).await?,
             Command::Write(write) => match &write.target {
@@ -41,6 +41,7 @@ impl Session {
                     self.save_table(name, write, *insert).await?
                 }
             },
+            Command::RegisterFunction(function) => self.register(function),
             Command::CreateView {
                 name,
                 input,
@@ -158,9 +159,15 @@ impl Session {
                     None => listings::columns(&self.schema(&view.plan).await?),
                 }
             }
-            Catalog::ListFunctions { pattern } => listings::functions(pattern.as_deref()),
-            Catalog::GetFunction { name } => listings::function(name)?,
-            Catalog::FunctionExists { name } => answer(listings::function(name).is_ok().into()),
+            Catalog::ListFunctions { pattern } => {
+                listings::functions(pattern.as_deref(), &self.0.python.names())
+            }
+            Catalog::GetFunction { name } => listings::function(name, &self.0.python.names())?,
+            Catalog::FunctionExists { name } => answer(
+                listings::function(name, &self.0.python.names())
+                    .is_ok()
+                    .into(),
+            ),
             Catalog::DropTempView { name, global } => answer(self.drop_view(name, *global).into()),
             Catalog::IsCached { name } => answer(self.is_cached(&self.view(name)?.plan).into()),
         })

@@ -9,9 +9,10 @@ use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use keyfold_resolve::{Catalog, Resolved, View};
 use keyfold_syntax::{Plan, Read, Relation};
-use keyfold_types::{DataType, Error, ErrorKind, Field, Result, Schema, Semantics};
+use keyfold_types::{DataType, Error, ErrorKind, Field, PythonFunction, Result, Schema, Semantics};
 use tokio_util::sync::CancellationToken;
 
+use super::python::FunctionName;
 use super::views::ViewId;
 use super::{Session, local};
 use crate::files;
@@ -23,6 +24,7 @@ use crate::source::{Cached, Rows};
 #[derive(Clone, Debug, Default)]
 pub(super) struct Reads {
     pub(super) views: Vec<ViewId>,
+    pub(super) functions: Vec<FunctionName>,
     paths: Vec<PathBuf>,
 }
 
@@ -161,6 +163,16 @@ impl Catalog for Environment {
         }
     }
 
+    fn python_function(&self, name: &str, is_table: bool) -> Option<Arc<PythonFunction>> {
+        let (name, function) = self.session.0.python.find(name, is_table)?;
+        self.reads.borrow_mut().functions.push(name);
+        Some(function)
+    }
+
+    fn python_environment(&self) -> Arc<keyfold_workers::Environment> {
+        self.session.python_environment()
+    }
+
     fn cached(&self, plan: &Plan) -> Option<Resolved> {
         let cache = self.session.0.caches.find(plan)?;
         // Another session may have replaced a global view.
@@ -169,6 +181,7 @@ impl Catalog for Environment {
         }
         let mut reads = self.reads.borrow_mut();
         reads.views.extend_from_slice(&cache.reads.views);
+        reads.functions.extend_from_slice(&cache.reads.functions);
         reads.paths.extend_from_slice(&cache.reads.paths);
         Some(cache.scan.clone())
     }

@@ -308,7 +308,7 @@ fn description_of(field: &Field) -> [Value; 3] {
 }
 
 /// Each function's category and summary, by name.
-fn summaries() -> BTreeMap<&'static str, (&'static str, &'static str)> {
+fn summaries(registered: &[String]) -> BTreeMap<&str, (&'static str, &'static str)> {
     let scalars = keyfold_functions::functions().flat_map(|function| {
         function
             .names()
@@ -323,11 +323,14 @@ fn summaries() -> BTreeMap<&'static str, (&'static str, &'static str)> {
                 .split(' ')
                 .map(move |name| (name, (category, summary)))
         });
-    scalars.chain(aggregates).chain(others).collect()
+    let python = ("Python", "Registered in this session.");
+    let registered = registered.iter().map(|name| (name.as_str(), python));
+    let built_in: Vec<(&str, _)> = scalars.chain(aggregates).chain(others).collect();
+    built_in.into_iter().chain(registered).collect()
 }
 
 /// A function has no class, so that column gives its category.
-fn list_functions(wanted: impl Fn(&str) -> bool) -> Listing {
+fn list_functions(registered: &[String], wanted: impl Fn(&str) -> bool) -> Listing {
     let row = |(name, (category, summary)): (&str, (&str, &str))| {
         [
             name.into(),
@@ -340,27 +343,29 @@ fn list_functions(wanted: impl Fn(&str) -> bool) -> Listing {
     };
     Listing::new(
         entry_fields("className"),
-        summaries()
+        summaries(registered)
             .into_iter()
             .filter(|(name, _)| wanted(name))
             .map(row),
     )
 }
 
-pub(super) fn functions(pattern: Option<&str>) -> Listing {
-    list_functions(|name| fits(pattern, name))
+pub(super) fn functions(pattern: Option<&str>, registered: &[String]) -> Listing {
+    list_functions(registered, |name| fits(pattern, name))
 }
 
-pub(super) fn show_functions(pattern: Option<&str>) -> Listing {
-    let names = summaries().into_keys().filter(|name| fits(pattern, name));
+pub(super) fn show_functions(pattern: Option<&str>, registered: &[String]) -> Listing {
+    let names = summaries(registered)
+        .into_keys()
+        .filter(|name| fits(pattern, name));
     Listing::new([text("function")], names.map(|name| [name.into()]))
 }
 
-pub(super) fn function(name: &[String]) -> Result<Listing> {
+pub(super) fn function(name: &[String], registered: &[String]) -> Result<Listing> {
     let wanted = name.join(".");
-    let listing = list_functions(|name| name.eq_ignore_ascii_case(&wanted));
+    let listing = list_functions(registered, |name| name.eq_ignore_ascii_case(&wanted));
     if listing.rows.is_empty() {
-        let near = did_you_mean(&wanted, summaries().into_keys());
+        let near = did_you_mean(&wanted, summaries(registered).into_keys());
         return Err(Error::analysis(
             "UNRESOLVED_ROUTINE",
             format!("Cannot resolve routine {}.", quote_parts(name)),

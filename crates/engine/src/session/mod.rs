@@ -7,6 +7,7 @@ mod listings;
 mod local;
 mod options;
 mod pivots;
+mod python;
 mod tables;
 mod views;
 
@@ -35,6 +36,7 @@ use crate::source::{Cached, Rows, Source};
 use cache::Caches;
 use local::Uploads;
 use pivots::Pivots;
+use python::Python;
 
 /// A cheap handle: its clones are the same session.
 #[derive(Clone)]
@@ -49,6 +51,7 @@ struct State {
     caches: Caches,
     uploads: Uploads,
     pivots: Pivots,
+    python: Python,
     checkpoints: Mutex<HashMap<String, Resolved>>,
 }
 
@@ -68,24 +71,26 @@ impl Session {
             views: Views::default(),
             caches: Caches::default(),
             uploads: Uploads::default(),
+            python: Python::new(),
             pivots: Pivots::default(),
             checkpoints: Mutex::default(),
         }))
     }
 
     /// A session that starts with all that this one has, and then goes its own way.
-    pub fn fork(&self) -> Arc<Self> {
+    pub fn fork(&self) -> Result<Arc<Self>> {
         let state = &self.0;
-        Arc::new(Self(Arc::new(State {
+        Ok(Arc::new(Self(Arc::new(State {
             engine: state.engine.clone(),
             settings: state.settings.copy(),
             resources: Mutex::new(state.resources.lock().clone()),
             views: state.views.copy(),
             caches: state.caches.copy(),
             uploads: state.uploads.copy(),
+            python: state.python.copy()?,
             pivots: Pivots::default(),
             checkpoints: Mutex::new(state.checkpoints.lock().clone()),
-        })))
+        }))))
     }
 
     pub fn settings(&self) -> &Settings {

@@ -96,6 +96,9 @@ impl Resolver<'_> {
 
     /// Resolves the arguments and clauses of an aggregate at `site`.
     pub(super) fn bind_call(&mut self, site: &mut Site, call: &Call) -> Result<Fold> {
+        if let Some(function) = self.python(call) {
+            return self.python_fold(site, call, function);
+        }
         let name = call.name.to_lowercase();
         let mut arguments = match &*call.arguments {
             [
@@ -139,6 +142,28 @@ impl Resolver<'_> {
             fold.filter = Some(filter.expr);
         }
         Ok(fold)
+    }
+
+    /// Whether an expression aggregates the rows of its query. One over a window does not.
+    pub fn has_aggregate(&self, expr: &Expr) -> bool {
+        let mut pending = vec![expr];
+        while let Some(expr) = pending.pop() {
+            match expr {
+                Expr::Call(call) if self.is_aggregate(call) => {
+                    return true;
+                }
+                Expr::Call(call) if call.name.to_lowercase().starts_with("grouping") => {
+                    return true;
+                }
+                Expr::Window(window) => {
+                    pending.extend(window.function.children());
+                    pending.extend(&window.partition_by);
+                    pending.extend(window.order_by.iter().map(|order| &order.value));
+                }
+                _ => pending.extend(expr.children()),
+            }
+        }
+        false
     }
 
     /// An aggregate without clauses.
@@ -247,26 +272,6 @@ fn result_type(
         }
         _ => DataType::from_arrow(result),
     }
-}
-
-/// Whether an expression aggregates the rows of its query. One over a window does not.
-pub(crate) fn has_aggregate(expr: &Expr) -> bool {
-    let mut pending = vec![expr];
-    while let Some(expr) = pending.pop() {
-        match expr {
-            Expr::Call(call) if keyfold_fold::is_aggregate(&call.name.to_lowercase()) => {
-                return true;
-            }
-            Expr::Call(call) if call.name.to_lowercase().starts_with("grouping") => return true,
-            Expr::Window(window) => {
-                pending.extend(window.function.children());
-                pending.extend(&window.partition_by);
-                pending.extend(window.order_by.iter().map(|order| &order.value));
-            }
-            _ => pending.extend(expr.children()),
-        }
-    }
-    false
 }
 
 fn misplaced_aggregate(clause: Clause, name: &str) -> Error {

@@ -13,6 +13,11 @@ use crate::steps::{Step, StepId};
 
 impl Resolver<'_> {
     pub(super) fn function(&mut self, site: &mut Site, call: &Call) -> Result<Typed> {
+        match self.python(call) {
+            Some(python) if python.role.is_aggregate() => return self.aggregate_call(site, call),
+            Some(python) => return self.python_scalar(site, call, python),
+            None => {}
+        }
         if let Some(call) = by_position(call)? {
             return self.function(site, &call);
         }
@@ -96,7 +101,7 @@ impl Resolver<'_> {
     }
 
     /// With stars expanded.
-    pub(super) fn arguments(&mut self, site: &mut Site, arguments: &[Expr]) -> Result<Vec<Typed>> {
+    pub fn arguments(&mut self, site: &mut Site, arguments: &[Expr]) -> Result<Vec<Typed>> {
         let mut values = Vec::with_capacity(arguments.len());
         for argument in arguments {
             match self.star(site, argument)? {
@@ -181,7 +186,7 @@ fn parse_schema(schema: &Typed) -> Result<Typed> {
     Ok(Typed::null(keyfold_syntax::parse_data_type(&text)?).named(text))
 }
 
-pub(super) fn refuse_aggregate_clauses(call: &Call) -> Result<()> {
+pub(crate) fn refuse_aggregate_clauses(call: &Call) -> Result<()> {
     let clauses = [
         (call.distinct, "DISTINCT"),
         (call.filter.is_some(), "FILTER"),

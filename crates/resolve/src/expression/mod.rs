@@ -19,7 +19,8 @@ mod subquery;
 mod time_window;
 mod window;
 
-pub(crate) use aggregate::has_aggregate;
+pub(crate) use aggregate::Fold;
+pub(crate) use call::refuse_aggregate_clauses;
 pub(crate) use column::{Enclosing, given_name};
 use datafusion_expr::SortExpr;
 pub(crate) use generator::generator_in;

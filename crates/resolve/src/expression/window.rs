@@ -125,11 +125,11 @@ impl Resolver<'_> {
                     "For a distinct count, take size(collect_set(...)) over the window.",
                 ));
             }
-            if is_window_function(&name) || keyfold_fold::is_aggregate(&name) {
+            if self.is_aggregate(call) || is_window_function(&name) {
                 return Ok((call, name));
             }
             // The registry knows why a name is no function: it is misspelt, or not supported.
-            if !keyfold_functions::is_function(&name) {
+            if !keyfold_functions::is_function(&name) && self.python(call).is_none() {
                 self.call(&name, [])?;
             }
         }

@@ -10,7 +10,7 @@ use keyfold_types::{DataType, Result};
 
 use super::rows::at_position;
 use super::select::Selection;
-use crate::expression::{Clause, Site, has_aggregate, session_window_in, without_alias};
+use crate::expression::{Clause, Site, session_window_in, without_alias};
 use crate::resolver::{Resolver, Rows, invalid};
 use crate::scope::{ColumnRef, Scope};
 use crate::steps::StepId;
@@ -220,7 +220,7 @@ impl Resolver<'_> {
             }
             Expr::Ordinal(position) => {
                 match at_position(outputs, *position, "GROUP_BY_POS_OUT_OF_RANGE")? {
-                    output if has_aggregate(output) => {
+                    output if self.has_aggregate(output) => {
                         return Err(invalid(
                             "GROUP_BY_POS_AGGREGATE",
                             format!("GROUP BY {position} refers to an aggregate."),
@@ -241,15 +241,11 @@ impl Resolver<'_> {
     /// The outputs that hold no aggregate. One that needs an alias or a window
     /// is computed from the groups instead.
     fn all_keys<'e>(&mut self, site: &Site, outputs: &'e [Expr]) -> Vec<&'e Expr> {
-        let mut is_key = |output: &&Expr| match output {
+        let is_key = |output: &&Expr| match output {
             Expr::Star { .. } => true,
-            _ => self.value(&mut site.clone(), output).is_ok(),
+            _ => !self.has_aggregate(output) && self.value(&mut site.clone(), output).is_ok(),
         };
-        outputs
-            .iter()
-            .map(without_alias)
-            .filter(|output| !has_aggregate(output) && is_key(output))
-            .collect()
+        outputs.iter().map(without_alias).filter(is_key).collect()
     }
 
     /// Repeats each row for each set, with nulls for the keys that the set leaves out. Gives the

@@ -149,6 +149,7 @@ impl Resolver<'_> {
             Relation::Transpose { input, index } => self.transpose(input, index),
             Relation::Join(join) => self.join(join),
             Relation::SetOperation(operation) => self.set_operation(operation),
+            Relation::Apply { function, inputs } => self.apply(function, inputs),
             Relation::Missing { input, operation } => self.missing(input, operation),
             Relation::Statistic { input, statistic } => self.statistic(input, statistic),
         }

@@ -7,7 +7,7 @@ use keyfold_functions::Typed;
 use keyfold_syntax::{Expr, Plan};
 use keyfold_types::{Field, Result, quote};
 
-use crate::expression::{Clause, Site, generator_in, has_aggregate, only_name, without_alias};
+use crate::expression::{Clause, Site, generator_in, only_name, without_alias};
 use crate::resolver::{Resolver, Rows, invalid};
 use crate::scope::{Column, ColumnRef, Columns};
 use crate::steps::Id;
@@ -34,7 +34,7 @@ impl Selection<'_> {
 impl Resolver<'_> {
     pub(super) fn project(&mut self, input: &Plan, expressions: &[Expr]) -> Result<Rows> {
         let rows = self.relation(input)?;
-        if expressions.iter().any(has_aggregate) {
+        if expressions.iter().any(|item| self.has_aggregate(item)) {
             return self.aggregate_rows(&rows, &[], None, expressions, None);
         }
         let mut selection = Selection::new(Site::new(&rows, Clause::Select));
@@ -127,7 +127,7 @@ impl Resolver<'_> {
 
     pub(super) fn with_columns(&mut self, input: &Plan, items: &[Expr]) -> Result<Rows> {
         let rows = self.relation(input)?;
-        if items.iter().any(has_aggregate) {
+        if items.iter().any(|item| self.has_aggregate(item)) {
             return self.aggregate_rows(&rows, &[], None, &[&[Expr::star()], items].concat(), None);
         }
         let mut selection = Selection::new(Site::new(&rows, Clause::Select));

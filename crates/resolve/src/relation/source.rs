@@ -239,6 +239,10 @@ impl Resolver<'_> {
         arguments: &[Expr],
         outer: bool,
     ) -> Result<Rows> {
+        if let Some(function) = self.catalog.python_function(name, true) {
+            let call = Call::of_python(function, arguments.to_vec());
+            return self.generated(rows, "inline", &[call.into()], outer);
+        }
         if [
             "collations",
             "python_worker_logs",

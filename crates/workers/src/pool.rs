@@ -1,0 +1,173 @@
+//! The workers of this process that wait for their next task, and their parents.
+//!
+//! Taking a worker never waits for another task: if none is idle, one is forked. So operators can
+//! be chained and queries can overlap without a deadlock. The engine's threads bound how many tasks
+//! run at once.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock, Once, OnceLock};
+use std::time::{Duration, Instant};
+
+use keyfold_types::{Error, Result};
+use parking_lot::Mutex;
+
+use crate::environment::{Environment, Job, Launch};
+use crate::parent::{Parent, Sockets};
+
+/// An idle worker gives its memory back after this long. A new one costs a fork.
+const IDLE_TIME: Duration = Duration::from_secs(60);
+
+/// Enough for two chained operators on every thread.
+const IDLE_WORKERS_PER_CORE: usize = 2;
+
+/// Beyond this many, a parent stops when it has no workers.
+const IDLE_PARENTS: usize = 4;
+
+/// The module that every worker needs.
+pub(crate) const WORKER: &str = "keyfold._worker.task";
+
+static POOL: LazyLock<Mutex<Pool>> = LazyLock::new(Mutex::default);
+static SPILL_FOLDER: OnceLock<PathBuf> = OnceLock::new();
+
+#[derive(Default)]
+struct Pool {
+    parents: HashMap<Launch, Family>,
+    /// The one that has waited longest comes first.
+    idle: VecDeque<(Instant, Worker)>,
+}
+
+struct Family {
+    parent: Arc<Parent>,
+    imported: HashSet<String>,
+}
+
+/// Dropping it kills the process.
+pub(crate) struct Worker {
+    pub sockets: Sockets,
+    pub badge: Badge,
+}
+
+/// Whom a worker serves.
+pub(crate) struct Badge {
+    session: String,
+    parent: Arc<Parent>,
+}
+
+/// Says where workers spill, and where artifacts are kept. The first call counts.
+pub fn set_spill_folder(folder: PathBuf) {
+    SPILL_FOLDER.get_or_init(|| std::path::absolute(&folder).unwrap_or(folder));
+}
+
+pub(crate) fn spill_folder() -> PathBuf {
+    SPILL_FOLDER
+        .get()
+        .cloned()
+        .unwrap_or_else(std::env::temp_dir)
+}
+
+/// Starts the default interpreter on importing `modules`, so that the first task finds them ready.
+pub fn preload(modules: &[String]) -> Result<()> {
+    let modules = [modules, &[WORKER.into()]].concat();
+    prepare(&Environment::default().launch(&Job::default()), &modules)
+}
+
+/// Ends the idle workers of a session.
+pub fn dismiss(session: &str) {
+    let idle = &mut POOL.lock().idle;
+    idle.retain(|(_, worker)| worker.badge.session != session);
+}
+
+pub(crate) fn prepare(launch: &Launch, modules: &[String]) -> Result<()> {
+    POOL.lock().with_family(launch, |family| {
+        if modules.iter().any(|name| !family.imported.contains(name)) {
+            family.parent.preload(modules)?;
+            family.imported.extend(modules.iter().cloned());
+        }
+        Ok(())
+    })
+}
+
+pub(crate) fn take(session: &str, launch: &Launch, modules: &[String]) -> Result<Worker> {
+    let mut pool = POOL.lock();
+    if let Some(parent) = pool.parents.get(launch).map(|family| family.parent.clone()) {
+        let fits = |(_, worker): &(Instant, Worker)| {
+            worker.badge.session == session && Arc::ptr_eq(&worker.badge.parent, &parent)
+        };
+        while let Some(position) = pool.idle.iter().rposition(fits) {
+            let worker = pool.idle.remove(position).map(|(_, worker)| worker);
+            if let Some(worker) = worker.filter(|worker| worker.sockets.is_alive()) {
+                return Ok(worker);
+            }
+        }
+    }
+    pool.with_family(launch, |family| {
+        Ok(Worker {
+            sockets: family.parent.fork(modules)?,
+            badge: Badge {
+                session: session.to_owned(),
+                parent: family.parent.clone(),
+            },
+        })
+    })
+}
+
+pub(crate) fn give_back(worker: Worker) {
+    static MOST: LazyLock<usize> = LazyLock::new(|| {
+        IDLE_WORKERS_PER_CORE * std::thread::available_parallelism().map_or(1, usize::from)
+    });
+    static SWEEPER: Once = Once::new();
+    SWEEPER.call_once(|| {
+        // Without the thread, idle workers last as long as their sessions.
+        let thread = std::thread::Builder::new().name("keyfold-workers".into());
+        drop(thread.spawn(sweep));
+    });
+    let idle = &mut POOL.lock().idle;
+    idle.push_back((Instant::now(), worker));
+    if idle.len() > *MOST {
+        idle.pop_front();
+    }
+}
+
+fn sweep() {
+    loop {
+        std::thread::sleep(IDLE_TIME / 4);
+        let idle = &mut POOL.lock().idle;
+        idle.retain(|(since, _)| since.elapsed() < IDLE_TIME);
+    }
+}
+
+impl Pool {
+    /// Starts the parent if there is none, or if `work` finds that it has died.
+    fn with_family<T>(
+        &mut self,
+        launch: &Launch,
+        work: impl Fn(&mut Family) -> io::Result<T>,
+    ) -> Result<T> {
+        match self.parents.get_mut(launch).map(&work) {
+            Some(Err(error)) if error.kind() == io::ErrorKind::BrokenPipe => {}
+            Some(outcome) => return outcome.map_err(|cause| cannot_start(launch, cause)),
+            None => {}
+        }
+        if self.parents.len() >= IDLE_PARENTS {
+            let has_workers = |family: &Family| Arc::strong_count(&family.parent) > 1;
+            self.parents.retain(|_, family| has_workers(family));
+        }
+        let family = Family {
+            parent: Arc::new(Parent::start(launch).map_err(|cause| cannot_start(launch, cause))?),
+            imported: HashSet::new(),
+        };
+        let family = self.parents.entry(launch.clone()).insert_entry(family);
+        work(family.into_mut()).map_err(|cause| cannot_start(launch, cause))
+    }
+}
+
+pub(crate) fn cannot_start(launch: &Launch, cause: impl std::fmt::Display) -> Error {
+    let python = launch.interpreter.display();
+    let message = format!("Cannot run Python functions with {python}: {cause}.");
+    Error::execution("CANNOT_START_PYTHON", message).with_hint(
+        "The interpreter needs keyfold and PySpark. Name another in the setting \
+         spark.pyspark.python, or in PYSPARK_PYTHON where the server starts.",
+    )
+}
