@@ -34,7 +34,7 @@ def test_a_made_up_setting_is_unknown_until_it_is_set(spark):
         ("spark.sql.shuffle.partitions", "many", "INVALID_CONF_VALUE.TYPE_MISMATCH"),
         ("spark.executor.memory", "plenty", "INVALID_CONF_VALUE.TYPE_MISMATCH"),
         ("spark.sql.session.timeZone", "Mars", "INVALID_CONF_VALUE.TIME_ZONE"),
-        ("spark.sql.legacy.timeParserPolicy", "LEGACY", "UNSUPPORTED_FEATURE"),
+        ("spark.sql.legacy.ctePrecedencePolicy", "LEGACY", "UNSUPPORTED_FEATURE"),
         ("spark.sql.legacy.statisticalAggregate", "true", "UNSUPPORTED_FEATURE"),
         ("spark.sql.retainGroupColumns", "false", "UNSUPPORTED_FEATURE"),
     ],
