@@ -2,6 +2,30 @@
 //! without a bounds check for each row.
 #![allow(unsafe_code)]
 
+use arrow::buffer::BooleanBuffer;
+
+#[cfg(target_arch = "x86_64")]
+#[derive(Clone, Copy)]
+enum Vectors {
+    Baseline,
+    Avx2,
+    Avx512,
+}
+
+#[cfg(target_arch = "x86_64")]
+static VECTORS: std::sync::LazyLock<Vectors> = std::sync::LazyLock::new(|| {
+    macro_rules! has {
+        ($($feature:tt),*) => { $(is_x86_feature_detected!($feature))&&* };
+    }
+    if !has!("avx2", "bmi1", "bmi2", "lzcnt") {
+        Vectors::Baseline
+    } else if has!("avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl") {
+        Vectors::Avx512
+    } else {
+        Vectors::Avx2
+    }
+});
+
 /// Runs `kernel` compiled for the widest vectors of this processor. The closure must be marked
 /// `#[inline(always)]`, and so must what it calls.
 #[inline(always)]
@@ -17,22 +41,12 @@ pub fn vectorised<R>(kernel: impl FnOnce() -> R) -> R {
             kernel()
         }
 
-        if is_x86_feature_detected!("avx2")
-            && is_x86_feature_detected!("bmi1")
-            && is_x86_feature_detected!("bmi2")
-            && is_x86_feature_detected!("lzcnt")
-        {
-            if is_x86_feature_detected!("avx512f")
-                && is_x86_feature_detected!("avx512bw")
-                && is_x86_feature_detected!("avx512cd")
-                && is_x86_feature_detected!("avx512dq")
-                && is_x86_feature_detected!("avx512vl")
-            {
-                // SAFETY: each feature that the function enables was just detected.
-                return unsafe { with_avx512(kernel) };
-            }
+        match *VECTORS {
+            // SAFETY: each feature that the function enables was detected.
+            Vectors::Avx512 => return unsafe { with_avx512(kernel) },
             // SAFETY: as above.
-            return unsafe { with_avx2(kernel) };
+            Vectors::Avx2 => return unsafe { with_avx2(kernel) },
+            Vectors::Baseline => {}
         }
     }
     kernel()
@@ -51,18 +65,42 @@ pub(crate) fn prefetch<T>(items: &[T], index: usize) {
     let _ = address;
 }
 
-/// Calls `update` with the state at each index and the value beside it. The indexes are checked
-/// all at once beforehand, which lets the loop unroll and saves a third of its instructions.
+/// Indexes that were checked all at once, which lets a loop over them unroll and saves a third of
+/// its instructions.
+#[derive(Clone, Copy)]
+pub(crate) struct Targets<'a> {
+    indexes: &'a [u32],
+    /// Every index is below it.
+    limit: usize,
+}
+
+impl<'a> Targets<'a> {
+    pub fn below(indexes: &'a [u32], limit: usize) -> Self {
+        assert!(all_below(indexes, limit), "a row has no state");
+        Self { indexes, limit }
+    }
+
+    pub fn indexes(self) -> &'a [u32] {
+        self.indexes
+    }
+
+    pub fn chunks(self, size: usize) -> impl Iterator<Item = Self> {
+        let chunks = self.indexes.chunks(size);
+        chunks.map(move |indexes| Self { indexes, ..self })
+    }
+}
+
+/// Calls `update` with the state at each target and the value beside it.
 #[inline(always)]
 pub(crate) fn update_each<S, V>(
     states: &mut [S],
-    indexes: &[u32],
+    Targets { indexes, limit }: Targets,
     values: impl Iterator<Item = V>,
     update: impl Fn(&mut S, V),
 ) {
-    assert!(all_below(indexes, states.len()), "a row has no state");
+    assert!(limit <= states.len(), "a row has no state");
     indexes.iter().zip(values).for_each(|(&index, value)| {
-        // SAFETY: every index was just found to be in bounds.
+        // SAFETY: every index is below the limit, which is within the states.
         update(unsafe { states.get_unchecked_mut(index as usize) }, value);
     });
 }
@@ -84,4 +122,33 @@ pub(crate) fn all_below(indexes: &[u32], limit: usize) -> bool {
         },
     );
     indexes.is_empty() || (greatest as usize) < limit
+}
+
+/// Which of `values` pass a test that needs no branch.
+#[inline(always)]
+pub(crate) fn passing<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> BooleanBuffer {
+    let mut words = vec![0u64; values.len().div_ceil(64)];
+    let chunks = words.iter_mut().zip(values.chunks(64));
+    vectorised(
+        #[inline(always)]
+        move || {
+            for (word, values) in chunks {
+                let mut flags = [0u8; 64];
+                flags
+                    .iter_mut()
+                    .zip(values)
+                    .for_each(|(flag, &value)| *flag = test(value).into());
+                // The product gathers the lowest bit of each of eight bytes in its highest byte.
+                let bits = |eight: &[u8; 8]| {
+                    u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56
+                };
+                *word = flags
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .rfold(0, |high, eight| high << 8 | bits(eight));
+            }
+        },
+    );
+    BooleanBuffer::new(words.into(), 0, values.len())
 }

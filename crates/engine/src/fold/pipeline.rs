@@ -261,6 +261,10 @@ struct Rows {
 
 impl Rows {
     fn drop_rejected(&mut self, used: &[bool]) -> Result<()> {
+        // Where rows are only counted, it does not matter which they are.
+        if let Some(kept) = self.kept.take_if(|_| !used.contains(&true)) {
+            self.count = kept.true_count();
+        }
         let Some(kept) = self.kept.take().and_then(|kept| rows_where(&kept)) else {
             return Ok(());
         };

@@ -14,7 +14,7 @@ use keyfold_types::Result;
 use super::states::count_for;
 use super::{Aggregate, Call, Diet, Method, States};
 use crate::column::{Lane, Number, Shape, without_nulls};
-use crate::cpu::{update_each, vectorised};
+use crate::cpu::{Targets, update_each, vectorised};
 use crate::table::{Groups, hot_one};
 
 /// `merge` must be associative and commutative, with `EMPTY` as its identity, and folding a value
@@ -71,7 +71,7 @@ pub(super) trait Row: Copy + Default {
         columns: &mut Self::Columns,
         rows: Range<usize>,
         states: &mut [S],
-        targets: &[u32],
+        targets: Targets,
         fold: impl Fn(&mut S, Self),
     ) {
         update_each(states, targets, Self::read(columns, rows), fold);
@@ -109,7 +109,7 @@ impl<T: Number> Row for (T,) {
         (column, scratch): &mut Self::Columns,
         rows: Range<usize>,
         states: &mut [S],
-        targets: &[u32],
+        targets: Targets,
         fold: impl Fn(&mut S, Self),
     ) {
         T::update_with(column, rows, scratch, states, targets, |state, value| {
@@ -288,17 +288,20 @@ impl<R: Reduction> States for Reducer<R> {
             groups,
             without_nulls(mask, inputs).as_ref(),
             |states, targets| {
-                for (stride, targets) in targets.chunks(STRIDE).enumerate() {
-                    let rows = stride * STRIDE..stride * STRIDE + targets.len();
+                let strides = Targets::below(targets, states.len()).chunks(STRIDE);
+                for (stride, targets) in strides.enumerate() {
+                    let rows = stride * STRIDE..stride * STRIDE + targets.indexes().len();
                     match states {
                         _ if !is_early => {
-                            for (&target, value) in
-                                targets.iter().zip(R::Value::read(&mut columns, rows))
+                            for (&target, value) in targets
+                                .indexes()
+                                .iter()
+                                .zip(R::Value::read(&mut columns, rows))
                             {
                                 R::fold(&mut states[target as usize], value);
                             }
                         }
-                        [only] if targets.len() == STRIDE => {
+                        [only] if rows.len() == STRIDE => {
                             fold_in_lanes::<R>(only, R::Value::read(&mut columns, rows))
                         }
                         _ => {

@@ -10,7 +10,7 @@ use arrow::datatypes::{ArrowNativeType, DataType, UInt32Type};
 use keyfold_types::Result;
 
 use super::{Codec, Lane};
-use crate::cpu::{all_below, gather, vectorised};
+use crate::cpu::{all_below, gather, passing};
 
 /// `None` if a code has no entry. Arrow's constructor checks them one at a time.
 pub fn coded(codes: UInt32Array, dictionary: ArrayRef) -> Option<ArrayRef> {
@@ -66,24 +66,19 @@ fn gather_flat(entries: &ArrayRef, codes: &UInt32Array) -> Result<Option<ArrayRe
 
 fn gather_bits(flags: &BooleanBuffer, codes: &[u32]) -> Option<BooleanBuffer> {
     let (bytes, offset) = (flags.values(), flags.offset());
-    let mut words = vec![0u64; codes.len().div_ceil(64)];
-    let chunks = words.iter_mut().zip(codes.chunks(64));
-    all_below(codes, flags.len()).then(|| {
-        vectorised(
-            #[inline(always)]
-            move || {
-                for (word, codes) in chunks {
-                    for &code in codes.iter().rev() {
-                        let bit = offset + code as usize;
-                        // SAFETY: every code was just found to be below the number of flags.
-                        let byte = unsafe { *bytes.get_unchecked(bit / 8) };
-                        *word = *word << 1 | u64::from(byte >> (bit % 8) & 1);
-                    }
-                }
-            },
-        );
-    })?;
-    Some(BooleanBuffer::new(words.into(), 0, codes.len()))
+    if !all_below(codes, flags.len()) {
+        return None;
+    }
+    if flags.len() <= 64 {
+        let word = flags.bit_chunks().iter_padded().next().unwrap_or_default();
+        return Some(passing(codes, move |code| word >> (code % 64) & 1 == 1));
+    }
+    Some(passing(codes, move |code| {
+        let bit = offset + code as usize;
+        // SAFETY: every code was found to be below the number of flags.
+        let byte = unsafe { *bytes.get_unchecked(bit / 8) };
+        byte >> (bit % 8) & 1 == 1
+    }))
 }
 
 /// Whether two dictionaries are the same memory.

@@ -12,7 +12,7 @@ use arrow::datatypes::{
 use keyfold_types::Result;
 
 use super::{Codec, Lane, Shape, coded};
-use crate::cpu::{prefetch, update_each, vectorised};
+use crate::cpu::{Targets, prefetch, update_each, vectorised};
 
 /// The values of a fixed-width column as integers of its own width, nulls aside.
 #[derive(Clone, Debug)]
@@ -63,9 +63,19 @@ impl Integers {
             Shape::Fixed(4) => Self::I32(bytes.into()),
             Shape::Fixed(8) => Self::I64(bytes.into()),
             _ => {
-                let narrow =
-                    |cell: &[u8; 16]| i128::from_ne_bytes(*cell).try_into().unwrap_or(i64::MIN);
-                Self::I64(bytes.as_chunks().0.iter().map(narrow).collect())
+                let cells = bytes.as_chunks::<16>().0;
+                let mut narrowed = vec![0; cells.len()];
+                let pairs = narrowed.iter_mut().zip(cells);
+                vectorised(
+                    #[inline(always)]
+                    move || {
+                        for (out, cell) in pairs {
+                            let [low, high]: [i64; 2] = bytemuck::cast(*cell);
+                            *out = if high == low >> 63 { low } else { i64::MIN };
+                        }
+                    },
+                );
+                Self::I64(narrowed.into())
             }
         })
     }
@@ -120,7 +130,7 @@ pub(crate) trait Number: ArrowNativeType {
         rows: Range<usize>,
         scratch: &mut Vec<Self>,
         states: &mut [S],
-        targets: &[u32],
+        targets: Targets,
         update: impl Fn(&mut S, Self),
     ) {
         update_each(
@@ -165,7 +175,7 @@ impl Number for i64 {
         rows: Range<usize>,
         _: &mut Vec<i64>,
         states: &mut [S],
-        targets: &[u32],
+        targets: Targets,
         update: impl Fn(&mut S, i64),
     ) {
         with_integers!(column, values => {
@@ -261,7 +271,7 @@ impl Number for f64 {
         rows: Range<usize>,
         scratch: &mut Vec<f64>,
         states: &mut [S],
-        targets: &[u32],
+        targets: Targets,
         update: impl Fn(&mut S, f64),
     ) {
         match column {

@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, DictionaryArray};
-use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::UInt32Type;
 
 use super::ABSENT;
 use crate::column::same_dictionary;
-use crate::cpu::{all_below, gather, vectorised};
+use crate::cpu::{all_below, gather, passing};
 
 /// It learns entries only from rows, so an unused entry never becomes a group.
 #[derive(Default)]
@@ -45,19 +44,7 @@ impl KnownCodes {
         if all_below(of_rows, ABSENT as usize) {
             return Vec::new();
         }
-        let mut words = vec![0u64; of_rows.len().div_ceil(64)];
-        let chunks = words.iter_mut().zip(of_rows.chunks(64));
-        vectorised(
-            #[inline(always)]
-            move || {
-                for (word, groups) in chunks {
-                    for (bit, &group) in groups.iter().enumerate() {
-                        *word |= u64::from(group == ABSENT) << bit;
-                    }
-                }
-            },
-        );
-        let unknown = BooleanBuffer::new(words.into(), 0, key.len());
+        let unknown = passing(of_rows, |group| group == ABSENT);
         unknown.set_indices_u32().collect()
     }
 

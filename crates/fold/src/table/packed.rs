@@ -1,9 +1,7 @@
 //! The table of packed keys: linear probing over slots that hold group numbers.
 
-use arrow::buffer::BooleanBuffer;
-
 use super::{ABSENT, hot_one};
-use crate::cpu::{prefetch, vectorised};
+use crate::cpu::{passing, prefetch, vectorised};
 use crate::key::Word;
 
 /// Keys are hashed and their slots prefetched this many at a time: enough to overlap the cache
@@ -44,10 +42,7 @@ impl<W: Word> PackedTable<W> {
             return self.insert_each(keys, groups);
         };
         // The rows of a hot key are told by one comparison, and only the others are hashed.
-        let others = vectorised(
-            #[inline(always)]
-            || BooleanBuffer::collect_bool(keys.len(), |row| keys[row] != hot),
-        );
+        let others = passing(keys, move |key| key != hot);
         let rows: Vec<usize> = others.set_indices().collect();
         let keys: Vec<W> = rows.iter().map(|&row| keys[row]).collect();
         let mut found = vec![0; rows.len()];

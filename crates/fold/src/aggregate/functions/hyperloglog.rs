@@ -103,10 +103,7 @@ fn updates(sparse: &[u8]) -> impl Iterator<Item = Update> {
 #[inline(always)]
 fn raise(registers: &mut [u8], update: Update) {
     let register = &mut registers[(update >> 8) as usize];
-    // A register soon stops rising, and then needs no write.
-    if update as u8 > *register {
-        *register = update as u8;
-    }
+    *register = (update as u8).max(*register);
 }
 
 impl Sketches {

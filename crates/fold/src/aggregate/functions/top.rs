@@ -15,7 +15,6 @@ use crate::aggregate::holistic::{list_array, list_type};
 use crate::aggregate::registry::Function;
 use crate::aggregate::{Aggregate, Call, Cutoff, Elements, Holistic, Lists, Method};
 use crate::column::{Codec, Lane, Ranks, concatenate, detach, prefixes};
-use crate::cpu::vectorised;
 
 pub const FUNCTIONS: &[Function] = &[
     Function::new(
@@ -145,34 +144,6 @@ struct Winners {
     offsets: OffsetBuffer<i32>,
 }
 
-const SMALL_GROUP: usize = 8;
-
-/// The rows by their prefixes, ties as they come, and then filler. Each row's place is counted with
-/// no branch, where sorting would mispredict about once a row.
-#[inline(always)]
-fn in_order(rows: &[u32], prefixes: &[u64]) -> [u32; SMALL_GROUP] {
-    let last = rows.len().saturating_sub(1);
-    let row = |index: usize| rows.get(index.min(last)).copied().unwrap_or_default();
-    let prefix = |index: usize| {
-        let own = prefixes.get(row(index) as usize).copied().unwrap_or_default();
-        own | u64::from(index > last).wrapping_neg()
-    };
-    let keys: [u64; SMALL_GROUP] = std::array::from_fn(prefix);
-    let places = vectorised(#[inline(always)] move || {
- let mut places = [0; SMALL_GROUP];
-    for (other, &theirs) in keys.iter().enumerate() {
-        for (index, (place, &own)) in places.iter_mut().zip(&keys).enumerate() {
-            *place += usize::from((theirs < own) | (theirs == own) & (other < index));
-        }
-    }
-places });
-    let mut ordered = [0; SMALL_GROUP];
-    for (index, place) in places.into_iter().enumerate() {
-        ordered[place % SMALL_GROUP] = row(index);
-    }
-    ordered
-}
-
 impl Top {
     /// With the fields of the rows that it gives.
     pub fn of_rows(
@@ -200,10 +171,6 @@ impl Top {
         let compare = |a: &u32, b: &u32| order.compare(*a as usize, *b as usize);
         let stably = |a: &u32, b: &u32| compare(a, b).then(a.cmp(b));
         let (mut winners, mut numbers, mut offsets) = (Vec::new(), Vec::new(), vec![0]);
-        // A null shares its prefix with the least or greatest value.
-        let by_prefix = self.ranking == Ranking::RowNumber
-            && self.prefix_decides
-            && lists.columns[self.order[0].0].logical_null_count() == 0;
         let mut rows: Vec<u32> = Vec::new();
         for group in lists.groups() {
             rows.clear();
@@ -221,16 +188,6 @@ impl Top {
                     );
                 }
                 rows.truncate(kept);
-            }
-            if by_prefix && rows.len() <= SMALL_GROUP {
-                let kept = rows.len().min(self.limit);
-                let end = winners.len() + kept;
-                winners.extend(in_order(&rows, &order.prefixes));
-                winners.truncate(end);
-                numbers.extend::<[u64; SMALL_GROUP]>(std::array::from_fn(|place| place as u64 + 1));
-                numbers.truncate(end);
-                offsets.push(end as i32);
-                continue;
             }
             if rows.len() > 2 * self.limit && self.limit > 0 && self.ranking != Ranking::DenseRank {
                 let last = *rows.select_nth_unstable_by(self.limit - 1, stably).1;
