@@ -69,7 +69,9 @@ class Redirection:
     def _started(self) -> PrivateServer:
         with self._starting:
             if self._server is None:
-                self._server = PrivateServer(self._binary, self._flags, on_death=_end_script)
+                self._server = PrivateServer(
+                    self._binary, self._flags, on_death=_end_script, attended=True
+                )
                 # Programs that the script starts find the same server.
                 os.environ["SPARK_REMOTE"] = self._server.address
             return self._server

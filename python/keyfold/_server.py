@@ -17,12 +17,15 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from keyfold._job import attach
+from keyfold._origin import tell_origins
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 # A server needs milliseconds to stop. One that needs this long is stuck, and is killed.
 _STOP_SECONDS = 10
+# What it said last, such as that its report cannot be saved, gets this long to be passed on.
+_LAST_WORDS_SECONDS = 0.2
 
 
 class ServerError(RuntimeError):
@@ -51,6 +54,7 @@ class PrivateServer:
 
     If the server ends unasked, `on_death` gets its exit status, on another thread. Its workers
     start to import the modules in `preload` at once, so that they are ready when they are needed.
+    An `attended` server draws its progress bar and advice on this process's terminal, if it has one.
     """
 
     def __init__(
@@ -59,6 +63,7 @@ class PrivateServer:
         flags: Sequence[str],
         on_death: Callable[[int], None] | None = None,
         preload: Sequence[str] = (),
+        attended: bool = False,
     ) -> None:
         _bypass_proxy()
         early = {"KEYFOLD_WORKER_PRELOAD": ",".join(preload), "PYSPARK_PYTHON": sys.executable}
@@ -66,7 +71,7 @@ class PrivateServer:
             [binary, "serve", "--private", "--port=0", *flags],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
+            stderr=None if attended and os.isatty(2) else subprocess.STDOUT,
             bufsize=0,
             env={**os.environ, **early} if preload else None,
             # Ctrl-C is for the owner, which may catch it and go on using the server.
@@ -75,10 +80,13 @@ class PrivateServer:
         assert self._process.stdin and self._process.stdout
         self._lifeline, self._output = self._process.stdin, self._process.stdout
         self._sessions: weakref.WeakSet[SparkSession] = weakref.WeakSet()
+        self._has_said_all = threading.Event()
+        self.ui: str | None = None
         _servers.add(self)
         try:
             self.address = self._await_address()
         except BaseException:
+            self._has_said_all.set()
             self.stop()
             self._output.close()
             raise
@@ -93,7 +101,10 @@ class PrivateServer:
             if line.startswith("sc://"):
                 sys.stderr.write(said)
                 return line.strip()
-            said += line
+            if line.startswith("http://"):
+                self.ui = line.strip()
+            else:
+                said += line
         silence = f"The server exited with status {self._process.wait()}."
         raise ServerError(said.removeprefix("error: ").strip() or silence)
 
@@ -102,6 +113,7 @@ class PrivateServer:
         with self._output:
             for line in self._lines():
                 sys.stderr.write(line)
+        self._has_said_all.set()
         if on_death and not self._lifeline.closed:
             on_death(self._process.wait())
 
@@ -113,6 +125,8 @@ class PrivateServer:
         session.client.set_retry_policies([DefaultPolicy(max_retries=2)])
         self._sessions.add(session)
         attach(session)
+        tell_origins(session)
+        ui_addresses[session] = self.ui
 
     def close_clients(self) -> None:
         """Lets the clients finish their calls, and keeps their destructors from making more."""
@@ -130,11 +144,15 @@ class PrivateServer:
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()
+        self._has_said_all.wait(_LAST_WORDS_SECONDS)
 
     def disown(self) -> None:
         """Lets go of the server, which stops unless another process still holds it."""
         self._lifeline.close()
 
+
+# The link to the web UI of each session's server.
+ui_addresses: weakref.WeakKeyDictionary[SparkSession, str | None] = weakref.WeakKeyDictionary()
 
 _servers: weakref.WeakSet[PrivateServer] = weakref.WeakSet()
 

@@ -7,7 +7,7 @@ import importlib
 import os
 import sys
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from keyfold._classic import supply_context
 from keyfold._server import PrivateServer, find_binary
@@ -48,6 +48,8 @@ def session(
     memory_limit: int | str | None = None,
     spill_dir: str | os.PathLike[str] | None = None,
     cluster: str | None = None,
+    ui_port: int | Literal["off"] | None = None,
+    report: str | os.PathLike[str] | None = None,
     config: Mapping[str, str | int | float | bool] | None = None,
 ) -> SparkSession:
     """Start a private server and return a session on it.
@@ -63,6 +65,9 @@ def session(
             system's temporary folder.
         cluster: The `HOST:PORT` of a scheduler whose executors do the work. Default:
             `KEYFOLD_CLUSTER`, or this machine alone.
+        ui_port: The port of the web UI, whose link is `spark.sparkContext.uiWebUrl`. Default:
+            `KEYFOLD_UI_PORT`, or 4040. If it is taken, the next free one is used.
+        report: An `.html` or `.json` file for the queries' profiles. Default: `KEYFOLD_REPORT`.
         config: Spark settings, as for `SparkSession.builder.config(map=...)`.
 
     Raises:
@@ -75,6 +80,8 @@ def session(
         "memory-limit": memory_limit,
         "spill-dir": spill_dir,
         "cluster": cluster,
+        "ui-port": ui_port,
+        "report": report,
     }
     server = PrivateServer(
         find_binary(), [f"--{flag}={value}" for flag, value in flags.items() if value is not None]

@@ -4,10 +4,12 @@ mod flags;
 mod run;
 mod serve;
 mod sql;
+mod watch;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use keyfold_insight::text::harmless;
 use keyfold_types::Error;
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
@@ -53,7 +55,7 @@ fn main() -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {}", sql::harmless(&describe(&error), &['\n']));
+            eprintln!("error: {}", harmless(&describe(&error), &['\n']));
             ExitCode::FAILURE
         }
     }

@@ -16,11 +16,15 @@ use keyfold_engine::Engine;
 use keyfold_types::{Error, Result};
 
 use crate::flags::EngineFlags;
+use crate::watch::WatchFlags;
 
 #[derive(Args)]
 pub struct Arguments {
     #[command(flatten)]
     engine: EngineFlags,
+
+    #[command(flatten)]
+    watch: WatchFlags,
 
     /// The script and its arguments. Flags for keyfold go before it
     #[arg(value_name = "SCRIPT", required = true, trailing_var_arg = true, num_args = 1..)]
@@ -31,7 +35,10 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<Infallible> {
     check_script(Path::new(&arguments.job[0]))?;
     // Whatever the server would refuse is refused now, before the script has done half its work.
-    drop(Engine::start(arguments.engine.config())?);
+    let engine = Engine::start(arguments.engine.config())?;
+    // This is also the report of a script that fails before it starts a session.
+    arguments.watch.save_report(&engine)?;
+    drop(engine);
 
     let binary = std::env::current_exe()
         .and_then(std::fs::canonicalize)
@@ -42,6 +49,7 @@ pub fn run(arguments: Arguments) -> Result<Infallible> {
         .args(["-P", "-m", "keyfold._launch"])
         .arg(&binary)
         .args(arguments.engine.to_arguments())
+        .args(arguments.watch.to_arguments())
         .arg("--")
         .args(&arguments.job)
         .exec();

@@ -13,6 +13,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
 use crate::flags::EngineFlags;
+use crate::watch::WatchFlags;
 
 /// A shared server frees the views and caches of a client that has been silent for this long.
 const SESSION_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
@@ -27,6 +28,9 @@ pub struct Arguments {
 
     #[command(flatten)]
     engine: EngineFlags,
+
+    #[command(flatten)]
+    watch: WatchFlags,
 
     /// Serve the process that holds standard input: stop when it closes, and never end a session
     #[arg(long, hide = true)]
@@ -71,12 +75,14 @@ async fn listen(engine: Arc<Engine>, arguments: &Arguments) -> Result<()> {
 
     // PySpark sends a token without TLS only to a host spelled `localhost`.
     let mut address = format!("sc://localhost:{}", server.port());
-    // A token that the user chose is not ours to print.
-    let token = Token::from_environment().unwrap_or_else(|| {
-        let token = Token::random();
-        address += &format!("/;token={}", token.reveal());
-        token
-    });
+    let token = Token::from_environment().unwrap_or_else(Token::random);
+    if let Some(secret) = token.made_up() {
+        address += &format!("/;token={secret}");
+    }
+    let watch = arguments.watch.start(&engine, &token, arguments.private)?;
+    if let Some(link) = watch.link.as_ref().filter(|_| arguments.private) {
+        address = format!("{link}\n{address}");
+    }
     // Nobody may be reading, which is no reason to stop.
     let _ = writeln!(std::io::stdout(), "{address}");
     if !arguments.private {
@@ -86,10 +92,14 @@ async fn listen(engine: Arc<Engine>, arguments: &Arguments) -> Result<()> {
              Connect with SparkSession.builder.remote(address), or set SPARK_REMOTE to it.",
             engine.threads()
         );
+        watch
+            .link
+            .iter()
+            .for_each(|link| eprintln!("Watch its queries at {link}"));
     }
 
     let session_timeout = (!arguments.private).then_some(SESSION_TIMEOUT);
-    server
+    let served = server
         .serve(
             engine,
             Options {
@@ -98,7 +108,8 @@ async fn listen(engine: Arc<Engine>, arguments: &Arguments) -> Result<()> {
             },
             stop,
         )
-        .await
+        .await;
+    served.and(watch.finish())
 }
 
 /// Completes on Ctrl-C or SIGTERM, or when a private server's owner has gone.

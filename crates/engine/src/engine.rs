@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use keyfold_fold::{Memory, SpillFolder};
+use keyfold_insight::History;
 use keyfold_types::{Error, Result};
 use parking_lot::Mutex;
 use tokio::runtime::{Builder, Handle, Runtime};
@@ -28,6 +29,7 @@ pub struct Engine {
     pub(crate) resources: Arc<Resources>,
     pub(crate) global_views: Views,
     pub(crate) tables: Views,
+    history: Arc<History>,
     turns: Semaphore,
     turns_taken: AtomicUsize,
     trim_pending: AtomicBool,
@@ -65,6 +67,7 @@ impl Engine {
             resources: Resources::new(limits, memory)?,
             global_views: Views::default(),
             tables: Views::default(),
+            history: Arc::default(),
             turns: Semaphore::new(limits.queries()),
             turns_taken: AtomicUsize::new(0),
             trim_pending: AtomicBool::new(false),
@@ -87,6 +90,11 @@ impl Engine {
     /// The threads that run queries.
     pub fn runtime(&self) -> &Handle {
         &self.handle
+    }
+
+    /// The queries that are running, and the last ones that ended.
+    pub fn history(&self) -> &Arc<History> {
+        &self.history
     }
 
     pub fn threads(&self) -> usize {

@@ -1,36 +1,46 @@
-//! The text of `explain`. It shows keyfold's plans, under Spark's headings, and runs nothing.
+//! The text of `explain`: keyfold's plans, under Spark's headings. Only `ANALYZE` runs anything.
 
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::displayable;
-use keyfold_resolve::Resolved;
+use futures::TryStreamExt;
+use keyfold_insight::{Recording, text};
 use keyfold_syntax::ExplainMode;
 use keyfold_types::Result;
 
 use crate::plan::{Need, Planner, optimize};
-use crate::resources::Resources;
+use crate::profile::{add_steps, readable};
+use crate::query::Query;
 
-pub(crate) async fn explain(
-    resolved: Resolved,
-    mode: ExplainMode,
-    resources: &Resources,
-) -> Result<String> {
-    let section =
-        |title: &str, plan: &LogicalPlan| format!("== {title} ==\n{}\n\n", plan.display_indent());
+pub(crate) async fn explain(query: Query, plan: LogicalPlan, mode: ExplainMode) -> Result<String> {
+    if mode == ExplainMode::Analyze {
+        return analyze(query, plan).await;
+    }
+    let section = |title: &str, plan: &LogicalPlan| {
+        let lines = readable(&plan.display_indent().to_string());
+        format!("== {title} ==\n{lines}\n\n")
+    };
     let mut text = String::new();
     if mode == ExplainMode::Extended {
-        text += &section("Analyzed Logical Plan", &resolved.plan);
+        text += &section("Analyzed Logical Plan", &plan);
     }
     if matches!(mode, ExplainMode::Extended | ExplainMode::Cost) {
-        text += &section(
-            "Optimized Logical Plan",
-            &optimize(resolved.plan.clone(), &resources.state)?,
-        );
+        let optimized = optimize(plan.clone(), &query.resources.state)?;
+        text += &section("Optimized Logical Plan", &optimized);
     }
-    let plan = Planner::dry(resources)
-        .plan(resolved.plan, Need::Order)
-        .await?;
-    Ok(format!(
-        "{text}== Physical Plan ==\n{}",
-        displayable(plan.as_ref()).indent(false)
-    ))
+    let planner = Planner::dry(&query.resources);
+    let recording = Recording::detached();
+    add_steps(&recording, &planner.plan(plan, Need::Order).await?);
+    let steps = text::plan(&recording.profile());
+    Ok(format!("{text}== Physical Plan ==\n{steps}"))
+}
+
+/// Runs the query for its figures, and drops its rows.
+async fn analyze(mut query: Query, plan: LogicalPlan) -> Result<String> {
+    let recording = query
+        .recording
+        .get_or_insert_with(Recording::detached)
+        .clone();
+    let mut batches = query.stream_to(plan, "Discard").await?;
+    while batches.try_next().await?.is_some() {}
+    let steps = text::analysis(&recording.profile());
+    Ok(format!("== Physical Plan, as it ran ==\n{steps}"))
 }

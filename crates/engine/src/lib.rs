@@ -27,3 +27,4 @@ pub use config::Config;
 pub use engine::Engine;
 pub use session::{Output, Session, StorageLevel};
 pub use settings::Settings;
+pub use watch::resident_memory;

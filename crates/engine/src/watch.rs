@@ -42,7 +42,11 @@ fn keep_below(memory: &Weak<Memory>, high: usize, growth: f64) {
     }
 }
 
-/// Zero where the system does not tell.
+/// What this process has in memory now, or zero where the system does not tell.
+pub fn resident_memory() -> u64 {
+    resident_bytes(&mut System::new()) as u64
+}
+
 fn resident_bytes(system: &mut System) -> usize {
     let pid = Pid::from_u32(std::process::id());
     let wanted = ProcessRefreshKind::nothing().without_tasks().with_memory();

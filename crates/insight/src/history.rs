@@ -77,7 +77,7 @@ impl History {
         let is_notable =
             extent.elapsed >= BRIEF || extent.status != Status::Succeeded || extent.has_notices;
         if is_notable || extent.tasks > UNSETTLED_TASKS {
-            recording.settle();
+            recording.profile();
         }
         let mut guard = self.lists.lock();
         let lists = &mut *guard;

@@ -143,6 +143,24 @@ impl Profile {
 }
 
 impl Origin {
+    pub fn of_sql(sql: &str) -> Self {
+        Self {
+            api: Api::Sql,
+            action: "sql".into(),
+            sql: Some(Self::bounded(sql.trim())),
+            ..Self::default()
+        }
+    }
+
+    /// As much of `text` as an origin keeps.
+    pub fn bounded(text: &str) -> String {
+        const BYTES: usize = 4000;
+        match text.len() > BYTES {
+            true => format!("{}…", &text[..text.floor_char_boundary(BYTES)]),
+            false => text.to_owned(),
+        }
+    }
+
     /// As in `job.py:12`.
     pub fn place(&self) -> Option<String> {
         let name = self.file.as_ref()?.rsplit('/').next()?;

@@ -172,6 +172,7 @@ impl Recording {
         progress
     }
 
+    /// Once the query has ended, the first profile is kept in place of the meters.
     pub fn profile(&self) -> Arc<Profile> {
         let content = self.content.lock();
         if let Some(profile) = &content.settled {
@@ -209,7 +210,16 @@ impl Recording {
             steps,
         };
         profile.advice = advise(&profile);
-        Arc::new(profile)
+        let profile = Arc::new(profile);
+        if status != Status::Running {
+            let mut content = self.content.lock();
+            *content = Content {
+                settled: Some(profile.clone()),
+                end: content.end.take(),
+                ..Content::default()
+            };
+        }
+        profile
     }
 
     /// Ends it, and says how much there is to keep.
@@ -256,17 +266,6 @@ impl Recording {
             extent.has_notices |= !step.notices.is_empty();
         }
         extent
-    }
-
-    /// Makes the profile of a query that has ended, and keeps only that.
-    pub(crate) fn settle(&self) {
-        let settled = Some(self.profile());
-        let mut content = self.content.lock();
-        *content = Content {
-            settled,
-            end: content.end.take(),
-            ..Content::default()
-        };
     }
 }
 

@@ -114,6 +114,18 @@ impl Step {
         }
     }
 
+    /// The rows by which its tasks are compared: those that it takes in, unless it deals them out.
+    pub fn load_of<T: Copy>(&self, figures: &Figures<T>) -> T {
+        match self.inputs.is_empty() || self.name == "Shuffle" && self.partitions > 1 {
+            true => figures.rows_out,
+            false => figures.rows_in,
+        }
+    }
+
+    pub fn load(&self) -> Spread {
+        self.load_of(&self.figures)
+    }
+
     pub(crate) fn add_shuffle(&mut self, shuffle: KeyedShuffle) {
         let mut known = self.shuffles.iter_mut();
         match known.find(|known| known.operation == shuffle.operation) {

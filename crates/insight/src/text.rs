@@ -8,16 +8,23 @@ use crate::{Advice, Grouping, HeavyKey, Profile, Role, Spread, Step};
 /// Steps that lie deeper are indented no further.
 const DEEPEST: usize = 40;
 
-/// `text` with its control characters spelled out.
-pub fn printable(text: &str) -> String {
-    let mut printable = String::with_capacity(text.len());
-    for letter in text.chars() {
-        match letter.is_control() {
-            true => printable.extend(letter.escape_debug()),
-            false => printable.push(letter),
+/// Spells out the characters that would move the cursor or reorder a line, except those `kept`.
+pub fn harmless(text: &str, kept: &[char]) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if (character.is_control() || reorders) && !kept.contains(&character) {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
         }
     }
-    printable
+    shown
+}
+
+/// `text` as one harmless line.
+pub fn printable(text: &str) -> String {
+    harmless(text, &[])
 }
 
 /// The operators of a plan that has not run.
@@ -134,9 +141,9 @@ fn lines(step: &Step, measured: bool) -> Vec<String> {
                 .join(" / ")
         };
         lines.push(format!(
-            "least / median / most of {} tasks: rows in {}, time {}, state {}",
+            "least / median / most of {} tasks: rows {}, time {}, state {}",
             step.task_count,
-            spread(step.figures.rows_in, count),
+            spread(step.load(), count),
             spread(step.figures.nanoseconds, nanoseconds),
             spread(step.figures.peak_state, bytes),
         ));

@@ -172,5 +172,7 @@ pub enum ExplainMode {
     Extended,
     Codegen,
     Cost,
+    /// Runs the query, and tells what each operator moved and held.
+    Analyze,
     Formatted,
 }

@@ -6,18 +6,20 @@ mod reading;
 
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use clap::Args;
+use keyfold_connect::Token;
 use keyfold_engine::{Engine, Session};
+use keyfold_insight::Origin;
 use keyfold_syntax::{Statement, parse_script};
 use keyfold_types::{Error, Result};
+use tokio_util::sync::CancellationToken;
 
 use self::output::OutputFlags;
-pub use self::print::harmless;
 use self::reading::ReadingFlags;
 use crate::flags::EngineFlags;
 use crate::serve::allow_many_open_files;
+use crate::watch::WatchFlags;
 
 /// Planning recurses once for each level of a query. Only used pages cost memory.
 const STACK_BYTES: usize = 256 << 20;
@@ -35,6 +37,9 @@ pub struct Arguments {
     #[command(flatten)]
     engine: EngineFlags,
 
+    #[command(flatten)]
+    watch: WatchFlags,
+
     #[command(flatten, next_help_heading = "Output")]
     output: OutputFlags,
 
@@ -45,15 +50,17 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<()> {
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
     let thread = thread.spawn(move || {
-        let statements = parse_script(&arguments.script()?)?;
+        let script = arguments.script()?;
         allow_many_open_files();
         let engine = Engine::start(arguments.engine.config())?;
+        let token = Token::from_environment().unwrap_or_else(Token::random);
+        let watch = arguments.watch.start(&engine, &token, true)?;
         let session = engine.session();
         let outcome = engine
             .runtime()
-            .block_on(arguments.run_all(&session, statements));
+            .block_on(arguments.run_all(&session, &script));
         engine.stop();
-        outcome
+        outcome.and(watch.finish())
     });
     let outcome = thread.map_err(Error::internal)?.join();
     outcome.unwrap_or_else(|_| Err(Error::internal("The query's thread panicked.")))
@@ -90,21 +97,44 @@ impl Arguments {
     }
 
     /// A command's answer is shown only if it comes last, so `SET` leaves no rows in a pipe.
-    async fn run_all(&self, session: &Arc<Session>, statements: Vec<Statement>) -> Result<()> {
+    async fn run_all(&self, session: &Session, script: &str) -> Result<()> {
+        let statements = recorded(session, script, async |_| parse_script(script)).await?;
         self.reading.apply(session.settings())?;
         self.output.check(&statements)?;
-        let last = statements.len() - 1;
-        for (position, statement) in statements.into_iter().enumerate() {
-            match statement {
-                Statement::Query(plan) => self.output.deliver(session, plan).await?,
-                Statement::Command(command) => {
-                    let answer = session.run(&command).await?;
-                    if position == last && !answer.schema.is_empty() {
-                        self.output.print(session, answer).await?;
-                    }
-                }
-            }
+        let count = statements.len();
+        for (number, statement) in (1..).zip(statements) {
+            let text = match count {
+                1 => script.to_owned(),
+                _ => format!("-- Statement {number} of:\n{script}"),
+            };
+            let run = async |session: &Session| match statement {
+                Statement::Query(plan) => self.output.deliver(session, plan).await,
+                Statement::Command(command) => match session.run(&command).await? {
+                    answer if number < count || answer.schema.is_empty() => Ok(()),
+                    answer => self.output.print(session, answer).await,
+                },
+            };
+            recorded(session, &text, run).await?;
         }
         Ok(())
     }
+}
+
+/// Does `work` as one query of the history, which the web UI can cancel.
+async fn recorded<T>(
+    session: &Session,
+    sql: &str,
+    work: impl AsyncFnOnce(&Session) -> Result<T>,
+) -> Result<T> {
+    let (history, cancellation) = (session.history(), CancellationToken::new());
+    let recording = history.begin(Origin::of_sql(sql), cancellation.clone());
+    let session = session.recorded(recording.clone());
+    let outcome = cancellation.run_until_cancelled(work(&session)).await;
+    let outcome = outcome.unwrap_or_else(|| Err(stopped()));
+    history.end(&recording, outcome.as_ref().err());
+    outcome
+}
+
+fn stopped() -> Error {
+    Error::execution("OPERATION_CANCELED", "The query was stopped.")
 }

@@ -62,7 +62,7 @@ impl OutputFlags {
         let stop = stop_request(false).map_err(Error::internal)?;
         let outcome = tokio::select! {
             outcome = session.run(&write) => outcome.map(drop),
-            () = stop => Err(Error::execution("OPERATION_CANCELED", "The query was stopped.")),
+            () = stop => Err(super::stopped()),
         };
         outcome.map_err(|error| match error.condition() {
             "PATH_ALREADY_EXISTS" => error.with_hint("Add --overwrite to replace it."),

@@ -1,11 +1,12 @@
 //! Prints rows. On a terminal, no character of the data acts as a command to it.
 
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
 
 use comfy_table::{CellAlignment, Table};
 use futures::TryStreamExt;
 use keyfold_engine::Output;
 use keyfold_files::Export;
+use keyfold_insight::text::harmless;
 use keyfold_types::{Error, Result};
 
 /// Borders, a rule below the header, and none between rows, in comfy-table's order of parts.
@@ -67,6 +68,9 @@ pub async fn lines(export: &Export, mut rows: Output, is_terminal: bool) -> Resu
 /// False if the reader has left, as `head` does.
 fn print(text: &str) -> Result<bool> {
     let mut out = std::io::stdout().lock();
+    if out.is_terminal() {
+        crate::watch::hide_bar();
+    }
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
         Ok(()) => Ok(true),
         Err(cause) if cause.kind() == ErrorKind::BrokenPipe => Ok(false),
@@ -76,18 +80,4 @@ fn print(text: &str) -> Result<bool> {
                 .with_hint("Check the free space where it leads."))
         }
     }
-}
-
-/// Spells out the characters that would move the cursor or reorder a line, except those `kept`.
-pub fn harmless(text: &str, kept: &[char]) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if (character.is_control() || reorders) && !kept.contains(&character) {
-            shown.extend(character.escape_default());
-        } else {
-            shown.push(character);
-        }
-    }
-    shown
 }

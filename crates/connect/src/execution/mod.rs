@@ -4,6 +4,8 @@
 //! `OPERATION_NOT_FOUND`, so that is said only of one that never arrived.
 
 mod observe;
+mod origin;
+mod progress;
 mod replay;
 mod rows;
 mod run;

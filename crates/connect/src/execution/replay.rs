@@ -17,6 +17,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
+use super::progress::Reporter;
 use super::{operation_error, released};
 
 /// A few batches: enough to compute the next while the client reads the last.
@@ -39,6 +40,7 @@ pub struct Execution {
     /// Otherwise the client acknowledges nothing, and the execution ends with its first stream.
     reattachable: bool,
     pub(super) cancellation: CancellationToken,
+    reporter: Reporter,
     /// A response's id is this and its position.
     id_prefix: u64,
     buffer: watch::Sender<Buffer>,
@@ -49,6 +51,8 @@ struct Buffer {
     /// The position of the first of `responses` among all that the execution has made.
     first: u64,
     bytes: usize,
+    /// How many of all the responses told of progress.
+    reports: u64,
     outcome: Option<Result<()>>,
     /// Counts the streams. Only the newest may read.
     stream: u64,
@@ -77,17 +81,25 @@ impl Buffer {
 }
 
 impl Execution {
-    pub(super) fn new(id: String, tags: Vec<String>, reattachable: bool) -> Self {
+    pub(super) fn new(
+        id: String,
+        tags: Vec<String>,
+        reattachable: bool,
+        cancellation: CancellationToken,
+        reporter: Reporter,
+    ) -> Self {
         Self {
             id,
             tags,
             reattachable,
-            cancellation: CancellationToken::new(),
+            cancellation,
+            reporter,
             id_prefix: Uuid::new_v4().as_u64_pair().0,
             buffer: watch::Sender::new(Buffer {
                 responses: VecDeque::new(),
                 first: 0,
                 bytes: 0,
+                reports: 0,
                 outcome: None,
                 stream: 0,
                 attached: false,
@@ -113,6 +125,23 @@ impl Execution {
         self.wait(|buffer| (!buffer.is_full()).then_some(())).await;
         self.buffer
             .send_modify(|buffer| self.append(buffer, response));
+    }
+
+    /// Tells the client how far the query has come, if there is room. That it `has_ended` is told
+    /// only after earlier reports, since each response costs the client a call.
+    pub(super) fn report(&self, has_ended: bool) {
+        if has_ended && self.buffer.borrow().reports == 0 {
+            return;
+        }
+        let Some(message) = self.reporter.message(has_ended) else {
+            return;
+        };
+        self.buffer.send_modify(|buffer| {
+            if buffer.outcome.is_none() && (has_ended || !buffer.is_full()) {
+                buffer.reports += 1;
+                self.append(buffer, message);
+            }
+        });
     }
 
     /// Ends the execution with its last response, or with an error.
@@ -179,6 +208,7 @@ impl Execution {
             execution: self,
             stream,
             position,
+            reported: Instant::now(),
         };
         unfold(reader, |mut reader| async move {
             Some((reader.next().await?, reader))
@@ -219,7 +249,7 @@ impl Execution {
 
     pub fn is_abandoned(&self) -> bool {
         let buffer = self.buffer.borrow();
-        let patience = if buffer.end() == 0 {
+        let patience = if buffer.end() == buffer.reports {
             UNANSWERED_ABANDONED_AFTER
         } else {
             ABANDONED_AFTER
@@ -232,16 +262,24 @@ struct Reader {
     execution: Arc<Execution>,
     stream: u64,
     position: u64,
+    reported: Instant,
 }
 
 impl Reader {
     async fn next(&mut self) -> Option<Result<ExecutePlanResponse>> {
-        let execution = &self.execution;
+        let (execution, began) = (&self.execution, Instant::now());
+        let interval = execution.reporter.interval;
         let next = loop {
+            if self.reported.elapsed() >= interval {
+                self.reported = Instant::now();
+                execution.report(false);
+            }
             let next = execution.wait(|buffer| self.next_in(buffer));
-            match tokio::time::timeout(STALL, next).await {
+            match tokio::time::timeout(STALL.min(interval), next).await {
                 Ok(next) => break next?,
-                Err(_) if execution.buffer.borrow().is_full() => return None,
+                Err(_) if began.elapsed() >= STALL && execution.buffer.borrow().is_full() => {
+                    return None;
+                }
                 Err(_) => {}
             }
         };

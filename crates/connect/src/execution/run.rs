@@ -14,8 +14,11 @@ use keyfold_protocol::relation::RelType;
 use keyfold_protocol::{ExecutePlanRequest, ExecutePlanResponse};
 use keyfold_syntax::Statement;
 use keyfold_types::{DataType, Error, Result};
+use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
+use super::origin::origin;
+use super::progress::Reporter;
 use super::rows::{Encoded, Encoder};
 use super::size_limit::SizeLimit;
 use super::{Execution, Responses, observe};
@@ -51,14 +54,25 @@ pub fn start(
             RequestOption::Extension(extension) => return Err(unsupported_extension(extension)),
         }
     }
+    let (history, cancellation) = (session.engine.history(), CancellationToken::new());
+    let recording = history.begin(origin(&request), cancellation.clone());
+    let reporter = Reporter::new(&session, recording.clone());
     let id = request
         .operation_id
         .unwrap_or_else(|| Uuid::new_v4().to_string());
-    let execution = Arc::new(Execution::new(id, request.tags, reattachable));
-    session.executions.add(execution.clone())?;
+    let execution = Arc::new(Execution::new(
+        id,
+        request.tags,
+        reattachable,
+        cancellation,
+        reporter,
+    ));
+    let added = session.executions.add(execution.clone());
+    added.inspect_err(|_| history.end(&recording, None))?;
     let responses = execution.clone().attach(0);
     let size_limit = SizeLimit::new(&session);
     let run = Run {
+        engine: session.engine.recorded(recording.clone()),
         session,
         execution,
         chunk_bytes,
@@ -68,6 +82,10 @@ pub fn start(
         let work = catch_panic(run.act(request.plan, size_limit));
         let outcome = run.execution.cancellation.run_until_cancelled(work).await;
         let outcome = outcome.unwrap_or_else(|| Err(cancelled()));
+        if outcome.is_ok() {
+            run.execution.report(true);
+        }
+        run.engine.history().end(&recording, outcome.as_ref().err());
         let complete = ResponseType::ResultComplete(Default::default());
         run.execution
             .finish(outcome.map(|()| run.response(complete)));
@@ -80,6 +98,8 @@ fn cancelled() -> Error {
 }
 
 struct Run {
+    /// The session's engine, recording this execution.
+    engine: keyfold_engine::Session,
     session: Arc<Session>,
     execution: Arc<Execution>,
     chunk_bytes: usize,
@@ -87,7 +107,7 @@ struct Run {
 
 impl Run {
     async fn act(&self, plan: Option<proto::Plan>, size_limit: SizeLimit) -> Result<()> {
-        let engine = &self.session.engine;
+        let engine = &self.engine;
         let (action, observations) = translate::action(plan)?;
         // These come first, since a write may replace the files that they read.
         for observation in observations {

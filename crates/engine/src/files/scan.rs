@@ -139,6 +139,12 @@ impl FileScan {
         self.source.estimated_rows_in(&self.pieces)
     }
 
+    /// The rows that it will give, if the files tell.
+    pub(crate) fn known_rows(&self) -> Option<u64> {
+        let rows: usize = self.pieces.iter().map(Piece::rows).sum::<Option<usize>>()?;
+        Some(rows.min(self.limit.unwrap_or(rows)) as u64)
+    }
+
     fn partitions(&self) -> usize {
         self.properties.partitioning.partition_count()
     }

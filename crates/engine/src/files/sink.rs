@@ -7,6 +7,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use futures::TryStreamExt;
 use keyfold_files::{Output, PartWriter};
 use keyfold_fold::Reservation;
+use keyfold_meter::Task;
 use keyfold_types::{Error, Result};
 use tokio::task::JoinSet;
 use tokio::task::coop::consume_budget;
@@ -37,7 +38,7 @@ pub(super) async fn drain(
         let mut batches = read(&plan, partition, &context);
         let mut part = output.map(|output| output.part(number, budget));
         let mut claim = memory.reservation();
-        async move {
+        Task::current().sibling(partition).carry(async move {
             while let Some(batch) = batches.try_next().await? {
                 if let Some(part) = &mut part {
                     part.write(&batch)?;
@@ -52,7 +53,7 @@ pub(super) async fn drain(
             part.end()?;
             catch_up(&mut part, &mut claim).await?;
             part.finish()
-        }
+        })
     };
     let mut waiting = partitions.into_iter().map(write);
     let mut tasks: JoinSet<_> = waiting.by_ref().take(writers).collect();

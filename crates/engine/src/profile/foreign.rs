@@ -3,7 +3,7 @@
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::unnest::UnnestExec;
-use datafusion::physical_plan::{ExecutionPlan, displayable};
+use datafusion::physical_plan::displayable;
 use keyfold_insight::units::counted;
 use keyfold_insight::{Describe, Role, Step};
 
@@ -45,7 +45,7 @@ pub(super) fn describe(plan: &Plan) -> Option<(Role, Describe)> {
     };
     Some((
         Role::Source,
-        as_displayed(plan, None.filter(|_| scan.name().is_empty())),
+        as_displayed(plan, scan.known_rows()),
     ))
 }
 

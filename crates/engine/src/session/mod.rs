@@ -19,6 +19,7 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::LogicalPlan;
 use futures::stream::BoxStream;
+use keyfold_insight::{History, Recording};
 use keyfold_resolve::Resolved;
 use keyfold_syntax::{ExplainMode, Plan};
 use keyfold_types::{Result, Schema};
@@ -40,7 +41,7 @@ use python::Python;
 
 /// A cheap handle: its clones are the same session.
 #[derive(Clone)]
-pub struct Session(Arc<State>);
+pub struct Session(Arc<State>, Option<Arc<Recording>>);
 
 struct State {
     engine: Arc<Engine>,
@@ -64,33 +65,48 @@ pub struct Output {
 
 impl Session {
     pub(crate) fn new(engine: Arc<Engine>) -> Self {
-        Self(Arc::new(State {
-            resources: Mutex::new(engine.resources.clone()),
-            settings: Settings::new(engine.threads()),
-            engine,
-            views: Views::default(),
-            caches: Caches::default(),
-            uploads: Uploads::default(),
-            python: Python::new(),
-            pivots: Pivots::default(),
-            checkpoints: Mutex::default(),
-        }))
+        Self(
+            Arc::new(State {
+                resources: Mutex::new(engine.resources.clone()),
+                settings: Settings::new(engine.threads()),
+                engine,
+                views: Views::default(),
+                caches: Caches::default(),
+                uploads: Uploads::default(),
+                python: Python::new(),
+                pivots: Pivots::default(),
+                checkpoints: Mutex::default(),
+            }),
+            None,
+        )
     }
 
     /// A session that starts with all that this one has, and then goes its own way.
     pub fn fork(&self) -> Result<Arc<Self>> {
         let state = &self.0;
-        Ok(Arc::new(Self(Arc::new(State {
-            engine: state.engine.clone(),
-            settings: state.settings.copy(),
-            resources: Mutex::new(state.resources.lock().clone()),
-            views: state.views.copy(),
-            caches: state.caches.copy(),
-            uploads: state.uploads.copy(),
-            python: state.python.copy()?,
-            pivots: Pivots::default(),
-            checkpoints: Mutex::new(state.checkpoints.lock().clone()),
-        }))))
+        Ok(Arc::new(Self(
+            Arc::new(State {
+                engine: state.engine.clone(),
+                settings: state.settings.copy(),
+                resources: Mutex::new(state.resources.lock().clone()),
+                views: state.views.copy(),
+                caches: state.caches.copy(),
+                uploads: state.uploads.copy(),
+                python: state.python.copy()?,
+                pivots: Pivots::default(),
+                checkpoints: Mutex::new(state.checkpoints.lock().clone()),
+            }),
+            None,
+        )))
+    }
+
+    /// The same session, with the queries that it runs through this handle going into `recording`.
+    pub fn recorded(&self, recording: Arc<Recording>) -> Self {
+        Self(self.0.clone(), Some(recording))
+    }
+
+    pub fn history(&self) -> &Arc<History> {
+        self.0.engine.history()
     }
 
     pub fn settings(&self) -> &Settings {
@@ -102,8 +118,7 @@ impl Session {
     }
 
     pub async fn explain(&self, plan: &Plan, mode: ExplainMode) -> Result<String> {
-        let resources = self.resources()?;
-        crate::explain::explain(self.resolve(plan).await?, mode, &resources).await
+        crate::explain::explain(self.query()?, self.resolve(plan).await?.plan, mode).await
     }
 
     pub async fn execute(&self, plan: &Plan) -> Result<Output> {
@@ -152,6 +167,7 @@ impl Session {
         Ok(Query {
             engine: self.0.engine.clone(),
             resources: self.resources()?,
+            recording: self.1.clone(),
         })
     }
 

@@ -266,6 +266,7 @@ impl Parser<'_> {
 
     fn explain(&mut self) -> Result<Command> {
         let mode = self.choose(&[
+            ("ANALYZE", ExplainMode::Analyze),
             ("CODEGEN", ExplainMode::Codegen),
             ("COST", ExplainMode::Cost),
             ("EXTENDED", ExplainMode::Extended),
