@@ -7,6 +7,7 @@ import warnings
 from typing import TYPE_CHECKING
 
 from keyfold._job import attach
+from keyfold._origin import tell_origins
 from keyfold._server import PrivateServer, find_binary
 from keyfold._session import _import_connect, builder_class
 from keyfold.beam._options import KeyfoldOptions, server_flags
@@ -45,6 +46,7 @@ class Connection:
         spark.client.set_retry_policies([DefaultPolicy(max_retries=3)])
         session: SparkSession = spark  # type: ignore[assignment]
         attach(session, _PRELOAD)
+        tell_origins(session)
         return session
 
     def close(self) -> None:

@@ -6,6 +6,7 @@ A worker shares no memory and no disk with the client, and may have run another 
 from __future__ import annotations
 
 import contextlib
+import logging
 import sys
 import tempfile
 import uuid
@@ -63,6 +64,7 @@ class Context:
         given = options.get_all_options(drop_default=True, retain_unknown_options=True)
         # The server's address holds its token.
         self._options = pickler.dumps({**given, "keyfold_server": None, "runner": None})
+        self._log_level = logging.getLogger().level
         self._classes = _script_classes()
         with _scratch_file() as path:
             pickler.dump_session(str(path))
@@ -86,6 +88,8 @@ class Context:
                 f"The pipeline was built with Beam {self._beam_version}, but the workers have "
                 f"{beam.__version__}.\nHint: Install the same version for both."
             )
+        logging.basicConfig()
+        logging.getLogger().setLevel(self._log_level)
         pickler.set_library(self._pickle_library)
         vars(sys.modules["__main__"])["__getattr__"] = _ScriptClasses(self._classes)
         with _scratch_file() as path:

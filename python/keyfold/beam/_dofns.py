@@ -14,18 +14,15 @@ from itertools import chain, compress
 from typing import Any
 
 from apache_beam.internal.util import insert_values_in_args
-from apache_beam.pvalue import TaggedOutput
 from apache_beam.runners import common
 from apache_beam.runners.worker.statesampler import StateSampler
 from apache_beam.transforms import core
-from apache_beam.transforms.window import GlobalWindow, TimestampedValue
+from apache_beam.transforms.window import GlobalWindow
 from apache_beam.utils.windowed_value import WindowedBatch, WindowedValue
 
-from keyfold.beam._flow import Frames, Outlet, Pace, ReuseGuard, Step, between, each
+from keyfold.beam._flow import DIRECTED, Frames, Outlet, Pace, ReuseGuard, Step, between, each
 from keyfold.beam._side_inputs import SideInput
 
-# Outputs that say more than their value.
-_DIRECTED = (TaggedOutput, TimestampedValue, WindowedValue)
 # As on Beam's own runners.
 _BATCH_SIZE = 4096
 
@@ -126,7 +123,7 @@ class DoFnStep(Step):
             self._invoker.invoke_teardown()
 
     def _emit(self, outputs: list[Any], frames: Frames) -> None:
-        if not any(issubclass(kind, _DIRECTED) for kind in set(map(type, outputs))):
+        if not any(issubclass(kind, DIRECTED) for kind in set(map(type, outputs))):
             self._main.push(outputs, frames)
         elif isinstance(frames, list):
             for output, frame in zip(outputs, frames, strict=True):
@@ -174,7 +171,6 @@ class MapStep(_PlainStep):
             pace.start()
             if self._guard.watching:
                 keep = self._guard.keep
-                stop = min(stop, start + 64)
                 outputs = [keep(function(value)) for value in values[start:stop]]
             else:
                 outputs = [function(value) for value in values[start:stop]]

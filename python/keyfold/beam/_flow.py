@@ -7,6 +7,7 @@ is a plain loop over a list. Nobody may change a chunk's lists, since several st
 
 from __future__ import annotations
 
+import copy
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
@@ -14,8 +15,10 @@ from itertools import chain, islice, repeat
 from typing import Any, TypeAlias, TypeVar
 
 from apache_beam.metrics.execution import MetricsContainer
+from apache_beam.pvalue import TaggedOutput
 from apache_beam.runners.common import Receiver
 from apache_beam.runners.worker.statesampler import StateSampler
+from apache_beam.transforms.window import TimestampedValue
 from apache_beam.utils.windowed_value import WindowedValue
 
 from keyfold.beam._errors import StepError
@@ -29,6 +32,11 @@ _LARGEST_CHUNK = 2048
 _CHUNK_SECONDS = 0.002
 # A step that reuses its output object does so from the start.
 _WATCHED_OUTPUTS = 64
+_WATCH_SECONDS = 0.02
+_DEEPLY_COPIED = 64
+
+# Outputs that say more than their value.
+DIRECTED = (TaggedOutput, TimestampedValue, WindowedValue)
 
 
 def each(frames: Frames) -> Iterable[WindowedValue]:
@@ -73,13 +81,15 @@ class Pace:
 
 
 def _snapshot(value: Any) -> Any:
-    """A copy of the built-in containers in a value. All else is shared with it."""
+    """A copy of the built-in containers in a value, and of a long one only its top level."""
     kind = type(value)
-    if kind is tuple or kind is list:
-        return kind(map(_snapshot, value))
+    if kind not in (tuple, list, dict, set):
+        return value
+    if kind is set or len(value) > _DEEPLY_COPIED:
+        return kind(value)
     if kind is dict:
         return {key: _snapshot(item) for key, item in value.items()}
-    return value.copy() if kind is set else value
+    return kind(map(_snapshot, value))
 
 
 class ReuseGuard:
@@ -94,23 +104,32 @@ class ReuseGuard:
         self.watching = True
         self._reused = False
         self._seen = 0
+        self._seconds = 0.0
         self._last: tuple[Any, Any] = (None, None)
 
-    def keep(self, value: Any) -> Any:
+    def keep(self, output: Any) -> Any:
+        if isinstance(output, DIRECTED):
+            output = copy.copy(output)
+            output.value = self.keep(output.value)
+            return output
         if self._reused:
-            return _snapshot(value)
+            return _snapshot(output)
+        if not self.watching:
+            return output
+        started = time.thread_time()
         self._seen += 1
         try:
             original, before = self._last
             self._reused = original is not before and original != before
-            self._last = (value, _snapshot(value))
-            kept = _snapshot(value)
+            self._last = (output, _snapshot(output))
+            output = _snapshot(output)
         except (RecursionError, ValueError):
             # It contains itself, or an array was put in the place of another.
-            self._seen, kept = _WATCHED_OUTPUTS, value
-        if self._seen >= _WATCHED_OUTPUTS:
+            self._seen = _WATCHED_OUTPUTS
+        self._seconds += time.thread_time() - started
+        if self._seen >= _WATCHED_OUTPUTS or (self._seen > 1 and self._seconds > _WATCH_SECONDS):
             self.watching, self._last = self._reused, (None, None)
-        return kept
+        return output
 
     def over(self, values: Iterable[Any]) -> Iterable[Any]:
         if not self.watching:

@@ -77,7 +77,7 @@ class Job:
     def _run_stage(self, stage: Stage) -> None:
         rows = self._rows(stage.source) if stage.source else None
         sides = {name: Broadcast(self._shared[name]) for name in stage.side_inputs}
-        work = StageWork(stage, self._context, self._partitions, sides, runs_empty=rows is None)
+        work = StageWork(stage, self._context, self._partitions, sides, is_fed=rows is not None)
         frame = impulse(self._spark, 1) if rows is None else exchange([rows], self._partitions)
         stored = run(frame, work, stage.labels()[-1])
         for report in stored.reports:

@@ -9,31 +9,38 @@ from __future__ import annotations
 
 import enum
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from graphlib import TopologicalSorter
 from typing import Any
 
-from apache_beam.internal import pickler
 from apache_beam.portability import common_urns, python_urns
 from apache_beam.portability.api import beam_runner_api_pb2 as api
 from apache_beam.runners.portability.fn_api_runner import translations
-from apache_beam.transforms import core, util
+from apache_beam.transforms import core
 
-from keyfold.beam._errors import UnsupportedError
+from keyfold.beam._messages import (
+    ASSIGN_WINDOWS,
+    CO_GROUP,
+    COMBINE_PER_KEY,
+    COMBINE_VALUES,
+    FANOUT,
+    FLATTEN,
+    GROUP_BY_KEY,
+    IMPULSE,
+    PAR_DO,
+    RESHUFFLE,
+    SPLIT,
+    foreign,
+    grouped_input,
+    in_order,
+    main_inputs,
+    mark_composites,
+    only,
+    parts_of,
+    reduction,
+    refuse_unbounded,
+)
 from keyfold.beam._transforms import GROUP_BY_KEY_SORTED
-
-PAR_DO = common_urns.primitives.PAR_DO.urn
-FLATTEN = common_urns.primitives.FLATTEN.urn
-ASSIGN_WINDOWS = common_urns.primitives.ASSIGN_WINDOWS.urn
-COMBINE_VALUES = common_urns.combine_components.COMBINE_GROUPED_VALUES.urn
-SPLIT = common_urns.sdf_components.SPLIT_AND_SIZE_RESTRICTIONS.urn
-_IMPULSE = common_urns.primitives.IMPULSE.urn
-_GROUP_BY_KEY = common_urns.primitives.GROUP_BY_KEY.urn
-_COMBINE_PER_KEY = common_urns.composites.COMBINE_PER_KEY.urn
-_RESHUFFLE = common_urns.composites.RESHUFFLE.urn
-_CO_GROUP = "keyfold:transform:co_group:v1"
-_FANOUT = "keyfold:transform:combine_with_fanout:v1"
 
 
 class Kind(enum.Enum):
@@ -104,92 +111,13 @@ class Plan:
     components: Any
 
 
-def main_inputs(transform: Any) -> list[str]:
-    sides = translations.side_inputs(transform)
-    return [collection for tag, collection in transform.inputs.items() if tag not in sides]
-
-
-def load_dofn(payload: Any) -> tuple[core.DoFn, Any, Any]:
-    """A `ParDo`'s `DoFn`, with its arguments and keyword arguments."""
-    data = core.DoFnInfo.from_runner_api(payload.do_fn, None).serialized_dofn_data()
-    dofn, args, kwargs, *_ = pickler.loads(data)
-    return dofn, args, kwargs
-
-
-def _only(collections: Iterable[str]) -> str:
-    [collection] = collections
-    return collection
-
-
-def _is(transform: Any, kind: type) -> bool:
-    name = f"{kind.__module__}.{kind.__qualname__}"
-    return bool(transform.annotations.get("python_type") == name.encode())
-
-
-def _parts(transform: Any, components: Any) -> list[Any]:
-    return [components.transforms[part] for part in transform.subtransforms]
-
-
-def _grouped_input(transform: Any, components: Any) -> str | None:
-    """What a composite groups. Beam has given its key a deterministic coder."""
-    for part in reversed(_parts(transform, components)):
-        if part.spec.urn in (_GROUP_BY_KEY, _COMBINE_PER_KEY):
-            return _only(part.inputs.values())
-    return None
-
-
-def _refuse_unbounded(pipeline: Any) -> None:
-    components = pipeline.components
-    hint = "keyfold runs batch pipelines. Read from files, or from another bounded source."
-    for leaf in translations.leaf_transform_stages(pipeline.root_transform_ids, components):
-        [transform] = leaf.transforms
-        outputs = [components.pcollections[output] for output in transform.outputs.values()]
-        if transform.spec.urn == common_urns.primitives.TEST_STREAM.urn:
-            raise UnsupportedError(f"TestStream, in '{transform.unique_name}'", hint)
-        if any(output.is_bounded == api.IsBounded.UNBOUNDED for output in outputs):
-            raise UnsupportedError(f"the unbounded source '{transform.unique_name}'", hint)
-
-
-def _mark_composites(components: Any) -> None:
-    """Leaves the URN of a transform that keyfold runs whole on just those that it can."""
-    for transform in components.transforms.values():
-        spec = transform.spec
-        if _is(transform, util._CoGBKImpl) and _grouped_input(transform, components):
-            spec.urn = _CO_GROUP
-        elif _is(transform, core._CombinePerKeyWithHotKeyFanout):
-            _drop_fanout(transform, components)
-        elif (spec.urn == COMBINE_VALUES and _has_side_inputs(transform, components)) or (
-            spec.urn == GROUP_BY_KEY_SORTED and not _grouped_input(transform, components)
-        ):
-            spec.urn = python_urns.GENERIC_COMPOSITE_TRANSFORM
-
-
-def _has_side_inputs(transform: Any, components: Any) -> bool:
-    return any(translations.side_inputs(part) for part in _parts(transform, components))
-
-
-def _drop_fanout(transform: Any, components: Any) -> None:
-    """Every combine here spreads a hot key over all tasks, and merges in a tree.
-
-    Beam's own expansion would also assign windows anew, which moves the bounds of sessions.
-    """
-    last = _parts(transform, components)[-1]
-    if last.spec.urn == _COMBINE_PER_KEY:
-        payload = api.CombinePayload.FromString(last.spec.payload)
-        combine_fn = core.CombineFn.from_runner_api(payload.combine_fn, None)._combine_fn_copy
-        payload.combine_fn.CopyFrom(combine_fn.to_runner_api(None))
-        transform.spec.urn, transform.spec.payload = _FANOUT, payload.SerializeToString()
-
-
-def _in_order(transforms: list[Any]) -> Iterator[Any]:
-    makers = {made: i for i, t in enumerate(transforms) for made in t.outputs.values()}
-    needs = {i: [makers[c] for c in t.inputs.values()] for i, t in enumerate(transforms)}
-    return (transforms[i] for i in TopologicalSorter(needs).static_order())
-
-
 class _Planner:
-    def __init__(self, context: Any) -> None:
+    def __init__(self, context: Any, transforms: list[Any]) -> None:
         self._context, self._components = context, context.components
+        self._readers: dict[str, list[Any]] = defaultdict(list)
+        for transform in transforms:
+            for collection in transform.inputs.values():
+                self._readers[collection].append(transform)
         self._stages: list[Stage] = []
         # Stages go by their position. These are the ones that each needs,
         self._needs: dict[int, set[int]] = {}
@@ -215,17 +143,19 @@ class _Planner:
             self._add_par_do(transform)
         elif urn in (FLATTEN, ASSIGN_WINDOWS, COMBINE_VALUES):
             self._fuse(transform)
-        elif urn == _IMPULSE:
-            self._begin(None, _only(transform.outputs.values()), set())
-        elif urn == _CO_GROUP:
+        elif urn == IMPULSE:
+            self._begin(None, only(transform.outputs.values()), set())
+        elif urn == CO_GROUP:
             self._add_co_group(transform)
         elif kind := _KINDS.get(urn):
-            keyed_as = _grouped_input(transform, self._components) or inputs[0]
-            output = _only(transform.outputs.values())
+            keyed_as = grouped_input(transform, self._components) or inputs[0]
+            output = only(transform.outputs.values())
             shuffle = Shuffle(kind, label, inputs, output, keyed_as, payload=payload)
+            if kind is Kind.GROUP and len(self._readers[output]) == 1:
+                shuffle = replace(shuffle, reduced_by=reduction(self._readers[output][0]))
             self._shuffle(self._after_merging(shuffle) if kind is Kind.SORTED else shuffle)
         else:
-            raise _foreign(transform)
+            raise foreign(transform)
 
     def _after_merging(self, shuffle: Shuffle) -> Shuffle:
         """Sessions are found by one sort, and their values put in order by another."""
@@ -240,11 +170,13 @@ class _Planner:
     def _add_co_group(self, transform: Any) -> None:
         """Its first parts are named `Tag[name]`, one for each input."""
         label, prefix = transform.unique_name, f"{transform.unique_name}/Tag["
-        tags = [p for p in _parts(transform, self._components) if p.unique_name.startswith(prefix)]
-        inputs = tuple(_only(tag.inputs.values()) for tag in tags)
+        tags = [
+            p for p in parts_of(transform, self._components) if p.unique_name.startswith(prefix)
+        ]
+        inputs = tuple(only(tag.inputs.values()) for tag in tags)
         names = tuple(tag.unique_name[len(prefix) : -1] for tag in tags)
-        keyed_as = _grouped_input(transform, self._components) or ""
-        output = _only(transform.outputs.values())
+        keyed_as = grouped_input(transform, self._components) or ""
+        output = only(transform.outputs.values())
         label = label.removesuffix("/CoGroupByKeyImpl")
         self._shuffle(Shuffle(Kind.CO_GROUP, label, inputs, output, keyed_as, names))
 
@@ -252,8 +184,8 @@ class _Planner:
         payload = api.ParDoPayload.FromString(transform.spec.payload)
         known = (python_urns.PICKLED_DOFN_INFO, *core.StatelessDoFnInfo.REGISTERED_DOFNS)
         if payload.do_fn.urn not in known:
-            raise _foreign(transform)
-        label, main = transform.unique_name, _only(main_inputs(transform))
+            raise foreign(transform)
+        label, main = transform.unique_name, only(main_inputs(transform))
         sides = set(translations.side_inputs(transform).values())
         makers = {stage for side in sides for stage in self._homes[side]}
         if payload.state_specs or payload.timer_family_specs:
@@ -337,36 +269,34 @@ class _Planner:
 
 
 _KINDS = {
-    _GROUP_BY_KEY: Kind.GROUP,
-    _COMBINE_PER_KEY: Kind.COMBINE,
-    _FANOUT: Kind.COMBINE,
-    _RESHUFFLE: Kind.SPREAD,
+    GROUP_BY_KEY: Kind.GROUP,
+    COMBINE_PER_KEY: Kind.COMBINE,
+    FANOUT: Kind.COMBINE,
+    RESHUFFLE: Kind.SPREAD,
     GROUP_BY_KEY_SORTED: Kind.SORTED,
 }
 
 
 def _replace_main_input(transform: Any, collection: str) -> None:
-    tag = _only(transform.inputs.keys() - translations.side_inputs(transform).keys())
+    tag = only(transform.inputs.keys() - translations.side_inputs(transform).keys())
     transform.inputs[tag] = collection
 
 
-def _foreign(transform: Any) -> UnsupportedError:
-    return UnsupportedError(
-        f"the transform '{transform.unique_name}' ({transform.spec.urn})",
-        "keyfold runs transforms that are written in Python, and none from other languages.",
-    )
-
-
-def plan(pipeline: Any) -> Plan:
+def plan(pipeline: Any, options: Any) -> Plan:
     """Takes the pipeline's message apart."""
-    _refuse_unbounded(pipeline)
-    _mark_composites(pipeline.components)
-    whole = frozenset({*_KINDS, _CO_GROUP, COMBINE_VALUES})
+    refuse_unbounded(pipeline)
+    mark_composites(pipeline.components)
+    # Beam keeps a combine whole anyway, and packs none that it is told are the runner's.
+    whole = frozenset({*_KINDS, CO_GROUP, COMBINE_VALUES} - {COMBINE_PER_KEY})
+    if options.is_compat_version_prior_to("2.65.0"):
+        # Then a `Reshuffle` drops panes, as its parts do.
+        whole -= {RESHUFFLE}
     context, leaves = translations.create_and_optimize_stages(
         pipeline, [translations.pack_combiners], whole
     )
-    planner = _Planner(context)
-    for transform in _in_order([leaf.transforms[0] for leaf in leaves]):
+    transforms = list(in_order([leaf.transforms[0] for leaf in leaves]))
+    planner = _Planner(context, transforms)
+    for transform in transforms:
         planner.add(transform)
     components = api.Components(
         coders=context.components.coders,

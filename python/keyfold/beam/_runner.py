@@ -12,7 +12,7 @@ from apache_beam.transforms.environments import EmbeddedPythonEnvironment
 
 from keyfold.beam._connection import Connection
 from keyfold.beam._context import Context
-from keyfold.beam._errors import users_error
+from keyfold.beam._errors import UnsupportedError, users_error
 from keyfold.beam._job import Job
 from keyfold.beam._metrics import Metrics
 from keyfold.beam._options import KeyfoldOptions, partitions
@@ -47,6 +47,8 @@ class KeyfoldRunner(PipelineRunner):  # type: ignore[misc]
         return EmbeddedPythonEnvironment.default()
 
     def run_pipeline(self, pipeline: Pipeline, options: PipelineOptions) -> KeyfoldResult:
+        if options.view_as(TypeOptions).performance_runtime_type_check:
+            raise UnsupportedError("--performance_runtime_type_check", "Use --runtime_type_check.")
         own = options.view_as(KeyfoldOptions)
         tasks = partitions(own)
         # The workers import Beam while the pipeline is planned.
@@ -54,7 +56,7 @@ class KeyfoldRunner(PipelineRunner):  # type: ignore[misc]
             any_key_coder = options.view_as(TypeOptions).allow_non_deterministic_key_coders
             pipeline.visit(group_by_key_input_visitor(not any_key_coder))
             message = pipeline.to_runner_api(default_environment=self.default_environment(options))
-            planned = plan(message)
+            planned = plan(message, options)
             context = Context(planned.components, options)
             try:
                 return KeyfoldResult(Job(connection.session(), planned, context, tasks).run())

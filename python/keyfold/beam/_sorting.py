@@ -64,7 +64,10 @@ class SortWriter(Writer):
             for start in range(0, len(values), length):
                 chunk = values[start : start + length]
                 order = prefix + order_bytes(key(chunk[0]) if key else chunk[0])
-                task.emit(route.output, partition, order, route.codec.encode(chunk), len(chunk))
+                data = route.codec.encode(chunk)
+                task.emit(route.output, partition, order, data, len(chunk))
+                if self.meter:
+                    self.meter.shipped(len(chunk), len(order) + len(data))
 
 
 def read_sorted(

@@ -18,7 +18,7 @@ from apache_beam.utils.counters import CounterFactory
 from keyfold._insight import name_stage
 from keyfold._shuffle import Broadcast, Route, Task, pieces
 from keyfold._shuffle.sizes import TABLE_BYTES
-from keyfold.beam import _plan
+from keyfold.beam import _messages
 from keyfold.beam._context import Context
 from keyfold.beam._dofns import Call, step_for
 from keyfold.beam._errors import StepError
@@ -44,15 +44,17 @@ class StageWork:
     # Of each shuffle that it writes.
     partitions: int
     side_inputs: Mapping[str, Broadcast[list[bytes]]]
-    # If not, a task without elements runs none of the user's code.
-    runs_empty: bool
+    # Whether a shuffle has rows for it. Then a task that gets none runs none of the user's code.
+    is_fed: bool
 
     def __call__(self, task: Task) -> Iterator[None]:
-        if not self.runs_empty:
+        if self.is_fed:
             first = next((batch for batch in task.batches if batch.num_rows), None)
             if first is None:
                 return
             task.batches = chain([first], task.batches)
+        else:
+            task.batches = iter(())
         # It tells `Metrics` whose code is running. Its thread, which only times, is not started.
         sampler = statesampler.StateSampler("keyfold", CounterFactory())
         statesampler.set_current_tracker(sampler)
@@ -141,22 +143,22 @@ class _Bundle:
                 step = self._step(transform)
             except Exception as error:
                 raise StepError(error, transform.unique_name) from error
-            yield _plan.main_inputs(transform), step
+            yield _messages.main_inputs(transform), step
 
     def _step(self, transform: Any) -> Step:
         urn, label, payload = transform.spec.urn, transform.unique_name, transform.spec.payload
-        if urn == _plan.PAR_DO:
+        if urn == _messages.PAR_DO:
             return self._par_do(transform, api.ParDoPayload.FromString(payload))
-        if urn == _plan.COMBINE_VALUES:
+        if urn == _messages.COMBINE_VALUES:
             message = api.CombinePayload.FromString(payload).combine_fn
             dofn = _CombineValuesFn(core.CombineFn.from_runner_api(message, None))
             return step_for(self._call(transform, dofn, (), {}, []))
         [output] = transform.outputs.values()
         outlet = self._outlets[output]
-        if urn == _plan.SPLIT:
-            dofn = _plan.load_dofn(api.ParDoPayload.FromString(payload))[0]
+        if urn == _messages.SPLIT:
+            dofn = _messages.load_dofn(api.ParDoPayload.FromString(payload))[0]
             return SplitStep(label, self._sampler, dofn, outlet)
-        if urn == _plan.ASSIGN_WINDOWS:
+        if urn == _messages.ASSIGN_WINDOWS:
             strategy = api.WindowingStrategy.FromString(payload)
             window_fn = WindowFn.from_runner_api(strategy.window_fn, None)
             return AssignStep(label, self._sampler, window_fn, outlet)
@@ -168,7 +170,7 @@ class _Bundle:
             collection = transform.inputs[tag]
             chunks = self._work.side_inputs[collection]
             sides.append(SideInput(payload.side_inputs[tag], self._context, collection, chunks))
-        call = self._call(transform, *_plan.load_dofn(payload), sides)
+        call = self._call(transform, *_messages.load_dofn(payload), sides)
         if payload.state_specs or payload.timer_family_specs:
             return StatefulStep(call)
         if payload.restriction_coder_id:
@@ -183,7 +185,7 @@ class _Bundle:
             outlets[tag] = self._outlets[collection]
             if tag == "None" or len(transform.outputs) == 1:
                 outlets[None] = outlets[tag]
-        windowing = self._context.windowing(_plan.main_inputs(transform)[0])
+        windowing = self._context.windowing(_messages.main_inputs(transform)[0])
         label = transform.unique_name
         return Call(label, dofn, args, kwargs, sides, windowing, outlets, self._sampler)
 

@@ -13,11 +13,10 @@ from typing import Any, Protocol, TypeVar
 
 from apache_beam.runners.worker.statesampler import StateSampler
 from apache_beam.transforms import window as windows
-from apache_beam.transforms.trigger import BatchGlobalTriggerDriver
 from apache_beam.transforms.window import IntervalWindow, TimestampCombiner, WindowFn
 from apache_beam.utils import windowed_value
 from apache_beam.utils.timestamp import Timestamp
-from apache_beam.utils.windowed_value import WindowedValue
+from apache_beam.utils.windowed_value import PaneInfo, WindowedValue
 
 from keyfold._shuffle import pieces
 from keyfold.beam._flow import Frames, Outlet, Step, each
@@ -32,6 +31,7 @@ _BY_TIME_ALONE = (
     windows.Sessions,
 )
 _LENGTH_BYTES = 2
+_ON_TIME = windowed_value.PaneInfoTiming.ON_TIME
 
 
 class _Collects(Protocol):
@@ -83,6 +83,8 @@ class Windows:
         # Whether a group's frame follows from its window alone. If not, values travel as records.
         self.are_plain = self._at_end and not self.merges
         self.are_global = self.are_plain and type(window_fn) is windows.GlobalWindows
+        # As on Beam's own runner, where only the global window is known to have no late pane.
+        self._pane = PaneInfo(True, type(window_fn) is windows.GlobalWindows, _ON_TIME, 0, 0)
         self._frame_of = functools.lru_cache(4096)(
             lambda code: self.frame(self._coder.decode(code))
         )
@@ -91,7 +93,7 @@ class Windows:
         """That of a group. Its time is in whole milliseconds, as on Beam's other runners."""
         micros = window.max_timestamp().micros if self._at_end else micros
         micros = max(micros - micros % 1000, windows.MIN_TIMESTAMP.micros)
-        return windowed_value.create(None, micros, (window,), BatchGlobalTriggerDriver.ONLY_FIRING)
+        return windowed_value.create(None, micros, (window,), self._pane)
 
     def _suffix(self, window: Any) -> bytes:
         code: bytes = self._coder.encode(window)

@@ -20,32 +20,49 @@ from keyfold._shuffle import (
     pieces,
     unzip,
 )
-from keyfold._shuffle.sizes import mean_weight
-from keyfold.beam._coding import Elements, codec_of, paired
+from keyfold._shuffle.sizes import PIECE_BYTES, mean_weight
+from keyfold.beam._coding import Elements, paired
 from keyfold.beam._flow import Frames, Step, each
 from keyfold.beam._keying import Keying
 from keyfold.beam._plan import Kind, Shuffle
 from keyfold.beam._sorting import SortWriter
 from keyfold.beam._windows import Record
 
-# Enough values to tell what one takes in the shuffle.
-_WEIGHED_VALUES = 100
-
 
 class ElementWriter(Step):
-    """Deals elements out evenly, or keeps them for a side input."""
+    """Deals elements out evenly, or keeps them for a side input.
+
+    A task with few gives each partition a run of them, so a small collection keeps its order.
+    """
 
     def __init__(
         self, label: str, sampler: StateSampler, task: Task, route: Route, elements: Elements
     ) -> None:
         super().__init__(label, sampler)
-        self._writer = ChunkWriter(task, replace(route, codec=elements.codec))
+        self._task, self._route = task, replace(route, codec=elements.codec)
+        self._dealer = ChunkWriter(task, self._route)
+        # None once they are many.
+        self._few: list[tuple[Any, Any]] | None = []
+        self._weight = 0
 
     def take(self, values: list[Any], frames: Frames) -> None:
-        self._writer.write(paired(values, frames))
+        elements = paired(values, frames)
+        if self._few is not None:
+            self._few += elements
+            self._weight += len(values) * mean_weight(elements)
+            if self._weight < PIECE_BYTES:
+                return
+            elements, self._few = self._few, None
+        self._dealer.write(elements)
 
     def finish(self) -> None:
-        self._writer.close()
+        self._dealer.close()
+        few, partitions = self._few or [], self._route.partitions
+        runs = min(len(few), partitions)
+        for run in range(runs):
+            writer = ChunkWriter(self._task, self._route, (self._task.index + run) % partitions)
+            writer.write(few[len(few) * run // runs : len(few) * (run + 1) // runs])
+            writer.close()
 
 
 class KeyedWriter(Step):
@@ -64,14 +81,6 @@ class KeyedWriter(Step):
         self._shuffle, self._keying, self._task, self._route = shuffle, keying, task, route
         self._combines, self._is_set_up = shuffle.kind is Kind.COMBINE, False
         self._budget = budget
-        self._weighed = 0
-        self._meter = ShuffleMeter(
-            "beam",
-            shuffle.label,
-            combines=self._combines,
-            reduced_by=shuffle.reduced_by,
-            decode=lambda key: keying.key(key) if type(key) is bytes else key,
-        )
 
     def start(self) -> None:
         keying, task, budget = self._keying, self._task, self._budget
@@ -92,29 +101,21 @@ class KeyedWriter(Step):
             self._writer = GroupWriter(task, replace(route, tag=tag), budget)
         if self._combines and not keying.combines_by_table:
             self._writer = _WindowCombiner(task, route, budget // 4, keying, self._writer)
+        self._writer.meter = ShuffleMeter(
+            "beam",
+            self.label,
+            combines=self._combines,
+            reduced_by=self._shuffle.reduced_by,
+            decode=lambda key: keying.key(key) if type(key) is bytes else key,
+        )
 
     def take(self, values: list[Any], frames: Frames) -> None:
         if not self._shuffle.takes_groups:
-            self._write(values, frames)
+            self._writer.write(self._keyed(values, frames))
             return
         for (key, group), frame in zip(values, each(frames), strict=False):
             for piece in pieces(group):
-                self._write([(key, value) for value in piece], frame)
-
-    def _write(self, pairs: list[Any], frames: Frames) -> None:
-        keyed = self._keyed(pairs, frames)
-        self._writer.write(keyed)
-        self._meter.saw(keyed)
-        if self._combines and self._weighed < _WEIGHED_VALUES:
-            some = unzip(pairs[: _WEIGHED_VALUES - self._weighed])[1]
-            self._weighed += len(some)
-            try:
-                size = len(codec_of(self._keying.input_coder).encode(some))
-            except Exception:
-                # A combine's values need no coder that works, since they never travel.
-                self._weighed = _WEIGHED_VALUES
-            else:
-                self._meter.weighed(len(some), size)
+                self._writer.write(self._keyed([(key, value) for value in piece], frame))
 
     def _keyed(self, pairs: list[Any], frames: Frames) -> list[tuple[Any, Any]]:
         keying, windows = self._keying, self._keying.windows
@@ -131,9 +132,6 @@ class KeyedWriter(Step):
 
     def finish(self) -> None:
         self._writer.close()
-        traffic = self._task.traffic(self._route.output)
-        self._meter.shipped(traffic.records, traffic.bytes)
-        self._meter.close()
 
     def close(self) -> None:
         if self._is_set_up:
@@ -169,5 +167,9 @@ class _WindowCombiner(Writer):
                 self._then.add((code, (window, time, 0, state)))
 
     def close(self) -> None:
-        super().close()
+        self._flush()
         self._then.close()
+        if self.meter:
+            traffic = self._task.traffic(self._route.output)
+            self.meter.shipped(traffic.records, traffic.bytes)
+        super().close()
