@@ -90,13 +90,26 @@ impl Environment {
     }
 
     /// How long a worker that has work may be silent, if there is a limit.
-    pub(crate) fn patience(&self) -> Option<Duration> {
+    pub(crate) fn patience(&self) -> Result<Option<Duration>> {
         let setting = |name| {
             let get = |start: &&str| self.settings.get(&format!("{start}.{name}"));
             PATIENCE.iter().find_map(get).map(|value| value.trim())
         };
-        setting("killOnIdleTimeout").filter(|kill| kill.eq_ignore_ascii_case("true"))?;
-        parse_seconds(setting("idleTimeoutSeconds")?).filter(|time| !time.is_zero())
+        let kills =
+            setting("killOnIdleTimeout").is_some_and(|kill| kill.eq_ignore_ascii_case("true"));
+        let Some(text) = setting("idleTimeoutSeconds").filter(|_| kills) else {
+            return Ok(None);
+        };
+        let time = parse_seconds(text).ok_or_else(|| {
+            let message = format!("The value '{text}' of idleTimeoutSeconds is not a time.");
+            Error::new(
+                ErrorKind::IllegalArgument,
+                "INVALID_CONF_VALUE.TYPE_MISMATCH",
+                message,
+            )
+            .with_hint("Write it as 90, 90s or 10min.")
+        })?;
+        Ok((!time.is_zero()).then_some(time))
     }
 }
 
@@ -114,7 +127,7 @@ impl Job {
 }
 
 /// Reads a time as Spark does, where a bare number counts seconds.
-pub fn parse_seconds(text: &str) -> Option<Duration> {
+fn parse_seconds(text: &str) -> Option<Duration> {
     let text = text.trim().to_ascii_lowercase();
     let unit = text.trim_start_matches(|letter: char| letter.is_ascii_digit());
     let count: u64 = text.strip_suffix(unit)?.parse().ok()?;

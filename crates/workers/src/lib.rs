@@ -14,7 +14,7 @@ mod task;
 mod wire;
 
 pub use artifacts::Artifacts;
-pub use environment::{Environment, own_interpreter, parse_seconds};
+pub use environment::{Environment, own_interpreter};
 pub use pool::{dismiss, preload, set_spill_folder};
 pub use stage::{Call, Columns, Shape, Stage};
 pub use task::{PYTHON_EXCEPTION, Task};

@@ -121,7 +121,7 @@ const SETTINGS: &[Setting] = &[
     setting("spark.sql.execution.arrow.pyspark.fallback.enabled", "true", Flag),
     setting("spark.connect.session.planCompression.defaultAlgorithm", "ZSTD", Any),
     setting("spark.connect.session.planCompression.threshold", "10485760", Integer),
-    unset("spark.sql.pyspark.udf.profiler", Any),
+    unset("spark.sql.pyspark.udf.profiler", Only(&[])),
     // They tune Spark, and jobs read them.
     setting("spark.sql.adaptive.enabled", "true", Flag),
     setting("spark.sql.adaptive.coalescePartitions.enabled", "true", Flag),

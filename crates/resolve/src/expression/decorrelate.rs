@@ -205,6 +205,12 @@ impl Resolver<'_> {
         let mut results = Vec::new();
         let mut renamed = Vec::new();
         for (id, value) in values {
+            // Only Python knows what it gives for no rows.
+            if crate::python::is_combiner(&value) {
+                return Err(Error::unsupported(
+                    "a combiner without keys in a correlated subquery",
+                ));
+            }
             let inner = self.steps.new_id(&id);
             let empty = lit(self.empty_result(&value)?);
             results.push((

@@ -48,7 +48,21 @@ impl Lifter<'_> {
         let mut values = node.aggr_expr.iter().map(unaliased).cloned().collect_vec();
         let mut input = node.input.as_ref().clone();
         if !others.is_empty() {
-            input = self.whole_groups(input, &node.group_expr, others, &mut values)?;
+            let keys = node.group_expr.iter();
+            let keys: Vec<_> = keys
+                .map(|key| normalized(key, input.schema()))
+                .try_collect()?;
+            let stands_alone = others.len() == values.len();
+            let results;
+            (input, results) = self.whole_groups(input, &keys, others, stands_alone)?;
+            let results = results.into_iter().sorted_by_key(|(place, _)| *place);
+            if stands_alone {
+                let outputs = keys.into_iter().chain(results.map(|(_, result)| result));
+                return restore(input, outputs.collect(), &node.schema);
+            }
+            for (place, result) in results {
+                values[place] = folded("first", &result, input.schema())?;
+            }
         }
         if !combiners.is_empty() {
             input = self.accumulators(input, &node.group_expr, &combiners, &mut values)?;
@@ -67,17 +81,15 @@ impl Lifter<'_> {
         restore(finished, results, &node.schema)
     }
 
+    /// Also gives the column of each call's results. If the calls stand alone, a group is one row.
     fn whole_groups(
         &mut self,
         input: LogicalPlan,
         keys: &[Expr],
         mut calls: Placed,
-        values: &mut [Expr],
-    ) -> Result<LogicalPlan> {
-        let stands_alone = calls.len() == values.len();
-        let normalized = keys.iter().map(|key| normalized(key, input.schema()));
-        let normalized: Vec<_> = normalized.try_collect()?;
-        let (mut input, mut results) = ((self.grouper)(input, &normalized), Vec::new());
+        stands_alone: bool,
+    ) -> Result<(LogicalPlan, Vec<(usize, Expr)>)> {
+        let (mut input, mut results) = ((self.grouper)(input, keys), Vec::<(usize, Expr)>::new());
         while !calls.is_empty() {
             let mut together = vec![calls.remove(0)];
             let first = together[0].1.clone();
@@ -87,17 +99,17 @@ impl Lifter<'_> {
             let all_rows = !stands_alone || !calls.is_empty();
             let kept = match all_rows {
                 true => columns(input.schema()),
-                false => [read_by(keys), results.clone()].concat(),
+                false => {
+                    let earlier = results.iter().map(|(_, result)| result.clone());
+                    read_by(keys).into_iter().chain(earlier).collect()
+                }
             };
-            let (shape, added) = (Shape::Aggregate { all_rows }, (normalized.clone(), kept));
+            let (shape, added) = (Shape::Aggregate { all_rows }, (keys.to_vec(), kept));
             let (step, added) = self.step(input, shape, &together, added)?;
-            for (place, result) in places.into_iter().zip(&added) {
-                values[place] = folded("first", result, step.schema())?;
-            }
-            results.extend(added);
+            results.extend(places.into_iter().zip(added));
             input = step;
         }
-        Ok(input)
+        Ok((input, results))
     }
 
     fn accumulators(

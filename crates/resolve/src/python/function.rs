@@ -59,6 +59,10 @@ pub fn is_python(expr: &Expr) -> bool {
     parts(expr).is_some()
 }
 
+pub(crate) fn is_combiner(expr: &Expr) -> bool {
+    parts(expr).is_some_and(|(python, _)| python.call.function.role == PythonRole::Combiner)
+}
+
 fn parts(expr: &Expr) -> Option<(&PythonCall, &[Expr])> {
     fn aggregate(function: &AggregateUDF) -> Option<&PythonCall> {
         function.inner().downcast_ref()

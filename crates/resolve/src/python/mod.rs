@@ -17,6 +17,7 @@ use datafusion_common::{DFSchemaRef, Result};
 use datafusion_expr::{Expr, Extension, LogicalPlan, Projection};
 use keyfold_workers::{Shape, Stage};
 
+pub(crate) use function::is_combiner;
 pub use function::is_python;
 use function::{Pending, PythonCall};
 

@@ -181,7 +181,7 @@ struct Receiver<'a> {
 impl Receiver<'_> {
     /// Passes results on until the worker is done, or has failed.
     async fn receive(&mut self) -> Result<Option<Failure>> {
-        let patience = self.task.stage.environment.patience();
+        let patience = self.task.stage.environment.patience()?;
         let text = |body: &Buffer| String::from_utf8_lossy(body).into_owned();
         loop {
             let (tag, body) = tokio::select! {
