@@ -3,13 +3,26 @@
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use bytesize::ByteSize;
 use clap::Args;
-use keyfold_engine::Config;
+use keyfold_cluster::{Address, Client, Trust};
+use keyfold_engine::{Config, Engine};
+use keyfold_types::Result;
 
 #[derive(Args)]
 pub struct EngineFlags {
+    #[command(flatten)]
+    resources: ResourceFlags,
+
+    /// Send the work to the `keyfold scheduler` at this address
+    #[arg(long, env = "KEYFOLD_CLUSTER", value_name = "HOST:PORT")]
+    cluster: Option<Address>,
+}
+
+#[derive(Args)]
+pub struct ResourceFlags {
     /// How many threads compute [default: one for each core]
     #[arg(long, env = "KEYFOLD_THREADS", value_name = "N")]
     threads: Option<NonZeroUsize>,
@@ -23,7 +36,7 @@ pub struct EngineFlags {
     spill_dir: Option<PathBuf>,
 }
 
-impl EngineFlags {
+impl ResourceFlags {
     pub fn config(&self) -> Config {
         Config {
             threads: self.threads.map(NonZeroUsize::get),
@@ -31,22 +44,38 @@ impl EngineFlags {
             spill_dir: self.spill_dir.clone(),
         }
     }
+}
+
+impl EngineFlags {
+    /// Refuses a cluster that cannot be reached. Not for async code to call.
+    pub fn start(&self) -> Result<Arc<Engine>> {
+        let engine = Engine::start(self.resources.config())?;
+        if let Some(scheduler) = self.cluster.clone() {
+            engine.use_cluster(Client::connect(scheduler, Trust::from_environment()?)?);
+        }
+        Ok(engine)
+    }
 
     /// The same flags for another keyfold process, which may have another working folder.
     pub fn to_arguments(&self) -> Vec<OsString> {
-        let spill_dir = self.spill_dir.as_ref();
+        let Self { resources, cluster } = self;
+        let spill_dir = resources.spill_dir.as_ref();
         let spill_dir =
             spill_dir.map(|dir| std::path::absolute(dir).unwrap_or_else(|_| dir.clone()));
-        let flags: [(&str, Option<OsString>); 3] = [
+        let flags: [(&str, Option<OsString>); _] = [
             (
                 "--threads",
-                self.threads.map(|threads| threads.to_string().into()),
+                resources.threads.map(|threads| threads.to_string().into()),
             ),
             (
                 "--memory-limit",
-                self.memory_limit.map(|bytes| bytes.to_string().into()),
+                resources.memory_limit.map(|bytes| bytes.to_string().into()),
             ),
             ("--spill-dir", spill_dir.map(Into::into)),
+            (
+                "--cluster",
+                cluster.as_ref().map(|to| to.to_string().into()),
+            ),
         ];
         let given = flags
             .into_iter()

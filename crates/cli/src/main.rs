@@ -1,6 +1,7 @@
 //! The `keyfold` command. Data goes to standard output, and everything else to standard error.
 
 mod flags;
+mod node;
 mod run;
 mod serve;
 mod sql;
@@ -33,6 +34,10 @@ enum Command {
     Serve(serve::Arguments),
     /// Run Spark SQL over files, and print or write the result
     Sql(Box<sql::Arguments>),
+    /// Start the scheduler of a cluster, and print the address to give to --cluster
+    Scheduler(node::SchedulerArguments),
+    /// Start an executor, which computes for a scheduler
+    Executor(node::ExecutorArguments),
 }
 
 fn main() -> ExitCode {
@@ -51,6 +56,8 @@ fn main() -> ExitCode {
         Command::Run(arguments) => run::run(arguments).map(|never| match never {}),
         Command::Serve(arguments) => serve::serve(arguments),
         Command::Sql(arguments) => sql::run(*arguments),
+        Command::Scheduler(arguments) => node::scheduler(arguments),
+        Command::Executor(arguments) => node::executor(arguments),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -12,7 +12,6 @@ use std::path::Path;
 use std::process::Command;
 
 use clap::Args;
-use keyfold_engine::Engine;
 use keyfold_types::{Error, Result};
 
 use crate::flags::EngineFlags;
@@ -35,7 +34,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<Infallible> {
     check_script(Path::new(&arguments.job[0]))?;
     // Whatever the server would refuse is refused now, before the script has done half its work.
-    let engine = Engine::start(arguments.engine.config())?;
+    let engine = arguments.engine.start()?;
     // This is also the report of a script that fails before it starts a session.
     arguments.watch.save_report(&engine)?;
     drop(engine);

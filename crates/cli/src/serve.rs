@@ -39,7 +39,7 @@ pub struct Arguments {
 
 pub fn serve(arguments: Arguments) -> Result<()> {
     allow_many_open_files();
-    let engine = Engine::start(arguments.engine.config())?;
+    let engine = arguments.engine.start()?;
     // An owner that will need Python at once has its imports begin now.
     if let Ok(modules) = std::env::var("KEYFOLD_WORKER_PRELOAD") {
         keyfold_workers::preload(&modules.split(',').map(String::from).collect::<Vec<_>>())?;

@@ -112,7 +112,9 @@ pub(crate) fn answering<C: Call>(
 ) -> Router {
     let begin = move |request: Request<Bytes>| -> Result<_, Status> {
         let theirs = request.metadata().get(VERSION_HEADER);
-        let theirs = theirs.and_then(|theirs| theirs.to_str().ok()).unwrap_or("unknown");
+        let theirs = theirs
+            .and_then(|theirs| theirs.to_str().ok())
+            .unwrap_or("unknown");
         if theirs != version() {
             return Err(Status::failed_precondition(version()));
         }
@@ -144,7 +146,9 @@ impl Line {
     /// The connection is driven by the runtime that this is called in.
     pub fn new(address: Address, trust: &Trust) -> Result<Self> {
         let uri = address.to_string().parse().map_err(Error::internal)?;
-        let channel = endpoint(&uri, trust).map_err(Error::internal)?.connect_lazy();
+        let channel = endpoint(&uri, trust)
+            .map_err(Error::internal)?
+            .connect_lazy();
         Ok(Self { address, channel })
     }
 
@@ -158,10 +162,14 @@ impl Line {
         request.metadata_mut().insert(VERSION_HEADER, own);
         let mut grpc = tonic::client::Grpc::new(self.channel.clone())
             .max_decoding_message_size(MOST_MESSAGE_BYTES);
-        grpc.ready().await.map_err(|cause| self.unreachable(&cause))?;
+        grpc.ready()
+            .await
+            .map_err(|cause| self.unreachable(&cause))?;
         let path = PathAndQuery::from_static(C::PATH);
         let response = grpc.server_streaming(request, path, Codec::default()).await;
-        let answers = response.map_err(|status| self.refused(&status))?.into_inner();
+        let answers = response
+            .map_err(|status| self.refused(&status))?
+            .into_inner();
         let line = self.clone();
         let answer = move |bytes: Result<Bytes, Status>| {
             let bytes = bytes.map_err(|_| line.lost())?;
@@ -201,8 +209,9 @@ impl Line {
                 .with_hint(format!("Give every node the same {}.", Trust::VARIABLES[0]));
         }
         let message = format!("The scheduler at {address} cannot be reached: {cause}.");
-        Error::execution(UNREACHABLE, message)
-            .with_hint("Start `keyfold scheduler` there, with a --host that this machine can reach.")
+        Error::execution(UNREACHABLE, message).with_hint(
+            "Start `keyfold scheduler` there, with a --host that this machine can reach.",
+        )
     }
 }
 

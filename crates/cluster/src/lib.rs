@@ -11,7 +11,6 @@
 //! | `stages` | A job as a plan of Ballista's, and its codec |
 //! | `shuffle` | Writing and reading shuffle files, in order and in bounded memory |
 //! | `trust`, `network` | Mutual TLS from the shared token, on every connection |
-#![cfg(clippy)]
 
 mod calls;
 mod client;

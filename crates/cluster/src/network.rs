@@ -100,8 +100,11 @@ impl Port {
         }
         let bound = TcpIncoming::bind(socket).and_then(|port| Ok((port.local_addr()?, port)));
         let (socket, incoming) = bound.map_err(|cause| {
-            Error::execution("CANNOT_BIND_PORT", format!("Cannot listen on {socket}: {cause}."))
-                .with_hint("Choose another --port, or a --host that is this machine's.")
+            Error::execution(
+                "CANNOT_BIND_PORT",
+                format!("Cannot listen on {socket}: {cause}."),
+            )
+            .with_hint("Choose another --port, or a --host that is this machine's.")
         })?;
         Ok(Self {
             incoming: incoming.with_nodelay(Some(true)),

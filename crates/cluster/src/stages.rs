@@ -14,7 +14,9 @@ use arrow::array::{AsArray, LargeBinaryArray, RecordBatch, UInt64Array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, UInt64Type};
 use ballista_core::execution_plans::{ShuffleReaderExec, UnresolvedShuffleExec};
 use ballista_core::serde::scheduler::PartitionLocation;
-use ballista_core::serde::{BallistaCodec, BallistaLogicalExtensionCodec, BallistaPhysicalExtensionCodec};
+use ballista_core::serde::{
+    BallistaCodec, BallistaLogicalExtensionCodec, BallistaPhysicalExtensionCodec,
+};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{internal_datafusion_err, internal_err};
 use datafusion::datasource::memory::{DataSourceExec, MemorySourceConfig};
@@ -42,7 +44,11 @@ fn task_schema() -> SchemaRef {
 
 pub(crate) fn plan_of(job: Job) -> Result<Plan> {
     let stage = |stage| stage_of(stage, job.repeatable);
-    let mut stages = job.stages.into_iter().map(stage).collect::<Result<Vec<_>>>()?;
+    let mut stages = job
+        .stages
+        .into_iter()
+        .map(stage)
+        .collect::<Result<Vec<_>>>()?;
     let last = stages.pop();
     let last = last.ok_or_else(|| internal_datafusion_err!("A job has no stage."))?;
     if stages.is_empty() {
@@ -60,12 +66,25 @@ fn stage_of(stage: Stage, repeatable: bool) -> Result<Plan> {
     let task = |(number, shares): (u64, _)| {
         let number = Arc::new(UInt64Array::from_value(number, 1));
         let shares = Arc::new(LargeBinaryArray::from_iter_values([shares]));
-        Ok(vec![RecordBatch::try_new(schema.clone(), vec![number, shares])?])
+        Ok(vec![RecordBatch::try_new(
+            schema.clone(),
+            vec![number, shares],
+        )?])
     };
-    let tasks = (0..).zip(stage.tasks).map(task).collect::<Result<Vec<_>>>()?;
-    let mut children: Vec<Plan> = vec![MemorySourceConfig::try_new_exec(&tasks, schema.clone(), None)?];
+    let tasks = (0..)
+        .zip(stage.tasks)
+        .map(task)
+        .collect::<Result<Vec<_>>>()?;
+    let mut children: Vec<Plan> = vec![MemorySourceConfig::try_new_exec(
+        &tasks,
+        schema.clone(),
+        None,
+    )?];
     for input in stage.inputs {
-        let (id, partitions) = (input.stage + 1, Partitioning::UnknownPartitioning(tasks.len()));
+        let (id, partitions) = (
+            input.stage + 1,
+            Partitioning::UnknownPartitioning(tasks.len()),
+        );
         children.push(Arc::new(match input.broadcast {
             true => UnresolvedShuffleExec::new_broadcast(id, schema.clone(), 1),
             false => UnresolvedShuffleExec::new(id, schema.clone(), partitions),
@@ -73,7 +92,10 @@ fn stage_of(stage: Stage, repeatable: bool) -> Result<Plan> {
     }
     let fragment = stage.fragment.into_vec().into();
     Ok(Arc::new(Node {
-        role: Role::Stage { fragment, repeatable },
+        role: Role::Stage {
+            fragment,
+            repeatable,
+        },
         children,
     }))
 }
@@ -91,7 +113,11 @@ impl Assignment {
     /// `plan` is the shuffle writer that Ballista put on top of the stage.
     pub fn of(plan: &Plan) -> Option<Self> {
         let node = plan.children().first()?.downcast_ref::<Node>()?;
-        let Role::Stage { fragment, repeatable } = &node.role else {
+        let Role::Stage {
+            fragment,
+            repeatable,
+        } = &node.role
+        else {
             return None;
         };
         let (tasks, inputs) = node.children.split_first()?;
@@ -124,7 +150,10 @@ struct Node {
 enum Role {
     /// With the last stage.
     Root(Plan),
-    Stage { fragment: Arc<[u8]>, repeatable: bool },
+    Stage {
+        fragment: Arc<[u8]>,
+        repeatable: bool,
+    },
 }
 
 impl ExecutionPlan for Node {
@@ -211,7 +240,11 @@ impl PhysicalExtensionCodec for Codec {
         converter: &dyn PhysicalProtoConverterExtension,
     ) -> Result<()> {
         let role = plan.downcast_ref::<Node>().map(|node| &node.role);
-        let Some(Role::Stage { fragment, repeatable }) = role else {
+        let Some(Role::Stage {
+            fragment,
+            repeatable,
+        }) = role
+        else {
             return self.0.try_encode(plan, bytes, converter);
         };
         bytes.extend([MARK, u8::from(*repeatable)]);

@@ -52,7 +52,13 @@ impl Trust {
     fn new(token: &str) -> Result<Self> {
         let mut seed = [0; 32];
         let algorithm = pbkdf2::PBKDF2_HMAC_SHA256;
-        pbkdf2::derive(algorithm, ROUNDS, NODE.as_bytes(), token.as_bytes(), &mut seed);
+        pbkdf2::derive(
+            algorithm,
+            ROUNDS,
+            NODE.as_bytes(),
+            token.as_bytes(),
+            &mut seed,
+        );
         let (authority, identity) = certificates(&seed).map_err(Error::internal)?;
         Ok(Self(Arc::new(Credentials {
             authority,
@@ -91,7 +97,9 @@ fn certificates(seed: &[u8; 32]) -> Result<(Certificate, Identity), rcgen::Error
     let signing_key = KeyPair::try_from([&ED25519_HEADER[..], seed].concat())?;
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-    authority.distinguished_name.push(DnType::CommonName, "keyfold cluster");
+    authority
+        .distinguished_name
+        .push(DnType::CommonName, "keyfold cluster");
     let authority = CertifiedIssuer::self_signed(authority, signing_key)?;
 
     let key = KeyPair::generate()?;

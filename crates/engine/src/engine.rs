@@ -1,7 +1,7 @@
 //! What all sessions share: the threads, the memory budget and the turn to use them.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use keyfold_fold::{Memory, SpillFolder};
@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use crate::cluster::Cluster;
 use crate::config::{Config, Limits};
 use crate::resources::Resources;
 use crate::session::{Session, Views};
@@ -28,6 +29,7 @@ pub struct Engine {
     handle: Handle,
     pub(crate) resources: Arc<Resources>,
     pub(crate) global_views: Views,
+    pub(crate) cluster: OnceLock<Arc<dyn Cluster>>,
     pub(crate) tables: Views,
     history: Arc<History>,
     turns: Semaphore,
@@ -66,12 +68,27 @@ impl Engine {
             runtime: Mutex::new(Some(runtime)),
             resources: Resources::new(limits, memory)?,
             global_views: Views::default(),
+            cluster: OnceLock::new(),
             tables: Views::default(),
             history: Arc::default(),
             turns: Semaphore::new(limits.queries()),
             turns_taken: AtomicUsize::new(0),
             trim_pending: AtomicBool::new(false),
         }))
+    }
+
+    /// Sends every query to `cluster`. Call it once, before the first session.
+    pub fn use_cluster(&self, cluster: Arc<dyn Cluster>) {
+        self.cluster.get_or_init(|| cluster);
+    }
+
+    /// How many tasks can run at once, here or on the cluster.
+    pub(crate) fn parallelism(&self) -> usize {
+        let slots = self
+            .cluster
+            .get()
+            .map_or(0, |cluster| cluster.known_slots());
+        if slots > 0 { slots } else { self.threads() }
     }
 
     pub fn session(self: &Arc<Self>) -> Arc<Session> {

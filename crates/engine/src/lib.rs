@@ -4,7 +4,6 @@
 //! and settings, and runs it as a query: `plan` turns it into operators, and `operator`, `fold` and
 //! `files` move the rows. Call a session's async methods on [`Engine::runtime`].
 
-#[cfg(clippy)]
 pub mod cluster;
 mod compact;
 mod config;

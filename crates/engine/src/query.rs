@@ -9,6 +9,7 @@ use keyfold_insight::Recording;
 use keyfold_meter::Task;
 use keyfold_types::{Result, without_secrets};
 
+use crate::cluster::{Driver, Wishes};
 use crate::engine::Engine;
 use crate::files::{self, WriteRequest};
 use crate::operator::{Batches, Plan, gather, read};
@@ -20,16 +21,31 @@ use crate::source::Cached;
 pub(crate) struct Query {
     pub(crate) engine: Arc<Engine>,
     pub(crate) resources: Arc<Resources>,
+    /// Set if the engine has a cluster.
+    pub(crate) wishes: Option<Wishes>,
     pub(crate) recording: Option<Arc<Recording>>,
 }
 
 impl Query {
+    /// On a cluster a query takes no turn, since it only waits here.
+    fn driver(&self) -> Option<Driver> {
+        Some(Driver {
+            cluster: self.engine.cluster.get()?.clone(),
+            resources: self.resources.clone(),
+            wishes: self.wishes?,
+            recording: self.recording.clone(),
+        })
+    }
+
     pub(crate) async fn stream(self, plan: LogicalPlan) -> Result<Batches> {
         self.stream_to(plan, "Collect").await
     }
 
     /// `sink` is what the profile calls the reader of the rows.
     pub(crate) async fn stream_to(self, plan: LogicalPlan, sink: &'static str) -> Result<Batches> {
+        if let Some(driver) = self.driver().filter(|_| Driver::has_work(&plan)) {
+            return driver.stream(plan).await;
+        }
         let turn = self.engine.turn().await?;
         let plan = gather(self.plan(plan, Need::Order).await?, 1);
         drop(turn);
@@ -52,6 +68,9 @@ impl Query {
     }
 
     pub(crate) async fn write(self, plan: LogicalPlan, request: WriteRequest) -> Result<()> {
+        if let Some(driver) = self.driver() {
+            return driver.write(plan, request).await;
+        }
         let _turn = self.engine.turn().await?;
         let plan = self.plan(plan, Need::Layout).await?;
         let task = record(self.recording.as_deref(), &plan, "Write", target(&request));
@@ -60,6 +79,9 @@ impl Query {
     }
 
     pub(crate) async fn fill(self, cached: &Cached) -> Result<()> {
+        if let Some(driver) = self.driver() {
+            return driver.cache(cached).await.map(drop);
+        }
         let _turn = self.engine.turn().await?;
         cached.table(&self.planner()).await.map(drop)
     }

@@ -11,7 +11,6 @@ use keyfold_resolve::{Resolved, column_id};
 use keyfold_types::{Error, Result, Schema};
 use parking_lot::Mutex;
 
-#[cfg(clippy)]
 use crate::cluster::Kept;
 use crate::operator::{Series, for_each_partition};
 use crate::plan::{Need, Planner};
@@ -36,11 +35,8 @@ impl Rows {
     pub(crate) fn scan(self, schema: &Schema) -> Result<LogicalPlan> {
         // Spark's names may repeat, and DataFusion's may not.
         let fields = schema.iter().enumerate();
-        let fields = fields.map(|(index, field)| {
-            field
-                .to_arrow()
-                .with_name(column_id(&field.name, index))
-        });
+        let fields =
+            fields.map(|(index, field)| field.to_arrow().with_name(column_id(&field.name, index)));
         let source = Source {
             schema: Arc::new(ArrowSchema::new(fields.collect::<Vec<_>>())),
             rows: self,
@@ -78,7 +74,6 @@ enum State {
     Empty,
     Filled(Arc<Table>),
     /// On the executors of a cluster.
-    #[cfg(clippy)]
     Kept(Arc<Kept>),
     /// A view may still refer to it, and then reads the origin.
     Released,
@@ -115,7 +110,6 @@ impl Cached {
     }
 
     /// As [`Self::table`], on a cluster. Once released, the rows are computed for each reader.
-    #[cfg(clippy)]
     pub(crate) async fn kept(
         &self,
         compute: impl Future<Output = Result<Kept>>,
@@ -133,7 +127,6 @@ impl Cached {
     }
 
     /// For when an executor may have taken some of the rows with it.
-    #[cfg(clippy)]
     pub(crate) fn forget_kept(&self) {
         let mut state = self.state.lock();
         if matches!(*state, State::Kept(_)) {

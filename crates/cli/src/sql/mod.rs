@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use keyfold_connect::Token;
-use keyfold_engine::{Engine, Session};
+use keyfold_engine::{Session};
 use keyfold_insight::Origin;
 use keyfold_syntax::{Statement, parse_script};
 use keyfold_types::{Error, Result};
@@ -52,7 +52,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let thread = thread.spawn(move || {
         let script = arguments.script()?;
         allow_many_open_files();
-        let engine = Engine::start(arguments.engine.config())?;
+        let engine = arguments.engine.start()?;
         let token = Token::from_environment().unwrap_or_else(Token::random);
         let watch = arguments.watch.start(&engine, &token, true)?;
         let session = engine.session();

@@ -25,8 +25,13 @@ impl Control {
     /// Completes when the task is cancelled. Only one task is stopped by each order, since
     /// Ballista numbers tasks anew when it runs a stage again.
     pub async fn cancelled(&self, task: &RunningTaskInfo) {
-        let _ = self.cancelled.subscribe().wait_for(|tasks| tasks.contains(task)).await;
-        self.cancelled.send_modify(|tasks| tasks.retain(|other| other != task));
+        let _ = self
+            .cancelled
+            .subscribe()
+            .wait_for(|tasks| tasks.contains(task))
+            .await;
+        self.cancelled
+            .send_modify(|tasks| tasks.retain(|other| other != task));
     }
 
     pub async fn dismissed(&self) {
@@ -66,7 +71,10 @@ impl ExecutorGrpc for Control {
         pulled()
     }
 
-    async fn remove_job_data(&self, _: Request<RemoveJobDataParams>) -> Answer<RemoveJobDataResult> {
+    async fn remove_job_data(
+        &self,
+        _: Request<RemoveJobDataParams>,
+    ) -> Answer<RemoveJobDataResult> {
         pulled()
     }
 }

@@ -55,7 +55,9 @@ impl Executor {
         shuffle_dir: &Path,
         on_join: impl Fn(&Address),
     ) -> Result<()> {
-        let folder = tempfile::Builder::new().prefix("keyfold-shuffle-").tempdir_in(shuffle_dir);
+        let folder = tempfile::Builder::new()
+            .prefix("keyfold-shuffle-")
+            .tempdir_in(shuffle_dir);
         let executor = Self {
             engine,
             line: Line::new(scheduler, &port.trust)?,
@@ -65,7 +67,8 @@ impl Executor {
             control: Control::default(),
         };
         let files = FlightServiceServer::new(BallistaFlightService::new(executor.work_dir()));
-        let routes = Routes::new(files).add_service(ExecutorGrpcServer::new(executor.control.clone()));
+        let routes =
+            Routes::new(files).add_service(ExecutorGrpcServer::new(executor.control.clone()));
         tokio::select! {
             served = port.serve(routes) => served,
             refusal = executor.keep_joining(on_join) => Err(refusal),
@@ -95,7 +98,11 @@ impl Executor {
                 tracing::warn!("{last_said} Waiting for it.");
             }
             tokio::time::sleep(REJOIN_PAUSE).await;
-            for job in std::fs::read_dir(self.folder.path()).into_iter().flatten().flatten() {
+            for job in std::fs::read_dir(self.folder.path())
+                .into_iter()
+                .flatten()
+                .flatten()
+            {
                 // What cannot be removed now goes with the whole folder.
                 let _ = std::fs::remove_dir_all(job.path());
             }
@@ -151,7 +158,14 @@ impl Executor {
             .max_decoding_message_size(usize::MAX)
             .max_encoding_message_size(MOST_MESSAGE_BYTES);
         let (codec, wake) = (stages::codec(), Some(poll_now.clone()));
-        let polling = poll_loop(scheduler, executor.into(), codec, wake, None, ExecutorHealth::new());
+        let polling = poll_loop(
+            scheduler,
+            executor.into(),
+            codec,
+            wake,
+            None,
+            ExecutorHealth::new(),
+        );
         let listening = async {
             while let Ok(Some(_)) = notices.try_next().await {
                 poll_now.notify_one();

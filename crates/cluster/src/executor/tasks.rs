@@ -51,7 +51,8 @@ impl ExecutionEngine for Tasks {
     ) -> FusionResult<Arc<dyn QueryStageExecutor>> {
         let assignment = Assignment::of(&plan);
         Ok(Arc::new(Running {
-            assignment: assignment.ok_or_else(|| internal_datafusion_err!("Not keyfold's task."))?,
+            assignment: assignment
+                .ok_or_else(|| internal_datafusion_err!("Not keyfold's task."))?,
             tasks: self.clone(),
             job,
             stage,
@@ -79,7 +80,8 @@ struct Inputs {
 impl Fetch for Inputs {
     fn fetch(&self, parts: Vec<Part>) -> BoxStream<'static, Result<RecordBatch>> {
         let loss = self.loss.clone();
-        self.reader.read(parts, move |place| drop(loss.set(place.clone())))
+        self.reader
+            .read(parts, move |place| drop(loss.set(place.clone())))
     }
 }
 
@@ -87,14 +89,23 @@ impl Running {
     async fn compute(&self, inputs: Inputs) -> Result<(Vec<ShuffleWritePartition>, Report)> {
         let parts = |locations: &Vec<PartitionLocation>| {
             let locations = locations.iter().cloned().map(TryInto::try_into);
-            parts_of(locations.collect::<Result<Vec<_>, _>>().map_err(Error::internal)?)
+            parts_of(
+                locations
+                    .collect::<Result<Vec<_>, _>>()
+                    .map_err(Error::internal)?,
+            )
         };
         let Assignment { number, .. } = self.assignment;
         let task = Task {
             fragment: self.assignment.fragment.clone(),
             number,
             shares: self.assignment.shares.clone(),
-            inputs: self.assignment.inputs.iter().map(parts).collect::<Result<_>>()?,
+            inputs: self
+                .assignment
+                .inputs
+                .iter()
+                .map(parts)
+                .collect::<Result<_>>()?,
         };
         let mut writer = Writer::new(&self.folder, &self.job, self.stage, number)?;
         let (engine, stage) = (self.tasks.engine.clone(), self.stage - 1);
@@ -107,7 +118,9 @@ impl Running {
             };
             Ok((writer.finish()?, report))
         });
-        AbortOnDropHandle::new(work).await.map_err(Error::internal)?
+        AbortOnDropHandle::new(work)
+            .await
+            .map_err(Error::internal)?
     }
 
     /// Gives up if the scheduler has gone, since the job has then gone too.

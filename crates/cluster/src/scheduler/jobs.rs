@@ -76,7 +76,9 @@ impl Jobs {
         });
         let (subscriber, statuses) = mpsc::channel(UNREAD_STATUSES);
         let (session, plan) = (self.session.clone(), plan_of(job)?);
-        let id = self.ballista.submit_physical_plan("", session, plan, Some(subscriber));
+        let id = self
+            .ballista
+            .submit_physical_plan("", session, plan, Some(subscriber));
         let id = id.await.map_err(Error::internal)?;
         self.drivers.lock().insert(id.to_string(), driver.clone());
 
@@ -107,7 +109,10 @@ impl Jobs {
                 // This fails only once the scheduler itself is stopping.
                 let _ = self.ballista.cancel_job(id.clone()).await;
             }
-            self.ballista.state.executor_manager.clean_up_job_data(id.clone());
+            self.ballista
+                .state
+                .executor_manager
+                .clean_up_job_data(id.clone());
         }
     }
 }

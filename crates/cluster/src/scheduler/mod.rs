@@ -46,11 +46,14 @@ impl Scheduler {
         let session = SessionContext::new_with_state(state.build());
         let jobs = Jobs::new(ballista.clone(), session, roster.clone());
 
-        let service = SchedulerGrpcServer::new(ballista).max_decoding_message_size(MOST_MESSAGE_BYTES);
+        let service =
+            SchedulerGrpcServer::new(ballista).max_decoding_message_size(MOST_MESSAGE_BYTES);
         let mut router = Routes::new(service).into_axum_router();
         let (joined, told) = (roster.clone(), jobs.clone());
         router = answering(router, move |join: Join, from| joined.join(join, from));
-        router = answering(router, move |_: Slots, _| roster.clone().slots().into_stream().boxed());
+        router = answering(router, move |_: Slots, _| {
+            roster.clone().slots().into_stream().boxed()
+        });
         router = answering(router, move |job: Job, _| jobs.run(job));
         router = answering(router, move |tell: Tell, _| told.tell(tell));
         port.serve(router.into()).await

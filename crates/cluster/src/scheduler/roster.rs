@@ -52,7 +52,9 @@ impl Roster {
             Some((Ok(Notice::Work), (member, work)))
         };
         let notices = stream::unfold((Member { roster, join }, self.work.subscribe()), next);
-        stream::iter([Ok(Notice::Welcome(from))]).chain(notices).boxed()
+        stream::iter([Ok(Notice::Welcome(from))])
+            .chain(notices)
+            .boxed()
     }
 
     /// Waits a while for there to be any.
@@ -100,7 +102,10 @@ impl Drop for Member {
         };
         tokio::spawn(async move {
             // This fails only once the scheduler itself is stopping.
-            let _ = roster.ballista.executor_stopped(tonic::Request::new(stopped)).await;
+            let _ = roster
+                .ballista
+                .executor_stopped(tonic::Request::new(stopped))
+                .await;
         });
     }
 }

@@ -45,7 +45,9 @@ fn file_id(task: usize, run: u32) -> u64 {
 ///
 /// Ballista keeps listing what a task wrote after it has run that task again, which would double
 /// its rows. Only the latest counts.
-pub(crate) fn parts_of(locations: impl IntoIterator<Item = PartitionLocation>) -> Result<Vec<Part>> {
+pub(crate) fn parts_of(
+    locations: impl IntoIterator<Item = PartitionLocation>,
+) -> Result<Vec<Part>> {
     let mut parts = BTreeMap::new();
     for location in locations {
         let PartitionLocation {
@@ -71,7 +73,14 @@ pub(crate) fn parts_of(locations: impl IntoIterator<Item = PartitionLocation>) -
         };
         let (task, rows) = ((file >> 32) as usize, stats.num_rows as usize);
         let address = encode(&place)?;
-        parts.insert(task, Part { task, rows, address });
+        parts.insert(
+            task,
+            Part {
+                task,
+                rows,
+                address,
+            },
+        );
     }
     Ok(parts.into_values().collect())
 }

@@ -77,7 +77,11 @@ impl Reader {
             let opening = AbortOnDropHandle::new(opening);
             async move { opening.await.map_err(Error::internal)? }
         };
-        stream::iter(parts).map(open).buffered(OPEN_PARTS).try_flatten().boxed()
+        stream::iter(parts)
+            .map(open)
+            .buffered(OPEN_PARTS)
+            .try_flatten()
+            .boxed()
     }
 
     async fn open(&self, place: &Place) -> Result<SendableRecordBatchStream, BallistaError> {
@@ -100,7 +104,15 @@ impl Reader {
         let (Address { host, port }, endpoints) = (address, Some(self.0.endpoints.clone()));
         let (tries, pause_millis) = (2, 100);
         let peer = BallistaClient::try_new(
-            host, *port, MOST_MESSAGE_BYTES, true, endpoints, tries, pause_millis, 0, 0,
+            host,
+            *port,
+            MOST_MESSAGE_BYTES,
+            true,
+            endpoints,
+            tries,
+            pause_millis,
+            0,
+            0,
         );
         let peer = peer.await?;
         self.0.peers.lock().insert(address.clone(), peer.clone());
@@ -114,7 +126,11 @@ fn counted(
     rows: usize,
 ) -> BoxStream<'static, Result<RecordBatch, String>> {
     let next = move |(mut batches, seen): (SendableRecordBatchStream, usize)| async move {
-        match batches.try_next().await.map_err(|cause| cause.to_string())? {
+        match batches
+            .try_next()
+            .await
+            .map_err(|cause| cause.to_string())?
+        {
             Some(batch) => {
                 let seen = seen + batch.num_rows();
                 Ok(Some((batch, (batches, seen))))

@@ -68,7 +68,9 @@ impl Writer {
         let (Some(stream), Some(last)) = (self.stream.take(), self.written.last_mut()) else {
             return Ok(None);
         };
-        let ended = stream.into_inner().and_then(|mut file| Ok((file.stream_position()?, file)));
+        let ended = stream
+            .into_inner()
+            .and_then(|mut file| Ok((file.stream_position()?, file)));
         match ended {
             Ok((end, file)) => {
                 (last.num_bytes, self.bytes) = (end - self.bytes, end);
@@ -79,12 +81,21 @@ impl Writer {
     }
 
     fn create(&self) -> std::io::Result<BufWriter<File>> {
-        self.path.parent().map(std::fs::create_dir_all).transpose()?;
-        Ok(BufWriter::with_capacity(BUFFER_BYTES, File::create(&self.path)?))
+        self.path
+            .parent()
+            .map(std::fs::create_dir_all)
+            .transpose()?;
+        Ok(BufWriter::with_capacity(
+            BUFFER_BYTES,
+            File::create(&self.path)?,
+        ))
     }
 
     fn failed(&self, cause: impl std::fmt::Display) -> Error {
-        let message = format!("Cannot write the shuffle file {}: {cause}.", self.path.display());
+        let message = format!(
+            "Cannot write the shuffle file {}: {cause}.",
+            self.path.display()
+        );
         Error::execution("SPILL_FAILED", message)
             .with_hint("Give the executors a --spill-dir with more room.")
     }

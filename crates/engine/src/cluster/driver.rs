@@ -4,7 +4,9 @@
 //! second attempt never has to undo anything.
 
 use std::any::Any;
+use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::array::AsArray;
 use datafusion::common::tree_node::TreeNode;
@@ -12,13 +14,14 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use keyfold_files::{Output, WriteRequest};
+use keyfold_insight::Recording;
 use keyfold_operators::{Block, Spool};
 use keyfold_resolve::{Arrange, Arrangement};
 use keyfold_types::{Error, Result};
 
 use super::cut::{Cutter, Wishes, extension};
 use super::fragment::Ending;
-use super::job::{Cluster, Job, Outcome, Part, is_lost};
+use super::job::{Cluster, Job, Outcome, Part, Report, is_lost};
 use crate::files::blocking;
 use crate::operator::Batches;
 use crate::plan::{Need, optimize};
@@ -32,6 +35,7 @@ pub(crate) struct Driver {
     pub(crate) cluster: Arc<dyn Cluster>,
     pub(crate) resources: Arc<Resources>,
     pub(crate) wishes: Wishes,
+    pub(crate) recording: Option<Arc<Recording>>,
 }
 
 /// Rows that stay on the executors for as long as this lives.
@@ -66,7 +70,9 @@ impl Driver {
     }
 
     pub(crate) async fn stream(&self, plan: LogicalPlan) -> Result<Batches> {
-        let (_, blocks) = self.run(plan, Need::Order, Ending::GATHER, Rest::Here).await?;
+        let (_, blocks) = self
+            .run(plan, Need::Order, Ending::GATHER, Rest::Here)
+            .await?;
         Ok(stream::iter(blocks).map(|block| block.read()).boxed())
     }
 
@@ -107,10 +113,12 @@ impl Driver {
         ending: Ending,
         rest: Rest,
     ) -> Result<(Kept, Vec<Block>)> {
-        let plan = optimize(plan, &self.resources.state)?;
         let mut attempts = 1;
         loop {
-            let mut cutter = Cutter::new(self, self.cluster.slots().await?);
+            let slots = self.cluster.slots().await?;
+            let mut state = self.resources.state.clone();
+            state.config_mut().options_mut().execution.target_partitions = slots;
+            let (plan, mut cutter) = (optimize(plan.clone(), &state)?, Cutter::new(self, slots));
             let attempt = async {
                 let kept = cutter.run(&plan, need, ending.clone()).await?;
                 let blocks = match rest {
@@ -146,12 +154,33 @@ impl Driver {
 
     pub(super) async fn submit(&self, job: Job) -> Result<Kept> {
         let partitions = job.stages.last().map_or(1, |stage| stage.tasks.len());
-        let Outcome { parts, lease } = self.cluster.run(job, &mut |_| {}).await?;
+        let mut on_report = self.recorder(&job);
+        let Outcome { parts, lease } = self.cluster.run(job, &mut on_report).await?;
         Ok(Kept {
             parts,
             partitions,
             _lease: lease,
         })
+    }
+
+    /// Adds the figures of each of the job's tasks to the query's profile, once.
+    fn recorder(&self, job: &Job) -> impl FnMut(Report) + Send + use<> {
+        static STAGES: AtomicUsize = AtomicUsize::new(0);
+        let first = STAGES.fetch_add(job.stages.len(), Ordering::Relaxed);
+        let name = move |stage: usize| (first + stage).to_string();
+        let inputs = job.stages.iter().map(|stage| stage.inputs.iter());
+        let reads: Vec<Vec<_>> = inputs
+            .map(|inputs| inputs.map(|input| name(input.stage)).collect())
+            .collect();
+        let (recording, mut seen) = (self.recording.clone(), HashSet::new());
+        move |report| {
+            if let Some(recording) = &recording
+                && seen.insert((report.stage, report.task))
+                && let Ok(steps) = serde_json::from_slice(&report.figures)
+            {
+                recording.absorb(&name(report.stage), &reads[report.stage], steps);
+            }
+        }
     }
 }
 

@@ -31,6 +31,16 @@ pub(super) enum Ending {
 
 impl Ending {
     pub const GATHER: Self = Self::Move { first: 0, count: 1 };
+
+    /// The name and the detail of its step in a profile.
+    pub fn describe(&self) -> (&'static str, &'static str) {
+        match self {
+            Self::Move { .. } => ("Send", "each task's rows together"),
+            Self::Spread | Self::Deal => ("Send", "each partition to its task"),
+            Self::Write(Some(_)) => ("Write", "files"),
+            Self::Write(None) => ("Write", "noop"),
+        }
+    }
 }
 
 /// What one task reads for one leaf of the plan.
@@ -38,11 +48,18 @@ impl Ending {
 pub(super) enum Share {
     Nothing,
     Files(ByteBuf),
-    Range { start: i64, step: i64, rows: u64 },
+    Range {
+        start: i64,
+        step: i64,
+        rows: u64,
+    },
     /// An Arrow IPC stream.
     Rows(ByteBuf),
     /// Some columns of what an earlier job left on the executors.
-    Kept { parts: Vec<Part>, columns: Vec<usize> },
+    Kept {
+        parts: Vec<Part>,
+        columns: Vec<usize>,
+    },
     /// One of the stage's inputs.
     Input(usize),
 }

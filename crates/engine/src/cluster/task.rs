@@ -16,6 +16,8 @@ use datafusion::execution::TaskContext;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt, stream};
+use keyfold_insight::{Describe, Recording, Role};
+use keyfold_meter::Figure;
 use keyfold_operators::{batch_of, tighten_batch};
 use keyfold_types::{Error, Result};
 use parking_lot::Mutex;
@@ -30,6 +32,7 @@ use crate::engine::Engine;
 use crate::files::{self, FileScan};
 use crate::operator::{Batches, Node, Operator, Plan, Series, partition_count, range, read};
 use crate::plan::{Need, Planner};
+use crate::profile::{described, metered, record};
 use crate::resources::Resources;
 
 /// One partition of a [`super::Stage`].
@@ -68,15 +71,28 @@ impl Task {
             self.leaf(share, schema, fetch)
         })?;
         let plan = Planner::new(&resources).node(&plan, Need::Layout).await?;
-        let ending = (fragment.ending, fragment.tasks);
-        let ended = self.end(plan, ending, &resources.context, sink).await;
+        let (plan, recording) = (metered(plan), Recording::detached());
+        let (name, detail) = fragment.ending.describe();
+        let meter = record(Some(&recording), &plan, name, detail.into());
+        let ending = self.end(
+            plan,
+            (fragment.ending, fragment.tasks),
+            &resources.context,
+            sink,
+        );
+        let ended = meter.clone().carry(ending).await;
         engine.trim_when_idle();
-        ended.map(|()| ByteBuf::new())
+        ended?;
+        meter.add(Figure::ShuffledBytes, sink.flush()?);
+        let figures = serde_json::to_vec(&recording.steps()).map_err(Error::internal)?;
+        Ok(figures.into())
     }
 
     fn resources(&self, engine: &Engine, fragment: &Fragment) -> Result<Arc<Resources>> {
         let whole = &engine.resources;
-        let allowed = fragment.memory.map_or(whole.limits, |asked| whole.limits.lowered(asked));
+        let allowed = fragment
+            .memory
+            .map_or(whole.limits, |asked| whole.limits.lowered(asked));
         let limits = Limits {
             threads: 1,
             batch_rows: fragment.batch_rows,
@@ -91,9 +107,13 @@ impl Task {
         let fields = schema.fields().iter();
         let fields = fields.map(|field| field.as_ref().clone().with_nullable(true));
         let arrow_schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        let role = match share {
+            Share::Input(_) => Role::Remote,
+            _ => Role::Source,
+        };
         let received = |batches: Batches, rows| {
             let batches = Mutex::new(Some(batches));
-            let plan = Received { batches, rows }.into_plan(Vec::new(), arrow_schema.clone(), 1);
+            let plan = Received { batches, role }.into_plan(Vec::new(), arrow_schema.clone(), 1);
             (plan, rows)
         };
         let rows_of = |parts: &[Part]| parts.iter().map(|part| part.rows).sum();
@@ -124,7 +144,10 @@ impl Task {
                 received(fetch.fetch(parts.clone()), rows_of(parts))
             }
         };
-        Ok(scan_of(provider_as_source(Arc::new(Planned { plan, rows })), schema))
+        Ok(scan_of(
+            provider_as_source(Arc::new(Planned { plan, rows })),
+            schema,
+        ))
     }
 
     async fn end(
@@ -137,7 +160,10 @@ impl Task {
         let partitions = partition_count(plan.as_ref());
         let routes = (0..partitions).map(|next| match ending {
             Ending::Move { first, count } => (next, first + self.number * count / tasks),
-            Ending::Deal => ((next + partitions - self.number % partitions) % partitions, next),
+            Ending::Deal => (
+                (next + partitions - self.number % partitions) % partitions,
+                next,
+            ),
             Ending::Spread => (next, next),
             Ending::Write(_) => (next, self.number),
         });
@@ -197,11 +223,18 @@ impl TableProvider for Planned {
 /// Rows that come from another process.
 struct Received {
     batches: Mutex<Option<Batches>>,
-    rows: usize,
+    role: Role,
 }
 
 impl Operator for Received {
     const NAME: &'static str = "Receive";
+
+    fn describe(node: &Node<Self>) -> Option<(Role, Describe)> {
+        Some((
+            node.operator.role,
+            described(Self::NAME, node.operator.to_string()),
+        ))
+    }
 
     fn execute(node: Node<Self>, _: usize, _: Arc<TaskContext>) -> Result<Batches> {
         let batches = node.operator.batches.lock().take();
@@ -217,6 +250,9 @@ impl Operator for Received {
 
 impl fmt::Display for Received {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "rows={}", self.rows)
+        f.write_str(match self.role {
+            Role::Remote => "the rows of an earlier stage",
+            _ => "rows that were cached or sent by the job",
+        })
     }
 }

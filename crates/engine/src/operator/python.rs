@@ -13,6 +13,7 @@ use keyfold_workers::{Columns, Stage, Task};
 
 use super::shuffle::allowance;
 use super::{Batches, Node, Operator, Plan, partition_count, read};
+use crate::cluster::partition_number;
 use crate::resources::memory_of;
 
 pub(crate) fn python(input: Plan, stage: Arc<Stage>, columns: Columns, schema: SchemaRef) -> Plan {
@@ -42,7 +43,7 @@ impl Operator for Python {
             columns: node.operator.columns.clone(),
             input_schema: node.inputs[0].schema(),
             output_schema: node.schema(),
-            ids: (node.operator.number, partition),
+            ids: (node.operator.number, partition_number(&context, partition)),
             allowance: allowance(&memory, partition_count(&node), &context) / 2,
             memory,
             report: |json| keyfold_meter::Task::current().attach(LayerReport(json)),

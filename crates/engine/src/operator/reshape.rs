@@ -14,6 +14,7 @@ use keyfold_operators::{Spool, batch_of, sequence};
 use keyfold_types::Result;
 
 use super::{Batches, Node, Operator, Plan, deferred, evaluate, gather, partition_count, read};
+use crate::cluster::partition_number;
 use crate::resources::memory_of;
 
 /// Each row once for each of `projections`. If `by_row`, those of one row are neighbours.
@@ -81,10 +82,11 @@ impl Operator for NumberRows {
 
     fn execute(node: Node<Self>, partition: usize, context: Arc<TaskContext>) -> Result<Batches> {
         let (schema, mut seen) = (node.schema(), 0);
+        let first = (partition_number(&context, partition) as i64) << 33;
         let batches = read(&node.inputs[0], partition, &context).map(move |batch| {
             let (_, mut columns, rows) = batch?.into_parts();
             columns.push(Arc::new(sequence(
-                (partition as i64) << 33,
+                first,
                 1,
                 seen..seen + rows as u64,
             )));

@@ -94,7 +94,10 @@ pub(crate) fn sort_columns(key: &SortExpr, schema: &DFSchema) -> Result<Vec<(Exp
     let value = key.expr.clone();
     // Arrow would move the nulls inside a nested value too. In Spark they are always least.
     if key.nulls_first != key.asc && value.get_type(schema)?.is_nested() {
-        let nulls = (value.clone().is_null(), SortOptions::new(key.nulls_first, true));
+        let nulls = (
+            value.clone().is_null(),
+            SortOptions::new(key.nulls_first, true),
+        );
         return Ok(vec![nulls, (value, SortOptions::new(!key.asc, key.asc))]);
     }
     Ok(vec![(value, SortOptions::new(!key.asc, key.nulls_first))])

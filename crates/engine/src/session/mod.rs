@@ -29,6 +29,7 @@ use uuid::Uuid;
 pub use cache::StorageLevel;
 pub(crate) use views::Views;
 
+use crate::cluster::Wishes;
 use crate::engine::Engine;
 use crate::query::Query;
 use crate::resources::Resources;
@@ -68,7 +69,7 @@ impl Session {
         Self(
             Arc::new(State {
                 resources: Mutex::new(engine.resources.clone()),
-                settings: Settings::new(engine.threads()),
+                settings: Settings::new(engine.parallelism()),
                 engine,
                 views: Views::default(),
                 caches: Caches::default(),
@@ -164,7 +165,9 @@ impl Session {
     }
 
     fn query(&self) -> Result<Query> {
+        let is_remote = self.0.engine.cluster.get().is_some();
         Ok(Query {
+            wishes: is_remote.then(|| Wishes::of(self.settings())),
             engine: self.0.engine.clone(),
             resources: self.resources()?,
             recording: self.1.clone(),

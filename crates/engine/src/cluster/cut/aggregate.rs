@@ -94,14 +94,16 @@ impl Cutter<'_> {
         let flow = flow.grouped(finest_columns.clone(), calls)?;
 
         let places: std::collections::HashMap<_, _> = finest.iter().zip(&finest_columns).collect();
-        let mut carried = flow.columns(finest.len()..flow.schema().fields().len()).into_iter();
+        let mut carried = flow
+            .columns(finest.len()..flow.schema().fields().len())
+            .into_iter();
         let (mut calls, mut states) = (Vec::new(), Vec::new());
         for (measure, is_distinct) in &distinct.0 {
             let measure = match is_distinct {
                 true => measure.reading(|value| places[value].clone()),
                 false => measure.clone(),
             };
-            for (starts, state) in measure.split()? {
+            if let Some((starts, state)) = measure.split()? {
                 calls.extend(match is_distinct {
                     true => starts,
                     false => state.merge(&mut carried, false)?,
@@ -128,7 +130,10 @@ impl Cutter<'_> {
         let flow = if measures.iter().all(once_will_do) && !columns.is_empty() {
             flow.grouped(columns.clone(), Vec::new())?
         } else {
-            let (input, schema) = (flow.plan.clone().into(), schema_of(&columns, flow.schema())?);
+            let (input, schema) = (
+                flow.plan.clone().into(),
+                schema_of(&columns, flow.schema())?,
+            );
             let node = Projection::try_new_with_schema(columns.clone(), input, schema)?;
             flow.then(&LogicalPlan::Projection(node))?
         };
@@ -138,7 +143,9 @@ impl Cutter<'_> {
             Some(index) => flow.column(index),
             None => value.clone(),
         };
-        let calls = measures.iter().map(|measure| measure.reading(carried).expression());
+        let calls = measures
+            .iter()
+            .map(|measure| measure.reading(carried).expression());
         let calls = calls.collect();
         Ok((flow, calls))
     }
@@ -146,7 +153,12 @@ impl Cutter<'_> {
 
 /// The calls that start all the states, if every measure has one.
 fn split(measures: &[Measure]) -> Result<Option<(Vec<Expr>, Vec<State>)>> {
-    let splits: Option<Vec<_>> = measures.iter().map(Measure::split).try_collect::<_, Vec<_>, _>()?.into_iter().collect();
+    let splits: Option<Vec<_>> = measures
+        .iter()
+        .map(Measure::split)
+        .try_collect::<_, Vec<_>, _>()?
+        .into_iter()
+        .collect();
     Ok(splits.map(|splits| {
         let (starts, states): (Vec<_>, _) = splits.into_iter().unzip();
         (starts.concat(), states)
@@ -186,15 +198,21 @@ impl Distinct {
     fn one_set_a_row(self, flow: Flow, keys: &[Expr]) -> Result<(Flow, Vec<Expr>, Self)> {
         let set_of = |measure: &Measure| (measure.arguments.clone(), measure.filter.clone());
         let sets = self.0.iter().filter(|(_, is_distinct)| *is_distinct);
-        let sets = sets.map(|(measure, _)| set_of(measure)).unique().collect_vec();
+        let sets = sets
+            .map(|(measure, _)| set_of(measure))
+            .unique()
+            .collect_vec();
         if sets.len() == 1 {
             return Ok((flow, keys.to_vec(), self));
         }
         // Each column is a value, and the only copy that has it.
-        let mut columns: Vec<(Expr, Option<usize>)> = keys.iter().map(|key| (key.clone(), None)).collect();
+        let mut columns: Vec<(Expr, Option<usize>)> =
+            keys.iter().map(|key| (key.clone(), None)).collect();
         let mut placed = Vec::new();
         for (measure, is_distinct) in self.0 {
-            let copy = sets.iter().position(|set| is_distinct && *set == set_of(&measure));
+            let copy = sets
+                .iter()
+                .position(|set| is_distinct && *set == set_of(&measure));
             let counted = Measure {
                 filter: measure.filter.clone().or(Some(lit(true))),
                 ..measure
@@ -212,9 +230,9 @@ impl Distinct {
         }
         let in_copy = |copy: usize| {
             let value = |(value, only): &(Expr, Option<usize>)| match only {
-                Some(only) if *only != copy => {
-                    Ok(lit(ScalarValue::try_new_null(&value.get_type(flow.schema())?)?))
-                }
+                Some(only) if *only != copy => Ok(lit(ScalarValue::try_new_null(
+                    &value.get_type(flow.schema())?,
+                )?)),
                 _ => Ok(value.clone().unalias()),
             };
             columns.iter().map(value).collect::<Result<Vec<_>>>()

@@ -36,7 +36,11 @@ impl Flow {
     /// Adds a copy of `node`, which has one input, to be run by each task on its own rows.
     pub fn then(self, node: &LogicalPlan) -> Result<Self> {
         let keys_among = |columns: &[Expr]| {
-            let place = |&key| columns.iter().position(|column| self.index(column) == Some(key));
+            let place = |&key| {
+                columns
+                    .iter()
+                    .position(|column| self.index(column) == Some(key))
+            };
             let places: Option<_> = self.keys.iter().map(place).collect();
             places.unwrap_or_default()
         };
@@ -106,7 +110,10 @@ impl Flow {
     /// Makes its tasks those from `first` on in a larger stage, whose other tasks get no rows from
     /// it. Tells whether it could.
     pub fn start_at(&self, first: usize) -> bool {
-        self.leaf.as_ref().map(|leaf| leaf.start_at(first)).is_some()
+        self.leaf
+            .as_ref()
+            .map(|leaf| leaf.start_at(first))
+            .is_some()
     }
 }
 

@@ -3,8 +3,8 @@
 use arrow::array::{AsArray, RecordBatch};
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{
-    Expr, FetchType, Filter, Limit, LogicalPlan, Projection, ScalarUDF, SkipType,
-    Sort, SortExpr, col, lit,
+    Expr, FetchType, Filter, Limit, LogicalPlan, Projection, ScalarUDF, SkipType, Sort, SortExpr,
+    col, lit,
 };
 use futures::TryStreamExt;
 use keyfold_resolve::{Arrange, Arrangement, NumberRows};
@@ -34,7 +34,8 @@ impl Cutter<'_> {
                 input: limit.input.clone(),
             }))?;
         }
-        self.gather(flow, 1)?.then(&LogicalPlan::Limit(limit.clone()))
+        self.gather(flow, 1)?
+            .then(&LogicalPlan::Limit(limit.clone()))
     }
 
     pub(super) async fn sort(&mut self, sort: &Sort, need: Need) -> Result<Flow> {
@@ -136,11 +137,16 @@ fn sampled(mut flow: Flow, stride: usize, value: Expr) -> Result<Flow> {
 
 /// The last key of every range but the last.
 fn bounds(sample: &[RecordBatch], ranges: usize) -> Vec<ByteBuf> {
-    let columns = sample.iter().map(|batch| batch.column(0).as_binary::<i32>());
+    let columns = sample
+        .iter()
+        .map(|batch| batch.column(0).as_binary::<i32>());
     let mut keys: Vec<&[u8]> = columns.flatten().flatten().collect();
     keys.sort_unstable();
     let last = |range: usize| keys.get((range * keys.len()).div_ceil(ranges).checked_sub(1)?);
-    (1..ranges).filter_map(last).map(|key| key.to_vec().into()).collect()
+    (1..ranges)
+        .filter_map(last)
+        .map(|key| key.to_vec().into())
+        .collect()
 }
 
 fn range_of(order: &[SortExpr], schema: &DFSchema, bounds: Option<Vec<ByteBuf>>) -> Result<Expr> {

@@ -173,11 +173,14 @@ impl Cutter<'_> {
                 self.caches.push(cached.clone());
                 self.kept.push(kept.clone());
                 let all = || (0..schema.fields().len()).collect();
-                let (columns, tasks) = (scan.projection.clone().unwrap_or_else(all), kept.partitions);
+                let (columns, tasks) =
+                    (scan.projection.clone().unwrap_or_else(all), kept.partitions);
                 (Origin::Kept(kept, columns), tasks)
             }
             Some(Rows::Local(_) | Rows::Stored(_)) => {
-                let plan = Planner::new(&driver.resources).scan(scan, Need::Order).await?;
+                let plan = Planner::new(&driver.resources)
+                    .scan(scan, Need::Order)
+                    .await?;
                 let batches = read(&gather(plan, 1), 0, &driver.resources.context);
                 let batches: Vec<_> = batches.try_collect().await?;
                 let bytes: usize = batches.iter().map(RecordBatch::get_array_memory_size).sum();

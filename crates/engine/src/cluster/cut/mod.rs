@@ -20,7 +20,7 @@ use std::sync::Arc;
 use datafusion::logical_expr::{Extension, LogicalPlan, Union, UserDefinedLogicalNode};
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use keyfold_resolve::{Arrange, Expand, NumberRows, Shared};
+use keyfold_resolve::{Arrange, Expand, NumberRows, PythonStep, Shared};
 use keyfold_types::Result;
 
 pub(super) use leaves::scan_of;
@@ -73,7 +73,9 @@ impl<'a> Cutter<'a> {
     async fn translate(&mut self, plan: &LogicalPlan, need: Need) -> Result<Flow> {
         match plan {
             LogicalPlan::TableScan(scan) => self.scan(scan, need).await,
-            LogicalPlan::EmptyRelation(_) | LogicalPlan::Values(_) => Ok(Flow::new(plan.clone(), 1)),
+            LogicalPlan::EmptyRelation(_) | LogicalPlan::Values(_) => {
+                Ok(Flow::new(plan.clone(), 1))
+            }
             LogicalPlan::SubqueryAlias(node) => self.cut(&node.input, need).await?.then(plan),
             LogicalPlan::Projection(node) => self.cut(&node.input, need).await?.then(plan),
             LogicalPlan::Unnest(node) => self.cut(&node.input, need).await?.then(plan),
@@ -106,6 +108,8 @@ impl<'a> Cutter<'a> {
         } else if let Some(Expand { input, .. }) = any.downcast_ref() {
             self.cut(input, need).await?.then(plan)
         } else if let Some(NumberRows { input, .. }) = any.downcast_ref() {
+            self.cut(input, Need::Layout).await?.then(plan)
+        } else if let Some(PythonStep { input, .. }) = any.downcast_ref() {
             self.cut(input, Need::Layout).await?.then(plan)
         } else if let Some(shared) = any.downcast_ref::<Shared>() {
             let kept = match self.shared.get(shared) {

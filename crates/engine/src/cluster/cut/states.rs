@@ -67,7 +67,9 @@ impl Measure {
 
     /// If it is over distinct values, the measure that gives the same once those are all it sees.
     pub fn over_all_values(&self) -> Option<Self> {
-        let FoldFunction { aggregate, call, .. } = &self.function;
+        let FoldFunction {
+            aggregate, call, ..
+        } = &self.function;
         let plain = Call {
             distinct: false,
             ..Call::clone(call)
@@ -114,7 +116,11 @@ pub(super) enum State {
 
 impl State {
     /// The calls that merge the next of `columns`, into a state again or else into the result.
-    pub fn merge(&self, columns: &mut impl Iterator<Item = Expr>, finish: bool) -> Result<Vec<Expr>> {
+    pub fn merge(
+        &self,
+        columns: &mut impl Iterator<Item = Expr>,
+        finish: bool,
+    ) -> Result<Vec<Expr>> {
         let missing = || Error::internal("A state is incomplete.");
         let state = columns.next().ok_or_else(missing)?;
         Ok(match self {
@@ -167,10 +173,13 @@ pub(super) fn schema_of<'a>(
     values: impl IntoIterator<Item = &'a Expr>,
     input: &DFSchema,
 ) -> Result<Arc<DFSchema>> {
-    let field = |(index, value): (usize, &Expr)| {
-        Ok(Field::new(name(index), value.get_type(input)?, true))
-    };
-    let fields: Vec<_> = values.into_iter().enumerate().map(field).collect::<Result<_>>()?;
+    let field =
+        |(index, value): (usize, &Expr)| Ok(Field::new(name(index), value.get_type(input)?, true));
+    let fields: Vec<_> = values
+        .into_iter()
+        .enumerate()
+        .map(field)
+        .collect::<Result<_>>()?;
     Ok(DFSchema::from_unqualified_fields(fields.into(), Default::default())?.into())
 }
 

@@ -21,7 +21,9 @@ impl Cutter<'_> {
         };
         let is_rank = ["row_number", "rank", "dense_rank"].contains(&window_call(call)?.fun.name());
         let terms = split_conjunction(&filter.predicate).into_iter();
-        let limit = terms.filter_map(|term| upper_bound(term, &node.schema)).min();
+        let limit = terms
+            .filter_map(|term| upper_bound(term, &node.schema))
+            .min();
         let Some(limit) = limit.filter(|&limit| is_rank && limit > 0) else {
             return Ok(None);
         };
@@ -49,7 +51,9 @@ impl Cutter<'_> {
             let columns = flow.columns(0..width);
             let unranked =
                 Projection::try_new_with_schema(columns, leaders.clone().into(), schema.clone())?;
-            flow = flow.then(&leaders)?.then(&LogicalPlan::Projection(unranked))?;
+            flow = flow
+                .then(&leaders)?
+                .then(&LogicalPlan::Projection(unranked))?;
         }
         let tasks = self.partitions(estimate::rows(&node.input));
         self.by_keys(flow, keys, tasks)?.then(&window)

@@ -13,6 +13,7 @@ const MOST_WAVES: usize = 4;
 const FEW_TASKS: usize = 64;
 
 /// The settings that bear on how a query is cut.
+#[derive(Clone, Copy)]
 pub(crate) struct Wishes {
     /// Spark's default of 200 counts as no wish.
     pub(super) shuffle_partitions: Option<usize>,

@@ -12,8 +12,8 @@ use datafusion::error::Result as FusionResult;
 use datafusion::execution::TaskContext;
 use datafusion::functions_window::all_default_window_functions;
 use datafusion::logical_expr::{
-    AggregateUDF, Expr, Extension, HigherOrderUDF, LogicalPlan, ScalarUDF, WindowFunctionDefinition,
-    WindowUDF,
+    AggregateUDF, Expr, Extension, HigherOrderUDF, LogicalPlan, ScalarUDF,
+    WindowFunctionDefinition, WindowUDF,
 };
 use datafusion_proto::logical_plan::LogicalExtensionCodec;
 use datafusion_proto::logical_plan::from_proto::parse_expr;

@@ -14,8 +14,9 @@ use datafusion::logical_expr::{
 };
 use datafusion_proto::protobuf::{self, DfSchema};
 use itertools::Itertools;
-use keyfold_resolve::{Arrange, Arrangement, Expand, NumberRows};
+use keyfold_resolve::{Arrange, Arrangement, Expand, NumberRows, PythonStep};
 use keyfold_types::{Error, Result};
+use keyfold_workers::Stage;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -72,6 +73,12 @@ enum Node {
     Union,
     Expand(Vec<Vec<Value>>),
     NumberRows(String),
+    Python {
+        stage: Arc<Stage>,
+        keys: Vec<Value>,
+        arguments: Vec<Value>,
+        kept: Vec<Value>,
+    },
     RoundRobin(Option<usize>),
     Hash(Vec<Value>, Option<usize>),
     ById(Value, usize),
@@ -191,10 +198,20 @@ impl Node {
     fn of_extension(node: &dyn UserDefinedLogicalNode) -> Result<Self> {
         let any = node.as_any();
         if let Some(Expand { projections, .. }) = any.downcast_ref() {
-            return Ok(Self::Expand(projections.iter().map(pack_all).try_collect()?));
+            return Ok(Self::Expand(
+                projections.iter().map(pack_all).try_collect()?,
+            ));
         }
         if let Some(NumberRows { column, .. }) = any.downcast_ref() {
             return Ok(Self::NumberRows(column.clone()));
+        }
+        if let Some(step) = any.downcast_ref::<PythonStep>() {
+            return Ok(Self::Python {
+                stage: step.stage.clone(),
+                keys: pack_all(&step.keys)?,
+                arguments: pack_all(&step.arguments)?,
+                kept: pack_all(&step.kept)?,
+            });
         }
         let Some(Arrange { arrangement, .. }) = any.downcast_ref() else {
             return Err(unsendable(node.name()));
@@ -244,9 +261,14 @@ impl Node {
             Self::Filter(condition) => {
                 LogicalPlan::Filter(Filter::try_new(value(condition)?, input()?.into())?)
             }
-            Self::Aggregate { keys, calls } => LogicalPlan::Aggregate(
-                Aggregate::try_new_with_schema(input()?.into(), values(keys)?, values(calls)?, schema)?,
-            ),
+            Self::Aggregate { keys, calls } => {
+                LogicalPlan::Aggregate(Aggregate::try_new_with_schema(
+                    input()?.into(),
+                    values(keys)?,
+                    values(calls)?,
+                    schema,
+                )?)
+            }
             Self::Window(calls) => LogicalPlan::Window(Window {
                 input: input()?.into(),
                 window_expr: values(calls)?,
@@ -288,7 +310,11 @@ impl Node {
                 let columns = values(columns)?;
                 let columns = columns.iter().filter_map(Expr::try_as_col).cloned();
                 let options = (&message::<protobuf::UnnestOptions>(&options)?).into();
-                LogicalPlan::Unnest(Unnest::try_new(input()?.into(), columns.collect(), options)?)
+                LogicalPlan::Unnest(Unnest::try_new(
+                    input()?.into(),
+                    columns.collect(),
+                    options,
+                )?)
             }
             Self::Union => LogicalPlan::Union(Union {
                 inputs: inputs.iter().cloned().map(Arc::new).collect(),
@@ -300,6 +326,20 @@ impl Node {
                 schema,
             }),
             Self::NumberRows(column) => extension(NumberRows::try_new(input()?, column)?),
+            Self::Python {
+                stage,
+                keys,
+                arguments,
+                kept,
+            } => extension(PythonStep {
+                input: input()?,
+                stage,
+                keys: values(keys)?,
+                arguments: values(arguments)?,
+                kept: values(kept)?,
+                schema,
+                needs_grouping: false,
+            }),
             Self::RoundRobin(count) => arranged(Arrangement::RoundRobin(count))?,
             Self::Hash(by, count) => arranged(Arrangement::Hash(values(by)?, count))?,
             Self::ById(id, count) => arranged(Arrangement::ById(value(id)?, count))?,
