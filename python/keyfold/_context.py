@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, TypeVar
 
 from keyfold._refusal import unsupported
+from keyfold._server import ui_addresses
 
 if TYPE_CHECKING:
     from pyspark import AccumulatorParam, SparkConf
@@ -207,6 +208,10 @@ class SparkContext:
     @property
     def defaultMinPartitions(self) -> int:
         return min(self.defaultParallelism, 2)
+
+    @property
+    def uiWebUrl(self) -> str | None:
+        return ui_addresses.get(self._session)
 
     def sparkUser(self) -> str:
         return getpass.getuser()

@@ -6,10 +6,11 @@ time. Keys that Python holds equal, such as `1`, `1.0` and `True`, always share 
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import operator
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -33,7 +34,9 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def portable_hash(x: Any) -> int:
-    """`hash`, but the same in every process for `None` and for the tuples that hold it."""
+    """`hash`, but the same in every process where Python's would be an address."""
+    if type(x) in _PLAIN:
+        return hash(x)
     if x is None:
         return 0
     if isinstance(x, tuple):
@@ -43,7 +46,22 @@ def portable_hash(x: Any) -> int:
         return state ^ len(x)
     if isinstance(x, frozenset):
         return hash(frozenset(map(portable_hash, x)))
+    if isinstance(x, type):
+        return hash(x.__name__)
+    if (names := _hashed_fields(type(x))) is not None:
+        return portable_hash(tuple(getattr(x, name) for name in names))
     return hash(x)
+
+
+@functools.lru_cache(maxsize=256)
+def _hashed_fields(kind: type) -> list[str] | None:
+    """The fields of a dataclass whose `__hash__` was generated, and so is that of their tuple."""
+    code = getattr(kind.__hash__, "__code__", None)
+    if not (dataclasses.is_dataclass(kind) and code and code.co_filename == "<string>"):
+        return None
+    owner: Any = next(base for base in kind.__mro__ if "__hash__" in vars(base))
+    fields = dataclasses.fields(owner) if dataclasses.is_dataclass(owner) else ()
+    return [f.name for f in fields if (f.compare if f.hash is None else f.hash)] or None
 
 
 def hashes_of(keys: Sequence[Any]) -> Numbers:
@@ -84,7 +102,7 @@ def objects(values: Sequence[Any]) -> NDArray[np.object_]:
     return np.fromiter(values, object, len(values))
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Route:
     """How a writer's records reach their readers."""
 
