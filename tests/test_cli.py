@@ -99,17 +99,17 @@ def test_run_gives_the_script_its_arguments_input_and_exit_status(start):
     assert finish(job, "typed\n") == (7, expected, "")
 
 
-def test_run_supplies_a_spark_context_that_refuses_rdds_by_name(start):
+def test_run_supplies_a_spark_context_that_refuses_the_jvm_by_name(start):
     body = """
         context = spark.sparkContext
         context.setLogLevel("warn")
         context.setJobDescription("counting")
         print(context.appName, context.getConf().get("spark.app.name"), context.defaultParallelism)
-        context.parallelize([1])
+        context.sequenceFile("pairs")
     """
     status, out, err = finish(start(body, flags=["--threads=3", "--memory-limit=2GiB"]))
     assert (status, out) == (1, "job job 3\n")
-    assert "does not support SparkContext.parallelize" in err
+    assert "does not support SparkContext.sequenceFile" in err
 
 
 def test_run_imports_modules_beside_the_script(start, tmp_path):
