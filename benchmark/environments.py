@@ -38,6 +38,7 @@ CONTENDERS = {
     "datafusion": Contender("datafusion:DataFusion", {"datafusion": "datafusion"}),
     "spark": Contender("spark:Spark", {"pyspark": "pyspark==4.3.*"}, separate=True),
     "fnapi": Contender("beam:FnApi", {"apache_beam": "apache-beam==2.79.*"}, special=True),
+    "one_executor": Contender("cluster:OneExecutor", {}, special=True),
     "sail": Contender(
         "spark:Sail", {"pysail": "pysail", "pyspark": "pyspark-client==4.2.*"}, separate=True
     ),

@@ -24,11 +24,17 @@ def mean_ratio(results: list[Result], peer: str | None = None) -> float | None:
 def render(title: str, engines: list[str], results: list[Result]) -> str:
     times = [["seconds", *engines, "ratio to fastest"]]
     memory = [["peak MiB", *engines]]
+    shuffles = [["shuffled MiB", *engines]]
     notes = []
     for result in results:
         measured = [result.engines[name] for name in engines]
         times.append([result.query, *map(_seconds, measured), _times(ratio(result))])
         memory.append([result.query, *(str((m.peak_bytes or 0) >> 20 or "") for m in measured)])
+        if any(m.shuffled_bytes for m in measured):
+            sizes = (
+                f"{m.shuffled_bytes / 2**20:.1f}" if m.shuffled_bytes else "" for m in measured
+            )
+            shuffles.append([result.query, *sizes])
         notes += [
             f"- {result.query}, {name}: {m.problem}: {' '.join((m.detail or '').split())[:200]}"
             for name, m in result.engines.items()
@@ -40,7 +46,8 @@ def render(title: str, engines: list[str], results: list[Result]) -> str:
     times.append(["ratio, geometric mean", *means])
     versions = {name: m.version for r in results for name, m in r.engines.items() if m.version}
     used = ", ".join(f"{name} {version}" for name, version in versions.items())
-    parts = [f"## {title}", used, _table(times), _table(memory), "\n".join(notes)]
+    tables = (_table(rows) for rows in [times, memory, shuffles] if rows[1:])
+    parts = [f"## {title}", used, *tables, "\n".join(notes)]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 

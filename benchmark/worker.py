@@ -45,6 +45,7 @@ class Measurement:
     # Why there is no time: "failed", "killed" or "timeout". Or "wrong", if the time does not count.
     problem: str | None = None
     detail: str | None = None
+    shuffled_bytes: int | None = None
 
 
 def main(folder: Path) -> None:
@@ -80,8 +81,9 @@ def _measure(engine: Engine, suite: Suite, query: Query, answer: Path, once: boo
         _reset_peak(engine)
         timed.append((_time(way.run, suite.runs), _peak_bytes(engine), way))
     seconds, peak_bytes, fastest = min(timed, key=lambda entry: entry[0])
+    shuffled_bytes = engine.shuffled_bytes()
     fastest.write(answer)
-    return Measurement(seconds, peak_bytes)
+    return Measurement(seconds, peak_bytes, shuffled_bytes=shuffled_bytes)
 
 
 def _time(run: Callable[[], object], runs: int) -> float:

@@ -41,6 +41,10 @@ class Engine(ABC):
     def ways(self, query: Query) -> list[Way]:
         """The ways worth timing, starting with the one that needs the least memory."""
 
+    def shuffled_bytes(self) -> int | None:
+        """What the last run wrote for other tasks to read, if it is a cluster that tells."""
+        return None
+
 
 def text_columns(folder: Path) -> list[str]:
     """The columns that a loaded table keeps as dictionaries."""

@@ -1,6 +1,17 @@
 """The suites, by name."""
 
-from benchmark.suites import beam, capped, files, formats, loaded, python, rdd, scalars, variety
+from benchmark.suites import (
+    beam,
+    capped,
+    cluster,
+    files,
+    formats,
+    loaded,
+    python,
+    rdd,
+    scalars,
+    variety,
+)
 
 SUITES = {
     "loaded": loaded.SUITE,
@@ -13,4 +24,6 @@ SUITES = {
     "scalars": scalars.SUITE,
     "python": python.SUITE,
     "rdd": rdd.SUITE,
+    "cluster": cluster.SUITE,
+    "cluster_skew": cluster.SKEW,
 }

@@ -1,0 +1,108 @@
+"""keyfold's cluster and Spark's standalone one, on loopback, with an executor for each thread."""
+
+import json
+import os
+import secrets
+import socket
+import subprocess
+import sys
+import urllib.request
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import psutil
+import pyspark
+from pyspark.sql import SparkSession
+
+from benchmark.engines import Resources
+from benchmark.engines.spark import PySpark
+
+LOOPBACK = "127.0.0.1"
+# How long Spark's executors may take to start.
+PATIENCE = "120s"
+
+
+def _free_port() -> int:
+    with socket.create_server((LOOPBACK, 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def _start(*arguments: str) -> tuple[int, str]:
+    """Runs keyfold, and gives its process id and the address that it prints."""
+    node = subprocess.Popen(["keyfold", *arguments], stdout=subprocess.PIPE, text=True)
+    address = node.stdout.readline().strip() if node.stdout else ""
+    if not address:
+        raise RuntimeError(f"keyfold {arguments[0]} exited with status {node.wait()}")
+    return node.pid, address
+
+
+class Keyfold(PySpark):
+    """Its peak memory is that of one executor."""
+
+    def __init__(self, resources: Resources) -> None:
+        self._token = os.environ["SPARK_CONNECT_AUTHENTICATE_TOKEN"] = secrets.token_hex(16)
+        _, scheduler = _start("scheduler", "--port=0")
+        memory = psutil.virtual_memory().total // 2 // resources.threads
+        flags = ["--threads=1", f"--memory-limit={memory}", f"--spill-dir={resources.spill_dir}"]
+        for _ in range(resources.threads):
+            self.pid, _address = _start("executor", f"--scheduler={scheduler}", *flags)
+        self._ui = _free_port()
+        _, address = _start("serve", "--port=0", f"--cluster={scheduler}", f"--ui-port={self._ui}")
+        self.version = subprocess.check_output(["keyfold", "--version"], text=True).split()[-1]
+        self.connect(address)
+
+    def shuffled_bytes(self) -> int:
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(f"http://{LOOPBACK}:{self._ui}/api/queries?token={self._token}") as page:
+            last = max(json.load(page), key=lambda profile: profile["id"])
+        return int(last["summary"]["shuffled_bytes"])
+
+
+class OneExecutor(Keyfold):
+    def __init__(self, resources: Resources) -> None:
+        super().__init__(replace(resources, threads=1))
+
+
+class Standalone(PySpark):
+    def __init__(self, resources: Resources) -> None:
+        home, folder, port = Path(pyspark.__file__).parent, resources.spill_dir, _free_port()
+        master = f"spark://{LOOPBACK}:{port}"
+        memory = f"{psutil.virtual_memory().total // 2 // resources.threads >> 20}m"
+        os.environ.update(
+            SPARK_HOME=str(home), SPARK_LOCAL_IP=LOOPBACK, PYSPARK_PYTHON=sys.executable
+        )
+        guarded = {
+            "spark.authenticate": "true",
+            "spark.authenticate.secret": secrets.token_hex(16),
+            "spark.master.rest.enabled": "false",
+        }
+        properties = folder / "spark.properties"
+        properties.write_text("".join(f"{key} {value}\n" for key, value in guarded.items()))
+
+        def start(role: str, *arguments: str) -> None:
+            flags = ["--host", LOOPBACK, "--webui-port", "0", "--properties-file", properties]
+            name = f"org.apache.spark.deploy.{role.lower()}.{role}"
+            subprocess.Popen([home / "bin" / "spark-class", name, *flags, *arguments])
+
+        start("Master", "--port", str(port))
+        for number in range(resources.threads):
+            work = str(folder / f"worker-{number}")
+            start("Worker", "--cores", "1", "--memory", memory, "--work-dir", work, master)
+        settings: dict[str, Any] = {
+            **guarded,
+            "spark.driver.host": LOOPBACK,
+            "spark.executor.memory": memory,
+            "spark.cores.max": resources.threads,
+            # The clock starts only when every executor is there.
+            "spark.scheduler.minRegisteredResourcesRatio": 1.0,
+            "spark.scheduler.maxRegisteredResourcesWaitingTime": PATIENCE,
+            "spark.local.dir": str(folder),
+            "spark.ui.enabled": False,
+            "spark.ui.showConsoleProgress": False,
+        }
+        self.session = SparkSession.builder.master(master).config(map=settings).getOrCreate()
+        self.session.sparkContext.setLogLevel("ERROR")
+        self.version = self.session.version
+        executors = psutil.Process().children(recursive=True)
+        self.pid = next(p.pid for p in executors if "--executor-id" in p.cmdline())
