@@ -15,7 +15,7 @@ use tokio::task::coop::consume_budget;
 use crate::operator::read;
 use crate::resources::memory_of;
 
-/// The most that the writers of a query buffer between them, and so the size of their row groups.
+/// The most that a writer buffers, and so the size of its row groups.
 const BUFFER_BYTES: usize = 48 << 20;
 /// Smaller row groups would be slow to read.
 const LEAST_BUFFER_BYTES: usize = 4 << 20;
@@ -31,7 +31,7 @@ pub(super) async fn drain(
     let writers = partitions
         .len()
         .clamp(1, context.session_config().target_partitions());
-    let budget = (BUFFER_BYTES.min(memory.limit() / 6) / writers).max(LEAST_BUFFER_BYTES);
+    let budget = (memory.limit() / 6 / writers).clamp(LEAST_BUFFER_BYTES, BUFFER_BYTES);
     let mut in_flight = memory.reservation();
     in_flight.resize(output.map_or(0, |output| output.bytes_in_flight()));
     let write = |(partition, number)| {

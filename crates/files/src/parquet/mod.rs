@@ -5,6 +5,7 @@ mod bounds;
 mod buffer;
 mod calendar;
 mod conform;
+mod encode;
 mod flat;
 mod footer;
 mod merge;

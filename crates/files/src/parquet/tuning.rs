@@ -75,6 +75,13 @@ impl Tuning {
         })
     }
 
+    /// Whether the job has asked for no sizes and no filters.
+    pub(super) fn leaves_layout_open(&self) -> bool {
+        let row_groups = self.row_group_bytes.or(self.row_group_rows);
+        let pages = self.page_bytes.or(self.page_rows).or(self.dictionary_bytes);
+        row_groups.or(pages).is_none() && self.filters.is_empty()
+    }
+
     pub(super) fn apply(&self, mut properties: WriterPropertiesBuilder) -> WriterPropertiesBuilder {
         type Setter = fn(WriterPropertiesBuilder, usize) -> WriterPropertiesBuilder;
         let sizes: [(_, Setter); 5] = [

@@ -15,15 +15,14 @@ use keyfold_fold::Memory;
 use keyfold_types::Result;
 use parquet::basic::{Compression, Encoding};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
-use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::properties::EnabledStatistics;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
 
-use super::ParquetWriter;
 use super::runs::read_varint;
 use super::scratch::Scratch;
+use super::{ParquetWriter, encode};
 use crate::failure::{Attempt, Failure};
 use crate::output::PartFile;
 
@@ -88,14 +87,7 @@ impl ParquetWriter {
                 .set_total_compressed_size(bytes)
                 .set_total_uncompressed_size(chunk.uncompressed_bytes)
                 .set_data_page_offset(0);
-            let closed = ColumnCloseResult {
-                bytes_written: bytes as u64,
-                rows_written: 1,
-                metadata: metadata.build()?,
-                bloom_filter: None,
-                column_index: None,
-                offset_index: None,
-            };
+            let closed = encode::closed(metadata.build()?, 1);
             group.append_column(&chunk.pages.into_inner()?, closed)?;
         }
         group.close()?;

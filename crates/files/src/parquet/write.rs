@@ -17,6 +17,7 @@ use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 use parquet::schema::types::SchemaDescriptor;
 
+use super::encode::FlatEncoder;
 use super::footer::SPARK_SCHEMA_KEY;
 use super::tuning::Tuning;
 use crate::failure::{Attempt, Failure};
@@ -33,14 +34,14 @@ const RARE_REPEAT: usize = 50;
 /// An empty dictionary takes some 100 KiB, so only this many columns of a file get one.
 const MOST_DICTIONARIES: usize = 128;
 /// The footer stays in memory until the file ends, at about a KiB for each column chunk.
-const MOST_CHUNKS: usize = 10_000;
+pub(super) const MOST_CHUNKS: usize = 10_000;
 
 #[derive(Clone)]
 pub(crate) struct ParquetWriter {
     /// The columns as the library takes them.
     pub(super) stored: SchemaRef,
     pub(super) descriptor: SchemaDescriptor,
-    tuning: Tuning,
+    pub(super) tuning: Tuning,
     spark_schema: String,
 }
 
@@ -105,6 +106,9 @@ impl Writer for ParquetWriter {
     }
 
     fn start(&self, file: Box<dyn PartFile>) -> Attempt<Box<dyn Encoder>> {
+        if FlatEncoder::suits(self) {
+            return Ok(Box::new(FlatEncoder::new(self.clone(), file)?));
+        }
         Ok(Box::new(ParquetEncoder {
             format: self.clone(),
             file: Some(file),
@@ -118,7 +122,9 @@ impl Writer for ParquetWriter {
     }
 }
 
-/// Holds its first rows back until they are enough to choose the encodings by.
+/// The library's writer, for nested columns and tuned layouts.
+///
+/// It holds its first rows back until they are enough to choose the encodings by.
 struct ParquetEncoder {
     format: ParquetWriter,
     /// Until `writer` takes it.

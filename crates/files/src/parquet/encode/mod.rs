@@ -1,0 +1,100 @@
+//! Writes Parquet files whose columns are all flat, a whole column chunk at a time.
+//!
+//! The library's writer sees one value after another, and hashes each into a dictionary that it
+//! may then give up. With the whole chunk in hand, the encoding is chosen first, small integers
+//! are coded by an array, and bounds come from the dictionary alone.
+
+mod chunk;
+mod codes;
+mod values;
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::compute::concat;
+use keyfold_operators::tighten_batch;
+use parquet::file::writer::SerializedFileWriter;
+
+pub(super) use self::chunk::closed;
+use super::ParquetWriter;
+use super::write::MOST_CHUNKS;
+use crate::failure::Attempt;
+use crate::output::PartFile;
+use crate::output::encoder::Encoder;
+
+/// As the library has it. Readers share a file out by row groups.
+const ROW_GROUP_ROWS: usize = 1 << 20;
+
+pub(super) struct FlatEncoder {
+    format: ParquetWriter,
+    file: SerializedFileWriter<Box<dyn PartFile>>,
+    /// The next row group.
+    batches: Vec<RecordBatch>,
+    rows: usize,
+    bytes: usize,
+}
+
+impl FlatEncoder {
+    pub(super) fn suits(format: &ParquetWriter) -> bool {
+        let fields = format.stored.fields().iter();
+        let mut columns = fields.zip(format.descriptor.columns());
+        columns.all(|(field, column)| values::is_flat(field.data_type(), column.physical_type()))
+            && chunk::can_compress(format.tuning.compression)
+            && format.tuning.leaves_layout_open()
+    }
+
+    pub(super) fn new(format: ParquetWriter, file: Box<dyn PartFile>) -> Attempt<Self> {
+        let properties = Arc::new(format.properties().build());
+        let schema = format.descriptor.root_schema_ptr();
+        Ok(Self {
+            file: SerializedFileWriter::new(file, schema, properties)?,
+            format,
+            batches: Vec::new(),
+            rows: 0,
+            bytes: 0,
+        })
+    }
+}
+
+impl Encoder for FlatEncoder {
+    fn write(&mut self, batch: &RecordBatch) -> Attempt<()> {
+        if self.rows + batch.num_rows() > ROW_GROUP_ROWS {
+            self.flush()?;
+        }
+        let batch = tighten_batch(&self.format.to_stored(batch.columns())?)?;
+        self.rows += batch.num_rows();
+        self.bytes += batch.get_array_memory_size();
+        self.batches.push(batch);
+        Ok(())
+    }
+
+    /// Encoding a column takes about twice its size again.
+    fn buffered(&self) -> usize {
+        self.bytes + self.bytes / self.format.descriptor.num_columns().div_ceil(2)
+    }
+
+    fn flush(&mut self) -> Attempt<()> {
+        if self.rows == 0 {
+            return Ok(());
+        }
+        let batches = std::mem::take(&mut self.batches);
+        (self.rows, self.bytes) = (0, 0);
+        let mut group = self.file.next_row_group()?;
+        for (index, column) in self.format.descriptor.columns().iter().enumerate() {
+            let arrays: Vec<_> = batches.iter().map(|b| b.column(index).as_ref()).collect();
+            let (pages, closed) = chunk::encode(&concat(&arrays)?, column, &self.format.tuning)?;
+            group.append_column(&pages, closed)?;
+        }
+        group.close()?;
+        Ok(())
+    }
+
+    fn is_full(&self) -> bool {
+        self.file.flushed_row_groups().len() * self.format.descriptor.num_columns() > MOST_CHUNKS
+    }
+
+    fn finish(mut self: Box<Self>) -> Attempt<()> {
+        self.flush()?;
+        Ok(self.file.into_inner()?.close()?)
+    }
+}
