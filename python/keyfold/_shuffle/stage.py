@@ -86,7 +86,15 @@ class Stored:
 
 def run(frame: DataFrame, work: Work, name: str = "stage") -> Stored:
     """Does `work` on each partition of `frame`, now and once. `name` shows in plans."""
-    return Stored(_staged(frame, work, name).localCheckpoint(eager=True))
+    from pyspark.sql.connect.session import SparkSession
+
+    # The client ties a checkpoint to the thread's active session, whichever session made it.
+    active = SparkSession._active_session
+    before, active.session = getattr(active, "session", None), frame.sparkSession
+    try:
+        return Stored(_staged(frame, work, name).localCheckpoint(eager=True))
+    finally:
+        active.session = before
 
 
 def stream(
