@@ -56,7 +56,7 @@ def test_failfast_names_the_file_and_the_record(spark, tmp_path):
     assert "counts.csv" in message and "seven" in message
 
 
-@pytest.mark.parametrize("option", ["unescapedQuoteHandling", "lineSep", "locale", "modifiedAfter"])
+@pytest.mark.parametrize("option", ["unescapedQuoteHandling", "locale", "encoding"])
 def test_an_option_that_is_not_followed_is_refused(spark, tmp_path, option):
     (tmp_path / "a.csv").write_text("1\n")
     condition, message = failure(spark.read.option(option, "x").csv(str(tmp_path)).collect)

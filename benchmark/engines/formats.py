@@ -21,7 +21,7 @@ def text_file(table: Path, format: str) -> Path:
     path = table.with_suffix(f".{format}")
     if not path.exists():
         draft = path.with_suffix(".draft")
-        with duckdb.connect(config={"TimeZone": "UTC"}) as db:
+        with duckdb.connect() as db:
             db.execute(f"COPY (FROM '{table}/*.parquet') TO '{draft}' (FORMAT {format})")
         draft.rename(path)
     return path

@@ -115,6 +115,20 @@ impl Source {
         self.files.iter().map(Entry::uri)
     }
 
+    /// Says so if the column `name` is missing because a CSV file was read with the wrong options.
+    pub fn misread_column(&self, name: &str) -> Option<String> {
+        let options = Options::new(&self.request.options);
+        let file = self.files.iter().max_by_key(|file| file.size)?;
+        let is_read = self
+            .schema
+            .names()
+            .any(|known| same_name(known, name, false));
+        let is_sparks =
+            self.request.format.eq_ignore_ascii_case("csv") && !options.is_exact().ok()?;
+        (is_sparks && !is_read && self.request.schema.is_none()).then_some(())?;
+        crate::csv::misread::hint(file, &options, name).ok()?
+    }
+
     pub fn schema(&self) -> &Schema {
         &self.schema
     }

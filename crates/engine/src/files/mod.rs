@@ -118,3 +118,18 @@ pub(crate) fn uris(table: &dyn TableProvider) -> Vec<String> {
         .flat_map(|table| table.source.uris())
         .collect()
 }
+
+/// An error about a missing column, with a better hint if one of `tables` was misread.
+pub(crate) fn explain_missing(error: Error, tables: &[Arc<dyn TableProvider>]) -> Error {
+    let is_missing = error.condition().starts_with("UNRESOLVED_COLUMN");
+    let mut names = error.parameters().iter();
+    let Some((_, name)) = names.find(|(key, _)| is_missing && *key == "objectName") else {
+        return error;
+    };
+    let name = name.rsplit("`.`").next().unwrap_or(name).trim_matches('`');
+    let hint = tables.iter().find_map(|table| {
+        let table = table.downcast_ref::<table::FileTable>()?;
+        table.source.misread_column(name)
+    });
+    hint.into_iter().fold(error, Error::with_hint)
+}

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, StringViewArray};
+use datafusion::catalog::TableProvider;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use keyfold_resolve::{Catalog, Resolved, View};
@@ -62,8 +63,10 @@ pub(super) async fn resolve(session: &Session, plan: &Plan) -> Result<(Resolved,
             semantics,
             cancellation,
             reads: RefCell::default(),
+            tables: RefCell::default(),
         };
-        let resolved = keyfold_resolve::resolve(&plan, &environment)?;
+        let resolved = keyfold_resolve::resolve(&plan, &environment)
+            .map_err(|error| files::explain_missing(error, &environment.tables.borrow()))?;
         Ok((resolved, environment.reads.into_inner()))
     });
     task.await.map_err(Error::internal)?
@@ -74,6 +77,8 @@ struct Environment {
     semantics: Semantics,
     cancellation: CancellationToken,
     reads: RefCell<Reads>,
+    /// The files that have been opened.
+    tables: RefCell<Vec<Arc<dyn TableProvider>>>,
 }
 
 impl Catalog for Environment {
@@ -240,6 +245,7 @@ impl Environment {
             .extend(paths.map(|path| fixed_prefix(path)));
 
         let (table, schema) = self.wait_for(files::open(request))?;
+        self.tables.borrow_mut().push(table.clone());
         let scan = LogicalPlanBuilder::scan("files", provider_as_source(table), None)?.build()?;
         Ok(Resolved::new(scan, schema))
     }

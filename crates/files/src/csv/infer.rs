@@ -6,12 +6,12 @@ use keyfold_functions::text::Pattern;
 use keyfold_types::{DataType, Error, Field, Result, Schema, same_name};
 
 use super::CsvReader;
+use super::familiar::Familiar;
 use super::rows::Rows;
 use crate::failure::Attempt;
 use crate::format::Extent;
 use crate::storage::Entry;
 use crate::text::cells::Span;
-use crate::text::digits;
 use crate::text::infer::{decimal_type, each_piece, number_type, widen};
 use keyfold_functions::text::forms::boolean;
 
@@ -116,6 +116,8 @@ struct Guesser<'a> {
     date: Option<Pattern>,
     /// Whether the timestamp parser also reads what `date` does.
     dates_are_timestamps: bool,
+    has_usual_dates: bool,
+    has_usual_timestamps: bool,
 }
 
 impl<'a> Guesser<'a> {
@@ -134,39 +136,55 @@ impl<'a> Guesser<'a> {
                 .flag("preferDate", true)?
                 .then(|| Pattern::compile(date))
                 .transpose()?,
+            has_usual_dates: date == "yyyy-MM-dd",
+            has_usual_timestamps: options.get("timestampFormat").is_none(),
             dates_are_timestamps: is_iso && options.get("timestampFormat").is_none(),
         })
     }
 
     fn piece(&self, file: &Entry, extent: &Extent) -> Attempt<Vec<DataType>> {
         let mut types = vec![DataType::Null; self.names.len()];
+        let mut familiar = vec![Familiar::Nothing; types.len()];
         let mut rows = self.reader.data(file, extent, &self.names)?;
         loop {
             let is_open = |&position: &usize| types[position] != DataType::String;
             rows.wanted = (0..types.len()).filter(is_open).collect();
+            rows.familiar = rows.wanted.iter().map(|&at| familiar[at]).collect();
             if rows.wanted.is_empty() || !rows.fill()? {
                 return Ok(types);
             }
             for (index, &position) in rows.wanted.iter().enumerate() {
-                self.column(&rows, index, &mut types[position]);
+                self.column(&rows, index, &mut types[position], &mut familiar[position]);
             }
         }
     }
 
-    fn column(&self, rows: &Rows, index: usize, so_far: &mut DataType) {
+    /// The values that leave a column's type as it is. `latest` is one of its values.
+    fn familiar(&self, so_far: &DataType, latest: &str) -> Familiar {
+        match so_far {
+            DataType::Integer => Familiar::Integer(9),
+            DataType::Long => Familiar::Integer(19),
+            DataType::Double => Familiar::Number(b'.'),
+            DataType::Date if self.has_usual_dates => Familiar::Date,
+            DataType::Timestamp if self.has_usual_timestamps => {
+                let time = latest.get("2024-01-31".len()..).unwrap_or_default();
+                match time.contains(['Z', '+', '-']) {
+                    true => Familiar::ZonedTime,
+                    false => Familiar::LocalTime,
+                }
+            }
+            _ => Familiar::Nothing,
+        }
+    }
+
+    /// `familiar` is kept up to date with the type `so_far`.
+    fn column(&self, rows: &Rows, index: usize, so_far: &mut DataType, familiar: &mut Familiar) {
         let (cells, mut row) = (rows.cells(index), 0);
         loop {
-            row = match so_far {
-                DataType::String => return,
-                DataType::Integer => cells.first_other(row, |bytes, length| {
-                    i32::try_from(digits::integer(bytes, length)?).ok()
-                }),
-                DataType::Long => cells.first_other(row, digits::integer),
-                DataType::Double => {
-                    cells.first_other(row, |bytes, length| digits::plain(bytes, length, b'.'))
-                }
-                _ => row,
-            };
+            if *so_far == DataType::String {
+                return;
+            }
+            row = cells.first_other(row, *familiar);
             let Some(&span) = cells.spans.get(row) else {
                 return;
             };
@@ -179,6 +197,7 @@ impl<'a> Guesser<'a> {
                 if found != *so_far && !is_header() {
                     *so_far = self.widen(so_far, &found);
                 }
+                *familiar = self.familiar(so_far, value);
             }
             row += 1;
         }

@@ -1,8 +1,10 @@
 //! CSV, with Spark's options and its reading of untidy files.
 
 mod dialect;
+mod familiar;
 mod fields;
 mod infer;
+pub(crate) mod misread;
 mod regular;
 mod rows;
 mod write;
@@ -13,6 +15,7 @@ use keyfold_types::{DataType, Result, Schema, Semantics};
 pub(crate) use write::writer;
 
 pub(crate) use self::dialect::Dialect;
+pub(crate) use self::familiar::Familiar;
 pub(crate) use self::fields::{Fields, Flaw};
 pub(crate) use self::infer::names;
 pub(crate) use self::rows::Rows;

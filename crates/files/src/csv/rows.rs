@@ -1,8 +1,11 @@
 //! Reads a piece a batch of rows at a time, and tells where the wanted values are.
 
+use keyfold_fold::vectorised;
+
 use super::dialect::Dialect;
+use super::familiar::Familiar;
 use super::fields::{Fields, Flaw};
-use super::regular;
+use super::regular::{self, Marks};
 use crate::failure::Attempt;
 use crate::format::BATCH_ROWS;
 use crate::text::cells::{Cells, Span};
@@ -16,6 +19,8 @@ pub(crate) struct Rows {
     pub(crate) width: usize,
     /// The fields to find.
     pub(crate) wanted: Vec<usize>,
+    /// For the first so many of them, values that may be given as null, which saves finding them.
+    pub(crate) familiar: Vec<Familiar>,
     /// The text of each row of the batch.
     pub(crate) records: Vec<Span>,
     /// The rows of the batch that have another width.
@@ -26,7 +31,7 @@ pub(crate) struct Rows {
     pub(crate) empty: usize,
     columns: Vec<Vec<Span>>,
     spare: String,
-    starts: Vec<u32>,
+    marks: Marks,
 }
 
 impl Rows {
@@ -36,13 +41,14 @@ impl Rows {
             fields: Fields::new(dialect),
             width: 0,
             wanted: Vec::new(),
+            familiar: Vec::new(),
             records: Vec::new(),
             ragged: Vec::new(),
             flawed: None,
             empty: 0,
             columns: Vec::new(),
             spare: String::new(),
-            starts: Vec::new(),
+            marks: Marks::default(),
         }
     }
 
@@ -86,7 +92,10 @@ impl Rows {
         self.flawed = None;
         while self.records.is_empty() && self.input.has_more()? {
             loop {
-                self.add_regular();
+                vectorised(
+                    #[inline(always)]
+                    || self.add_regular(),
+                );
                 if self.records.len() == BATCH_ROWS || self.input.rest().is_empty() {
                     break;
                 }
@@ -155,6 +164,7 @@ impl Rows {
         self.records.push(record);
     }
 
+    #[inline(always)]
     fn add_regular(&mut self) {
         let (width, most) = (self.width, BATCH_ROWS - self.records.len());
         if width == 0 || most == 0 || *self.input.ending() != Ending::Line {
@@ -162,37 +172,84 @@ impl Rows {
         }
         let (block, start) = (self.input.block(), self.input.position());
         let dialect = &self.fields.dialect;
-        let count = regular::lines(block, start, (width, most), dialect, &mut self.starts);
+        let bytes = block.as_bytes();
+        let count = regular::lines(bytes, start, (width, most), dialect, &mut self.marks);
         if count == 0 {
             return;
         }
-        let (bytes, starts) = (block.as_bytes(), &self.starts[..=count * width]);
-        let lines = || starts.windows(width + 1).step_by(width);
-        // A field ends before its separator, or before the line's LF or CRLF.
-        let span = |start: u32, next: u32| {
-            let (start, end) = (start as usize, next as usize - 1);
-            let has_return = end > start && bytes[end - 1] == b'\r';
-            (start, end - usize::from(has_return))
-        };
-        self.records.extend(lines().map(|line| {
-            let (start, end) = span(line[0], line[width]);
-            Span::new(start, end)
-        }));
-        let (quote, null_lengths) = (dialect.quote.unwrap_or(0), dialect.null_lengths());
-        for (column, &position) in self.columns.iter_mut().zip(&self.wanted) {
-            column.extend(lines().map(|line| {
-                let (start, end) = (line[position] as usize, line[position + 1] as usize - 1);
-                let is_bare = null_lengths >> ((end - start) % 64) & 1 == 0
-                    && bytes[start] > b' '
-                    && bytes[start] != quote
-                    && bytes[end - 1] > b' ';
-                if is_bare {
-                    return Span::new(start, end);
-                }
-                let (start, end) = span(line[position], line[position + 1]);
-                dialect.value(block, start, end, &mut self.spare)
-            }));
+        let lines = &self.marks.lines[..=count];
+        let record = |line: &[u32]| Span::new(line[0] as usize, end_before(bytes, line[1]));
+        self.records.extend(lines.windows(2).map(record));
+        for (index, (column, &position)) in self.columns.iter_mut().zip(&self.wanted).enumerate() {
+            let first = column.len();
+            column.resize(first + count, Span::NULL);
+            let run = Run {
+                block,
+                dialect,
+                starts: &self.marks.fields[position..],
+                width,
+                is_last: position + 1 == width,
+                spans: &mut column[first..],
+                spare: &mut self.spare,
+            };
+            // Each arm becomes a loop of its own, which does not ask what is familiar.
+            match self.familiar.get(index).unwrap_or(&Familiar::Nothing) {
+                Familiar::Nothing => run.find(Familiar::Nothing),
+                Familiar::Integer(longest) => run.find(Familiar::Integer(*longest)),
+                Familiar::Number(point) => run.find(Familiar::Number(*point)),
+                other => run.find(*other),
+            }
         }
-        self.input.advance(starts[count * width] as usize - start);
+        self.input.advance(lines[count] as usize - start);
+    }
+}
+
+/// The end of the last field of a line, given where the next line starts.
+#[inline(always)]
+fn end_before(bytes: &[u8], next: u32) -> usize {
+    // A regular line is never blank.
+    let feed = next as usize - 1;
+    feed - usize::from(bytes[feed - 1] == b'\r')
+}
+
+/// One column of some regular lines.
+struct Run<'a> {
+    block: &'a str,
+    dialect: &'a Dialect,
+    /// The starts of all fields, from this column's first.
+    starts: &'a [u32],
+    width: usize,
+    is_last: bool,
+    /// All null at first.
+    spans: &'a mut [Span],
+    spare: &'a mut String,
+}
+
+impl Run<'_> {
+    #[inline(always)]
+    fn find(self, familiar: Familiar) {
+        let (bytes, dialect) = (self.block.as_bytes(), self.dialect);
+        let (quote, null_lengths) = (dialect.quote.unwrap_or(0), dialect.null_lengths());
+        for (row, span) in self.spans.iter_mut().enumerate() {
+            let (next, start) = (
+                self.starts[row * self.width + 1],
+                self.starts[row * self.width],
+            );
+            let (start, end) = match self.is_last {
+                true => (start as usize, end_before(bytes, next)),
+                false => (start as usize, next as usize - 1),
+            };
+            if familiar.knows(bytes, start, end - start) {
+                continue;
+            }
+            let is_bare = null_lengths >> ((end - start) % 64) & 1 == 0
+                && bytes[start] > b' '
+                && bytes[start] != quote
+                && bytes[end - 1] > b' ';
+            *span = match is_bare {
+                true => Span::new(start, end),
+                false => dialect.value(self.block, start, end, self.spare),
+            };
+        }
     }
 }

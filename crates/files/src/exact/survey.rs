@@ -8,12 +8,11 @@ use keyfold_types::{Error, Result};
 use super::head::{Head, doubt};
 use super::values::{self, Kinds, Values};
 use super::{ExactCsv, check_quotes, wrong_width};
-use crate::csv::{Fields, Flaw, Rows};
+use crate::csv::{Familiar, Fields, Flaw, Rows};
 use crate::failure::Attempt;
 use crate::format::Extent;
 use crate::parallel;
 use crate::storage::Entry;
-use crate::text::digits;
 use crate::text::input::{Input, Place};
 
 /// The condition of a piece that ends inside quotes, before its file does. No user sees it.
@@ -100,6 +99,8 @@ fn examine(reader: &ExactCsv, head: &Head, file: &Entry, piece: &Extent) -> Atte
     loop {
         let is_open = |&position: &usize| !found.columns[position].is_settled();
         rows.wanted = (0..rows.width).filter(is_open).collect();
+        let familiar = |&position: &usize| reader.values.familiar(found.columns[position].kinds);
+        rows.familiar = rows.wanted.iter().map(familiar).collect();
         if !rows.fill()? {
             found.empty = rows.empty;
             return Ok(found);
@@ -199,30 +200,14 @@ impl Tally {
     fn add(&mut self, rows: &Rows, index: usize, values: &Values) {
         let (cells, mut row) = (rows.cells(index), 0);
         while !self.is_settled() {
-            let has = |kind| self.kinds & kind != 0;
-            let longest = if has(values::WIDE) {
-                usize::MAX
+            let familiar = values.familiar(self.kinds);
+            let next = cells.first_other(row, familiar);
+            // Familiar values look like nulls here, so a column with any counts both.
+            self.others += if familiar == Familiar::Nothing {
+                0
             } else {
-                values::SAFE_DIGITS
+                next - row
             };
-            // Passes over the numbers that are of a kind already seen.
-            let next = if has(values::REAL | values::COMMA) {
-                let usual = if has(values::REAL) { b'.' } else { b',' };
-                let point = values.point.unwrap_or(usual);
-                cells.first_other(row, |bytes, length| {
-                    let number = digits::plain(bytes, length, point)?;
-                    let is_held = length <= longest || number.has_fraction();
-                    (is_held & !is_padded(bytes)).then_some(())
-                })
-            } else if has(values::INTEGER | values::WIDE) {
-                cells.first_other(row, |bytes, length| {
-                    digits::integer(bytes, length)?;
-                    ((length <= longest) & !is_padded(bytes)).then_some(())
-                })
-            } else {
-                row
-            };
-            self.others += next - row;
             let Some(&span) = cells.spans.get(next) else {
                 return;
             };
@@ -241,11 +226,4 @@ impl Tally {
             }
         }
     }
-}
-
-/// Whether the number that `bytes` start with has a zero before another digit.
-#[inline(always)]
-fn is_padded(bytes: &[u8]) -> bool {
-    let sign = usize::from(bytes[0] == b'-');
-    (bytes[sign] == b'0') & bytes[sign + 1].is_ascii_digit()
 }

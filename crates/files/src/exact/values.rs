@@ -4,14 +4,13 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::Int64Type;
 use keyfold_functions::text::forms::{Forms, boolean};
 use keyfold_functions::text::{Pattern, Zone, parse_date, parse_timestamp_ntz};
 use keyfold_types::{DataType, MAX_DECIMAL_PRECISION, Result, Semantics};
 
+use crate::csv::Familiar;
 use crate::options::Options;
 use crate::text::cells::Cells;
-use crate::text::digits;
 
 /// A set of the kinds below.
 pub(super) type Kinds = u16;
@@ -19,7 +18,7 @@ pub(super) type Kinds = u16;
 /// A whole number that a double holds exactly.
 pub(super) const INTEGER: Kinds = 1;
 /// One that needs 64 bits, and one that needs a decimal.
-pub(super) const WIDE: Kinds = 1 << 1;
+const WIDE: Kinds = 1 << 1;
 const HUGE: Kinds = 1 << 2;
 /// Such as `12.5`, `1e3` and `NaN`.
 pub(super) const REAL: Kinds = 1 << 3;
@@ -28,7 +27,7 @@ pub(super) const POINT_THREE: Kinds = 1 << 4;
 /// Such as `12,5`, and such as `1,234`.
 pub(super) const COMMA: Kinds = 1 << 5;
 pub(super) const COMMA_THREE: Kinds = 1 << 6;
-pub(super) const DATE: Kinds = 1 << 7;
+const DATE: Kinds = 1 << 7;
 const LOCAL_TIME: Kinds = 1 << 8;
 const ZONED_TIME: Kinds = 1 << 9;
 const BOOLEAN: Kinds = 1 << 10;
@@ -38,7 +37,7 @@ pub(super) const TEXT: Kinds = 1 << 12;
 pub(super) const NUMBERS: Kinds = INTEGER | WIDE | HUGE | REAL | POINT_THREE | COMMA | COMMA_THREE;
 
 /// The most digits that a double always holds.
-pub(super) const SAFE_DIGITS: usize = 15;
+const SAFE_DIGITS: usize = 15;
 
 pub(super) struct Values {
     /// The decimal mark, if the user named it.
@@ -96,6 +95,21 @@ impl Values {
             .unwrap_or(TEXT)
     }
 
+    /// The values that add nothing to a column with these kinds.
+    pub(super) fn familiar(&self, kinds: Kinds) -> Familiar {
+        let choices = [
+            (REAL, Familiar::Number(self.point.unwrap_or(b'.'))),
+            (COMMA, Familiar::Number(b',')),
+            (WIDE, Familiar::Integer(19)),
+            (INTEGER, Familiar::Integer(SAFE_DIGITS)),
+            (ZONED_TIME, Familiar::ZonedTime),
+            (LOCAL_TIME, Familiar::LocalTime),
+            (DATE, Familiar::Date),
+        ];
+        let found = choices.into_iter().find(|(kind, _)| kinds & kind != 0);
+        found.map_or(Familiar::Nothing, |(_, familiar)| familiar)
+    }
+
     pub(super) fn data_type(&self, kinds: Kinds) -> DataType {
         let dates = if self.date.is_some() { 0 } else { DATE };
         let choices = [
@@ -128,7 +142,7 @@ impl Values {
         let column = match data_type {
             DataType::Long => {
                 let parse = |text: &str| unmarked(text, point)?.parse().ok();
-                cells.numbers::<Int64Type>(digits::integer, parse, &mut unread)
+                cells.longs(parse, &mut unread)
             }
             DataType::Double => {
                 let parse = |text: &str| unmarked(text, point)?.parse().ok();

@@ -4,7 +4,7 @@
 //! remembered, and one comparison both checks it and names the column. Nested and unusual values go
 //! to the general parser, and so does any row that this one gives up on.
 
-use keyfold_functions::json::tape::{Tape, Value};
+use keyfold_functions::json::tape::{Kind, Tape, Value};
 use memchr::memchr2;
 use wide::u8x16;
 
@@ -49,6 +49,26 @@ impl Member {
         token: Token::Null,
         node: 0,
     };
+
+    /// Its token and span. A scalar in the tape is copied to `spare`, which comes after the block.
+    #[inline(always)]
+    pub(super) fn flat(&self, tape: &Tape, block: &str, spare: &mut String) -> (Token, Span) {
+        if self.token != Token::Parsed {
+            return (self.token, self.span);
+        }
+        let value = tape.value(self.node);
+        let token = match value.kind() {
+            Kind::Null => return (Token::Null, Span::NULL),
+            Kind::Boolean => Token::Boolean,
+            Kind::Integer => Token::Integer,
+            Kind::Real if value.text().ends_with(|c: char| c.is_ascii_digit()) => Token::Real,
+            Kind::String => Token::Text,
+            Kind::Real | Kind::Array | Kind::Object => return (Token::Parsed, Span::NULL),
+        };
+        let start = block.len() + spare.len();
+        spare.push_str(&value.text());
+        (token, Span::new(start, block.len() + spare.len()))
+    }
 
     /// Its place in the tape, where it is put if it is not there. `None` if it is absent or null.
     pub(super) fn node(&self, block: &str, tape: &mut Tape) -> Option<usize> {

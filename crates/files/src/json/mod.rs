@@ -23,7 +23,7 @@ use crate::failure::Attempt;
 use crate::format::{self, BATCH_BYTES, BATCH_ROWS, Decoded, Extent, Reader, Selection};
 use crate::options::Options;
 use crate::storage::Entry;
-use crate::text::cells::Cells;
+use crate::text::cells::{Cells, Span};
 use crate::text::input::{Ending, Input, Layout};
 use crate::text::malformed::{Mode, Verdicts};
 use crate::text::{self, batches};
@@ -130,7 +130,13 @@ impl JsonReader {
             DataType::Date | DataType::Timestamp | DataType::TimestampNtz => &[Null, Text],
             _ => &[],
         });
-        let found = members.iter().fold(0, |bits, m| bits | m.token.bit());
+        let (block, tape) = (documents.input.block(), &mut documents.tape);
+        let (mut found, mut spare) = (0, String::new());
+        let mut spans = vec![Span::NULL; members.len()];
+        for (member, place) in members.iter().zip(&mut spans) {
+            let (token, span) = member.flat(tape, block, &mut spare);
+            (found, *place) = (found | token.bit(), span);
+        }
         if self.is_exact
             && field.data_type == DataType::String
             && found & bits(&[Integer, Real]) != 0
@@ -141,12 +147,10 @@ impl JsonReader {
             );
             Task::current().notice(&message, "try_cast makes the others null.", 1);
         }
-        let (block, tape) = (documents.input.block(), &mut documents.tape);
         if found & !simple == 0 {
-            let spans: Vec<_> = members.iter().map(|member| member.span).collect();
             let cells = Cells {
                 block,
-                spare: "",
+                spare: &spare,
                 spans: &spans,
             };
             return cells.convert(&field.data_type, &self.forms, misfits);

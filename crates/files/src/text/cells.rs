@@ -13,6 +13,7 @@ use keyfold_functions::text::parse_integer;
 use keyfold_types::{DataType, Result};
 
 use super::digits;
+use crate::csv::Familiar;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Span {
@@ -57,25 +58,12 @@ impl<'a> Cells<'a> {
             .or_else(|| self.spare.get(start.checked_sub(beyond)?..end - beyond))
     }
 
-    /// What one of [`digits`]' functions makes of a value.
-    #[inline(always)]
-    pub(crate) fn quickly<T>(
-        &self,
-        span: Span,
-        read: impl Fn(&[u8], usize) -> Option<T>,
-    ) -> Option<T> {
-        let bytes = self.block.as_bytes().get(span.start as usize..)?;
-        read(bytes, span.length as usize)
-    }
-
-    /// The first row from `row` on that is neither null nor read by `read`, or the end.
-    #[inline(always)]
-    pub(crate) fn first_other<T>(
-        &self,
-        row: usize,
-        read: impl Fn(&[u8], usize) -> Option<T>,
-    ) -> usize {
-        let is_other = |&span: &Span| self.quickly(span, &read).is_none() && span != Span::NULL;
+    /// The first row from `row` on that is neither null nor familiar, or the end.
+    pub(crate) fn first_other(&self, row: usize, familiar: Familiar) -> usize {
+        let bytes = self.block.as_bytes();
+        let is_other = |&span: &Span| {
+            span != Span::NULL && !familiar.knows(bytes, span.start as usize, span.length as usize)
+        };
         let found = self.spans[row..].iter().position(is_other);
         found.map_or(self.spans.len(), |found| row + found)
     }
@@ -90,8 +78,9 @@ impl<'a> Cells<'a> {
         let integer = |text: &str| parse_integer(text.as_bytes());
         Ok(match data_type {
             DataType::String => self.strings(),
-            DataType::Long => self.numbers::<Int64Type>(digits::integer, integer, misfits),
+            DataType::Long => self.longs(integer, misfits),
             DataType::Integer => self.numbers::<Int32Type>(
+                #[inline(always)]
                 |bytes, length| digits::integer(bytes, length)?.try_into().ok(),
                 |text| integer(text)?.try_into().ok(),
                 misfits,
@@ -111,6 +100,20 @@ impl<'a> Cells<'a> {
         })
     }
 
+    /// `parse` reads whatever is more than digits.
+    pub(crate) fn longs(
+        &self,
+        parse: impl Fn(&str) -> Option<i64>,
+        misfits: &mut Vec<usize>,
+    ) -> ArrayRef {
+        self.numbers::<Int64Type>(
+            #[inline(always)]
+            |bytes, length| digits::integer(bytes, length),
+            parse,
+            misfits,
+        )
+    }
+
     /// `parse` reads whatever is more than digits around a `point`.
     pub(crate) fn doubles(
         &self,
@@ -118,12 +121,16 @@ impl<'a> Cells<'a> {
         parse: impl Fn(&str) -> Option<f64>,
         misfits: &mut Vec<usize>,
     ) -> ArrayRef {
-        let quick = |bytes: &[u8], length| digits::plain(bytes, length, point)?.to_double();
-        self.numbers::<Float64Type>(quick, parse, misfits)
+        self.numbers::<Float64Type>(
+            #[inline(always)]
+            |bytes, length| digits::double(bytes, length, point),
+            parse,
+            misfits,
+        )
     }
 
     #[inline(always)]
-    pub(crate) fn numbers<T: ArrowPrimitiveType>(
+    fn numbers<T: ArrowPrimitiveType>(
         &self,
         quick: impl Fn(&[u8], usize) -> Option<T::Native>,
         parse: impl Fn(&str) -> Option<T::Native>,
@@ -132,7 +139,10 @@ impl<'a> Cells<'a> {
         let mut values = vec![T::Native::default(); self.spans.len()];
         let mut nulls = NullBufferBuilder::new(values.len());
         for (row, (value, &span)) in values.iter_mut().zip(self.spans).enumerate() {
-            let found = self.quickly(span, &quick);
+            let found = match self.block.as_bytes().get(span.start as usize..) {
+                Some(bytes) => quick(bytes, span.length as usize),
+                None => None,
+            };
             if let Some(found) = found.or_else(|| parse(self.text(span)?)) {
                 *value = found;
                 continue;

@@ -35,16 +35,20 @@ fn value(word: u64, count: usize) -> Option<u64> {
     (others(word) == 0).then_some(fours.wrapping_mul(1 + (10_000 << 32)) >> 32)
 }
 
+#[inline(always)]
+fn part(bytes: &[u8], at: usize, count: usize) -> Option<u64> {
+    value(load(bytes, at)?, count)
+}
+
 /// From 1 to 19 digits.
 #[inline(always)]
 fn unsigned(bytes: &[u8], at: usize, count: usize) -> Option<u64> {
-    let part = |skipped, count| value(load(bytes, at + skipped)?, count);
     match count {
-        1..=8 => part(0, count),
-        9..=16 => Some(part(0, count - 8)? * POWERS[8] + part(count - 8, 8)?),
+        1..=8 => part(bytes, at, count),
+        9..=16 => Some(part(bytes, at, count - 8)? * POWERS[8] + part(bytes, at + count - 8, 8)?),
         17..=19 => {
-            let high = part(0, count - 16)? * POWERS[8] + part(count - 16, 8)?;
-            Some(high * POWERS[8] + part(count - 8, 8)?)
+            let high = part(bytes, at, count - 16)? * POWERS[8] + part(bytes, at + count - 16, 8)?;
+            Some(high * POWERS[8] + part(bytes, at + count - 8, 8)?)
         }
         _ => None,
     }
@@ -71,18 +75,11 @@ pub(crate) fn integer(bytes: &[u8], length: usize) -> Option<i64> {
     Some(if sign == 1 { -magnitude } else { magnitude })
 }
 
-/// A number without an exponent, whose digits fit 64 bits.
-pub(crate) struct Plain {
-    is_negative: bool,
-    digits: u64,
-    scale: usize,
-}
-
 /// Digits, perhaps with a minus sign, and with more digits after a `point`.
 #[inline(always)]
-pub(crate) fn plain(bytes: &[u8], length: usize, point: u8) -> Option<Plain> {
+pub(crate) fn double(bytes: &[u8], length: usize, point: u8) -> Option<f64> {
     let sign = usize::from(*bytes.first()? == b'-');
-    let count = length.checked_sub(sign).filter(|&count| count <= 20)?;
+    let count = length.checked_sub(sign).filter(|&count| count <= 17)?;
     let whole = run(bytes, sign)?.min(count);
     let (mut digits, mut scale) = (unsigned(bytes, sign, whole)?, 0);
     if whole < count {
@@ -91,23 +88,8 @@ pub(crate) fn plain(bytes: &[u8], length: usize, point: u8) -> Option<Plain> {
         (bytes[sign + whole] == point).then_some(())?;
         digits = digits * POWERS[scale] + fraction;
     }
-    Some(Plain {
-        is_negative: sign == 1,
-        digits,
-        scale,
-    })
-}
-
-impl Plain {
-    pub(crate) fn has_fraction(&self) -> bool {
-        self.scale > 0
-    }
-
-    /// Dividing two exact doubles rounds as reading the text would.
-    #[inline(always)]
-    pub(crate) fn to_double(&self) -> Option<f64> {
-        let magnitude = self.digits as i64 as f64 / POWERS[self.scale] as i64 as f64;
-        let signed = f64::from_bits(magnitude.to_bits() | u64::from(self.is_negative) << 63);
-        (self.digits <= 1 << f64::MANTISSA_DIGITS).then_some(signed)
-    }
+    // Dividing two exact doubles rounds as reading the text would.
+    let magnitude = digits as i64 as f64 / POWERS[scale] as i64 as f64;
+    let signed = f64::from_bits(magnitude.to_bits() | (sign as u64) << 63);
+    (digits <= 1 << f64::MANTISSA_DIGITS).then_some(signed)
 }

@@ -61,8 +61,7 @@ fn misread_header(wanted: &str, names: &[&str]) -> Option<String> {
         name.strip_prefix("_c")
             .is_some_and(|n| n.parse::<u32>().is_ok())
     };
-    let separators = [';', '\t', '|', ',', ':', ' '].into_iter();
-    let mut separators = separators.filter(|&separator| separator != ' ' || names.len() == 1);
+    let mut separators = [';', '\t', '|', ','].into_iter();
     let (&first, others) = names.split_first()?;
     let hint = if let Some(name) = names.iter().find(|name| is_wanted(name)) {
         format!(
@@ -83,7 +82,6 @@ fn misread_header(wanted: &str, names: &[&str]) -> Option<String> {
     } else if is_unnamed(first) && others.iter().all(|name| is_unnamed(name)) {
         "If this is a CSV file whose first line has the names, read it with header=True.".into()
     } else if first.starts_with("sep=")
-        || (others.is_empty() && first.contains(' ') && !first.contains('('))
         || others.iter().filter(|name| is_unnamed(name)).count() * 2 >= names.len()
     {
         format!(

@@ -1,0 +1,323 @@
+"""`keyfold sql`: its input and output, and its reading of files as people save them."""
+
+import csv
+import gzip
+import io
+import json
+import os
+import pty
+import random
+import subprocess
+from datetime import date, datetime
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+HEADER = ["id", "city", "amount", "day"]
+ROWS = [
+    ["007", "Köln", "1234.5", "2024-01-02"],
+    ["012", "Paris, TX", "-20.25", "2024-02-13"],
+    ["120", "Köln", "", "2024-03-04"],
+]
+CLEAN_RESULT = [
+    {"id": "007", "city": "Köln", "amount": 1234.5, "day": "2024-01-02"},
+    {"id": "012", "city": "Paris, TX", "amount": -20.25, "day": "2024-02-13"},
+    {"id": "120", "city": "Köln", "amount": None, "day": "2024-03-04"},
+]
+
+
+def saved(rows=(HEADER, *ROWS), **dialect):
+    text = io.StringIO()
+    csv.writer(text, **{"lineterminator": "\n", **dialect}).writerows(rows)
+    return text.getvalue()
+
+
+class Command:
+    """Runs `keyfold sql` in a folder of its own."""
+
+    def __init__(self, binary, folder):
+        self.start, self.folder = [binary, "sql"], folder
+
+    def __call__(self, *arguments, **options):
+        return subprocess.run(
+            [*self.start, *arguments], cwd=self.folder, capture_output=True, timeout=120, **options
+        )
+
+    def save(self, name, content):
+        (self.folder / name).parent.mkdir(exist_ok=True)
+        (self.folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+    def rows(self, query, *flags):
+        ran = self(query, "--format=json", *flags, text=True)
+        assert ran.returncode == 0, ran.stderr
+        self.notices = ran.stderr
+        return [json.loads(line) for line in ran.stdout.splitlines()]
+
+    def error(self, *arguments):
+        ran = self(*arguments, text=True)
+        assert (ran.returncode, ran.stdout) == (1, "")
+        return ran.stderr
+
+    def on_terminal(self, *arguments):
+        ours, theirs = pty.openpty()
+        subprocess.run([*self.start, *arguments], cwd=self.folder, stdout=theirs, check=True)
+        os.close(theirs)
+        with os.fdopen(ours, "rb", buffering=0) as terminal:
+            return terminal.read(4096).decode().replace("\r\n", "\n")
+
+
+@pytest.fixture
+def sql(keyfold_binary, tmp_path):
+    return Command(keyfold_binary, tmp_path)
+
+
+def test_a_pipe_gets_csv_that_loses_nothing(sql):
+    query = """select 'a,"b"' t, ' c' s, '' e, null n, array(1, null) l,
+               timestamp_ntz '2024-01-02 03:04:05.123456' at"""
+    assert sql(query, text=True).stdout == (
+        't,s,e,n,l,at\n"a,""b"""," c","",,"[1,null]",2024-01-02 03:04:05.123456\n'
+    )
+
+
+def test_a_terminal_gets_a_table_in_which_escapes_are_text(sql):
+    sql.save("a.csv", "name,n\n\x1b[31mred,5\n東京,\nx,1200\n")
+    assert sql.on_terminal("select * from 'a.csv'").splitlines() == [
+        "┌───────────────┬──────┐",
+        "│ name          │    n │",
+        "├───────────────┼──────┤",
+        "│ \\u{1b}[31mred │    5 │",
+        "│ 東京          │ NULL │",
+        "│ x             │ 1200 │",
+        "└───────────────┴──────┘",
+    ]
+    assert "\x1b" not in sql.on_terminal("select * from 'a.csv'", "--format=csv")
+    assert "\x1b" not in sql.error("select cast(name as int) from 'a.csv'")
+
+
+def test_a_table_says_when_it_is_cut_short(sql):
+    ran = sql("select * from range(10)", "--format=table", "--max-rows=3", text=True)
+    assert "2" in ran.stdout and "3" not in ran.stdout and "first 3 rows" in ran.stderr
+
+
+def test_formulas_can_be_kept_from_a_spreadsheet(sql):
+    assert sql("select '=1+1' t, -1 n", "--escape-formulas").stdout == b't,n\n"\'=1+1",-1\n'
+
+
+def test_a_script_comes_from_a_file_or_standard_input(sql):
+    script = "-- a comment; really\ncreate temp view v as select ';' s;\nselect * from v;\n"
+    sql.save("my query.sql", script)
+    for ran in [sql("my query.sql"), sql("-f", "my query.sql"), sql(input=script.encode())]:
+        assert ran.stdout == b"s\n;\n"
+    assert sql(script).stdout == b"s\n;\n"
+    assert "missing.sql" in sql.error("missing.sql")
+
+
+def test_a_reader_that_leaves_ends_the_query_quietly(sql):
+    command = [*sql.start, "select * from range(100000000000)"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline() == b"id\n"
+        process.stdout.close()
+        assert (process.wait(60), process.stderr.read()) == (0, b"")
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.csv", "a.tsv", "a.CSV.gz", "a.jsonl", "a/"])
+def test_output_is_written_by_its_extension_and_reads_back(sql, name):
+    query = """select * from values (2, ' say "hi",\\n', 0.1d), (1, '', null) t(n, text, x)"""
+    assert sql(query, "--output", name).returncode == 0
+    assert (sql.folder / name).is_dir() == name.endswith("/")
+    assert sql.rows(f"select n, text, x from '{name}'") == sql.rows(query)
+
+
+def test_output_replaces_a_file_only_when_asked_and_when_complete(sql):
+    sql.save("a.csv", "n\n1\n0\n")
+    assert "--overwrite" in sql.error("select n + 1 n from 'a.csv'", "-o", "a.csv")
+    sql.error("select 1 / n from 'a.csv'", "-o", "a.csv", "--overwrite")
+    sql("select n + 1 n from 'a.csv'", "-o", "a.csv", "--overwrite", check=True)
+    assert {path.name: path.read_text() for path in sql.folder.iterdir()} == {"a.csv": "n\n2\n1\n"}
+    assert ".parquet" in sql.error("select 1", "-o", "a.xlsx")
+
+
+EVERYDAY = {
+    "clean.csv": saved(),
+    "CAPITALS.CSV": saved(),
+    "semicolons.csv": saved(delimiter=";"),
+    "decimal commas.csv": saved(delimiter=";").replace(".", ","),
+    "tabs.csv": saved(delimiter="\t"),
+    "pipes.csv": saved(delimiter="|"),
+    "bom.csv": "\ufeff" + saved(lineterminator="\r\n"),
+    "old mac.csv": saved(lineterminator="\r"),
+    "unicode text.txt": saved(delimiter="\t", lineterminator="\r\n").encode("utf-16"),
+    "big endian.csv": ("\ufeff" + saved()).encode("utf-16-be"),
+    "all quoted.csv": saved(quoting=csv.QUOTE_ALL),
+    "single quotes.csv": saved(quoting=csv.QUOTE_ALL, quotechar="'"),
+    "spaces.csv": saved().replace(",", ", ").replace(",  TX", ", TX"),
+    "empty rows.csv": saved([[], HEADER, ROWS[0], [], [""] * 4, *ROWS[1:], [""] * 4, []]),
+    "empty column.csv": saved([[*row, ""] for row in (HEADER, *ROWS)]),
+    "title.csv": "Sales, by city\n\n" + saved(delimiter=";"),
+    "padded title.csv": saved([["Sales", "", "", ""], ["Made:", "today", "", ""], HEADER, *ROWS]),
+    "sep line.csv": "sep=:\n" + saved(delimiter=":"),
+    "zipped.csv.gz": gzip.compress(saved().encode()),
+    "lines.jsonl": "\ufeff" + "\r\n\r\n".join(map(json.dumps, CLEAN_RESULT)),
+    "array.json": json.dumps(CLEAN_RESULT),
+    "indented.json": json.dumps(CLEAN_RESULT, indent=2),
+}
+
+
+@pytest.mark.parametrize("name", EVERYDAY)
+def test_an_everyday_file_gives_the_clean_files_result(sql, name):
+    sql.save(name, EVERYDAY[name])
+    assert sql.rows(f"select * from '{name}'") == CLEAN_RESULT
+    assert ("left out" in sql.notices) == ("title" in name or "empty rows" in name)
+
+
+@pytest.mark.parametrize(
+    ("content", "words", "flags"),
+    [
+        (saved().encode("cp1252"), "not UTF-8", ["--encoding", "windows-1252"]),
+        (saved().encode("utf-16-le"), "UTF-8", ["--encoding", "UTF-16LE"]),
+        (saved() + "Total,,1214.25,\n\n", "line 5 looks like a row of totals", ["--footer", "1"]),
+        (saved() + "130,Ro", "line 5 should have 4 fields", ["--bad-rows", "drop"]),
+        (saved() + "1,a,2,b,more\n", "line 5 should have 4 fields", ["--bad-rows", "drop"]),
+    ],
+)
+def test_what_is_in_doubt_is_an_error_that_names_the_flag(sql, content, words, flags):
+    sql.save("a.csv", content)
+    message = sql.error("select count(*) from 'a.csv'")
+    assert "a.csv" in message and words in message and flags[0] in message
+    assert sql.rows("select * from 'a.csv'", *flags) == CLEAN_RESULT
+    assert ("dropped: 1" in sql.notices) == ("drop" in flags)
+
+
+def test_a_first_row_of_data_is_not_taken_for_names(sql):
+    sql.save("a.csv", saved(ROWS))
+    assert "--no-header" in sql.error("select * from 'a.csv'")
+    assert sql.rows("select sum(_c2) s from 'a.csv'", "--no-header") == [{"s": 1214.25}]
+    sql.save("years.csv", ",2023,2024\na,1,2\n")
+    assert sql.rows("select * from 'years.csv'") == [{"_c0": "a", "2023": 1, "2024": 2}]
+
+
+def test_a_title_above_text_alone_is_not_guessed_at(sql):
+    sql.save("a.csv", "Staff\nname,city\nAl,Rome\n")
+    assert "--skip 1" in sql.error("select * from 'a.csv'")
+    assert sql.rows("select * from 'a.csv' with (skip = 1)") == [{"name": "Al", "city": "Rome"}]
+
+
+@pytest.mark.parametrize(
+    ("value", "flags", "meant"),
+    [
+        ("n/a", ["--null", "n/a"], None),
+        ('"1,234.5"', ["--decimal", "."], 1234.5),
+        ('"1.234,5"', ["--decimal", ","], 1234.5),
+    ],
+)
+def test_a_text_far_down_numbers_is_kept_and_pointed_out(sql, value, flags, meant):
+    sql.save("a.csv", "k,n\n" + "a,1\n" * 100_000 + f"b,{value}\n")
+    query = "select n from 'a.csv' where k = 'b'"
+    assert sql.rows(query) == [{"n": value.strip('"')}]
+    assert "line 100002" in sql.notices and flags[0] in sql.notices
+    assert flags[0] in sql.error("select sum(n) from 'a.csv'")
+    assert (sql.rows(query, *flags), sql.notices) == ([{"n": meant}], "")
+
+
+def test_dates_in_a_local_order_are_not_guessed_at(sql):
+    sql.save("a.csv", "day\n01/02/2024\n")
+    assert sql.rows("select * from 'a.csv'") == [{"day": "01/02/2024"}]
+    assert "--date-format" in sql.notices
+    assert sql.rows("select * from 'a.csv'", "--date-format=dd/MM/yyyy") == [{"day": "2024-02-01"}]
+
+
+def test_a_type_is_chosen_only_if_it_changes_no_value(sql):
+    columns = {
+        "long": (["9007199254740993", "-1"], [9007199254740993, -1]),
+        "huge": (["1" * 30, "2"], [int("1" * 30), 2]),
+        "inexact": (["9007199254740993", "0.5"], None),
+        "phone": (["+4930123456", "5"], None),
+        "suffix": (["1d", "2f"], None),
+        "beyond": (["1e999", "1"], None),
+        "real": (["1e3", "-inf"], [1000.0, float("-inf")]),
+        "flag": (["TRUE", "false"], [True, False]),
+        "day": (["2024-02-29", ""], [date(2024, 2, 29), None]),
+        "no_day": (["2024-02-29", "2023-02-29"], None),
+        "in_gap": (["2024-03-10 02:30", ""], [datetime(2024, 3, 10, 2, 30), None]),
+        "nanos": (["2024-03-10 02:30:00.123456789", "2024-03-10 02:30:00"], None),
+    }
+    sql.save("a.csv", saved([columns, *zip(*(text for text, _ in columns.values()), strict=True)]))
+    environment = {**os.environ, "TZ": "America/New_York"}
+    sql("select * from 'a.csv'", "-o", "a.parquet", env=environment, check=True)
+    expected = {name: values or texts for name, (texts, values) in columns.items()}
+    assert pq.read_table(sql.folder / "a.parquet").to_pydict() == expected
+
+
+@pytest.mark.parametrize(
+    ("usual", "odd"),
+    [
+        ("12", "012"),
+        ("-12", "-012"),
+        ("12", "-"),
+        ("1.5", "01.5"),
+        ("1.5", "1.5.1"),
+        ("1.5", "9007199254740993"),
+        ("2024-01-31", "2023-02-29"),
+        ("2024-01-31", "2024-13-01"),
+        ("2024-01-31 09:30:00", "2024-01-31 24:30:00"),
+        ("2024-01-31 09:30:00", "2024-01-31 09:30:00Z"),
+        ("2024-01-31 09:30:00.5+01", "2024-01-31 09:30:00.1234567+01"),
+        ("2024-01-31T09:30:00+01:00", "2024-01-31T09:30:00+01:61"),
+    ],
+)
+def test_one_near_miss_among_many_values_keeps_the_column_text(sql, usual, odd):
+    many = f"{usual},{usual}\n" * 10_000
+    sql.save("a.csv", f"a,b\n{many}{usual},{odd}\n{many}")
+    a, b = sql.rows("describe select * from 'a.csv'")
+    assert a["data_type"] != b["data_type"] == "string"
+
+
+def test_files_are_matched_by_their_column_names(sql):
+    sql.save("in/a.csv", "k,n\na,1\n")
+    sql.save("in/b.csv", "N;K;more\n2,5;b;x\n")
+    assert sql.rows("select * from 'in'") == [
+        {"k": "a", "n": 1.0, "more": None},
+        {"k": "b", "n": 2.5, "more": "x"},
+    ]
+    assert "`more`" in sql.notices
+    pq.write_table(pa.table({"k": ["c"]}), sql.folder / "in" / "c.parquet")
+    assert "glob" in sql.error("select * from 'in'")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("a.csv", 'k,n\na,1\n"b,2\nc,3\n', "line 3 opens a quote"),
+        ("a.json", '{"n": 1}\n{"n": 2\n{"n": 3}\n', "line 2"),
+        ("a.json", '{"n": 1}\n{"n": 2}{"n": 3}\n', "line 2"),
+        ("a.json", '[\n{"n": 1},\n{"n": 2}', "cut short"),
+        ("a.json", '[\n{"n": 1},\n2]', "line 3"),
+        ("a.xlsx", "PK\x03\x04", "--input-format"),
+    ],
+)
+def test_a_damaged_file_is_an_error_even_for_a_count(sql, name, content, words):
+    sql.save(name, content)
+    message = sql.error(f"select count(*) from '{name}'")
+    assert name in message and words in message
+
+
+def test_quotes_that_spark_escaped_are_read(sql):
+    sql.save("a.csv", 'k,n\n"say \\"hi\\", then",1\n')
+    assert sql.rows("select * from 'a.csv'") == [{"k": 'say "hi", then', "n": 1}]
+
+
+@pytest.mark.parametrize("stray", ["", '5" nail'])
+def test_line_breaks_in_quotes_survive_where_a_large_file_is_split(sql, stray):
+    generator = random.Random(1)
+    parts = ["\n", "\r\n", '"', ",", "é", "1,x\n", "word " * 30]
+    notes = ["".join(["<", *generator.choices(parts, k=40), ">"]) for _ in range(15_000)]
+    sql.save("a.csv", f"n,note\n-1,{stray}\n" + saved(enumerate(notes)))
+    sql("select * from 'a.csv'", "-o", "a.parquet", check=True)
+    assert pq.read_table(sql.folder / "a.parquet")["note"].to_pylist() == [stray or None, *notes]
+
+
+def test_a_large_json_array_on_one_line_is_read(sql):
+    rows = [{"n": n, "text": "}é\\" * (n % 9), "inner": {"list": [n]}} for n in range(100_000)]
+    sql.save("a.json", json.dumps(rows))
+    assert sql.rows("select * from 'a.json'") == rows
