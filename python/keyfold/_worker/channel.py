@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-from pyspark.sql.types import DataType
 
 from keyfold._worker import wire
 
@@ -20,7 +19,7 @@ _BATCH_ROWS = 16_384
 class Call:
     function: Any
     eval_type: int
-    return_type: DataType
+    return_type: Any
     # The places of the arguments in a batch, and their keywords or column names.
     columns: list[int]
     names: list[str | None]
@@ -66,6 +65,9 @@ class Channel:
         self.left: int | None = task["left"]
         self.settings: dict[str, str] = task["settings"]
         self.result_schema = _decode(connection.receive()[1]).schema
+        if task["shape"] in ("partitions", "groups"):
+            named = zip(self.result_schema, calls[0].return_type.names, strict=True)
+            self.result_schema = pa.schema(field.with_name(name) for field, name in named)
         self.schema = _decode(connection.receive()[1]).schema
         # Sends the results that are being gathered, so that none waits while the worker does.
         self.flush: Callable[[], None] = lambda: None
