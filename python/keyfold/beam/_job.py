@@ -8,6 +8,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from apache_beam.portability.api import beam_runner_api_pb2 as api
+
 from keyfold._shuffle import (
     Broadcast,
     Route,
@@ -23,6 +25,7 @@ from keyfold._shuffle.stage import union
 from keyfold.beam._combiners import FnCombiner
 from keyfold.beam._context import Context
 from keyfold.beam._keying import Keying
+from keyfold.beam._messages import load_dofn, only
 from keyfold.beam._metrics import Metrics
 from keyfold.beam._plan import Kind, Plan, Shuffle, Stage
 from keyfold.beam._task import StageWork
@@ -66,13 +69,23 @@ class Job:
     def run(self) -> Metrics:
         stages = self._plan.stages
         readers = Counter(read for stage in stages for read in (stage.source, *stage.side_inputs))
+        readers.update(only(result.inputs.values()) for result in self._plan.results)
         for stage in stages:
             self._run_stage(stage)
             readers.subtract([stage.source, *stage.side_inputs])
             for kept in (self._written, self._shared):
                 for done in [name for name in kept if not readers[name]]:
                     del kept[done]  # type: ignore[arg-type]
+        for result in self._plan.results:
+            self._deliver(result)
         return self._metrics
+
+    def _deliver(self, result: Any) -> None:
+        collection = only(result.inputs.values())
+        dofn = load_dofn(api.ParDoPayload.FromString(result.spec.payload))[0]
+        for values, _ in map(self._context.elements(collection).chunk, self._shared[collection]):
+            for value in values:
+                dofn.process(value)
 
     def _run_stage(self, stage: Stage) -> None:
         rows = self._rows(stage.source) if stage.source else None

@@ -46,6 +46,11 @@ def load_dofn(payload: Any) -> tuple[core.DoFn, Any, Any]:
     return dofn, args, kwargs
 
 
+def is_result(transform: Any) -> bool:
+    """Whether it gathers the result of an expression such as `[1, 2] | Map(f)`, in the client."""
+    return transform.spec.urn == PAR_DO and transform.unique_name.startswith("_MaterializeValues")
+
+
 def only(collections: Iterable[str]) -> str:
     [collection] = collections
     return collection

@@ -33,6 +33,7 @@ from keyfold.beam._messages import (
     foreign,
     grouped_input,
     in_order,
+    is_result,
     main_inputs,
     mark_composites,
     only,
@@ -109,6 +110,8 @@ class Plan:
     stages: list[Stage]
     # Coders, collections and windowing, without the transforms.
     components: Any
+    # The `ParDo`s that must run in the client, at the end.
+    results: list[Any]
 
 
 class _Planner:
@@ -139,7 +142,9 @@ class _Planner:
     def add(self, transform: Any) -> None:
         urn, label, payload = transform.spec.urn, transform.unique_name, transform.spec.payload
         inputs = tuple(main_inputs(transform))
-        if urn == PAR_DO:
+        if is_result(transform):
+            self._share(inputs[0])
+        elif urn == PAR_DO:
             self._add_par_do(transform)
         elif urn in (FLATTEN, ASSIGN_WINDOWS, COMBINE_VALUES):
             self._fuse(transform)
@@ -199,12 +204,15 @@ class _Planner:
         elif sides and self._homes[main] & self._with_ancestors(makers):
             self._defer(transform, main)
         for side in sides:
-            for stage in (self._stages[maker] for maker in self._homes[side]):
-                if side not in stage.shares:
-                    stage.shares.append(side)
+            self._share(side)
         for home in self._fuse(transform):
             self._stages[home].side_inputs |= sides
             self._needs[home] |= makers
+
+    def _share(self, collection: str) -> None:
+        for stage in (self._stages[home] for home in self._homes[collection]):
+            if collection not in stage.shares:
+                stage.shares.append(collection)
 
     def _defer(self, transform: Any, main: str) -> None:
         """For a main input whose stage must end before a side input is complete."""
@@ -303,4 +311,4 @@ def plan(pipeline: Any, options: Any) -> Plan:
         pcollections=context.components.pcollections,
         windowing_strategies=context.components.windowing_strategies,
     )
-    return Plan(planner.stages(), components)
+    return Plan(planner.stages(), components, list(filter(is_result, transforms)))
