@@ -210,4 +210,4 @@ def test_top_n_per_key_needs_no_sort(spark, oracle, storage, ranking, capsys):
         """
         assert_same_groups(spark, oracle, query, query, keys=1)
         spark.sql(query).explain()
-        assert "aggregates=[top " in capsys.readouterr().out, query
+        assert "Fold: the first rows" in capsys.readouterr().out, query

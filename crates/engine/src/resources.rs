@@ -2,6 +2,7 @@
 //!
 //! Built once for the engine, and once more for a session that lowers its limit.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -49,7 +50,8 @@ impl Resources {
             .with_extension(memory.clone());
         config.options_mut().optimizer.max_passes = 1;
         let pool = Pool {
-            claim: Mutex::new(memory.reservation()),
+            memory: memory.clone(),
+            claims: Mutex::default(),
             limit: memory.limit().max(MIN_POOL_BYTES),
         };
         let runtime = RuntimeEnvBuilder::new()
@@ -84,8 +86,22 @@ pub(crate) fn memory_of(context: &TaskContext) -> Result<Arc<Memory>> {
 /// cannot spill. So they are not refused because others hold the budget: the others spill instead.
 #[derive(Debug)]
 struct Pool {
-    claim: Mutex<Reservation>,
+    memory: Arc<Memory>,
+    /// One for each consumer, so that what it holds counts in the profile of its own query.
+    claims: Mutex<HashMap<usize, Reservation>>,
     limit: usize,
+}
+
+impl Pool {
+    fn resize(&self, reservation: &MemoryReservation, change: impl FnOnce(usize) -> usize) {
+        let (mut claims, id) = (self.claims.lock(), reservation.consumer().id());
+        let claim = claims.remove(&id);
+        let mut claim = claim.unwrap_or_else(|| self.memory.reservation());
+        claim.resize(change(claim.bytes()));
+        if claim.bytes() > 0 {
+            claims.insert(id, claim);
+        }
+    }
 }
 
 impl MemoryPool for Pool {
@@ -93,16 +109,12 @@ impl MemoryPool for Pool {
         "keyfold"
     }
 
-    fn grow(&self, _: &MemoryReservation, additional: usize) {
-        let mut claim = self.claim.lock();
-        let bytes = claim.bytes() + additional;
-        claim.resize(bytes);
+    fn grow(&self, reservation: &MemoryReservation, additional: usize) {
+        self.resize(reservation, |bytes| bytes + additional);
     }
 
-    fn shrink(&self, _: &MemoryReservation, shrink: usize) {
-        let mut claim = self.claim.lock();
-        let bytes = claim.bytes().saturating_sub(shrink);
-        claim.resize(bytes);
+    fn shrink(&self, reservation: &MemoryReservation, shrink: usize) {
+        self.resize(reservation, |bytes| bytes.saturating_sub(shrink));
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> DataFusionResult<()> {
@@ -117,7 +129,7 @@ impl MemoryPool for Pool {
     }
 
     fn reserved(&self) -> usize {
-        self.claim.lock().bytes()
+        self.claims.lock().values().map(Reservation::bytes).sum()
     }
 }
 

@@ -82,11 +82,11 @@ impl Terminal {
 
     fn ended(&self, profile: &Profile) {
         let notices = profile.notices().map(|notice| {
-            format!(
-                "warning: {}\nHint: {}\n",
-                printable(&notice.message),
-                printable(&notice.hint)
-            )
+            let message = printable(&notice.message);
+            match printable(&notice.hint).as_str() {
+                "" => format!("warning: {message}\n"),
+                hint => format!("warning: {message}\nHint: {hint}\n"),
+            }
         });
         self.say(notices.collect::<String>() + &self.advice(profile));
     }

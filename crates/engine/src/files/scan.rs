@@ -21,7 +21,6 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::coop::cooperative;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType};
-use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::statistics::StatisticsArgs;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
@@ -29,6 +28,7 @@ use datafusion::physical_plan::{
 };
 use keyfold_files::{Batches, Extract, Piece, Source};
 use keyfold_fold::{Domain, Reservation};
+use keyfold_meter::{Figure, Task};
 use keyfold_types::Error;
 
 use crate::compact::CompactScan;
@@ -55,7 +55,6 @@ pub(crate) struct FileScan {
     /// The next piece to read, if the partitions share them.
     queue: Option<Arc<AtomicUsize>>,
     properties: Arc<PlanProperties>,
-    metrics: ExecutionPlanMetricsSet,
 }
 
 impl FileScan {
@@ -81,7 +80,6 @@ impl FileScan {
             limit,
             queue: None,
             properties: properties(schema, partitions),
-            metrics: ExecutionPlanMetricsSet::new(),
         })
     }
 
@@ -267,6 +265,10 @@ impl ExecutionPlan for FileScan {
                 (Arc::new(own.start.into()), own.end)
             }
         };
+        // Where the files do not tell their rows, progress is in bytes.
+        if partition == 0 && self.known_rows().is_none() {
+            Task::current().add(Figure::Work, self.pieces.iter().map(Piece::bytes).sum());
+        }
         let memory = memory_of(&context)?;
         let mut reading = Reading {
             budget: memory.limit(),
@@ -278,17 +280,13 @@ impl ExecutionPlan for FileScan {
             fetched: memory.reservation(),
             batches: Box::new(std::iter::empty()),
             wanted: self.limit.unwrap_or(usize::MAX),
-            metrics: BaselineMetrics::new(&self.metrics, partition),
+            piece_bytes: 0,
         };
         let batches = futures::stream::iter(std::iter::from_fn(move || reading.next().transpose()));
         Ok(Box::pin(cooperative(RecordBatchStreamAdapter::new(
             self.schema(),
             batches,
         ))))
-    }
-
-    fn metrics(&self) -> Option<MetricsSet> {
-        Some(self.metrics.clone_inner())
     }
 
     fn statistics_from_inputs(
@@ -324,7 +322,8 @@ struct Reading {
     claim: Reservation,
     /// Rows still to give.
     wanted: usize,
-    metrics: BaselineMetrics,
+    /// Of the piece being read, if it is read whole.
+    piece_bytes: u64,
 }
 
 impl Reading {
@@ -358,23 +357,26 @@ impl Reading {
     }
 
     fn next(&mut self) -> Result<Option<RecordBatch>> {
-        let time = self.metrics.elapsed_compute().clone();
-        let _timer = time.timer();
         while self.wanted > 0 {
             if let Some(mut batch) = self.batches.next().transpose()? {
                 if batch.num_rows() > self.wanted {
                     batch = batch.slice(0, self.wanted);
                 }
                 self.wanted -= batch.num_rows();
-                self.metrics.record_output(batch.num_rows());
                 return Ok(Some(batch));
             }
             // Frees the last pages of a piece before the next one needs its own.
             self.batches = Box::new(std::iter::empty());
             self.claim.resize(0);
+            let (task, bytes) = (Task::current(), std::mem::take(&mut self.piece_bytes));
+            task.add(Figure::WorkDone, bytes);
+            task.add(Figure::StoredBytes, bytes);
             let Some(piece) = &self.next_piece()? else {
                 break;
             };
+            if piece.rows().is_none() {
+                self.piece_bytes = piece.bytes();
+            }
             let scan = &self.scan;
             let row_bytes = scan.source.row_bytes(piece, &scan.columns);
             if row_bytes > LARGE_ROW_BYTES {
