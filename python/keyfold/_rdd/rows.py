@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any
 
-import pyarrow as pa
 from pyspark.sql.conversion import ArrowTableToRowsConversion
 from pyspark.sql.types import DataType, Row
 
@@ -119,20 +118,10 @@ def _columns(
         for kind in types
     ]
     for batch in task.batches:
-        columns = zip(map(_values, batch.columns), converters, strict=True)
+        columns = zip(
+            map(ArrowTableToRowsConversion._to_pylist, batch.columns), converters, strict=True
+        )
         yield len(batch), [list(map(to, values)) if to else values for values, to in columns]
-
-
-def _values(column: pa.Array) -> list[Any]:
-    is_number = pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
-    values: list[Any]
-    if is_number and not column.null_count:
-        values = column.to_numpy().tolist()
-    elif pa.types.is_string(column.type):
-        values = column.to_numpy(zero_copy_only=False).tolist()
-    else:
-        values = ArrowTableToRowsConversion._to_pylist(column)
-    return values
 
 
 def _read_rows(columns: Columns, names: tuple[str, ...], task: Task) -> Iterator[Row]:

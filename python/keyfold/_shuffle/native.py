@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from keyfold._shuffle.chunks import Codec, Keyed
-from keyfold._shuffle.route import Route
+from keyfold._shuffle.route import Route, objects
 from keyfold._shuffle.sizes import PIECE_BYTES, mean_weight
 from keyfold._shuffle.task import SCHEMA, Task, order_of
 
@@ -47,8 +47,8 @@ def emit_natively(
         return False
 
     partitions, buckets = np.divmod(route.targets(keys), route.buckets)
-    orders = pa.array([order_of(bucket, 0, 0) for bucket in range(route.buckets)])
-    rows = {"partition": partitions, "order": orders.take(buckets), "chunk": keys, **columns}
+    orders = objects([order_of(bucket, 0, 0) for bucket in range(route.buckets)])
+    rows = {"partition": partitions, "order": orders[buckets], "chunk": keys, **columns}
     length = max(1, PIECE_BYTES // mean_weight(keys))
     for start in range(0, len(keys), length):
         part = {name: column[start : start + length] for name, column in rows.items()}

@@ -23,6 +23,7 @@ from keyfold._shuffle.task import (
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
+    from pyspark.sql.types import StructType
 
 Batches = Iterator[pa.RecordBatch]
 
@@ -34,14 +35,14 @@ def impulse(spark: SparkSession, partitions: int) -> DataFrame:
 
 def upload(spark: SparkSession, partitions: Sequence[Iterable[bytes]]) -> DataFrame:
     """An input with these chunks in each partition."""
-    rows = [
-        (index, order_of(0, index, sequence), chunk)
+    # A batch for each chunk, since one batch holds at most 2 GiB.
+    batches = [
+        batch_of(output=[0], partition=[index], order=[order_of(0, index, at)], chunk=[chunk])
         for index, chunks in enumerate(partitions)
-        for sequence, chunk in enumerate(chunks)
+        for at, chunk in enumerate(chunks)
     ]
-    columns = {name: [row[at] for row in rows] for at, name in enumerate(SCHEMA.names[1:4])}
-    table = pa.Table.from_batches([batch_of(output=[0] * len(rows), **columns)])
-    return exchange([spark.createDataFrame(table)], len(partitions))
+    frame = spark.createDataFrame(pa.Table.from_batches(batches, SCHEMA), _spark_schema())
+    return exchange([frame], len(partitions))
 
 
 def union(frames: Sequence[DataFrame]) -> DataFrame:
@@ -135,11 +136,16 @@ class Named:
         return self._function(iter(batches))
 
 
-def _staged(frame: DataFrame, work: Work, name: str) -> DataFrame:
+@functools.cache
+def _spark_schema() -> StructType:
     from pyspark.sql.pandas.types import from_arrow_schema
 
+    return from_arrow_schema(SCHEMA)
+
+
+def _staged(frame: DataFrame, work: Work, name: str) -> DataFrame:
     function = Named(functools.partial(perform, work), name)
-    return frame.mapInArrow(function, from_arrow_schema(SCHEMA))
+    return frame.mapInArrow(function, _spark_schema())
 
 
 def _tables(frame: Any) -> Iterator[pa.Table]:

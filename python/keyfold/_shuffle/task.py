@@ -18,8 +18,10 @@ import struct
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from keyfold._shuffle.chunks import dumps
@@ -156,10 +158,22 @@ def batch_of(**columns: Any) -> pa.RecordBatch:
     """Rows with these columns, and nulls in the others."""
     length = len(columns["chunk"])
     arrays = [
-        pa.array(columns[name], kind) if name in columns else pa.nulls(length, kind)
+        _array(columns[name], kind) if name in columns else pa.nulls(length, kind)
         for name, kind in zip(SCHEMA.names, SCHEMA.types, strict=True)
     ]
     return pa.RecordBatch.from_arrays(arrays, schema=SCHEMA)
+
+
+def _array(values: Any, kind: pa.DataType) -> pa.Array:
+    """`pa.array` would import pandas, which takes a worker longer than most tasks do."""
+    if isinstance(values, pa.Array):
+        return values.cast(kind)
+    if pa.types.is_integer(kind):
+        parts: list[Any] = [np.ascontiguousarray(values, str(kind))]
+    else:
+        ends = accumulate(map(len, values), initial=0)
+        parts = [np.fromiter(ends, np.int32, len(values) + 1), b"".join(values)]
+    return pa.Array.from_buffers(kind, len(values), [None, *map(pa.py_buffer, parts)])
 
 
 def partition_index() -> int:
