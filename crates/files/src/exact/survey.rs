@@ -109,12 +109,15 @@ fn examine(reader: &ExactCsv, head: &Head, file: &Entry, piece: &Extent) -> Atte
             return Err(Error::execution(SPLIT_IN_QUOTES, "A piece ends inside quotes.").into());
         }
         check_quotes(&rows)?;
+        let mut dropped = &[][..];
         if let Some(&row) = rows.ragged.first() {
             let fault = wrong_width(&rows, row);
-            reader.mode.keeps(&rows.input, rows.records[row], &fault)?;
+            if !reader.mode.keeps(&rows.input, rows.records[row], &fault)? {
+                dropped = &rows.ragged;
+            }
         }
         for (index, &position) in rows.wanted.iter().enumerate() {
-            found.columns[position].add(&rows, index, &reader.values);
+            found.columns[position].add(&rows, index, dropped, &reader.values);
         }
         found.rows += rows.records.len();
         found.last = (rows.records.last())
@@ -197,7 +200,7 @@ impl Tally {
         self.kinds & values::CODE != 0 || self.texts > self.others.max(ENOUGH_TEXTS)
     }
 
-    fn add(&mut self, rows: &Rows, index: usize, values: &Values) {
+    fn add(&mut self, rows: &Rows, index: usize, dropped: &[usize], values: &Values) {
         let (cells, mut row) = (rows.cells(index), 0);
         while !self.is_settled() {
             let familiar = values.familiar(self.kinds);
@@ -212,7 +215,8 @@ impl Tally {
                 return;
             };
             row = next + 1;
-            let Some(text) = cells.text(span).filter(|text| !text.is_empty()) else {
+            let is_read = dropped.binary_search(&next).is_err();
+            let Some(text) = cells.text(span).filter(|text| is_read && !text.is_empty()) else {
                 continue;
             };
             let kind = values.kind(text);

@@ -211,9 +211,14 @@ impl Reader for JsonReader {
                     column.push(Member::ABSENT);
                 }
                 if reader.is_sound(&row) {
-                    damaged.extend(row.has_tail.then_some(records.len()));
+                    let mut is_damaged = row.has_tail;
                     for member in &documents.members.found {
-                        members[member.slot as usize][records.len()] = *member;
+                        let place = &mut members[member.slot as usize][records.len()];
+                        // Of a key that is given twice, the later value wins.
+                        is_damaged |= std::mem::replace(place, *member).slot == member.slot;
+                    }
+                    if is_damaged {
+                        damaged.push(records.len());
                     }
                 } else {
                     malformed.push(records.len());

@@ -45,7 +45,7 @@ impl ParquetReader {
             ("int96RebaseMode", "CORRECTED"),
         ])?;
         Ok(Self {
-            merge_schema: options.flag("mergeSchema", false)?,
+            merge_schema: options.flag("mergeSchema", options.is_exact()?)?,
             case_sensitive: semantics.case_sensitive,
         })
     }

@@ -148,7 +148,10 @@ impl Mode {
             return;
         }
         let hint = match self.is_exact {
-            true => "Without --bad-rows, the first of them is an error that names its line.",
+            true => {
+                "A row of the wrong length or a broken line is named if --bad-rows is left out. Of \
+                 a JSON key that is given twice, the later value is read."
+            }
             false => {
                 "To see them, add a string column _corrupt_record to the schema. With \
                  mode=FAILFAST the first is an error."
