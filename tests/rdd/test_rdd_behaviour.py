@@ -65,7 +65,7 @@ def test_values_are_combined_before_the_shuffle(sc):
 def test_lifted_functions_ship_one_state_for_each_key_and_task(sc, function):
     result = sc.range(10_000, numSlices=2).map(lambda n: (0, n)).groupByKey().mapValues(function)
     assert result.collect() == [(0, function(range(10_000)))]
-    exchanged, _ = result._node.origin.open(None)
+    exchanged, _ = result._node.origin.open()
     assert exchanged.agg(F.sum(F.length("chunk"))).first()[0] < 500
 
 
@@ -246,3 +246,13 @@ def test_keys_that_hold_none_hash_alike_on_every_machine():
     command = [sys.executable, "-c", textwrap.dedent(script)]
     environment = {**os.environ, "PYTHONHASHSEED": "0"}
     assert len({subprocess.check_output(command, env=environment) for _ in range(2)}) == 1
+
+
+def test_only_the_columns_that_functions_pick_are_computed(spark):
+    rows = spark.range(4).select("id", F.lit("x").alias("tag"), F.raise_error("read")).rdd
+    odd = rows.filter(lambda row: row.id % 2)
+    assert odd.map(lambda row: row["tag"]).collect() == ["x", "x"]
+    assert rows.flatMap(lambda row: row[1] * row[0]).count() == 6
+    for whole in (odd, odd.map(lambda row: (row.id, row)), rows.filter(len).map(lambda r: r.id)):
+        with pytest.raises(PySparkException, match="read"):
+            whole.collect()

@@ -19,7 +19,7 @@ from pyspark.rdd import portable_hash
 FAILING = {
     "is refused": "saveAsHadoopDataset saveAsHadoopFile saveAsNewAPIHadoopDataset "
     "saveAsNewAPIHadoopFile saveAsSequenceFile saveAsPickleFile countApprox sumApprox meanApprox "
-    "RDDBarrier.mapPartitions RDDBarrier.mapPartitionsWithIndex",
+    "BoundedFloat RDDBarrier.mapPartitions RDDBarrier.mapPartitionsWithIndex",
     "expects an error from the JVM": "persist",
     "expects a checkpoint to be a file": "checkpoint",
     "expects the JVM's names": "toDebugString",

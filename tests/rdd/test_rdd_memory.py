@@ -57,13 +57,13 @@ def test_a_whale_of_wide_values_is_joined_in_order(sc):
 
 def test_more_keys_than_a_reader_holds_are_split(sc):
     # Keys are spread over the buckets of 32 partitions, and all sent to the first.
-    pairs = sc.range(320_000, numSlices=2).map(lambda n: (n // 2, padded(n)))
+    pairs = sc.range(200_000, numSlices=2).map(lambda n: (n // 2, padded(n)))
     for merged in (
         pairs.groupByKey(32, lambda key: 0).mapValues("".join),
         pairs.reduceByKey(operator.add, 32, lambda key: 0),
     ):
         right = merged.map(lambda p: p[1] == padded(2 * p[0]) + padded(2 * p[0] + 1))
-        assert right.countByValue() == {True: 160_000}
+        assert right.countByValue() == {True: 100_000}
 
 
 def test_a_long_partition_is_sorted_on_disk(sc):

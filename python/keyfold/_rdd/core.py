@@ -53,9 +53,9 @@ class Core(Generic[T]):
         apply: Callable[[Iterator[Any]], Iterable[U]],
         *,
         keeps_keys: bool = False,
-        sole_reader: Callable[[Any], Any] | None = None,
+        reader: Callable[[Any], Any] | None = None,
     ) -> RDD[U]:
-        step = Step(name, lambda _, records: apply(records), sole_reader)
+        step = Step(name, lambda _, records: apply(records), reader)
         return self._of(self._node.then(step, keeps_keys=keeps_keys))
 
     def _gather(self, name: str, apply: Callable[[Iterator[T]], Iterable[U]]) -> list[U]:

@@ -133,7 +133,7 @@ class Lifted(Staged):
                 combined = partial(read_combined, combiner=self._lift.combiner)
                 return grouped.exchanged(written), plainly if None in kinds else combined
         grouped.run()
-        return grouped.open(None)[0], plainly
+        return grouped.open()[0], plainly
 
 
 def _read_reduced(function: Callable[[Any], Any], task: Task) -> Iterator[Pair]:

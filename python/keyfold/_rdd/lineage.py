@@ -31,8 +31,22 @@ class Step(NamedTuple):
     name: str
     # Takes a partition's index and its records.
     apply: Callable[[int, Iterator[Any]], Iterable[Any]]
-    # The user's function, if each record goes to it and nowhere else.
-    sole_reader: Callable[[Any], Any] | None = None
+    # The user's function, if each record goes to it and nothing else looks at one.
+    reader: Callable[[Any], Any] | None = None
+    # Whether the records that it lets through are those that it was given.
+    is_filter: bool = False
+
+
+def readers(steps: Sequence[Step]) -> list[Callable[[Any], Any]] | None:
+    """All the functions that see the first step's records, if nothing else can."""
+    found = []
+    for step in steps:
+        if step.reader is None:
+            break
+        found.append(step.reader)
+        if not step.is_filter:
+            return found
+    return None
 
 
 class Partitioner(NamedTuple):
@@ -58,8 +72,8 @@ class Origin(ABC):
         """Runs those stages. Its parents' have run."""
 
     @abstractmethod
-    def open(self, first: Step | None) -> tuple[DataFrame, Read]:
-        """A stage's input, and what makes records of it for the `first` step."""
+    def open(self, steps: Sequence[Step] = ()) -> tuple[DataFrame, Read]:
+        """A stage's input, and what makes records of it for these steps."""
 
 
 class Node:
@@ -96,7 +110,7 @@ class Node:
     def open(self) -> tuple[DataFrame, Pipeline]:
         origin, steps = self.chain()
         _run_waiting(origin)
-        frame, read = origin.open(steps[0] if steps else None)
+        frame, read = origin.open(steps)
         return frame, Pipeline(read, steps, [origin.name, *(step.name for step in steps)])
 
     def store(self, write: Write, name: str) -> Written:
@@ -189,7 +203,7 @@ class Staged(Origin):
             if self._input is None:
                 self._input = self._stages()
 
-    def open(self, first: Step | None) -> tuple[DataFrame, Read]:
+    def open(self, steps: Sequence[Step] = ()) -> tuple[DataFrame, Read]:
         assert self._input
         return self._input
 

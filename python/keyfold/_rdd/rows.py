@@ -84,11 +84,12 @@ def _unpacked(names: tuple[str, ...], columns: list[tuple[Any, ...]]) -> list[Ro
     return list(_rows(names, zip(*columns, strict=True)))
 
 
-def reading(frame: DataFrame, reader: Callable[[Any], Any] | None) -> tuple[DataFrame, Read]:
-    """The columns that `reader` needs, and what makes its rows of them."""
+def reading(frame: DataFrame, readers: list[Callable[[Any], Any]] | None) -> tuple[DataFrame, Read]:
+    """The columns that `readers` need, and what makes their rows of them."""
     fields = frame.schema.fields
     names = [field.name for field in fields]
-    uses = fields_read(reader) if reader else None
+    each = list(map(fields_read, readers or ()))
+    uses = [] if None in each else [use for found in each for use in found or ()]
     wanted, by_position = list(range(len(names))), False
     if uses and all(type(key) is int and 0 <= key < len(names) for _, key in uses):
         wanted, by_position = sorted({key for _, key in uses}), True

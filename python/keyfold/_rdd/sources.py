@@ -8,7 +8,7 @@ from itertools import chain, pairwise
 from typing import TYPE_CHECKING, Any
 
 from keyfold._rdd import rows
-from keyfold._rdd.lineage import Origin, Read, Step, read_records
+from keyfold._rdd.lineage import Origin, Read, Step, read_records, readers
 from keyfold._shuffle import Task, count_partitions, impulse, pieces, upload
 from keyfold._shuffle.chunks import dumps_portably
 
@@ -42,7 +42,7 @@ class Collection(Origin):
     def partitions(self) -> int:
         return len(self._chunks)
 
-    def open(self, first: Step | None) -> tuple[DataFrame, Read]:
+    def open(self, steps: Sequence[Step] = ()) -> tuple[DataFrame, Read]:
         if self._frame is None:
             self._frame = upload(self._spark, self._chunks)
         return self._frame, read_records
@@ -60,7 +60,7 @@ class Numbers(Origin):
     def partitions(self) -> int:
         return len(self._parts)
 
-    def open(self, first: Step | None) -> tuple[DataFrame, Read]:
+    def open(self, steps: Sequence[Step] = ()) -> tuple[DataFrame, Read]:
         return impulse(self._spark, len(self._parts)), partial(_own_part, self._parts)
 
 
@@ -82,8 +82,8 @@ class Frame(Origin):
             self._partitions = count_partitions(self._frame)
         return self._partitions
 
-    def open(self, first: Step | None) -> tuple[DataFrame, Read]:
-        return rows.reading(self._frame, first.sole_reader if first else None)
+    def open(self, steps: Sequence[Step] = ()) -> tuple[DataFrame, Read]:
+        return rows.reading(self._frame, readers(steps))
 
 
 class Column(Frame):
@@ -93,7 +93,7 @@ class Column(Frame):
         super().__init__(frame)
         self.name = name
 
-    def open(self, first: Step | None) -> tuple[DataFrame, Read]:
+    def open(self, steps: Sequence[Step] = ()) -> tuple[DataFrame, Read]:
         return self._frame, _read_column
 
 

@@ -34,7 +34,7 @@ class Transformations(Core[T]):
             "map",
             lambda records: (f(record) for record in records),
             keeps_keys=preservesPartitioning,
-            sole_reader=f,
+            reader=f,
         )
 
     def flatMap(self, f: Callable[[T], Iterable[U]], preservesPartitioning: bool = False) -> RDD[U]:
@@ -42,11 +42,12 @@ class Transformations(Core[T]):
             "flatMap",
             lambda records: chain.from_iterable(f(record) for record in records),
             keeps_keys=preservesPartitioning,
-            sole_reader=f,
+            reader=f,
         )
 
     def filter(self, f: Callable[[T], Any]) -> RDD[T]:
-        return self._then("filter", lambda records: (r for r in records if f(r)), keeps_keys=True)
+        step = Step("filter", lambda _, records: (r for r in records if f(r)), f, is_filter=True)
+        return self._of(self._node.then(step, keeps_keys=True))
 
     def mapPartitions(
         self, f: Callable[[Iterator[T]], Iterable[U]], preservesPartitioning: bool = False
