@@ -1,5 +1,6 @@
 """What a write leaves on disk, when it succeeds and when it fails."""
 
+import itertools
 import os
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -169,6 +170,8 @@ def test_concurrent_appends_all_land_and_a_reader_sees_only_whole_ones(start_ser
     sessions, path = [start_server().session() for _ in range(3)], str(tmp_path / "out")
     keyed(sessions[0], 6).partitionBy("b").parquet(path)
 
+    paths = itertools.cycle([path, f"{path}/*/*.parquet"])
+
     def append(writer):
         for start in range(6 + 60 * writer, 66 + 60 * writer, 6):
             keyed(sessions[writer], start, start + 6).partitionBy("b").parquet(path, mode="append")
@@ -176,7 +179,9 @@ def test_concurrent_appends_all_land_and_a_reader_sees_only_whole_ones(start_ser
     with ThreadPoolExecutor(2) as pool:
         writers = [pool.submit(append, writer) for writer in range(2)]
         while not all(writer.done() for writer in writers):
-            counts = sessions[2].read.parquet(path).groupBy(F.expr("id div 6")).count().collect()
+            counts = (
+                sessions[2].read.parquet(next(paths)).groupBy(F.expr("id div 6")).count().collect()
+            )
             assert {count for _, count in counts} == {6}
     assert [writer.result() for writer in writers] == [None, None]
     assert ids_in(path) == list(range(126))
@@ -302,3 +307,13 @@ def test_files_are_chosen_by_when_they_were_modified(spark, tmp_path):
         os.utime(tmp_path / f"{day}.txt", (0, datetime(2024, 6, day, tzinfo=UTC).timestamp()))
     bounds = {"modifiedAfter": "2024-06-01T00:00:00", "modifiedBefore": "2024-06-02T00:00:01"}
     assert spark.read.options(**bounds).text(str(tmp_path)).collect() == [("2",)]
+
+
+def test_csv_has_bytes_in_hex_repeated_names_and_folders_in_its_zone(spark, tmp_path):
+    frame = spark.sql("select x'6162' as a, binary(null) as a, 1 as b")
+    frame.write.csv(str(tmp_path / "bytes"), header=True)
+    assert next(tmp_path.glob("bytes/part-*")).read_text() == "a,a,b\n[61 62],,1\n"
+    frame, zone = spark.sql("select 1 as n, timestamp'2024-01-01' as t"), {"timeZone": "Asia/Tokyo"}
+    frame.write.options(**zone).partitionBy("t").csv(str(tmp_path / "out"))
+    assert (tmp_path / "out" / "t=2024-01-01 09%3A00%3A00").is_dir()
+    assert spark.read.options(**zone).csv(str(tmp_path / "out"), "n int").first() == frame.first()

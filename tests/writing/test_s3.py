@@ -93,6 +93,8 @@ def test_save_modes(spark, s3, bucket):
     keyed(spark, 6, 7).option("partitionOverwriteMode", "dynamic").parquet(path, mode="overwrite")
     assert stored_ids(s3, bucket) == [1, 2, 4, 6]
     spark.read.parquet(path).where("id > 2").write.parquet(path, mode="overwrite")
+    with pytest.raises(PySparkException, match="not a whole bucket"):
+        keyed(spark, 9).parquet(f"s3a://{bucket}/", mode="overwrite")
     assert stored_ids(s3, bucket) == [4, 6]
     assert {"out2/kept", "out/_SUCCESS"} < set(s3.keys(bucket))
 
@@ -220,7 +222,7 @@ def test_an_overwrite_that_ends_at_any_request_loses_nothing(s3, start_server, i
 def test_an_object_that_changes_is_not_half_read(spark, s3, bucket):
     put_table(s3, bucket, "a.parquet", {"id": [1]})
     s3.interfere("GET .*a.parquet", status=412)
-    with pytest.raises(PySparkException, match="a.parquet: it was changed"):
+    with pytest.raises(PySparkException, match=r"a\.parquet: it was changed"):
         spark.read.parquet(f"s3a://{bucket}/a.parquet").collect()
     assert all("if-match" in headers for _, headers in s3.requests() if "range" in headers)
 
@@ -250,7 +252,7 @@ def test_settings_win_over_variables(keyless, s3, bucket, prefix):
 def test_a_public_bucket_is_read_without_keys(keyless, s3, bucket):
     s3.client.put_object(Bucket=bucket, Key="a.txt", Body=b"open", ACL="public-read")
     keyless.conf.set("fs.s3a.endpoint", s3.endpoint)
-    with pytest.raises(PySparkException, match="(?s)needs keys.*AWS_ACCESS_KEY_ID"):
+    with pytest.raises(PySparkException, match=r"(?s)needs keys.*AWS_ACCESS_KEY_ID"):
         keyless.read.text(f"s3a://{bucket}/a.txt").collect()
     anonymous = "org.apache.hadoop.fs.s3a.AnonymousAWSCredentialsProvider"
     reader = keyless.read.option("fs.s3a.aws.credentials.provider", anonymous)

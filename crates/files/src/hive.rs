@@ -10,10 +10,20 @@ use keyfold_operators::batch_of;
 use keyfold_types::{DataType, Error, Field, Result, Schema, Semantics, same_name};
 
 use crate::listing::Listed;
+use crate::options::Options;
 use crate::text::infer;
 
 /// Stands for null and for the empty string.
 const NO_VALUE: &str = "__HIVE_DEFAULT_PARTITION__";
+
+/// The session's, but that times in the names of folders are in the zone of the option `timeZone`.
+pub(crate) fn semantics(options: &Options, session: &Semantics) -> Semantics {
+    let time_zone = options.get("timeZone").map(Arc::from);
+    Semantics {
+        time_zone: time_zone.unwrap_or_else(|| session.time_zone.clone()),
+        ..session.clone()
+    }
+}
 
 /// A single path component, whatever the column and the value hold.
 pub(crate) fn folder_name(column: &str, value: Option<&str>) -> String {

@@ -46,11 +46,7 @@ pub(crate) fn list(
     // of the second kind they are the table.
     let (mut plain, mut partitioned) = (Vec::new(), Vec::new());
     for path in paths {
-        let roots = roots(path, options)?;
-        let threads = roots.first().map_or(1, |root| root.store.threads(1));
-        let walk =
-            |root: &Entry| (root.files(is_hidden)).map_err(|e| Failure::Io(e).reading(&root.path));
-        for (root, files) in roots.iter().zip(parallel::map(&roots, threads, walk)?) {
+        for (root, files) in walk(path, options)? {
             let folder = if root.is_folder {
                 &root.path
             } else {
@@ -107,19 +103,31 @@ fn moment(name: &str, options: &Options, semantics: &Semantics) -> Result<Option
     Ok(Some(SystemTime::UNIX_EPOCH + since))
 }
 
-/// The files and folders that `path` names. A name that exists as written is not read as a glob.
-fn roots(path: &str, options: &Options) -> Result<Vec<Entry>> {
+/// Each file or folder that `path` names, with the files in it.
+fn walk(path: &str, options: &Options) -> Result<Vec<(Entry, Vec<Entry>)>> {
     let path = storage::locate(path)?;
     let store = Store::of(&path, options)?;
-    if let Some(entry) = store
-        .find(&path)
-        .map_err(|e| Failure::Io(e).reading(&path))?
-    {
+    let with_files = |root: &Entry| match root.files(is_hidden) {
+        Ok(files) => Ok((root.clone(), files)),
+        Err(error) => Err(Failure::Io(error).reading(&root.path)),
+    };
+    let walk = || parallel::map(&roots(&path, &store)?, store.threads(1), with_files);
+    match path.find(['*', '?', '[', '{']) {
+        // The matches of a glob must all be from one side of a swap.
+        Some(at) if store == Store::Local => storage::steadily(parent(&path[..at]), walk)
+            .map_err(|error| Failure::Io(error).reading(&path))?,
+        _ => walk(),
+    }
+}
+
+/// The files and folders that `path` names. A name that exists as written is not read as a glob.
+fn roots(path: &str, store: &Store) -> Result<Vec<Entry>> {
+    if let Some(entry) = store.find(path).map_err(|e| Failure::Io(e).reading(path))? {
         return Ok(vec![entry]);
     }
     let mut found = Vec::new();
-    for alternative in expand_braces(&path) {
-        found.append(&mut matching(&alternative, &store)?);
+    for alternative in expand_braces(path) {
+        found.append(&mut matching(&alternative, store)?);
     }
     found.sort_by(|a, b| a.path.cmp(&b.path));
     found.dedup();
@@ -128,7 +136,7 @@ fn roots(path: &str, options: &Options) -> Result<Vec<Entry>> {
             Store::Local => "Check the spelling. A relative path starts at the server's folder.",
             Store::S3(_) => "Check the spelling, and the endpoint.",
         };
-        let path = storage::qualified(&path);
+        let path = storage::qualified(path);
         let message = format!("Path does not exist: {path}.");
         return Err(Error::analysis("PATH_NOT_FOUND", message)
             .with_parameter("path", path)

@@ -56,8 +56,11 @@ impl Source {
         let mut paths = request.paths.clone();
         paths.extend(options.get("path").map(str::to_owned));
         let listed = listing::list(&paths, &options, semantics)?;
-        let (mut folders, mut partitions) =
-            hive::columns(&listed, request.schema.as_ref(), semantics)?;
+        let (mut folders, mut partitions) = hive::columns(
+            &listed,
+            request.schema.as_ref(),
+            &hive::semantics(&options, semantics),
+        )?;
         let files: Vec<_> = listed.into_iter().map(|file| file.entry).collect();
         let mut request = request.clone();
         let reader = match reader {

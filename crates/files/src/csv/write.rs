@@ -1,10 +1,10 @@
 //! Renders rows as CSV, quoting where Spark does.
 
-use arrow::array::Array;
+use arrow::array::{Array, ArrayRef, StringViewArray};
+use keyfold_functions::text::{Style, to_text};
 use keyfold_types::{DataType, Result, Schema, Semantics};
 
 use super::dialect::{Dialect, is_blank};
-use crate::format;
 use crate::options::Options;
 use crate::text::output::LineWriter;
 
@@ -18,7 +18,6 @@ pub(crate) fn writer(
     if extension.is_empty() || !extension.bytes().all(|byte| byte.is_ascii_alphabetic()) {
         return Err(options.invalid("extension", "letters, such as tsv"));
     }
-    format::check_types("CSV", schema, |data_type| *data_type != DataType::Binary)?;
     let lines = Lines {
         dialect: Dialect::for_writing(options)?,
         quotes_all: options.flag("quoteAll", false)?,
@@ -30,25 +29,35 @@ pub(crate) fn writer(
         lines.write(schema.names().map(Some), &mut header);
     }
     let (forms, schema) = (options.forms(semantics)?, schema.clone());
-    LineWriter::new(
-        &format!(".{extension}"),
-        options,
-        header,
-        move |batch, text| {
-            let columns = batch.columns().iter().zip(&schema);
-            let columns = columns.map(|(column, field)| forms.write(column, &field.data_type));
-            let columns = columns.collect::<Result<Vec<_>>>()?;
-            for row in 0..batch.num_rows() {
-                lines.write(
-                    columns
-                        .iter()
-                        .map(|c| c.is_valid(row).then(|| c.value(row))),
-                    text,
-                );
-            }
-            Ok(())
-        },
-    )
+    let (extension, semantics) = (format!(".{extension}"), semantics.clone());
+    LineWriter::new(&extension, options, header, move |batch, text| {
+        let columns = batch.columns().iter().zip(&schema);
+        let columns = columns.map(|(column, field)| match &field.data_type {
+            DataType::Binary => in_hex(column, &semantics),
+            other => forms.write(column, other),
+        });
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        for row in 0..batch.num_rows() {
+            lines.write(
+                columns
+                    .iter()
+                    .map(|c| c.is_valid(row).then(|| c.value(row))),
+                text,
+            );
+        }
+        Ok(())
+    })
+}
+
+/// As `show` has it, `[61 62]`, but a null stays one.
+fn in_hex(column: &ArrayRef, semantics: &Semantics) -> Result<StringViewArray> {
+    let (views, buffers, _) =
+        to_text(column, &DataType::Binary, Style::Show, semantics)?.into_parts();
+    Ok(StringViewArray::try_new(
+        views,
+        buffers,
+        column.nulls().cloned(),
+    )?)
 }
 
 struct Lines {

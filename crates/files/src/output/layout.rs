@@ -44,7 +44,10 @@ impl Layout {
                 .with_hint("Name a folder, as in .save(\"out\").")
         })?;
         let path = storage::locate(path)?;
-        check_names(schema, request.semantics.case_sensitive)?;
+        // A CSV file knows its columns by position.
+        if !request.format.eq_ignore_ascii_case("csv") || !request.partition_by.is_empty() {
+            check_names(schema, request.semantics.case_sensitive)?;
+        }
         let folder_columns = folder_columns(request)?;
         let file_columns: Vec<_> = (0..schema.len())
             .filter(|column| !folder_columns.contains(column))
@@ -72,7 +75,7 @@ impl Layout {
             most_rows_a_file: most_rows.map_or(usize::MAX, |rows| rows as usize),
             naming,
             schema: schema.clone(),
-            semantics: request.semantics.clone(),
+            semantics: hive::semantics(&options, &request.semantics),
         })
     }
 

@@ -57,6 +57,11 @@ impl S3Stage {
             backlog: Backlog::new(BYTES_IN_FLIGHT),
             uploads: Mutex::default(),
         });
+        if shared.target.is_root() && commit.existing == Existing::Replaced {
+            return Err(io::Error::other(
+                "only a folder can be overwritten, not a whole bucket",
+            ));
+        }
         Ok(Self { commit, shared })
     }
 
@@ -85,7 +90,7 @@ impl S3Stage {
                 old.retain(|key| above(key).any(|folder| folders.contains(&folder)));
             }
             // The target itself may be an object.
-            Existing::Replaced if !target.is_root() => old.push(target.clone()),
+            Existing::Replaced => old.push(target.clone()),
             _ => {}
         }
         let new = files.iter().map(|file| self.shared.key(&file.path));

@@ -7,8 +7,8 @@ use std::os::unix::fs::MetadataExt;
 use super::{Entry, Identity, Store};
 use crate::output::journal;
 
-/// A folder that changes during this many walks is being filled, and no walk would be its last.
-const MOST_WALKS: usize = 8;
+/// A folder that changes during this many looks is being filled, and must only not be replaced.
+const MOST_LOOKS: usize = 8;
 
 pub(super) fn find(path: &str) -> io::Result<Option<Entry>> {
     use io::ErrorKind::{NotADirectory, NotFound};
@@ -41,28 +41,34 @@ pub(super) fn children(folder: &str) -> io::Result<Vec<Entry>> {
     Ok(entries)
 }
 
-/// A folder that was replaced while it was walked is walked again.
-pub(super) fn walk(
-    mut entry: Entry,
-    is_hidden: fn(&str) -> bool,
-    files: &mut Vec<Entry>,
-) -> io::Result<()> {
-    let (before, mut walks) = (files.len(), 1);
-    while entry.is_folder {
-        let walked = entry.children().and_then(|children| {
-            let mut shown = children.into_iter().filter(|c| !is_hidden(c.name()));
-            shown.try_for_each(|child| walk(child, is_hidden, files))
-        });
-        match find(&entry.path)? {
-            Some(now) if now != entry && walks < MOST_WALKS => entry = now,
-            Some(now) if now.identity != entry.identity => {
-                return Err(io::Error::other("it is replaced faster than it is listed"));
-            }
-            _ => return walked,
-        }
-        files.truncate(before);
-        walks += 1;
+/// The file itself, or those at any depth in the folder.
+pub(super) fn walk(entry: &Entry, is_hidden: fn(&str) -> bool) -> io::Result<Vec<Entry>> {
+    if !entry.is_folder {
+        return Ok(vec![entry.clone()]);
     }
-    files.push(entry);
-    Ok(())
+    steadily(&entry.path, || {
+        let mut files = Vec::new();
+        for child in entry.children()? {
+            match child.is_folder {
+                _ if is_hidden(child.name()) => {}
+                true => files.append(&mut walk(&child, is_hidden)?),
+                false => files.push(child),
+            }
+        }
+        Ok(files)
+    })?
+}
+
+/// What `look` finds in a folder. It looks again if the folder changed meanwhile.
+pub(crate) fn steadily<T>(folder: &str, look: impl Fn() -> T) -> io::Result<T> {
+    let identity = |entry: &Option<Entry>| entry.as_ref().map(|entry| entry.identity.clone());
+    let mut before = find(folder)?;
+    for looks in 1..=2 * MOST_LOOKS {
+        let (found, after) = (look(), find(folder)?);
+        if after == before || (looks >= MOST_LOOKS && identity(&after) == identity(&before)) {
+            return Ok(found);
+        }
+        before = after;
+    }
+    Err(io::Error::other("it is replaced faster than it is listed"))
 }

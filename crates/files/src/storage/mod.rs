@@ -15,6 +15,7 @@ use std::time::SystemTime;
 
 pub(crate) use blob::{Blob, BlobReader};
 use keyfold_types::{Error, Result};
+pub(crate) use local::steadily;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
@@ -151,15 +152,12 @@ impl Entry {
 
     /// The file itself, or those at any depth in the folder, by name.
     pub(crate) fn files(&self, is_hidden: fn(&str) -> bool) -> io::Result<Vec<Entry>> {
-        let mut files = Vec::new();
-        match &self.store {
-            Store::S3(bucket) if self.is_folder => {
-                files = bucket.descendants(&self.path)?;
-                files.retain(|file| !file.path[self.path.len()..].split('/').any(is_hidden));
-                files.sort_by(|a, b| a.path.split('/').cmp(b.path.split('/')));
-            }
-            _ => local::walk(self.clone(), is_hidden, &mut files)?,
-        }
+        let (Store::S3(bucket), true) = (&self.store, self.is_folder) else {
+            return local::walk(self, is_hidden);
+        };
+        let mut files = bucket.descendants(&self.path)?;
+        files.retain(|file| !file.path[self.path.len()..].split('/').any(is_hidden));
+        files.sort_by(|a, b| a.path.split('/').cmp(b.path.split('/')));
         Ok(files)
     }
 }

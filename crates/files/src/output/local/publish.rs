@@ -180,9 +180,13 @@ impl Publication<'_> {
             return Err(io::ErrorKind::Unsupported.into());
         }
         fs::create_dir_all(&new)?;
-        let mut names = HashSet::new();
-        for entry in fs::read_dir(&old)? {
-            let entry = entry?;
+        let list = || fs::read_dir(&old)?.collect::<io::Result<Vec<_>>>();
+        let (mut entries, mut names) = (list()?, HashSet::new());
+        if entries.iter().any(|entry| is_ours(&entry.file_name())) {
+            super::sweep(&old);
+            entries = list()?;
+        }
+        for entry in entries {
             let (name, kind) = (entry.file_name(), entry.file_type()?);
             let (path, text) = (folder.join(&name), name.to_string_lossy());
             // Somebody may be at work in a folder that is no part of a table, and it must stay put.
