@@ -3,6 +3,7 @@
 import datetime
 import random
 import statistics
+import uuid
 from collections import defaultdict
 from decimal import Decimal
 
@@ -75,7 +76,7 @@ def test_known_combiners_give_pythons_answer(collect, convert):
 
 
 class Median(beam.CombineFn):
-    """Refuses to merge many accumulators at once, or to work before it is set up."""
+    """Works only once it is set up."""
 
     def setup(self):
         self.middle = statistics.median
@@ -88,19 +89,47 @@ class Median(beam.CombineFn):
         return values
 
     def merge_accumulators(self, lists):
-        lists = list(lists)
-        assert self.middle and len(lists) <= 64
+        assert self.middle
         return [value for values in lists for value in values]
 
     def extract_output(self, values):
         return self.middle(values)
 
 
-def test_the_accumulators_of_many_tasks_are_merged_in_a_tree(collect, new_pipeline, shuffled):
+def test_the_accumulators_of_many_tasks_all_arrive(collect, new_pipeline):
     pairs = skewed(2000)
     pipeline = new_pipeline("--keyfold_partitions=70")
     medians = collect(beam.Create(pairs) | "Median" >> beam.CombinePerKey(Median()), pipeline)
     assert dict(medians) == {key: statistics.median(each) for key, each in by_key(pairs).items()}
+
+
+class Merges(beam.CombineFn):
+    """Gives how many tasks have folded values, and the most that any one merged directly."""
+
+    def setup(self):
+        self.task = uuid.uuid4()
+
+    def create_accumulator(self):
+        return {"tasks": 1, "most": 0, "in": None, "merged": 1}
+
+    def add_input(self, state, value):
+        return state
+
+    def merge_accumulators(self, states):
+        merged = sum(state["merged"] if state["in"] == self.task else 1 for state in states)
+        most = max(merged, *(state["most"] for state in states))
+        tasks = sum(state["tasks"] for state in states)
+        return {"tasks": tasks, "most": most, "in": self.task, "merged": merged}
+
+    def extract_output(self, state):
+        return state["tasks"], state["most"]
+
+
+def test_no_task_merges_more_than_64_accumulators_of_a_key(collect, new_pipeline):
+    combine = beam.Create(range(70)) | beam.CombineGlobally(Merges())
+    [(tasks, most)] = collect(combine, new_pipeline("--keyfold_partitions=70"))
+    assert tasks == 70
+    assert 1 < most <= 64
 
 
 @pytest.mark.parametrize("fanout", [4, lambda key: 8 if key == "hot" else 1])

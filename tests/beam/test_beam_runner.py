@@ -5,6 +5,7 @@ import random
 import subprocess
 import sys
 import textwrap
+from collections import Counter
 from pathlib import Path
 
 import apache_beam as beam
@@ -68,6 +69,7 @@ def test_a_script_runs_unchanged_with_its_own_classes_and_modules(tmp_path):
 
         def report(shop, sales):
             read, extra = sales
+            assert type(shop) is Shop and shop.region in Region
             assert all(isinstance(sale, Sale) for sale in [*read, *extra])
             return f"{shop.region.name} {sum(sale.cents for sale in [*read, *extra])}"
 
@@ -119,6 +121,8 @@ def test_an_unbounded_source_is_refused_by_name(new_pipeline, source, name):
 def test_server_options_are_checked(new_pipeline):
     with pytest.raises(ValueError, match="--keyfold_threads is for a private server"):
         new_pipeline("--keyfold_threads=1").run()
+    with pytest.raises(keyfold.ServerError, match="the whole address"):
+        new_pipeline("--keyfold_server=localhost").run()
     options = PipelineOptions(keyfold_memory_limit="plenty")
     with pytest.raises(keyfold.ServerError, match="plenty"):
         beam.Pipeline(KeyfoldRunner(), options).run()
@@ -138,6 +142,26 @@ def test_metrics_add_up_over_tasks_and_each_element_is_processed_once(new_pipeli
     [seen], [numbers] = found["counters"], found["distributions"]
     assert seen.committed == 100
     assert (numbers.committed.sum, numbers.committed.min, numbers.committed.max) == (4950, 0, 99)
+
+
+def test_a_large_side_input_reaches_every_task(collect):
+    def build(pipeline):
+        parts = pipeline | "Parts" >> beam.Create([1, 2])
+        texts = parts | beam.FlatMap(lambda part: [str(part) * 1000] * 3000)
+        sides = beam.pvalue.AsIter(texts), beam.pvalue.AsList(parts)
+        groups = pipeline | beam.Create([(key, 0) for key in range(8)]) | beam.GroupByKey()
+        return groups | beam.Map(lambda pair, a, b: (pair, Counter(t[0] for t in a), b), *sides)
+
+    expected = [((key, [0]), {"1": 3000, "2": 3000}, [1, 2]) for key in range(8)]
+    assert sorted(collect(build), key=lambda found: found[0]) == expected
+
+
+def test_the_report_advises_against_grouping_only_to_add(tmp_path):
+    options = PipelineOptions(keyfold_report=str(tmp_path / "report.json"))
+    with beam.Pipeline(KeyfoldRunner(), options) as pipeline:
+        pairs = pipeline | beam.Create([300_000]) | beam.FlatMap(lambda n: [("hot", 1)] * n)
+        pairs | beam.GroupByKey() | beam.MapTuple(lambda key, values: (key, sum(values)))
+    assert "CombinePerKey" in (tmp_path / "report.json").read_text()
 
 
 def test_a_dofn_is_torn_down_after_it_fails(new_pipeline, tmp_path):

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import warnings
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from keyfold._job import attach
 from keyfold._origin import tell_origins
-from keyfold._server import PrivateServer, find_binary
+from keyfold._server import PrivateServer, ServerError, find_binary
 from keyfold._session import _import_connect, builder_class
 from keyfold.beam._options import KeyfoldOptions, server_flags
 
@@ -30,24 +30,32 @@ class Connection:
             self._address = server.address
             self._open.callback(server.stop)
 
-    def session(self) -> SparkSession:
+    def open(self) -> tuple[SparkSession, int]:
+        """A session, and how many tasks the server runs at once."""
         with warnings.catch_warnings():
             # It is about PySpark's use of pandas, which a pipeline never reaches.
             warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
             builder_class()
             _import_connect()
+            from pyspark.errors import PySparkException
             from pyspark.sql.connect.client.retries import DefaultPolicy
             from pyspark.sql.connect.session import SparkSession as ConnectSession
 
-        spark = ConnectSession(self._address)
-        # Ending the session cancels what runs, and frees what the engine keeps for it.
-        self._open.callback(spark.stop)
-        # By default a client waits ten minutes for a server that is not there.
-        spark.client.set_retry_policies([DefaultPolicy(max_retries=3)])
-        session: SparkSession = spark  # type: ignore[assignment]
-        attach(session, _PRELOAD)
-        tell_origins(session)
-        return session
+        try:
+            spark: Any = ConnectSession(self._address)
+            # Ending the session cancels what runs, and frees what the engine keeps for it.
+            self._open.callback(spark.stop)
+            # By default a client waits ten minutes for a server that is not there.
+            spark.client.set_retry_policies([DefaultPolicy(max_retries=3)])
+            tasks = int(spark.conf.get("spark.default.parallelism"))
+        except PySparkException as error:
+            raise ServerError(
+                "The pipeline cannot use the keyfold server, for the reason above.\n"
+                "Hint: Give --keyfold_server the whole address that `keyfold serve` printed."
+            ) from error
+        attach(spark, _PRELOAD)
+        tell_origins(spark)
+        return spark, tasks
 
     def close(self) -> None:
         self._open.close()

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import logging
-import sys
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -26,21 +25,7 @@ from apache_beam.portability.api import beam_runner_api_pb2 as api
 from apache_beam.runners.pipeline_context import PipelineContext
 
 from keyfold.beam._coding import Elements
-
-# Their instances travel inside the transforms, and are never elements.
-_CODE = (beam.DoFn, beam.PTransform, beam.CombineFn, PipelineOptions)
-
-
-def _script_classes() -> dict[str, bytes]:
-    """Beam's coders pickle an element's class by name, and no worker has the user's `__main__`."""
-    classes = {}
-    for value in list(vars(sys.modules["__main__"]).values()):
-        if isinstance(value, type) and value.__module__ == "__main__":
-            # One that cannot be pickled matters only if it is used, and fails then.
-            with contextlib.suppress(Exception):
-                if not issubclass(value, _CODE):
-                    classes[value.__name__] = pickler.dumps(value)
-    return classes
+from keyfold.beam._script import ScriptClasses
 
 
 @contextlib.contextmanager
@@ -65,7 +50,7 @@ class Context:
         # The server's address holds its token.
         self._options = pickler.dumps({**given, "keyfold_server": None, "runner": None})
         self._log_level = logging.getLogger().level
-        self._classes = _script_classes()
+        self._classes = ScriptClasses()
         with _scratch_file() as path:
             pickler.dump_session(str(path))
             self._session = path.read_bytes()
@@ -91,7 +76,7 @@ class Context:
         logging.basicConfig()
         logging.getLogger().setLevel(self._log_level)
         pickler.set_library(self._pickle_library)
-        vars(sys.modules["__main__"])["__getattr__"] = _ScriptClasses(self._classes)
+        self._classes.install()
         with _scratch_file() as path:
             path.write_bytes(self._session)
             pickler.load_session(str(path))
@@ -119,18 +104,3 @@ class Context:
     def elements(self, collection: str, coder: Any = None) -> Elements:
         window_coder = self.windowing(collection).windowfn.get_window_coder()
         return Elements(coder or self.coder(collection), window_coder)
-
-
-class _ScriptClasses:
-    """Stands in for the `__getattr__` of a worker's `__main__`."""
-
-    def __init__(self, pickled: dict[str, bytes]) -> None:
-        self._pickled = pickled
-        self._loaded: dict[str, type] = {}
-
-    def __call__(self, name: str) -> type:
-        if name not in self._pickled:
-            raise AttributeError(f"module '__main__' has no attribute {name!r}")
-        if name not in self._loaded:
-            self._loaded[name] = pickler.loads(self._pickled[name])
-        return self._loaded[name]

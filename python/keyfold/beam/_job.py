@@ -5,13 +5,12 @@ from __future__ import annotations
 
 import weakref
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from apache_beam.portability.api import beam_runner_api_pb2 as api
 
 from keyfold._shuffle import (
-    Broadcast,
     Route,
     Stored,
     exchange,
@@ -28,16 +27,23 @@ from keyfold.beam._keying import Keying
 from keyfold.beam._messages import load_dofn, only
 from keyfold.beam._metrics import Metrics
 from keyfold.beam._plan import Kind, Plan, Shuffle, Stage
+from keyfold.beam._side_inputs import LARGE_BYTES, copied_rows
 from keyfold.beam._task import StageWork
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
 
-@dataclass(frozen=True)
 class _Output:
-    stored: Stored
-    number: int
+    """One of the outputs of a stage that has run."""
+
+    def __init__(self, stored: Stored, number: int) -> None:
+        self.stored, self.number = stored, number
+        self.rows, self.traffic = stored.rows(number), stored.traffic(number)
+
+    @cached_property
+    def chunks(self) -> list[bytes]:
+        return list(self.stored.chunks(self.number))
 
 
 class _TravellingCombiner:
@@ -59,11 +65,11 @@ def _set_up_combiner(shuffle: Shuffle, context: Context) -> FnCombiner:
 
 
 class Job:
-    def __init__(self, spark: SparkSession, plan: Plan, context: Context, partitions: int | None):
+    def __init__(self, spark: SparkSession, plan: Plan, context: Context, partitions: int) -> None:
         self._spark, self._plan, self._context = spark, plan, context
-        self._partitions = partitions or int(spark.conf.get("spark.default.parallelism") or 1)
-        self._written: defaultdict[Shuffle, list[_Output]] = defaultdict(list)
-        self._shared: defaultdict[str, list[bytes]] = defaultdict(list)
+        self._partitions = partitions
+        # By shuffle, or by the name of a side input. Outputs without rows are left out.
+        self._kept: defaultdict[Shuffle | str, list[_Output]] = defaultdict(list)
         self._metrics = Metrics()
 
     def run(self) -> Metrics:
@@ -73,9 +79,8 @@ class Job:
         for stage in stages:
             self._run_stage(stage)
             readers.subtract([stage.source, *stage.side_inputs])
-            for kept in (self._written, self._shared):
-                for done in [name for name in kept if not readers[name]]:
-                    del kept[done]  # type: ignore[arg-type]
+            for done in [name for name in self._kept if not readers[name]]:
+                del self._kept[done]
         for result in self._plan.results:
             self._deliver(result)
         return self._metrics
@@ -83,31 +88,42 @@ class Job:
     def _deliver(self, result: Any) -> None:
         collection = only(result.inputs.values())
         dofn = load_dofn(api.ParDoPayload.FromString(result.spec.payload))[0]
-        for values, _ in map(self._context.elements(collection).chunk, self._shared[collection]):
+        for values, _ in map(self._context.elements(collection).chunk, self._chunks(collection)):
             for value in values:
                 dofn.process(value)
 
+    def _chunks(self, collection: str) -> list[bytes]:
+        return [chunk for output in self._kept[collection] for chunk in output.chunks]
+
     def _run_stage(self, stage: Stage) -> None:
-        rows = self._rows(stage.source) if stage.source else None
-        sides = {name: Broadcast(self._shared[name]) for name in stage.side_inputs}
-        work = StageWork(stage, self._context, self._partitions, sides, is_fed=rows is not None)
-        frame = impulse(self._spark, 1) if rows is None else exchange([rows], self._partitions)
-        stored = run(frame, work, stage.labels()[-1])
+        is_fed = bool(stage.source and self._kept[stage.source])
+        inputs = [self._rows(stage.source)] if stage.source and is_fed else []
+        tasks = self._partitions if is_fed else 1
+        sizes = {name: sum(o.traffic.bytes for o in self._kept[name]) for name in stage.side_inputs}
+        large = [name for name, size in sizes.items() if size > LARGE_BYTES]
+        small = {name: self._chunks(name) for name in sizes if name not in large}
+        for number, name in enumerate(large):
+            rows = union([output.rows for output in self._kept[name]])
+            inputs += [copied_rows(rows, number, task) for task in range(tasks)]
+        frame = exchange(inputs, tasks) if inputs else impulse(self._spark, 1)
+        work = StageWork(stage, self._context, self._partitions, small, large, is_fed)
+        self._keep(stage, run(frame, work, stage.labels()[-1]))
+
+    def _keep(self, stage: Stage, stored: Stored) -> None:
         for report in stored.reports:
             for updates in report.notes:
                 self._metrics.add(updates)
-        for number, (shuffle, _) in enumerate(stage.writes):
-            self._metrics.add_traffic(shuffle.label, stored.traffic(number))
-            self._written[shuffle].append(_Output(stored, number))
-        for number, collection in enumerate(stage.shares, len(stage.writes)):
-            self._shared[collection] += stored.chunks(number)
+        names: list[Shuffle | str] = [*(shuffle for shuffle, _ in stage.writes), *stage.shares]
+        for number, name in enumerate(names):
+            output = _Output(stored, number)
+            if isinstance(name, Shuffle):
+                self._metrics.add_traffic(name.label, output.traffic)
+            if output.traffic.records:
+                self._kept[name].append(output)
 
-    def _rows(self, shuffle: Shuffle) -> DataFrame | None:
-        """None if there are none."""
-        outputs = [o for o in self._written[shuffle] if o.stored.traffic(o.number).records]
-        if not outputs:
-            return None
-        rows = union([output.stored.rows(output.number) for output in outputs])
+    def _rows(self, shuffle: Shuffle) -> DataFrame:
+        outputs = self._kept[shuffle]
+        rows = union([output.rows for output in outputs])
         keying = Keying(shuffle, self._context) if shuffle.kind is Kind.COMBINE else None
         if not (keying and keying.combines_by_table):
             return rows

@@ -58,8 +58,9 @@ class KeyfoldRunner(PipelineRunner):  # type: ignore[misc]
             message = pipeline.to_runner_api(default_environment=self.default_environment(options))
             planned = plan(message, options)
             context = Context(planned.components, options)
+            spark, at_once = connection.open()
             try:
-                return KeyfoldResult(Job(connection.session(), planned, context, tasks).run())
+                return KeyfoldResult(Job(spark, planned, context, tasks or at_once).run())
             except Exception as failure:
                 error = users_error(failure)
                 if error is None:

@@ -1,4 +1,8 @@
-"""A side input in a task: a whole collection, by window, in the view that a `DoFn` asked for."""
+"""A side input in a task: a whole collection, by window, in the view that a `DoFn` asked for.
+
+A small one travels with the stage's function. A large one comes through the engine, as rows that
+sort before all others in each partition, and waits on the worker's disk.
+"""
 
 from __future__ import annotations
 
@@ -6,19 +10,42 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from apache_beam.portability import common_urns
 from apache_beam.pvalue import SideInputData
 from apache_beam.transforms import sideinputs
 
-from keyfold._shuffle import Broadcast, unzip
+from keyfold._shuffle import PICKLE, Spool, SpooledValues, Task, unzip
 from keyfold.beam._coding import Keys
 from keyfold.beam._context import Context
 from keyfold.beam._flow import each
 
-# Beyond this many coded bytes, an iterable is decoded each time it is walked, not held as objects.
-_DECODED_BYTES = 2 << 20
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+# In coded bytes.
+LARGE_BYTES = 2 << 20
+
+
+def copied_rows(rows: DataFrame, number: int, partition: int) -> DataFrame:
+    """Those of a stage's large side input with this number, for one of its tasks."""
+    from pyspark.sql.connect.functions import lit
+
+    return rows.withColumns({"output": lit(number), "partition": lit(partition), "order": lit(b"")})
+
+
+def take_rows(task: Task, count: int) -> list[SpooledValues]:
+    """Takes the chunks of this many large side inputs off the front of the task's input."""
+    sides = [SpooledValues(PICKLE, Spool()) for _ in range(count)]
+    for batch in task.batches if sides else ():
+        leading = batch.slice(0, batch.column("order").to_pylist().count(b""))
+        for row in leading.select(["output", "chunk"]).to_pylist():
+            sides[row["output"]].extend([row["chunk"]])
+        if leading.num_rows < batch.num_rows:
+            task.batches = chain([batch.slice(leading.num_rows)], task.batches)
+            break
+    return sides
 
 
 class _MultiMap:
@@ -34,7 +61,7 @@ class _MultiMap:
 
 
 class _Decoding:
-    def __init__(self, elements: Any, chunks: list[bytes]) -> None:
+    def __init__(self, elements: Any, chunks: Iterable[bytes]) -> None:
         self._elements, self._chunks = elements, chunks
 
     def __iter__(self) -> Iterator[Any]:
@@ -48,7 +75,7 @@ class SideInput:
     """Indexed by the main element's window, as Beam's invoker expects."""
 
     def __init__(
-        self, message: Any, context: Context, collection: str, chunks: Broadcast[list[bytes]]
+        self, message: Any, context: Context, collection: str, chunks: Iterable[bytes]
     ) -> None:
         self._data = SideInputData.from_runner_api(message, None)
         self._context, self._collection, self._chunks = context, collection, chunks
@@ -70,13 +97,13 @@ class SideInput:
     def _values(self, window: Any) -> Iterable[Any]:
         if not self.is_globally_windowed():
             return self._by_window.get(window, [])
-        values = _Decoding(self._elements, self._chunks.value)
-        return values if sum(map(len, self._chunks.value)) > _DECODED_BYTES else list(values)
+        values = _Decoding(self._elements, self._chunks)
+        return list(values) if isinstance(self._chunks, list) else values
 
     @cached_property
     def _by_window(self) -> dict[Any, list[Any]]:
         windows = defaultdict(list)
-        for values, frames in map(self._elements.chunk, self._chunks.value):
+        for values, frames in map(self._elements.chunk, self._chunks):
             for value, frame in zip(values, each(frames), strict=False):
                 for window in frame.windows:
                     windows[window].append(value)

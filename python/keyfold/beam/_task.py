@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
@@ -16,7 +16,7 @@ from apache_beam.transforms.window import WindowFn
 from apache_beam.utils.counters import CounterFactory
 
 from keyfold._insight import name_stage
-from keyfold._shuffle import Broadcast, Route, Task, pieces
+from keyfold._shuffle import Route, Task, pieces
 from keyfold._shuffle.sizes import TABLE_BYTES
 from keyfold.beam import _messages
 from keyfold.beam._context import Context
@@ -28,7 +28,7 @@ from keyfold.beam._metrics import updates
 from keyfold.beam._parquet import RowStep, makes_rows
 from keyfold.beam._plan import Kind, Stage
 from keyfold.beam._readers import ElementReader, Impulse, KeyedReader
-from keyfold.beam._side_inputs import SideInput
+from keyfold.beam._side_inputs import SideInput, take_rows
 from keyfold.beam._splittable import RestrictionStep, SplitStep
 from keyfold.beam._state import StatefulStep
 from keyfold.beam._windows import AssignStep
@@ -43,11 +43,15 @@ class StageWork:
     context: Context
     # Of each shuffle that it writes.
     partitions: int
-    side_inputs: Mapping[str, Broadcast[list[bytes]]]
+    # The chunks of its small side inputs, and the names of the large ones.
+    small_sides: Mapping[str, list[bytes]]
+    large_sides: list[str]
     # Whether a shuffle has rows for it. Then a task that gets none runs none of the user's code.
     is_fed: bool
 
     def __call__(self, task: Task) -> Iterator[None]:
+        large = zip(self.large_sides, take_rows(task, len(self.large_sides)), strict=True)
+        sides: dict[str, Iterable[bytes]] = {**self.small_sides, **dict(large)}
         if self.is_fed:
             first = next((batch for batch in task.batches if batch.num_rows), None)
             if first is None:
@@ -60,7 +64,7 @@ class StageWork:
         statesampler.set_current_tracker(sampler)
         try:
             with self.context.entered():
-                yield from _Bundle(self, task, sampler).run()
+                yield from _Bundle(self, task, sides, sampler).run()
         finally:
             statesampler.set_current_tracker(None)
 
@@ -95,8 +99,14 @@ class _CombineValuesFn(core.DoFn):  # type: ignore[misc]
 
 
 class _Bundle:
-    def __init__(self, work: StageWork, task: Task, sampler: statesampler.StateSampler) -> None:
-        self._work, self._task, self._sampler = work, task, sampler
+    def __init__(
+        self,
+        work: StageWork,
+        task: Task,
+        sides: Mapping[str, Iterable[bytes]],
+        sampler: statesampler.StateSampler,
+    ) -> None:
+        self._work, self._task, self._sides, self._sampler = work, task, sides, sampler
         self._context = work.context
         self._outlets: defaultdict[str, Outlet] = defaultdict(Outlet)
 
@@ -168,7 +178,7 @@ class _Bundle:
         sides = []
         for tag in sorted(payload.side_inputs, key=sideinputs.get_sideinput_index):
             collection = transform.inputs[tag]
-            chunks = self._work.side_inputs[collection]
+            chunks = self._sides[collection]
             sides.append(SideInput(payload.side_inputs[tag], self._context, collection, chunks))
         call = self._call(transform, *_messages.load_dofn(payload), sides)
         if payload.state_specs or payload.timer_family_specs:
