@@ -6,6 +6,8 @@
 
 use std::sync::Arc;
 
+use arrow::array::{ArrayRef, UInt32Array};
+use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::DataType;
 use keyfold_types::Result;
 
@@ -233,6 +235,24 @@ impl Plan {
             Method::Holistic(_) => None,
         };
         self.aggregates.iter().map(states).collect()
+    }
+
+    /// The rows that some aggregate of a holistic feed sees, if they are few. The others need not
+    /// cross the exchange, provided that a mergeable aggregate keeps their groups in being.
+    pub fn few_rows_seen(&self, feed: &Feed, columns: &[ArrayRef]) -> Option<UInt32Array> {
+        let keeps_groups = |other: &Feed| other.source == feed.source && other.is_combined();
+        if !matches!(feed.kind, Kind::Whole) || !self.feeds.iter().any(keeps_groups) {
+            return None;
+        }
+        let mut seen: Option<BooleanBuffer> = None;
+        for member in &feed.members {
+            let own = member
+                .rows_for(self.holistic(member)?, columns)?
+                .into_inner();
+            seen = Some(seen.map_or_else(|| own.clone(), |seen| &seen | &own));
+        }
+        let seen = seen.filter(|seen| seen.count_set_bits() <= seen.len() / 2)?;
+        Some(UInt32Array::from_iter_values(seen.set_indices_u32()))
     }
 
     pub fn holistic(&self, member: &Member) -> Option<&dyn Holistic> {

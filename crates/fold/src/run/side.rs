@@ -290,7 +290,14 @@ impl Sink {
                         writer.push(&keys(Some(&rows))?, lanes)?;
                     }
                 }
-                _ => writer.push(&keys(None)?, feed.encode(&columns)?)?,
+                _ => match plan.few_rows_seen(feed, &columns) {
+                    None => writer.push(&keys(None)?, feed.encode(&columns)?)?,
+                    Some(rows) if rows.is_empty() => {}
+                    Some(rows) => {
+                        let lanes = feed.encode(&take_arrays(&columns, &rows, None)?)?;
+                        writer.push(&keys(Some(&rows))?, lanes)?;
+                    }
+                },
             }
         }
         Ok(())

@@ -40,7 +40,8 @@ pub(super) fn growing_list(subject: Subject) -> Option<Advice> {
         .find(|whale| whale.key == heaviest.key);
     let size = (list.bytes as f64 * heaviest.share) as u64;
     let ordinary = grouping.rows.saturating_sub(heaviest.rows) / (grouping.groups.max(2) - 1);
-    let is_long = heaviest.rows >= LONG_LIST.max(LONG_LIST_FACTOR * ordinary);
+    // A list that skips most of its key's rows has fewer bytes than they are.
+    let is_long = heaviest.rows.min(size) >= LONG_LIST.max(LONG_LIST_FACTOR * ordinary);
     if !grouping.has_exchanged() || !(is_long || whale.is_some() || size >= LARGE_LIST_BYTES) {
         return None;
     }

@@ -224,7 +224,7 @@ fn built_in(name: &str, value: &Expr, schema: &DFSchema) -> Result<Arc<Aggregate
         name: name.into(),
         ignore_nulls: (name == "first").then_some(true),
         arguments: vec![keyfold_fold::Argument {
-            name: "python".into(),
+            name: "results of Python".into(),
             data_type: value.get_type(schema)?,
             constant: None,
         }],
