@@ -116,6 +116,7 @@ def _extend_connect() -> None:
         (SparkSession, "cloneSession", _derive_session),
         (DataFrame, "foreach", _visit),
         (DataFrame, "foreachPartition", _visit),
+        (DataFrame, "toJSON", _to_json),
         (DataFrameReader, "json", _parse),
         (DataFrameReader, "csv", _parse),
     ]
@@ -172,6 +173,15 @@ def _visit(method: Any, frame: Any, f: Any) -> Any:
     if _context_of(frame.sparkSession):
         return getattr(frame.rdd, method.__name__)(f)
     return method(frame, f)
+
+
+def _to_json(method: Any, frame: Any) -> Any:
+    """An RDD of text, unless the job has asked for Spark's newer behaviour."""
+    session, texts = frame.sparkSession, method(frame)
+    setting = "spark.sql.pyspark.toJSON.returnDataFrame"
+    if not _context_of(session) or session.conf.get(setting, None) == "true":
+        return texts
+    return texts.rdd.map(lambda row: row[0])
 
 
 def _parse(method: Any, reader: Any, path: Any, *args: Any, **kwargs: Any) -> Any:

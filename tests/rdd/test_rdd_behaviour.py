@@ -256,3 +256,12 @@ def test_only_the_columns_that_functions_pick_are_computed(spark):
     for whole in (odd, odd.map(lambda row: (row.id, row)), rows.filter(len).map(lambda r: r.id)):
         with pytest.raises(PySparkException, match="read"):
             whole.collect()
+
+
+def test_json_lines_are_an_rdd(spark):
+    assert spark.range(2).toJSON().collect() == ['{"id":0}', '{"id":1}']
+
+
+def test_a_broadcast_that_no_request_could_hold_is_refused_at_once(sc):
+    with pytest.raises(ValueError, match="the limit is 120 MiB"):
+        sc.broadcast(bytes(121 << 20))

@@ -14,6 +14,7 @@ from pyspark import accumulators
 
 from keyfold._refusal import unsupported
 from keyfold._shuffle import Report, Task, Work
+from keyfold._shuffle.broadcast import check_sendable
 from keyfold._shuffle.chunks import dumps_portably
 
 T = TypeVar("T")
@@ -70,9 +71,10 @@ class Shipment:
         self.accumulators: dict[int, Accumulator[Any]] = {}
         token = _met.set(self.accumulators)
         try:
-            self.work: Work = partial(_unpack, dumps_portably(work))
+            pickled = dumps_portably(work)
         finally:
             _met.reset(token)
+        self.work: Work = partial(_unpack, check_sendable(pickled, "A function with its data"))
 
     def settle(self, report: Report) -> None:
         with _settling:

@@ -15,13 +15,25 @@ T = TypeVar("T")
 _KEPT_BYTES = 16 << 20
 _kept: OrderedDict[str, tuple[Any, int]] = OrderedDict()
 
+# A request to the server holds 128 MiB, with the rest of its plan.
+_MOST_BYTES = 120 << 20
+
+
+def check_sendable(pickled: bytes, what: str) -> bytes:
+    if len(pickled) > _MOST_BYTES:
+        raise ValueError(
+            f"{what} takes {len(pickled) >> 20} MiB, and the limit is {_MOST_BYTES >> 20} MiB.\n"
+            "Hint: Join with this data, or have the function read it from a file."
+        )
+    return pickled
+
 
 class Broadcast(Generic[T]):
     """Pickled once, when it is made, and unpickled by a worker when a task first reads it."""
 
     def __init__(self, value: T) -> None:
         self._id = uuid.uuid4().hex
-        self._pickled = dumps_portably(value)
+        self._pickled = check_sendable(dumps_portably(value), "A value to broadcast")
         self._value = value
 
     @property
