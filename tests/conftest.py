@@ -21,6 +21,8 @@ if importlib.util.find_spec("keyfold") is None:
     sys.path.insert(0, source)
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [source, os.getenv("PYTHONPATH")]))
 
+from keyfold._classic import supply_context
+from keyfold._job import attach
 from keyfold._server import find_binary
 from tests.s3_server import S3Server
 
@@ -103,6 +105,14 @@ def spark(address):
     """A new session on the shared server, so that no setting or view passes between tests."""
     with new_session(address) as session:
         yield session
+
+
+@pytest.fixture
+def sc(spark):
+    """The `SparkContext` that `keyfold run` would give the session, whose frames gain `rdd`."""
+    attach(spark)
+    supply_context(spark)
+    return spark.sparkContext
 
 
 @pytest.fixture

@@ -126,7 +126,7 @@ def test_a_view_outlives_the_rdd_that_it_was_made_of(sc, spark):
     assert spark.sql("SELECT _2 FROM tops").first()[0] == 2
 
 
-def test_rdds_follow_the_partitions_of_a_dataframe(spark):
+def test_rdds_follow_the_partitions_of_a_dataframe(sc, spark):
     frame = spark.createDataFrame([(n,) for n in (5, -1, None, 1, 4)], "n int")
     placed = frame.repartitionById(4, "n").rdd
     assert placed.getNumPartitions() == 4
@@ -248,7 +248,7 @@ def test_keys_that_hold_none_hash_alike_on_every_machine():
     assert len({subprocess.check_output(command, env=environment) for _ in range(2)}) == 1
 
 
-def test_only_the_columns_that_functions_pick_are_computed(spark):
+def test_only_the_columns_that_functions_pick_are_computed(sc, spark):
     rows = spark.range(4).select("id", F.lit("x").alias("tag"), F.raise_error("read")).rdd
     odd = rows.filter(lambda row: row.id % 2)
     assert odd.map(lambda row: row["tag"]).collect() == ["x", "x"]
@@ -258,7 +258,7 @@ def test_only_the_columns_that_functions_pick_are_computed(spark):
             whole.collect()
 
 
-def test_json_lines_are_an_rdd(spark):
+def test_json_lines_are_an_rdd(sc, spark):
     assert spark.range(2).toJSON().collect() == ['{"id":0}', '{"id":1}']
 
 
