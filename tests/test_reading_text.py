@@ -83,8 +83,8 @@ def test_a_named_encoding_is_read_throughout_a_large_file(spark, tmp_path, encod
 @pytest.mark.parametrize(
     ("content", "header", "words"),
     [
-        ("id;city\n1;a\n", True, "sep=';'"),
-        ("id\tcity\n1\ta\n", True, "sep='\\t'"),
+        ("id;city\n1;a\n", True, 'sep=";"'),
+        ("id\tcity\n1\ta\n", True, 'sep="\\t"'),
         ("id,city\n1,a\n", False, "header=True"),
         ("id;city\n1;a\n", False, "separator"),
         ("id, city\n1, a\n", True, "ignoreLeadingWhiteSpace"),

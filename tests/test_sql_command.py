@@ -110,6 +110,7 @@ def test_a_script_comes_from_a_file_or_standard_input(sql):
     for ran in [sql("my query.sql"), sql("-f", "my query.sql"), sql(input=script.encode())]:
         assert ran.stdout == b"s\n;\n"
     assert sql(script).stdout == b"s\n;\n"
+    assert b"no such flag" in sql("--heder", "select 1").stderr
     assert "missing.sql" in sql.error("missing.sql")
 
 
@@ -156,6 +157,8 @@ EVERYDAY = {
     "empty column.csv": saved([[*row, ""] for row in (HEADER, *ROWS)]),
     "title.csv": "Sales, by city\n\n" + saved(delimiter=";"),
     "padded title.csv": saved([["Sales", "", "", ""], ["Made:", "today", "", ""], HEADER, *ROWS]),
+    "title remarks.csv": "# Made, by, a, script\nMade:,on,a,day\n" + saved(),
+    "comma after header.csv": saved([[*HEADER, ""], *ROWS]),
     "sep line.csv": "sep=:\n" + saved(delimiter=":"),
     "zipped.csv.gz": gzip.compress(saved().encode()),
     "lines.jsonl": "\ufeff" + "\r\n\r\n".join(map(json.dumps, CLEAN_RESULT)),
@@ -293,6 +296,7 @@ def test_files_are_matched_by_their_column_names(sql):
         ("a.json", '{"n": 1}\n{"n": 2}{"n": 3}\n', "line 2"),
         ("a.json", '[\n{"n": 1},\n{"n": 2}', "cut short"),
         ("a.json", '[\n{"n": 1},\n2]', "line 3"),
+        ("a.csv", "", "empty"),
         ("a.xlsx", "PK\x03\x04", "--input-format"),
     ],
 )
@@ -300,6 +304,18 @@ def test_a_damaged_file_is_an_error_even_for_a_count(sql, name, content, words):
     sql.save(name, content)
     message = sql.error(f"select count(*) from '{name}'")
     assert name in message and words in message
+
+
+def test_a_column_that_only_a_later_parquet_file_has_is_read(sql):
+    pq.write_table(pa.table({"a": [1]}), sql.folder / "1.parquet")
+    pq.write_table(pa.table({"a": [2], "b": [3]}), sql.folder / "2.parquet")
+    assert sql.rows("select * from '*.parquet'") == [{"a": 1, "b": None}, {"a": 2, "b": 3}]
+
+
+def test_a_json_key_that_is_given_twice_is_pointed_out(sql):
+    sql.save("a.json", '{"n": 1, "n": 2}\n')
+    assert sql.rows("select * from 'a.json'") == [{"n": 2}]
+    assert "given twice" in sql.notices
 
 
 def test_quotes_that_spark_escaped_are_read(sql):

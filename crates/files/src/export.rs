@@ -100,6 +100,9 @@ impl Export {
         else {
             return;
         };
+        if self.schema.is_empty() {
+            return;
+        }
         let start = text.len();
         for (position, (value, is_text)) in cells.enumerate() {
             if position > 0 {

@@ -66,7 +66,7 @@ impl Source {
         let reader = match reader {
             Some(reader) => reader,
             None => {
-                request.format = crate::exact::detect::format(&files, &options)?;
+                request.format = crate::exact::detect::format(&files, &paths, &options)?;
                 format::reader(&request.format, &options, semantics)?
             }
         };

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use keyfold_connect::Token;
-use keyfold_engine::{Session};
+use keyfold_engine::Session;
 use keyfold_insight::Origin;
 use keyfold_syntax::{Statement, parse_script};
 use keyfold_types::{Error, Result};
@@ -27,7 +27,7 @@ const STACK_BYTES: usize = 256 << 20;
 #[derive(Args)]
 pub struct Arguments {
     /// Statements such as "select * from 'events/*.csv'", a file of them, or - for standard input
-    #[arg(value_name = "QUERY", allow_hyphen_values = true)]
+    #[arg(value_name = "QUERY", allow_hyphen_values = true, value_parser = query)]
     query: Option<String>,
 
     /// Take the statements from this file
@@ -64,6 +64,14 @@ pub fn run(arguments: Arguments) -> Result<()> {
     });
     let outcome = thread.map_err(Error::internal)?.join();
     outcome.unwrap_or_else(|_| Err(Error::internal("The query's thread panicked.")))
+}
+
+/// A query may start with a comment, which a misspelt flag must not be taken for.
+fn query(text: &str) -> Result<String, &'static str> {
+    match text.len() > 1 && text.starts_with('-') && !text.contains('\n') {
+        true => Err("there is no such flag"),
+        false => Ok(text.to_owned()),
+    }
 }
 
 impl Arguments {

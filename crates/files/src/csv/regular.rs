@@ -4,6 +4,8 @@
 //! enclose whole fields with no quote, escape or line break inside. Every dialect reads such a line
 //! alike. The search stops before the first line that is not, which [`super::fields`] then reads.
 
+use std::sync::atomic::{Ordering, compiler_fence};
+
 use wide::u8x16;
 
 use super::dialect::Dialect;
@@ -152,6 +154,8 @@ fn note<const N: usize>(mut bits: u64, base: u32, starts: &mut [u32]) -> usize {
         for start in some {
             *start = base + bits.trailing_zeros();
             bits &= bits.wrapping_sub(1);
+            // Otherwise the compiler gathers these into a vector, which is slower.
+            compiler_fence(Ordering::SeqCst);
         }
         if bits == 0 {
             break;

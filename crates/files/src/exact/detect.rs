@@ -8,8 +8,8 @@ use crate::options::Options;
 use crate::storage::Entry;
 use crate::text::input::{Input, Layout};
 
-/// The one format of all the files. Parquet, if there are none.
-pub(crate) fn format(files: &[Entry], options: &Options) -> Result<String> {
+/// The one format of all the files that are at `paths`.
+pub(crate) fn format(files: &[Entry], paths: &[String], options: &Options) -> Result<String> {
     if let Some(named) = options.get("inputFormat") {
         return Ok(named.to_owned());
     }
@@ -27,7 +27,12 @@ pub(crate) fn format(files: &[Entry], options: &Options) -> Result<String> {
                 .with_hint("Choose one kind with a glob, such as 'data/*.csv'."));
         }
     }
-    Ok(found.map_or("parquet", |(format, _)| format).to_owned())
+    let (format, _) = found.ok_or_else(|| {
+        let message = format!("No data is at {}.", paths.join(", "));
+        Error::analysis("UNABLE_TO_INFER_SCHEMA", message)
+            .with_hint("It is empty, or it is a pipe, which must be saved to a file first.")
+    })?;
+    Ok(format.to_owned())
 }
 
 fn of_file(file: &Entry, options: &Options) -> Attempt<&'static str> {

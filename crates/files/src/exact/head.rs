@@ -111,6 +111,12 @@ impl Head {
         if table.iter().all(|record| record.is_all_quoted) {
             reading.dialect.nulls.push(String::new());
         }
+        // A header may end in a separator that its rows lack.
+        let widths = table.iter().skip(1).map(|record| record.cells.len());
+        let width = widths
+            .chain(table.first().map(Record::extent))
+            .max()
+            .unwrap_or(0);
         let name = |cell: &String| match reading.dialect.has_header {
             true => cell.trim().to_owned(),
             false => String::new(),
@@ -120,6 +126,7 @@ impl Head {
                 .iter()
                 .take(1)
                 .flat_map(|r| &r.cells)
+                .take(width)
                 .map(name)
                 .collect(),
             dialect: reading.dialect,
@@ -268,7 +275,10 @@ fn locate(records: &[Record]) -> (usize, bool) {
     let is_used = |&position: &usize| records.iter().any(|record| record.fills(position));
     let used: Vec<_> = (1..reach).filter(is_used).collect();
     let is_complete = |record: &Record| used.iter().all(|&position| record.fills(position));
-    let first = records.iter().take(TITLES).position(is_complete);
+    let is_remark =
+        |record: &Record| record.cells[0].ends_with(':') || record.cells[0].starts_with("# ");
+    let mut candidates = records.iter().take(TITLES);
+    let first = candidates.position(|record| is_complete(record) && !is_remark(record));
     let (titles, [header, body @ ..]) = records.split_at(first.unwrap_or(0)) else {
         return (0, false);
     };

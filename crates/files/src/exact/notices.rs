@@ -53,11 +53,14 @@ pub(super) fn of_column(
     }
     let is_unexplained = field.data_type == DataType::String && tally.kinds & values::CODE == 0;
     if let Some((value, place)) = tally.oddity.as_ref().filter(|_| is_unexplained)
-        && let Some(hint) = remedy(value, tally)
+        && let Some(mut hint) = remedy(value, tally)
     {
         let (line, path) = (place.line(file, &survey.head.layout)?, &file.path);
         let message =
             format!("`{name}` is read as text, since line {line} of {path} has {value:?}.");
+        if tally.texts == 1 && line <= survey.head.above + 3 && !value.contains(char::is_numeric) {
+            hint += &format!(" If that line is the header, add --skip {}.", line - 1);
+        }
         task.notice(&message, &hint, 1);
     }
     Ok(())
@@ -70,9 +73,9 @@ fn remedy(value: &str, tally: &Tally) -> Option<String> {
     };
     let reads_with = |point| unmarked(value, point).is_some_and(|text| is_number(&text));
     let bare = value.trim_matches(['$', '€', '£', '¥', '%', '(', ')', '−', '-', ' ', '\u{a0}']);
-    let has_unit = value
-        .rsplit_once(' ')
-        .is_some_and(|(number, unit)| is_number(number) && unit.chars().count() <= 3);
+    let has_unit = value.rsplit_once(' ').is_some_and(|(number, unit)| {
+        is_number(number) && unit.chars().count() <= 3 && !is_number(unit)
+    });
     Some(match (reads_with(b','), reads_with(b'.')) {
         (true, true) => {
             "For numbers, name the decimal mark: --decimal ',' or --decimal '.'.".into()

@@ -154,7 +154,7 @@ impl Mode {
             }
             false => {
                 "To see them, add a string column _corrupt_record to the schema. With \
-                 mode=FAILFAST the first is an error."
+                 mode=FAILFAST the first is an error. Rows that span lines need multiLine=True."
             }
         };
         let message = format!(

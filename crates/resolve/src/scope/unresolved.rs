@@ -51,7 +51,7 @@ fn hint(name: &[String], columns: &[ColumnRef]) -> String {
     }
 }
 
-/// The hint for columns whose names show that a CSV file was read with the wrong options.
+/// The hint for columns whose names show that a file was read with the wrong options.
 fn misread_header(wanted: &str, names: &[&str]) -> Option<String> {
     let is_wanted = |name: &str| {
         name.trim_matches([' ', '"', '\u{a0}'])
@@ -88,6 +88,9 @@ fn misread_header(wanted: &str, names: &[&str]) -> Option<String> {
             "If this is a CSV file, its header row may be below the line {first:?}. \
              spark.sql(\"SELECT * FROM 'path'\") finds it, and keyfold sql takes --skip."
         )
+    } else if names == ["_corrupt_record"] {
+        "No line of the file is JSON. If its objects span lines, read it with multiLine=True."
+            .into()
     } else if is_unnamed(wanted) {
         "A CSV file has such columns only if it is read without a header row.".into()
     } else {
