@@ -36,7 +36,11 @@ CONTENDERS = {
     # Its distinct counts by group stray by over 10%.
     "polars": Contender("polars:Polars", {"polars": "polars"}, slack=4),
     "datafusion": Contender("datafusion:DataFusion", {"datafusion": "datafusion"}),
-    "spark": Contender("spark:Spark", {"pyspark": "pyspark==4.3.*"}, separate=True),
+    "spark": Contender(
+        "spark:Spark",
+        {"pyspark": "pyspark==4.3.*", "pandas": "pandas", "pyarrow": "pyarrow"},
+        separate=True,
+    ),
     "fnapi": Contender("beam:FnApi", {"apache_beam": "apache-beam==2.79.*"}, special=True),
     "one_executor": Contender("cluster:OneExecutor", {}, special=True),
     "sail": Contender(

@@ -248,6 +248,17 @@ def test_chained_functions_of_overlapping_queries_do_not_deadlock(start_server):
         assert list(pool.map(lambda _: gaps.collect(), range(3))) == [[(2, 200_000)]] * 3
 
 
+def test_nested_calls_share_a_worker(spark):
+    spark.conf.set("spark.sql.session.timeZone", "Asia/Tokyo")
+    mark = F.udf(lambda pids: [*pids, os.getpid()], "array<int>")
+    [pids] = spark.range(1).select(mark(mark(mark(F.array())))).first()
+    assert len(pids) == 3 and len(set(pids)) == 1
+
+    later = F.pandas_udf(lambda times: times + pd.Timedelta(hours=1), "timestamp")
+    moved = later(later(F.timestamp_seconds("id")))
+    assert spark.range(1).select(F.unix_seconds(moved)).first() == (7200,)
+
+
 def test_foreach_sees_every_row(spark, tmp_path):
     rows = spark.range(3)
     rows.foreach(lambda row: (tmp_path / f"row{row.id}").touch())

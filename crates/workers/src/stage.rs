@@ -23,6 +23,9 @@ pub struct Call {
     pub function: Arc<PythonFunction>,
     /// For each argument, the keyword that it is passed by, or the name of its column in a frame.
     pub names: Vec<Option<String>>,
+    /// The arguments that are the result of an earlier call of the stage: each one's position, and
+    /// the number of that call. They have no column in the input.
+    pub chained: Vec<(usize, usize)>,
 }
 
 /// How rows go in and come out. An output row has the kept columns, and then the results.

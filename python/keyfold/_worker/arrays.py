@@ -94,6 +94,8 @@ def by_kind(results: list[Any], convert: Callable[[list[Any]], Any]) -> Any:
 
 def joined(parts: Sequence[pa.Array | pa.ChunkedArray]) -> pa.Array:
     chunks = [chunk for part in parts for chunk in getattr(part, "chunks", [part])]
+    if not chunks:
+        return pa.nulls(0, parts[0].type)
     return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
 
 

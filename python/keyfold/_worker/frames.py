@@ -7,6 +7,7 @@ that it would have by itself, as in Spark.
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -25,6 +26,9 @@ from pyspark.sql.types import DataType, StructType
 from keyfold._worker import checks
 from keyfold._worker.arrays import Arrays, Cut, by_kind, joined
 from keyfold._worker.channel import Channel
+
+# The job's own process has said so already.
+warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
 
 
 class Frames(Arrays):

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from keyfold._worker import checks, combine, kinds, tables
-from keyfold._worker.arrays import Arrays
+from keyfold._worker.arrays import Arrays, joined
 from keyfold._worker.channel import Call, Channel, Pace
 
 
@@ -25,8 +25,9 @@ def compute(channel: Channel) -> None:
         _by_batch(channel)
 
 
-def _arguments(batch: pa.RecordBatch, call: Call, dialect: Arrays) -> list[Any]:
-    return [dialect.column(batch.column(column), f"_{column}") for column in call.columns]
+def _arguments(columns: list[pa.Array], call: Call, dialect: Arrays) -> list[Any]:
+    """`columns` are those that were sent, and then the results of the calls before this one."""
+    return [dialect.column(columns[column], f"_{column}") for column in call.columns]
 
 
 def _by_row(channel: Channel) -> None:
@@ -39,9 +40,9 @@ def _by_row(channel: Channel) -> None:
     for batch in channel.batches():
         while batch.num_rows:
             rows, batch = batch.slice(0, pace.rows), batch.slice(min(pace.rows, batch.num_rows))
-            columns = []
+            columns = rows.columns
             for call, field, function, dialect in runners:
-                if arguments := _arguments(rows, call, dialect):
+                if arguments := _arguments(columns, call, dialect):
                     results = list(map(function, *arguments))
                 else:
                     results = [function() for _ in range(rows.num_rows)]
@@ -49,7 +50,7 @@ def _by_row(channel: Channel) -> None:
                 if len(results) < rows.num_rows:
                     raise checks.failure("STOP_ITERATION_OCCURRED", exc="")
                 columns.append(dialect.from_column(results, call.return_type, field))
-            result = channel.result(columns)
+            result = channel.result(columns[rows.num_columns :])
             pace.learn(result)
             channel.send(result)
 
@@ -57,14 +58,14 @@ def _by_row(channel: Channel) -> None:
 def _by_batch(channel: Channel) -> None:
     dialects = [kinds.dialect(channel, call) for call in channel.calls]
     for batch in channel.batches():
-        columns = []
+        columns = batch.columns
         for call, dialect, field in zip(
             channel.calls, dialects, channel.result_schema, strict=True
         ):
-            result = call.positional()(*_arguments(batch, call, dialect))
-            columns.append(dialect.from_column(result, call.return_type, field))
+            result = call.positional()(*_arguments(columns, call, dialect))
+            columns.append(joined([dialect.from_column(result, call.return_type, field)]))
             checks.same_length(len(columns[-1]), batch.num_rows)
-        channel.send(channel.result(columns))
+        channel.send(channel.result(columns[batch.num_columns :]))
 
 
 def _over_iterator(channel: Channel) -> None:
@@ -75,7 +76,7 @@ def _over_iterator(channel: Channel) -> None:
         nonlocal taken
         for batch in batches:
             taken += batch.num_rows
-            values = _arguments(batch, call, dialect)
+            values = _arguments(batch.columns, call, dialect)
             yield values[0] if len(values) == 1 else tuple(values)
 
     results = call.function(arguments())

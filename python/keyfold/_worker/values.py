@@ -11,6 +11,7 @@ from typing import Any
 # pyarrow imports it for the first array that it builds. Here the workers' parent does, once.
 import pandas  # noqa: F401
 import pyarrow as pa
+from pyspark.errors import PySparkTypeError
 from pyspark.sql import types
 from pyspark.sql.conversion import ArrowTableToRowsConversion, LocalDataToArrowConversion
 from pyspark.sql.pandas.types import from_arrow_type
@@ -53,6 +54,15 @@ class Values(Arrays):
         return lambda start, end: values[start:end]
 
     def from_column(self, result: list[Any], declared: types.DataType, field: pa.Field) -> Any:
+        try:
+            return self._array(result, declared, field)
+        except (ArithmeticError, AssertionError, TypeError, ValueError, pa.ArrowException) as error:
+            kinds = ", ".join(sorted({type(value).__name__ for value in result}))
+            raise PySparkTypeError(
+                f"Cannot convert results of type {kinds} to {declared.simpleString()}. {error}"
+            ) from None
+
+    def _array(self, result: list[Any], declared: types.DataType, field: pa.Field) -> Any:
         ready = _READY.get(type(declared))
         if ready and set(map(type, result)) <= {ready, NoneType}:
             try:

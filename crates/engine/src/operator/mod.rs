@@ -43,7 +43,7 @@ pub(crate) use gather::gather;
 pub(crate) use join::Join;
 pub(crate) use leaves::{Series, local, range};
 pub(crate) use project::{Project, project};
-pub(crate) use python::python;
+pub(crate) use python::{is_python, python};
 pub(crate) use reshape::{expand, number_rows, split, tail};
 pub(crate) use shared::shared;
 pub(crate) use shuffle::Shuffle;

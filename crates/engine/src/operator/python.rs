@@ -27,6 +27,10 @@ pub(crate) fn python(input: Plan, stage: Arc<Stage>, columns: Columns, schema: S
     operator.into_plan(vec![input], schema, partitions)
 }
 
+pub(crate) fn is_python(plan: &Plan) -> bool {
+    plan.is::<Node<Python>>()
+}
+
 struct Python {
     stage: Arc<Stage>,
     columns: Columns,

@@ -287,16 +287,19 @@ impl<'a> Planner<'a> {
 }
 
 /// DataFusion's filter gathers its output by the number of rows, and a binary value can be a
-/// megabyte. So batches with those pass on as they come.
+/// megabyte. So batches with those pass on as they come. So do Python's, which are too slow to
+/// keep a limit waiting for.
 fn filtered(input: Plan, predicate: PhysicalExprRef) -> Result<Plan> {
-    let schema = input.schema();
+    let (schema, is_slow) = (input.schema(), operator::is_python(&input));
     let filter = FilterExec::try_new(predicate, input)?;
     let mut fields = schema.fields().iter();
-    Ok(if fields.any(|field| field.data_type().is_binary()) {
-        Arc::new(filter.with_batch_size(1)?)
-    } else {
-        Arc::new(filter)
-    })
+    Ok(
+        if is_slow || fields.any(|field| field.data_type().is_binary()) {
+            Arc::new(filter.with_batch_size(1)?)
+        } else {
+            Arc::new(filter)
+        },
+    )
 }
 
 fn limited(mut input: Plan, skip: usize, fetch: Option<usize>) -> Plan {

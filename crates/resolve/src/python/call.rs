@@ -111,6 +111,7 @@ impl Resolver<'_> {
             call: keyfold_workers::Call {
                 function: function.clone(),
                 names,
+                chained: Vec::new(),
             },
             environment: self.catalog.python_environment(),
         };

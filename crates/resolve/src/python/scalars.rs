@@ -2,12 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use datafusion_common::Result;
 use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion_common::{DFSchema, Result};
 use datafusion_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion_expr::{Expr, Filter, Join, JoinType, LogicalPlan};
 use itertools::Itertools;
 use keyfold_workers::Shape;
+use recursive::recursive;
 
 use super::{Lifter, Pending, columns, is_python, restore};
 use crate::resolver::invalid;
@@ -23,6 +24,40 @@ fn has(expr: &Expr, is_wanted: impl Fn(&Expr) -> bool) -> bool {
 
 fn has_scalar(expr: &Expr) -> bool {
     has(expr, is_scalar)
+}
+
+/// Calls that one worker can compute, from the input's columns and from each other's results.
+#[derive(Default)]
+struct Ready {
+    numbers: HashMap<Expr, usize>,
+    calls: Vec<Pending>,
+}
+
+impl Ready {
+    #[recursive]
+    fn gather(&mut self, expr: &Expr, input: &DFSchema) -> Result<TreeNodeRecursion> {
+        expr.apply_children(|child| self.gather(child, input))?;
+        if let Some(mut call) = Pending::of(expr).filter(|_| is_scalar(expr))
+            && self
+                .calls
+                .first()
+                .is_none_or(|first| first.goes_with(&call))
+            && !self.numbers.contains_key(expr)
+            && expr.column_refs().iter().all(|c| input.has_column(c))
+        {
+            for (position, argument) in std::mem::take(&mut call.arguments).into_iter().enumerate()
+            {
+                match self.numbers.get(&argument) {
+                    Some(&earlier) => call.function.call.chained.push((position, earlier)),
+                    None if has_scalar(&argument) => return Ok(TreeNodeRecursion::Continue),
+                    None => call.arguments.push(argument),
+                }
+            }
+            self.numbers.insert(expr.clone(), self.calls.len());
+            self.calls.push(call);
+        }
+        Ok(TreeNodeRecursion::Continue)
+    }
 }
 
 impl Lifter<'_> {
@@ -65,36 +100,21 @@ impl Lifter<'_> {
         keeps_all: bool,
     ) -> Result<LogicalPlan> {
         loop {
-            let mut ready: Vec<(Expr, Pending)> = Vec::new();
-            let mut visit = |part: &Expr| {
-                if let Some(call) = Pending::of(part).filter(|_| is_scalar(part))
-                    && !call.arguments.iter().any(has_scalar)
-                    && part
-                        .column_refs()
-                        .iter()
-                        .all(|c| input.schema().has_column(c))
-                    && ready
-                        .first()
-                        .is_none_or(|(_, first)| first.goes_with(&call))
-                    && ready.iter().all(|(known, _)| known != part)
-                {
-                    ready.push((part.clone(), call));
-                }
-                Ok(TreeNodeRecursion::Continue)
-            };
+            let mut ready = Ready::default();
             for expr in exprs.iter() {
-                expr.apply(&mut visit)?;
+                ready.gather(expr, input.schema())?;
             }
-            if ready.is_empty() {
+            let Ready { numbers, calls } = ready;
+            if calls.is_empty() {
                 return Ok(input);
             }
-            let (lifted, calls): (Vec<_>, Vec<_>) = ready.into_iter().unzip();
+            let number = |part: &Expr| is_scalar(part).then(|| numbers.get(part).copied())?;
 
             let mut read = HashSet::new();
             for expr in exprs.iter() {
                 expr.apply(|part| {
                     read.extend(part.try_as_col());
-                    Ok(match is_scalar(part) && lifted.contains(part) {
+                    Ok(match number(part).is_some() {
                         true => TreeNodeRecursion::Jump,
                         false => TreeNodeRecursion::Continue,
                     })
@@ -105,10 +125,8 @@ impl Lifter<'_> {
 
             let results;
             (input, results) = self.step(input, Shape::Rows, &calls, (Vec::new(), kept))?;
-            let results: HashMap<_, _> = lifted.into_iter().zip(results).collect();
-            let replace = |part: Expr| match is_scalar(&part).then(|| results.get(&part)).flatten()
-            {
-                Some(result) => Ok(Transformed::yes(result.clone())),
+            let replace = |part: Expr| match number(&part) {
+                Some(number) => Ok(Transformed::yes(results[number].clone())),
                 None => Ok(Transformed::no(part)),
             };
             for expr in exprs.iter_mut() {

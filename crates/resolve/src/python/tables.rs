@@ -76,6 +76,7 @@ impl Resolver<'_> {
             calls: vec![Call {
                 function: function.clone(),
                 names: names.collect(),
+                chained: Vec::new(),
             }],
             environment: self.catalog.python_environment(),
         };

@@ -50,9 +50,10 @@ impl Layout {
             results.push(bytes);
         }
         let zone = stage.environment.settings.get(Environment::TIME_ZONE);
+        let zone = zone.map_or("UTC", String::as_str);
         Ok(Self {
-            sent_schema: plain_schema(&sent_fields, zone.map_or("UTC", String::as_str)),
-            plain_results: plain_schema(&results, "UTC"),
+            sent_schema: plain_schema(&sent_fields, zone),
+            plain_results: plain_schema(&results, zone),
             results: Arc::new(Schema::new(results)),
             columns,
             sent,

@@ -40,6 +40,11 @@ pub(super) fn opening(
     static ATTEMPTS: AtomicU64 = AtomicU64::new(0);
     let mut arguments = layout.columns.arguments.iter().map(|&at| layout.place(at));
     let calls = stage.calls.iter().map(|call| {
+        // In the worker, each call's result follows the columns that were sent.
+        let column = |position| match call.chained.iter().find(|(at, _)| *at == position) {
+            Some((_, earlier)) => Some(layout.sent.len() + earlier),
+            None => arguments.next()?,
+        };
         // Any other function has its type in its pickle.
         let is_table = call.function.role == PythonRole::Table;
         json!({
@@ -47,7 +52,7 @@ pub(super) fn opening(
             "name": call.function.name,
             "eval_type": call.function.eval_type,
             "version": call.function.version,
-            "columns": arguments.by_ref().take(call.names.len()).collect_vec(),
+            "columns": (0..call.names.len()).map(column).collect_vec(),
             "names": call.names,
         })
     });
