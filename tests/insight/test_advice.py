@@ -68,6 +68,13 @@ def test_an_exact_distinct_count_that_dominates(watched):
     assert kinds(watched.drain(by_shop.agg(F.countDistinct(F.col("at") % 1000)))) == []
 
 
+def test_a_hot_keys_distinct_values_dominate_only_if_they_are_many(watched):
+    by_user = watched.events(1_500_000).groupBy("userId")
+    assert kinds(watched.drain(by_user.agg(F.countDistinct("at")))) == ["exact_distinct"]
+    few_for_whale = F.when(F.col("userId") == "whale", "one").otherwise(F.sha2("userId", 256))
+    assert kinds(watched.drain(by_user.agg(F.countDistinct(few_for_whale)))) == []
+
+
 @pytest.mark.parametrize(("width", "expected"), [(800, ["wide_pivot"]), (12, [])])
 def test_a_wide_pivot(watched, width, expected):
     visits = watched.events(20_000).withColumn("page", F.col("at") % width)
@@ -124,7 +131,7 @@ def test_rdd_values_that_are_shuffled_only_to_be_summed(watched, pairs):
     summed = pairs.groupByKey().map(lambda group: (group[0], sum(group[1])))
     profiles = watched.profiles_of(summed.collect)
     assert kinds(*profiles) == ["shuffled_to_reduce"]
-    assert "reduceByKey" in profiles[-1]["advice"][0]["code"]
+    assert any("reduceByKey" in it["code"] for profile in profiles for it in profile["advice"])
     assert kinds(*watched.profiles_of(pairs.reduceByKey(operator.add).collect)) == []
     middles = pairs.groupByKey().mapValues(lambda values: sorted(values)[len(values) // 2])
     assert kinds(*watched.profiles_of(middles.collect)) == []

@@ -18,6 +18,7 @@ def test_a_plan_names_columns_and_says_whose_state_grows(spark, capsys):
         == Physical Plan ==
         Shuffle: sort by kinds DESC
         +- Fold: group by User Id
+           |    with id % 7 AS User Id
            |    where id > 5
            |    count(1): fixed state, 8 bytes a group
            |    collect_list(größe): state grows with a group's rows
@@ -28,8 +29,9 @@ def test_a_plan_names_columns_and_says_whose_state_grows(spark, capsys):
 def test_explain_analyze_runs_the_query_and_tells_its_figures(spark):
     (plan,) = spark.sql("""
         explain analyze
-        select if(id % 10 > 0, 'wh\\nale', string(id)) as user, collect_list(id)
-        from range(500000) group by 1
+        select user, collect_list(id)
+        from (select *, if(id % 10 > 0, 'wh\\nale', string(id)) as user from range(500000))
+        group by user
     """).first()
     assert "in 500,000 rows (3.8 MiB), out 50,001 rows" in plan
     assert "collect_list(id): state grows with a group's rows (3.8 MiB in all)" in plan

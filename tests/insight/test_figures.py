@@ -130,6 +130,14 @@ def test_a_key_of_any_type_is_told_as_its_value(watched, value, text):
     assert [(key["key"], key["rows"]) for key in fold["heavy_keys"]] == [(f"{text}, true", 5000)]
 
 
+@pytest.mark.parametrize("rows", [1000, 8192 + 1000])
+def test_the_keys_of_a_short_input_are_counted_exactly(watched, rows):
+    last = watched.spark.range(rows).where(F.col("id") >= rows - 1000)
+    counts = last.groupBy(F.least(F.col("id") - (rows - 1000), F.lit(123)).cast("string")).count()
+    fold = step(watched.drain(counts), "Fold")
+    assert [(key["key"], key["rows"]) for key in fold["heavy_keys"]] == [("123", 877)]
+
+
 def test_long_keys_that_begin_alike_are_not_one_hot_key(watched):
     key = F.concat(F.lit("x" * 300), F.col("id"))
     fold = step(watched.drain(watched.spark.range(50_000).groupBy(key).count()), "Fold")

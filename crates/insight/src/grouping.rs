@@ -17,11 +17,15 @@ pub struct Grouping {
     pub keys: Vec<Key>,
     /// The conditions that it applies as it reads.
     pub filters: Vec<String>,
+    /// The columns that it computes as it reads.
+    pub computes: String,
     pub aggregates: Vec<AggregateState>,
     pub unlisted_aggregates: usize,
     /// The rows that passed the filters.
     pub rows: u64,
     pub groups: u64,
+    /// What the aggregates over distinct values found, in all groups.
+    pub distinct_values: u64,
     /// The rows that went each way, in the order of [`Way::ALL`].
     pub rows_by_way: [u64; 3],
     /// The way that most rows went.
@@ -100,6 +104,7 @@ impl Grouping {
     pub(crate) fn merge(&mut self, other: Self) {
         self.rows += other.rows;
         self.groups += other.groups;
+        self.distinct_values += other.distinct_values;
         self.crossed += other.crossed;
         self.key_bytes += other.key_bytes;
         self.whales.extend(other.whales);

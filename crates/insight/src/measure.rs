@@ -73,6 +73,7 @@ fn add_probe(step: &mut Step, probe: &Probe) {
         return;
     };
     grouping.rows += observed.rows;
+    grouping.distinct_values += observed.distinct_values;
     grouping.crossed += observed.crossed;
     grouping.key_bytes += observed.key_bytes;
     for (rows, more) in grouping.rows_by_way.iter_mut().zip(observed.ways) {

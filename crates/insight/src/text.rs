@@ -113,6 +113,9 @@ fn heading(step: &Step) -> String {
 fn lines(step: &Step, measured: bool) -> Vec<String> {
     let mut lines = Vec::new();
     if let Some(grouping) = &step.grouping {
+        if !grouping.computes.is_empty() {
+            lines.push(format!("with {}", grouping.computes));
+        }
         lines.extend(
             grouping
                 .filters

@@ -5,8 +5,6 @@
 //! user_id, 3  →  user_id__3        sum(x), 4  →  sum__28_x__29___4
 //! ```
 
-use std::fmt::Write;
-
 /// A longer name is cut short.
 const LETTERS: usize = 48;
 
@@ -16,12 +14,22 @@ pub fn column_id(name: &str, number: usize) -> String {
         if matches!(letter, 'a'..='z' | '0'..='9') || letter == '_' && !id.ends_with('_') {
             id.push(letter);
         } else {
-            // Writing to a string cannot fail.
-            let _ = write!(id, "__{:x}_", u32::from(letter));
+            id.push_str("__");
+            push_digits(&mut id, letter as usize, 16);
+            id.push('_');
         }
     }
-    let _ = write!(id, "__{number}");
+    id.push_str("__");
+    push_digits(&mut id, number, 10);
     id
+}
+
+/// Every query makes many ids, and `write!` takes ten times as long.
+fn push_digits(id: &mut String, number: usize, radix: usize) {
+    if number >= radix {
+        push_digits(id, number / radix, radix);
+    }
+    id.extend(char::from_digit((number % radix) as u32, radix as u32));
 }
 
 /// Anything that is not an id, such as the name of a column in a file, stays as it is.

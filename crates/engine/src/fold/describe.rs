@@ -10,7 +10,7 @@ use keyfold_fold::Query;
 use keyfold_insight::{AggregateState, Describe, Grouping, Key, Step};
 
 use super::pipeline::{Pipeline, Stage};
-use crate::profile::{column_name, listed, written};
+use crate::profile::{column_name, computed, listed, written};
 
 /// `schema` is that of the groups, unless the fold is a top N and gives rows.
 pub(super) fn describe(
@@ -52,6 +52,7 @@ pub(super) fn describe(
         let grouping = Grouping {
             keys: keys.iter().enumerate().map(key).collect(),
             filters: filters.collect(),
+            computes: listed(computations(&pipeline)),
             aggregates: aggregates.collect(),
             ..Grouping::default()
         };
@@ -67,6 +68,20 @@ pub(super) fn describe(
             grouping: Some(grouping),
             ..Step::new("Fold", detail)
         }
+    })
+}
+
+/// The named columns that the projections below the fold compute, the first first.
+fn computations(pipeline: &Pipeline) -> impl Iterator<Item = String> {
+    pipeline.stages.windows(2).rev().flat_map(|pair| {
+        let (expressions, results) = match pair {
+            [(_, results), (Stage::Project(expressions), _)] => {
+                (&expressions[..], &results.fields()[..])
+            }
+            _ => (&[][..], &[][..]),
+        };
+        let columns = expressions.iter().zip(results);
+        columns.filter_map(|(expression, field)| computed(expression, field.name()))
     })
 }
 

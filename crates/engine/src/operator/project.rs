@@ -16,7 +16,7 @@ use keyfold_operators::{Portions, batch_of};
 use keyfold_types::Result;
 
 use super::{Batches, Node, Operator, Plan, evaluate, partition_count, read};
-use crate::profile::{column_name, listed, written};
+use crate::profile::{computed, listed};
 
 /// Each of `columns` is an expression and its name.
 pub(crate) fn project(
@@ -50,15 +50,8 @@ impl Operator for Project {
         let (project, schema) = (node.operator.clone(), node.schema());
         let describe = move || {
             let columns = project.expressions.iter().zip(schema.fields());
-            let computed = columns.filter(|(expression, _)| is_computed(expression));
-            let named = computed.map(|(expression, field)| {
-                let (name, formula) = (column_name(field.name()), written(expression));
-                // A column that the job did not name is called after its expression.
-                match name == formula || name.contains('(') || name.starts_with("computed_") {
-                    true => formula,
-                    false => format!("{formula} AS {name}"),
-                }
-            });
+            let named =
+                columns.filter_map(|(expression, field)| computed(expression, field.name()));
             Step::new(Self::NAME, listed(named))
         };
         Some((Role::Streaming, Box::new(describe)))

@@ -1,9 +1,9 @@
 //! Describes the operators that implement DataFusion's trait themselves.
 
+use datafusion::physical_plan::displayable;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::unnest::UnnestExec;
-use datafusion::physical_plan::displayable;
 use keyfold_insight::units::counted;
 use keyfold_insight::{Describe, Role, Step};
 
@@ -43,10 +43,7 @@ pub(super) fn describe(plan: &Plan) -> Option<(Role, Describe)> {
             _ => (Role::Streaming, as_displayed(plan, None)),
         });
     };
-    Some((
-        Role::Source,
-        as_displayed(plan, scan.known_rows()),
-    ))
+    Some((Role::Source, as_displayed(plan, scan.known_rows())))
 }
 
 fn as_displayed(plan: &Plan, expected_rows: Option<u64>) -> Describe {

@@ -14,7 +14,7 @@ use keyfold_meter::Task;
 
 pub(crate) use metered::{in_place_of, metered, wrap};
 pub(crate) use repartition::note_needless_repartitions;
-pub(crate) use wording::{column_name, listed, readable, written};
+pub(crate) use wording::{column_name, computed, listed, readable, written};
 
 use crate::operator::{Plan, partition_count};
 

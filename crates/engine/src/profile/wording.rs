@@ -50,6 +50,17 @@ pub(super) fn shortened(text: String) -> String {
     }
 }
 
+/// A column that is computed, as in `a + 1 AS b`. `id` is that of the result.
+pub(crate) fn computed(expression: &PhysicalExprRef, id: &str) -> Option<String> {
+    let (name, formula) = (column_name(id), written(expression));
+    // A column that the job did not name is called after its expression, or by the engine.
+    let is_named = name != formula && !name.contains('(') && !name.starts_with("computed_");
+    (!expression.is::<Column>()).then(|| match is_named {
+        true => format!("{formula} AS {name}"),
+        false => formula,
+    })
+}
+
 pub(crate) fn written(expression: &PhysicalExprRef) -> String {
     shortened(write(expression, 0))
 }

@@ -1,7 +1,7 @@
 //! What a fold and an exchange tell the profile of their query.
 //!
-//! Each task attaches a [`Probe`] to its [`Task`] and updates it once for a batch. A probe holds
-//! none of the query's data, and makes text of a key only when it is read.
+//! Each task attaches a [`Probe`] to its [`Task`] and updates it once for a batch. A probe keeps
+//! none of the query's batches alive, and makes text of a key only when it is read.
 
 mod sample;
 
@@ -30,6 +30,8 @@ pub struct Observed {
     pub rows: u64,
     /// The rows that were folded directly, folded in a table, and sent to pages as they came.
     pub ways: [u64; 3],
+    /// What the inner folds found: each group's values, once each.
+    pub distinct_values: u64,
     /// The states and rows that crossed the exchange.
     pub crossed: u64,
     /// What those took: the keys, and the part of each aggregate.

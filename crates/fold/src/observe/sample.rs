@@ -2,10 +2,12 @@
 //!
 //! The rows are cut into stretches, and one random row stands for each. So keys that come in runs or
 //! in turns are judged fairly. Stretches grow with the rows seen, which keeps the sample to a few
-//! thousand rows however long the input is.
+//! thousand rows however long the input is. The keys of a very short input are just copied, which
+//! costs less, and are all counted if anybody asks.
 
 use std::cmp::Reverse;
 use std::hash::{BuildHasher, Hasher};
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -20,7 +22,7 @@ use foldhash::fast::FixedState;
 use keyfold_types::Result;
 use smallvec::SmallVec;
 
-use crate::canonical;
+use crate::column::{canonical, detach, look_up};
 use crate::key::mix;
 
 /// The rows that are sampled each time the input grows by a factor of e. The share of a key is then
@@ -29,8 +31,9 @@ const QUICK_SAMPLES: u64 = 256;
 const CAREFUL_SAMPLES: u64 = 2048;
 const LONGEST_STRETCH: u64 = 1 << 15;
 
-/// Up to this many rows are all looked at.
-const FEW_ROWS: u64 = 32;
+/// A first batch within both of these is copied.
+const FEW_ROWS: usize = 2048;
+const FEW_BYTES: usize = 48 << 10;
 
 /// The table is cut down to its heaviest quarter when it has this many keys.
 const MOST_KEYS: usize = 448;
@@ -49,9 +52,11 @@ pub(super) struct Sample {
     stored: Vec<DataType>,
     /// The next row to look at, and the stretch that it stands for.
     next: u64,
-    stretch: std::ops::Range<u64>,
+    stretch: Range<u64>,
     counts: HashMap<u64, Count>,
     key: Vec<u8>,
+    /// The keys of the only batch so far, which have not been looked at.
+    copied: Option<Vec<ArrayRef>>,
 }
 
 struct Count {
@@ -69,6 +74,7 @@ impl Sample {
             stretch: 0..0,
             counts: HashMap::default(),
             key: Vec::new(),
+            copied: None,
         }
     }
 
@@ -84,9 +90,29 @@ impl Sample {
         if self.next >= end || self.types.is_empty() {
             return;
         }
+        if first == 0 && (1..=FEW_ROWS).contains(&rows) {
+            self.copied = keys.clone().map(copy).collect();
+            if self.copied.is_some() {
+                return;
+            }
+        }
         let samples = [QUICK_SAMPLES, CAREFUL_SAMPLES][usize::from(careful)];
-        let length = (end / FEW_ROWS).min(end.isqrt() / 2).max(end / samples);
-        let length = length.clamp(1, LONGEST_STRETCH);
+        let length = (end.isqrt() / 2)
+            .max(end / samples)
+            .clamp(1, LONGEST_STRETCH);
+        if let Some(copied) = self.copied.take() {
+            self.look_at(copied.iter(), 0..first, length);
+        }
+        self.look_at(keys, first..end, length);
+    }
+
+    /// `length` is that of the stretches that begin among `rows`.
+    fn look_at<'a>(
+        &mut self,
+        keys: impl Iterator<Item = &'a ArrayRef> + Clone,
+        rows: Range<u64>,
+        length: u64,
+    ) {
         if self.stored.is_empty() {
             self.stored = keys
                 .clone()
@@ -94,8 +120,8 @@ impl Sample {
                 .collect();
             self.advance(length);
         }
-        while self.next < end {
-            self.count(keys.clone(), (self.next - first) as usize);
+        while self.next < rows.end {
+            self.count(keys.clone(), (self.next - rows.start) as usize);
             self.advance(length);
         }
     }
@@ -152,6 +178,11 @@ impl Sample {
 
     /// `rows` is how many there were in all.
     pub fn heavy_keys(&self, rows: u64) -> Vec<(String, u64)> {
+        if let Some(copied) = &self.copied {
+            let mut all = Self::new(self.types.clone());
+            all.look_at(copied.iter(), 0..rows, 1);
+            return all.heavy_keys(rows);
+        }
         let is_sure =
             |count: &&Count| count.hits >= LEAST_HITS || count.rows == u64::from(count.hits);
         let mut heavy: Vec<&Count> = self.counts.values().filter(is_sure).collect();
@@ -186,6 +217,16 @@ impl Sample {
         };
         self.stored.iter().zip(&self.types).map(column).collect()
     }
+}
+
+/// A column that keeps nothing else alive, unless it would be large.
+fn copy(column: &ArrayRef) -> Option<ArrayRef> {
+    let copy = match column.as_any_dictionary_opt() {
+        Some(coded) => detach(&look_up(coded.values(), coded.keys()).ok()?),
+        None => detach(column),
+    };
+    copy.ok()
+        .filter(|copy| copy.get_buffer_memory_size() <= FEW_BYTES)
 }
 
 fn stored_type(data_type: &DataType) -> DataType {

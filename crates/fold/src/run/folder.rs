@@ -251,6 +251,8 @@ impl Folder {
         };
         match values.next().transpose()? {
             Some(finished) => {
+                let found = |all: &mut Observed| all.distinct_values += finished.rows as u64;
+                self.probe.iter().for_each(|probe| probe.update(found));
                 let keys = finished.columns[..self.plan.keys.len()].to_vec();
                 self.route(source, &keys, finished.columns, finished.rows)?;
                 self.keep_within_budget()?;

@@ -11,9 +11,9 @@ const LONG_LIST: u64 = 100_000;
 const LONG_LIST_FACTOR: u64 = 5;
 const LARGE_LIST_BYTES: u64 = 128 << 20;
 
-/// A sketch helps once a distinct count holds this much in all, and this much for each group.
+/// A sketch helps once a distinct count holds this much, in groups of this many values.
 const LARGE_DISTINCT_BYTES: u64 = 8 << 20;
-const SKETCH_BYTES: u64 = 4 << 10;
+const SKETCHED_VALUES: u64 = 500;
 
 const WIDE_PIVOT: usize = 500;
 
@@ -84,10 +84,14 @@ pub(super) fn exact_distinct(subject: Subject) -> Option<Advice> {
         aggregate.growth == Growth::DistinctValues && parts(&aggregate.call).0 == "count"
     });
     let all: u64 = counts.clone().map(|count| count.bytes).sum();
-    let largest = counts.max_by_key(|count| count.bytes)?;
+    let largest = counts.clone().max_by_key(|count| count.bytes)?;
     let share = ratio(all, grouping.state_bytes());
-    let worth = LARGE_DISTINCT_BYTES.max(grouping.groups.saturating_mul(SKETCH_BYTES));
-    if share < 0.5 || all < worth || grouping.groups == 0 {
+    // The other keys have one value for each of their rows at most, so the rest are the hot key's.
+    let hot = subject.step.heavy_keys.first().filter(|heavy| heavy.hot);
+    let others = hot.map(|hot| grouping.rows.saturating_sub(hot.rows) * counts.count() as u64);
+    let has_large_groups = grouping.distinct_values >= SKETCHED_VALUES * grouping.groups
+        || others.is_some_and(|others| grouping.distinct_values >= 2 * others);
+    if share < 0.5 || all < LARGE_DISTINCT_BYTES || grouping.groups == 0 || !has_large_groups {
         return None;
     }
     let value = parts(&largest.call).1;
@@ -101,7 +105,7 @@ pub(super) fn exact_distinct(subject: Subject) -> Option<Advice> {
         title: "An exact distinct count holds most of the state",
         message: format!(
             "{} must remember every value, which took {}, or {} of this aggregation's state. If \
-             the question allows a standard error of 2%, a sketch needs a few KiB a group.",
+             the question allows a standard error of 2%, a sketch needs a few KiB a group at most.",
             largest.call,
             bytes(largest.bytes),
             percent(ratio(largest.bytes, grouping.state_bytes())),

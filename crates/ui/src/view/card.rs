@@ -2,13 +2,14 @@
 
 use keyfold_insight::text::printable;
 use keyfold_insight::units::{bytes, count, counted, key, nanoseconds, percent, ratio, roughly};
-use keyfold_insight::{Grouping, HeavyKey, KeyedShuffle, Profile, Role, Spread, Step, Way};
+use keyfold_insight::{Grouping, Growth, HeavyKey, KeyedShuffle, Profile, Role, Spread, Step, Way};
 
 use super::Bar;
 
 /// More aggregates than this are summed up in one bar.
 const AGGREGATE_BARS: usize = 8;
 const TASK_BARS: usize = 16;
+const SHORT_DETAIL: usize = 40;
 
 /// A task that has this many times the median's rows holds the others up.
 const SKEW: u64 = 2;
@@ -18,11 +19,13 @@ pub(super) struct Card {
     pub title: String,
     pub detail: String,
     pub brief: String,
+    /// What does not fit beside the title.
+    pub code: String,
     /// Whether it groups by a key, which is what people come to see.
     pub is_open: bool,
     pub sentences: Vec<String>,
     pub charts: Vec<Chart>,
-    pub task_count: String,
+    pub task_count: usize,
     pub spreads: Vec<(&'static str, [String; 4])>,
 }
 
@@ -112,6 +115,12 @@ impl Card {
             .flat_map(|grouping| folding(step, grouping));
         Self {
             anchor: anchor(profile, index),
+            code: match &step.grouping {
+                Some(grouping) if grouping.computes.is_empty() => String::new(),
+                Some(grouping) => format!("It also computes {}", printable(&grouping.computes)),
+                None if detail.len() > SHORT_DETAIL => detail.clone(),
+                None => String::new(),
+            },
             title,
             detail,
             brief: brief(step),
@@ -120,7 +129,7 @@ impl Card {
                 || !step.heavy_keys.is_empty(),
             sentences: folded.chain(step.shuffles.iter().map(shuffling)).collect(),
             charts,
-            task_count: counted(step.task_count as u64, "task"),
+            task_count: step.task_count,
             spreads: spreads(step),
         }
     }
@@ -167,7 +176,7 @@ fn folding(step: &Step, grouping: &Grouping) -> Vec<String> {
     }
     let whales = grouping.whales.iter().map(|whale| {
         format!(
-            "The key {} is a whale: its {} of values were too many to hold at once, so they were read in pieces.",
+            "The key {} is a whale: its values would take {} in memory, which is too much to hold at once, so they were read in pieces.",
             printable(&key(&whale.key)),
             bytes(whale.bytes),
         )
@@ -228,7 +237,11 @@ fn state_chart(grouping: &Grouping) -> Option<Chart> {
     states.truncate(AGGREGATE_BARS);
     let bar = |label: String, size| Bar::new(label, ratio(size, all), bytes(size));
     let bars = states.iter().map(|state| Bar {
-        note: state.growth.to_string(),
+        note: match state.growth {
+            Growth::Rows => "grows with a key's rows".into(),
+            Growth::DistinctValues => "grows with a key's distinct values".into(),
+            fixed => fixed.to_string(),
+        },
         ..bar(printable(&state.call), state.bytes)
     });
     let mut bars: Vec<Bar> = bars.collect();
@@ -298,7 +311,7 @@ fn spreads(step: &Step) -> Vec<(&'static str, [String; 4])> {
         total: step.peak_state,
         ..figures.peak_state
     };
-    let files = if step.role == Role::Sink {
+    let files = if step.role != Role::Source {
         "Written to files"
     } else {
         "Read from files"

@@ -5,6 +5,7 @@ mod picture;
 mod query;
 
 use askama::Template;
+use keyfold_insight::text::printable;
 use keyfold_insight::units::{self, bytes, counted, ratio};
 use keyfold_insight::{Profile, Status};
 use keyfold_types::{Error, Result};
@@ -15,6 +16,9 @@ use query::Query;
 /// What a page may load: nothing but what is in it.
 pub(crate) const POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'";
+
+/// A longer name of a key is left out where there is little room.
+const SHORT_NAME: usize = 30;
 
 const STYLE: &str = include_str!("../../templates/style.css");
 const SCRIPT: &str = include_str!("../../templates/live.js");
@@ -111,9 +115,16 @@ impl<'a> Heading<'a> {
     }
 
     fn hot_key(&self) -> Option<String> {
-        let (_, hot) = self.profile.hottest_key()?;
-        let key = keyfold_insight::text::printable(&units::key(&hot.key));
-        Some(format!("Hot key {key}: {}", units::percent(hot.share)))
+        let (step, hot) = self.profile.hottest_key()?;
+        let grouping = self.profile.steps[step].grouping.as_ref();
+        let name = match grouping.map(|grouping| &grouping.keys[..]) {
+            Some([only]) if only.name.len() <= SHORT_NAME => format!("{} = ", only.name),
+            _ => String::new(),
+        };
+        let (key, share) = (units::key(&hot.key), units::percent(hot.share));
+        Some(printable(&format!(
+            "Hot key {name}{key} has {share} of the rows"
+        )))
     }
 }
 

@@ -56,7 +56,7 @@ fn tiles(profile: &Profile) -> Vec<Tile> {
         Some("Cache") => "Rows cached",
         _ => "Rows returned",
     };
-    let size = |size| format!("{} as columns in memory", bytes(size));
+    let size = |size| format!("{} uncompressed", bytes(size));
     let state = match is_running {
         true => {
             let peak = format!("held in memory, at most {}", bytes(summary.peak_state));
@@ -65,7 +65,7 @@ fn tiles(profile: &Profile) -> Vec<Tile> {
         false => tile(
             "Peak state",
             bytes(summary.peak_state),
-            "the most held in memory at once",
+            "most in memory at once",
         ),
     };
     let spilled = match summary.spilled_bytes {
@@ -77,7 +77,7 @@ fn tiles(profile: &Profile) -> Vec<Tile> {
         .iter()
         .map(|step| step.figures.nanoseconds.total)
         .sum();
-    let work = format!("{} of work over all tasks", units::nanoseconds(work));
+    let work = format!("{} of work in all", units::nanoseconds(work));
     vec![
         tile("Time", seconds(profile.seconds), &work),
         tile(
