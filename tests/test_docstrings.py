@@ -1,12 +1,12 @@
 """The examples in the installed client's docstrings, as a suite that keyfold did not choose.
 
 A docstring passes if all its examples do. One that fails must fail with an error: printing
-something else is allowed only for the reasons below. Those that run Python functions are
-not counted while keyfold refuses them. `pytest -s` shows each failure.
+something else is allowed only for the reasons below. `pytest -s` shows each failure.
 """
 
 import doctest
 import importlib
+import pkgutil
 import re
 from collections import Counter
 
@@ -29,7 +29,6 @@ OTHER_OUTPUT = {
 }
 EXCUSED = {name for names in OTHER_OUTPUT.values() for name in names.split()}
 
-NEEDS_PYTHON = re.compile(r"does not support (user-defined (table )?f|applyIn|mapIn|cogroup)")
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE | doctest.IGNORE_EXCEPTION_DETAIL
 
 
@@ -63,9 +62,7 @@ class Runner(doctest.DocTestRunner):
     def outcome(self):
         if self.differences:
             return "differs"
-        if not self.errors:
-            return "passes"
-        return "runs Python" if NEEDS_PYTHON.search(self.errors[0]) else "fails"
+        return "fails" if self.errors else "passes"
 
 
 def docstrings(module_name, spark):
@@ -89,4 +86,26 @@ def test_the_clients_examples_give_what_they_show(module, spark, tmp_path, monke
             unexcused[name] = runner.differences
     print(module, dict(outcomes))
     assert not unexcused
-    assert outcomes["passes"] >= MODULES[module] * (outcomes.total() - outcomes["runs Python"]) > 0
+    assert outcomes["passes"] >= MODULES[module] * outcomes.total() > 0
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "pandas.group_ops:PandasGroupedOpsMixin.apply",
+        "pandas.group_ops:PandasGroupedOpsMixin.applyInPandas",
+        "pandas.group_ops:PandasGroupedOpsMixin.applyInArrow",
+        "pandas.group_ops:PandasCogroupedOps.applyInPandas",
+        "pandas.group_ops:PandasCogroupedOps.applyInArrow",
+        "pandas.functions:pandas_udf",
+        "pandas.functions:arrow_udf",
+        "group:GroupedData.agg",
+    ],
+)
+def test_the_examples_for_pandas_and_arrow_pass_even_those_that_spark_skips(path, spark):
+    function = pkgutil.resolve_name(f"pyspark.sql.{path}")
+    [docstring] = doctest.DocTestFinder().find(function, extraglobs={"spark": spark})
+    for example in docstring.examples:
+        example.options.pop(doctest.SKIP, None)
+    runner = Runner(docstring)
+    assert runner.tries > 0 and runner.errors + runner.differences == []

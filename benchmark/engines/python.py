@@ -15,7 +15,7 @@ class Programs(spark.PySpark):
     _scratch: Path
 
     def open(self, folder: Path, load: bool) -> None:
-        cloudpickle.register_pickle_by_value(python)
+        cloudpickle.register_pickle_by_value(python)  # type: ignore[no-untyped-call]
         self._table = self.session.read.parquet(str(folder))
         # Starts the workers and imports pandas in them, which a job does only once.
         self._table.mapInPandas(lambda frames: iter(()), "n int").collect()

@@ -27,9 +27,14 @@ _preloads: dict[str, list[str]] = {}
 
 def attach(spark: SparkSession, preload: Iterable[str] = ()) -> None:
     """From now on, this server's workers run as this process does, with `preload` imported."""
-    modules = _preloads.setdefault(spark.client._builder.endpoint, [])
+    modules = _preloads.setdefault(_address(spark.client), [])
     modules += [name for name in preload if name not in modules]
     amend_functions()
+
+
+def _address(client: Any) -> str:
+    """A client with a channel builder of its own has none."""
+    return getattr(client._builder, "endpoint", "")
 
 
 @functools.cache
@@ -48,7 +53,7 @@ def _amended(to_plan: Any) -> Any:
         message = to_plan(function, session)
         # A combiner passes for a kind that the client knows, or it could not be registered.
         message.eval_type = getattr(type(function._func), "keyfold_eval_type", message.eval_type)
-        if (preload := _preloads.get(session._builder.endpoint)) is not None:
+        if (preload := _preloads.get(_address(session))) is not None:
             job = _describe(preload, message.command)
             if hasattr(message, "additional_includes"):
                 message.additional_includes.append(job)

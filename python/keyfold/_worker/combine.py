@@ -54,7 +54,7 @@ class _Steps:
         except (pickle.PicklingError, AttributeError):
             # A class of the job's own script cannot be imported here. This is the slower way.
             self._dumps = cloudpickle.dumps
-            return self._dumps(accumulator)
+        return self._dumps(accumulator)
 
 
 def _elements(columns: Sequence[list[Any]]) -> list[Any]:
@@ -69,7 +69,7 @@ def whole(channel: Channel, call: Call) -> Callable[..., Any]:
     )
 
 
-def finisher(channel: Channel, call: Call) -> Callable[[list[bytes]], Any]:
+def finisher(channel: Channel, call: Call) -> Callable[..., Any]:
     """The combiner as a function of a key's pickled accumulators."""
     fn = _Steps(channel, call).fn
 

@@ -133,7 +133,8 @@ class Frames(Arrays):
             runs[-1].append(values.copy() if is_group else values)
 
     def take(self) -> pa.Table:
-        fields = zip(self._runs, self.channel.calls[0].return_type, self.channel.result_schema)  # type: ignore[call-overload]  # noqa: B905
+        channel = self.channel
+        fields = zip(self._runs, channel.calls[0].return_type, channel.result_schema, strict=True)
         columns = [
             joined([self._array(_concatenated(run), declared.dataType, field) for run in runs])
             if runs
