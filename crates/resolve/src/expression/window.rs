@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use arrow::datatypes::DataType as ArrowType;
 
 use datafusion_expr::expr::{WindowFunction, WindowFunctionParams};
-use datafusion_expr::{Expr as Value, SortExpr, WindowFrame, cast};
+use datafusion_expr::{Expr as Value, SortExpr, WindowFrame, WindowFrameUnits, cast};
 use datafusion_functions_window::row_number;
 use itertools::Itertools;
 use keyfold_functions::Typed;
@@ -72,8 +72,12 @@ impl Resolver<'_> {
                 "Add orderBy(...) to the window, or ORDER BY in SQL.",
             ));
         }
-        let (frame, frame_name) = self.frame(window.frame.as_ref(), &order_by)?;
+        let (mut frame, frame_name) = self.frame(window.frame.as_ref(), &order_by)?;
         let bounds = self.calendar_bounds(window, &order_by)?;
+        if !bounds.is_empty() {
+            // DataFusion allows a range only one sort key. The planner takes this for a range too.
+            frame.units = WindowFrameUnits::Groups;
+        }
         let over = Over {
             partition_by: partition_by
                 .into_iter()
