@@ -49,7 +49,12 @@ fn escape(text: &str) -> String {
     escaped
 }
 
+/// pyarrow and DuckDB escape each byte of a character's UTF-8, which Spark never does and garbles.
+/// Escapes that are not UTF-8 are characters, as in Spark.
 fn unescape(text: &str) -> String {
+    if let Ok(plain) = percent_encoding::percent_decode_str(text).decode_utf8() {
+        return plain.into_owned();
+    }
     let mut parts = text.split('%');
     let mut plain = parts.next().unwrap_or_default().to_owned();
     for part in parts {
