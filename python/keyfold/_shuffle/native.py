@@ -48,7 +48,8 @@ def emit_natively(
 
     partitions, buckets = np.divmod(route.targets(keys), route.buckets)
     orders = objects([order_of(bucket, 0, 0) for bucket in range(route.buckets)])
-    rows = {"partition": partitions, "order": orders[buckets], "chunk": keys, **columns}
+    rows: dict[str, Any] = {"partition": partitions, "order": orders[buckets], "chunk": keys}
+    rows.update(columns)
     length = max(1, PIECE_BYTES // mean_weight(keys))
     for start in range(0, len(keys), length):
         part = {name: column[start : start + length] for name, column in rows.items()}

@@ -48,16 +48,17 @@ def portable_hash(x: Any) -> int:
         return hash(frozenset(map(portable_hash, x)))
     if isinstance(x, type):
         return hash(x.__name__)
-    if (names := _hashed_fields(type(x))) is not None:
+    kind: Any = type(x)
+    if (names := _hashed_fields(kind)) is not None:
         return portable_hash(tuple(getattr(x, name) for name in names))
     return hash(x)
 
 
 @functools.lru_cache(maxsize=256)
-def _hashed_fields(kind: type) -> list[str] | None:
+def _hashed_fields(kind: Any) -> list[str] | None:
     """The fields of a dataclass whose `__hash__` was generated, and so is that of their tuple."""
     code = getattr(kind.__hash__, "__code__", None)
-    if not (dataclasses.is_dataclass(kind) and code and code.co_filename == "<string>"):
+    if not (code and code.co_filename == "<string>"):
         return None
     owner: Any = next(base for base in kind.__mro__ if "__hash__" in vars(base))
     fields = dataclasses.fields(owner) if dataclasses.is_dataclass(owner) else ()
