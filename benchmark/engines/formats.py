@@ -4,6 +4,7 @@ import itertools
 import os
 import shutil
 import subprocess
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -43,7 +44,7 @@ class Writes:
     def __init__(self, resources: Resources) -> None:
         self._folders = (resources.spill_dir / f"written-{n}" for n in itertools.count())
 
-    def way(self, write: partial[object], column: str) -> Way:
+    def way(self, write: Callable[[str], object], column: str) -> Way:
         def answer(folder: Path) -> None:
             written = next(self._folders)
             write(str(written))
@@ -70,6 +71,8 @@ class Keyfold(spark_engine.Keyfold):
             return [self._writes.way(write, query.partition_by)]
         path = text_file(self._table, query.format)
         if query.is_command:
+            # The idle server's memory is not the command's, so no peak is reported.
+            self.pid = -1
             sql = query.sql.format(table=f"'{path}'")
             command = ["keyfold", "sql", f"--threads={self._threads}", sql]
             return [
