@@ -52,6 +52,8 @@ pub(crate) struct Worker {
 /// Whom a worker serves.
 pub(crate) struct Badge {
     session: String,
+    /// It may have imported from this folder, which on an executor lasts for only one task.
+    artifacts: Option<PathBuf>,
     parent: Arc<Parent>,
 }
 
@@ -89,11 +91,19 @@ pub(crate) fn prepare(launch: &Launch, modules: &[String]) -> Result<()> {
     })
 }
 
-pub(crate) fn take(session: &str, launch: &Launch, modules: &[String]) -> Result<Worker> {
+pub(crate) fn take(
+    environment: &Environment,
+    launch: &Launch,
+    modules: &[String],
+) -> Result<Worker> {
+    let session = environment.session.as_str();
+    let artifacts = environment.artifacts.listing().map(|(folder, _)| folder);
     let mut pool = POOL.lock();
     if let Some(parent) = pool.parents.get(launch).map(|family| family.parent.clone()) {
         let fits = |(_, worker): &(Instant, Worker)| {
-            worker.badge.session == session && Arc::ptr_eq(&worker.badge.parent, &parent)
+            worker.badge.session == session
+                && worker.badge.artifacts == artifacts
+                && Arc::ptr_eq(&worker.badge.parent, &parent)
         };
         while let Some(position) = pool.idle.iter().rposition(fits) {
             let worker = pool.idle.remove(position).map(|(_, worker)| worker);
@@ -107,6 +117,7 @@ pub(crate) fn take(session: &str, launch: &Launch, modules: &[String]) -> Result
             sockets: family.parent.fork(modules)?,
             badge: Badge {
                 session: session.to_owned(),
+                artifacts: artifacts.clone(),
                 parent: family.parent.clone(),
             },
         })

@@ -18,6 +18,7 @@ import signal
 import socket
 import struct
 import sys
+import warnings
 from typing import NoReturn
 
 from keyfold._worker.wire import Wire
@@ -146,5 +147,7 @@ def _work(wire: Wire, parent: int) -> NoReturn:
 
 if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    # The only other threads are those of Arrow's allocator, which is ready for a fork.
+    warnings.filterwarnings("ignore", r".*use of fork\(\)", DeprecationWarning, "__main__")
     Parent().serve()
     os._exit(0)

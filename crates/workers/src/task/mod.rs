@@ -43,8 +43,8 @@ use crate::plain::convert;
 use crate::pool::{self, Worker};
 use crate::{Batches, Columns, Shape, Stage, wire};
 
-/// How long the parent may take to say how a worker ended. It may be busy importing.
-const OBITUARY_TIME: Duration = Duration::from_secs(5);
+/// How long the parent may be busy importing, before it forks a worker or says how one ended.
+const IMPORT_TIME: Duration = Duration::from_secs(5);
 
 /// One partition's share of a stage.
 pub struct Task {
@@ -118,7 +118,7 @@ impl Task {
             outlet.clone(),
         );
 
-        let Worker { sockets, badge } = pool::take(&stage.environment.session, &launch, &modules)?;
+        let Worker { sockets, badge } = pool::take(&stage.environment, &launch, &modules)?;
         let socket = UnixStream::from_std(sockets.messages).map_err(Error::internal)?;
         let (reader, mut writer) = socket.into_split();
         let (progress, stop) = (watch::Sender::default(), CancellationToken::new());
@@ -229,8 +229,11 @@ async fn silence(progress: &watch::Sender<Progress>, patience: Option<Duration>)
     let Some(patience) = patience else {
         return future::pending().await;
     };
-    let has_work = |now: &Progress| (1..=now.sent).contains(&now.wanted);
+    let has_work = |now: &Progress| now.wanted <= now.sent;
     drop(progress.subscribe().wait_for(has_work).await);
+    if progress.borrow().wanted == 0 {
+        tokio::time::sleep(IMPORT_TIME).await;
+    }
     tokio::time::sleep(patience).await;
     patience
 }
@@ -238,7 +241,7 @@ async fn silence(progress: &watch::Sender<Progress>, patience: Option<Duration>)
 /// How a worker ended, whose socket has.
 async fn obituary(leash: std::os::unix::net::UnixStream) -> Failure {
     let status = async { UnixStream::from_std(leash)?.read_i32_le().await };
-    match tokio::time::timeout(OBITUARY_TIME, status).await {
+    match tokio::time::timeout(IMPORT_TIME, status).await {
         Ok(Ok(status)) => Failure::Died(status),
         _ => Failure::Lost,
     }

@@ -40,7 +40,14 @@ impl Outlet {
     pub async fn send(&self, batch: RecordBatch) -> Result<()> {
         let bytes = batch.get_array_memory_size().max(size_of::<Waiting>());
         let room = self.room.clone();
-        let permit = room.acquire_many_owned(bytes.min(self.bytes) as u32).await;
+        // Running ahead is a luxury. When memory is short, a batch waits for all before it.
+        let is_short = self.memory.used() > self.memory.limit() / 2;
+        let needed = if is_short {
+            self.bytes
+        } else {
+            bytes.min(self.bytes)
+        };
+        let permit = room.acquire_many_owned(needed as u32).await;
         let mut claim = self.memory.reservation();
         claim.resize(bytes);
         let mut paid = Some((permit.map_err(Error::internal)?, claim));
