@@ -167,7 +167,9 @@ def test_to_and_from_spark(start_server, tmp_path):
     (tmp_path / "ways.json").write_text(json.dumps(ways))
 
     script = Path(__file__).with_name("on_spark.py")
-    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    # This process's client has marked it as one that uses Spark Connect.
+    unwanted = ("PYTHONPATH", "SPARK_CONNECT", "SPARK_REMOTE")
+    env = {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
     subprocess.run([python, script, tmp_path], check=True, env=env, cwd=tmp_path)
 
     (values,) = pq.read_table(tmp_path / "copied" / "whale")["all"]
