@@ -13,7 +13,6 @@ use clap::{Parser, Subcommand};
 use keyfold_insight::text::harmless;
 use keyfold_types::Error;
 use tracing_subscriber::EnvFilter;
-use tracing_subscriber::filter::LevelFilter;
 
 #[global_allocator]
 static ALLOCATOR: keyfold_fold::Allocator = keyfold_fold::Allocator;
@@ -42,10 +41,9 @@ enum Command {
 
 fn main() -> ExitCode {
     let command = Arguments::parse().command;
-    let filter = EnvFilter::builder()
-        .with_default_directive(LevelFilter::WARN.into())
-        .with_env_var("KEYFOLD_LOG")
-        .from_env_lossy();
+    // Ballista calls it an error whenever a job is cancelled or an executor leaves.
+    let asked = std::env::var("KEYFOLD_LOG").unwrap_or_default();
+    let filter = EnvFilter::builder().parse_lossy(format!("warn,ballista=off,{asked}"));
     tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(std::io::stderr)

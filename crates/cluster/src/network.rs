@@ -121,7 +121,9 @@ impl Port {
         let server = Server::builder()
             .http2_keepalive_interval(Some(PING_INTERVAL))
             .http2_keepalive_timeout(Some(PATIENCE))
+            // Peers are trusted, and may hold or give up any number of streams.
             .max_concurrent_streams(None)
+            .http2_max_pending_accept_reset_streams(Some(usize::MAX))
             .tls_config(self.trust.server());
         let router = server.map_err(Error::internal)?.add_routes(routes);
         let served = router.serve_with_incoming(self.incoming).await;

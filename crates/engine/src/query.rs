@@ -29,12 +29,9 @@ pub(crate) struct Query {
 impl Query {
     /// On a cluster a query takes no turn, since it only waits here.
     fn driver(&self) -> Option<Driver> {
-        Some(Driver {
-            cluster: self.engine.cluster.get()?.clone(),
-            resources: self.resources.clone(),
-            wishes: self.wishes?,
-            recording: self.recording.clone(),
-        })
+        let (cluster, wishes) = (self.engine.cluster.get()?.clone(), self.wishes?);
+        let (resources, recording) = (self.resources.clone(), self.recording.clone());
+        Some(Driver::new(cluster, resources, wishes, recording))
     }
 
     pub(crate) async fn stream(self, plan: LogicalPlan) -> Result<Batches> {
@@ -43,7 +40,10 @@ impl Query {
 
     /// `sink` is what the profile calls the reader of the rows.
     pub(crate) async fn stream_to(self, plan: LogicalPlan, sink: &'static str) -> Result<Batches> {
-        if let Some(driver) = self.driver().filter(|_| Driver::has_work(&plan)) {
+        if self.wishes.is_some()
+            && Driver::has_work(&plan)
+            && let Some(driver) = self.driver()
+        {
             return driver.stream(plan).await;
         }
         let turn = self.engine.turn().await?;

@@ -96,6 +96,15 @@ impl Cached {
         }
     }
 
+    /// How many rows it has, once they are computed.
+    pub(crate) fn rows(&self) -> Option<usize> {
+        match &*self.state.lock() {
+            State::Filled(table) => Some(table.rows()),
+            State::Kept(kept) => Some(kept.rows()),
+            State::Empty | State::Released => None,
+        }
+    }
+
     /// The rows, computed now if need be, or `None` once they are released.
     pub(crate) async fn table(&self, planner: &Planner<'_>) -> Result<Option<Arc<Table>>> {
         let _filling = self.filling.lock().await;

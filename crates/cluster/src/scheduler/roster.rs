@@ -27,6 +27,7 @@ pub(super) struct Roster {
 struct Member {
     roster: Arc<Roster>,
     join: Join,
+    from: SocketAddr,
 }
 
 impl Roster {
@@ -51,7 +52,7 @@ impl Roster {
             work.changed().await.ok()?;
             Some((Ok(Notice::Work), (member, work)))
         };
-        let notices = stream::unfold((Member { roster, join }, self.work.subscribe()), next);
+        let notices = stream::unfold((Member { roster, join, from }, self.work.subscribe()), next);
         stream::iter([Ok(Notice::Welcome(from))])
             .chain(notices)
             .boxed()
@@ -94,6 +95,7 @@ fn check_reachable(join: &Join, from: SocketAddr) -> Result<SocketAddr> {
 
 impl Drop for Member {
     fn drop(&mut self) {
+        tracing::warn!("An executor on {} has left.", self.from.ip());
         let roster = self.roster.clone();
         roster.slots.send_modify(|slots| *slots -= self.join.slots);
         let stopped = ExecutorStoppedParams {

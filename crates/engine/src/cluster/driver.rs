@@ -14,7 +14,8 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use keyfold_files::{Output, WriteRequest};
-use keyfold_insight::Recording;
+use keyfold_insight::{Recording, Role};
+use keyfold_meter::{Figure, Task};
 use keyfold_operators::{Block, Spool};
 use keyfold_resolve::{Arrange, Arrangement};
 use keyfold_types::{Error, Result};
@@ -25,6 +26,7 @@ use super::job::{Cluster, Job, Outcome, Part, Report, is_lost};
 use crate::files::blocking;
 use crate::operator::Batches;
 use crate::plan::{Need, optimize};
+use crate::profile::described;
 use crate::resources::Resources;
 use crate::source::{Cached, Rows, Source};
 
@@ -32,10 +34,12 @@ use crate::source::{Cached, Rows, Source};
 const MOST_ATTEMPTS: usize = 4;
 
 pub(crate) struct Driver {
-    pub(crate) cluster: Arc<dyn Cluster>,
-    pub(crate) resources: Arc<Resources>,
-    pub(crate) wishes: Wishes,
-    pub(crate) recording: Option<Arc<Recording>>,
+    cluster: Arc<dyn Cluster>,
+    pub(super) resources: Arc<Resources>,
+    pub(super) wishes: Wishes,
+    recording: Option<Arc<Recording>>,
+    /// Counts the tasks, for the query's progress.
+    meter: Task,
 }
 
 /// Rows that stay on the executors for as long as this lives.
@@ -45,6 +49,12 @@ pub(crate) struct Kept {
     _lease: Box<dyn Any + Send + Sync>,
 }
 
+impl Kept {
+    pub(crate) fn rows(&self) -> usize {
+        self.parts.iter().map(|part| part.rows).sum()
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Rest {
     OnExecutors,
@@ -52,6 +62,28 @@ enum Rest {
 }
 
 impl Driver {
+    pub(crate) fn new(
+        cluster: Arc<dyn Cluster>,
+        resources: Arc<Resources>,
+        wishes: Wishes,
+        recording: Option<Arc<Recording>>,
+    ) -> Self {
+        let meter = recording.as_ref().map(|recording| {
+            let describe = described("Cluster", "what the executors computed".into());
+            recording
+                .add(Role::Remote, Vec::new(), 1, describe)
+                .1
+                .task(0)
+        });
+        Self {
+            cluster,
+            resources,
+            wishes,
+            recording,
+            meter: meter.unwrap_or_default(),
+        }
+    }
+
     /// Whether `plan` does more than hand back rows that the driver holds, as the end of `show`
     /// and of every command does.
     pub(crate) fn has_work(plan: &LogicalPlan) -> bool {
@@ -73,6 +105,10 @@ impl Driver {
         let (_, blocks) = self
             .run(plan, Need::Order, Ending::GATHER, Rest::Here)
             .await?;
+        self.meter.add(
+            Figure::RowsOut,
+            blocks.iter().map(|block| block.rows() as u64).sum(),
+        );
         Ok(stream::iter(blocks).map(|block| block.read()).boxed())
     }
 
@@ -173,11 +209,15 @@ impl Driver {
             .map(|inputs| inputs.map(|input| name(input.stage)).collect())
             .collect();
         let (recording, mut seen) = (self.recording.clone(), HashSet::new());
+        let tasks = job.stages.iter().map(|stage| stage.tasks.len() as u64);
+        let meter = self.meter.clone();
+        meter.add(Figure::Work, tasks.sum());
         move |report| {
             if let Some(recording) = &recording
                 && seen.insert((report.stage, report.task))
                 && let Ok(steps) = serde_json::from_slice(&report.figures)
             {
+                meter.add(Figure::WorkDone, 1);
                 recording.absorb(&name(report.stage), &reads[report.stage], steps);
             }
         }

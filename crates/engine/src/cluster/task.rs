@@ -84,8 +84,13 @@ impl Task {
         engine.trim_when_idle();
         ended?;
         meter.add(Figure::ShuffledBytes, sink.flush()?);
-        let figures = serde_json::to_vec(&recording.steps()).map_err(Error::internal)?;
-        Ok(figures.into())
+        let mut steps = recording.steps();
+        // What an operator passes between its own phases never leaves the task.
+        let within = steps.iter_mut().filter(|step| step.role != Role::Sink);
+        for figures in within.flat_map(|step| &mut step.tasks) {
+            figures.shuffled_bytes = 0;
+        }
+        Ok(serde_json::to_vec(&steps).map_err(Error::internal)?.into())
     }
 
     fn resources(&self, engine: &Engine, fragment: &Fragment) -> Result<Arc<Resources>> {

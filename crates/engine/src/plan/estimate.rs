@@ -47,7 +47,7 @@ fn scanned(scan: &TableScan) -> f64 {
         Rows::Range(series, _) => series.rows as f64,
         Rows::Stored(table) => table.rows() as f64,
         Rows::Cached(cached) => cached
-            .filled()
-            .map_or_else(|| rows(&cached.origin), |table| table.rows() as f64),
+            .rows()
+            .map_or_else(|| rows(&cached.origin), |rows| rows as f64),
     }
 }

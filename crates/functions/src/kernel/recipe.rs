@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Kernel, WithLambdas};
 use crate::CastMode;
 use crate::cast::CAST;
+use crate::library::ROW_BITS;
 use crate::registry::lookup;
 
 #[derive(Serialize, Deserialize)]
@@ -45,8 +46,12 @@ impl Recipe {
         }
     }
 
-    pub fn scalar(self) -> Result<ScalarUDF> {
-        Ok(ScalarUDF::new_from_impl(self.kernel()?))
+    /// For the rows of one `partition`, so that its random values differ from those of any other.
+    pub fn scalar(self, partition: usize) -> Result<ScalarUDF> {
+        Ok(ScalarUDF::new_from_impl(Kernel {
+            rows_seen: ((partition as i64) << ROW_BITS).into(),
+            ..self.kernel()?
+        }))
     }
 
     pub fn higher_order(self) -> Result<HigherOrderUDF> {

@@ -40,6 +40,7 @@ mod urls;
 pub use comparison::normalize;
 pub(crate) use maps::make_maps;
 pub use structs::{extract, make_struct, struct_field, with_field};
+pub(crate) use random::ROW_BITS;
 
 use crate::registry::Function;
 

@@ -16,7 +16,7 @@ use crate::failure::check_length;
 use crate::kernel::Args;
 use crate::registry::{Function, Varies, function};
 
-const ROW_BITS: u32 = 33;
+pub(crate) const ROW_BITS: u32 = 33;
 
 const fn by_row(names: &'static str, summary: &'static str) -> Function {
     function(names, summary).varies(Varies::ByRow).never_null()

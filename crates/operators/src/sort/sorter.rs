@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
+use arrow::compute::take_arrays;
 use arrow::datatypes::Schema;
 use arrow::row::Rows;
 use keyfold_fold::{Memory, Reservation};
@@ -10,11 +11,14 @@ use keyfold_types::Result;
 
 use super::radix::{Entry, sort};
 use super::{Encoder, Run, SortKey, Spread, block_rows, pick};
-use crate::Spool;
 use crate::footprint::tighten_batch;
+use crate::{Spool, batch_of};
 
 /// A longer run is gathered from further than the caches and the TLB reach, and delays a cancel.
 const MAX_RUN_BYTES: usize = 128 << 20;
+
+/// Fewer rows make too small a block, and wait for those of later batches.
+const LEAST_DEALT_ROWS: usize = 512;
 
 pub struct Sorter {
     encoder: Encoder,
@@ -66,6 +70,10 @@ impl Sorter {
             .spread
             .route(spread_keys, rows, self.seen, self.source, partitions)?;
         self.seen += rows;
+        let is_in_turn = !self.encoder.has_keys() && self.batches.is_empty();
+        if is_in_turn && partitions > 1 && rows >= LEAST_DEALT_ROWS * partitions {
+            return self.deal(batch, &targets);
+        }
         let index = self.batches.len() as u32;
         for (row, target) in (0..).zip(targets) {
             self.entries[target].push(Entry {
@@ -91,6 +99,29 @@ impl Sorter {
             self.claim.resize(held);
         } else if held > self.allowance || !self.claim.try_resize(held) {
             self.flush()?;
+        }
+        Ok(())
+    }
+
+    /// Gives each partition its rows of `batch` at once, while they are in the cache.
+    fn deal(&mut self, batch: &RecordBatch, targets: &[usize]) -> Result<()> {
+        let room = 2 * targets.len() / self.runs.len();
+        let mut rows: Vec<Vec<u32>> = self.runs.iter().map(|_| Vec::with_capacity(room)).collect();
+        for (row, &target) in (0..).zip(targets) {
+            rows[target].push(row);
+        }
+        for (rows, runs) in rows.into_iter().zip(&mut self.runs) {
+            if !rows.is_empty() {
+                let count = rows.len();
+                let columns = take_arrays(batch.columns(), &UInt32Array::from(rows), None)?;
+                let block = self
+                    .spool
+                    .keep(&batch_of(batch.schema_ref(), columns, count)?)?;
+                match runs.last_mut() {
+                    Some(run) => run.push(block),
+                    None => runs.push(vec![block]),
+                }
+            }
         }
         Ok(())
     }

@@ -109,7 +109,7 @@ impl Cutter<'_> {
     ) -> Result<Flow> {
         let schema = flow.plan.schema().clone();
         let kept = self.keep(flow).await?;
-        let rows: usize = kept.parts.iter().map(|part| part.rows).sum();
+        let rows = kept.rows();
         let tasks = tasks.unwrap_or_else(|| self.partitions(rows as f64));
         if tasks == 1 || order.is_empty() {
             return Ok(Flow::of_kept(&kept, &schema, 1));

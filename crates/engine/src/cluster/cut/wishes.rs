@@ -15,7 +15,7 @@ const FEW_TASKS: usize = 64;
 /// The settings that bear on how a query is cut.
 #[derive(Clone, Copy)]
 pub(crate) struct Wishes {
-    /// Spark's default of 200 counts as no wish.
+    /// Only if the job has set it. Spark's default of 200 suits no cluster in particular.
     pub(super) shuffle_partitions: Option<usize>,
     pub(super) least_scan_tasks: usize,
     pub(super) scan_task_bytes: u64,

@@ -28,6 +28,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::{decode, encode, unsendable};
+use crate::cluster::partition_number;
 use crate::cluster::ranges::RangeFunction;
 
 pub(super) fn pack(expression: &Expr) -> Result<ByteBuf> {
@@ -46,12 +47,14 @@ pub(super) fn pack(expression: &Expr) -> Result<ByteBuf> {
         }
         Ok(TreeNodeRecursion::Continue)
     })?;
-    let node = serialize_expr(expression, &Functions).map_err(Error::internal)?;
+    let node = serialize_expr(expression, &Functions::default()).map_err(Error::internal)?;
     Ok(node.encode_to_vec().into())
 }
 
 pub(super) fn unpack(bytes: &[u8], context: &TaskContext) -> Result<Expr> {
-    parse_expr(&message::<LogicalExprNode>(bytes)?, context, &Functions).map_err(Error::internal)
+    let partition = partition_number(context, 0);
+    let node: LogicalExprNode = message(bytes)?;
+    parse_expr(&node, context, &Functions { partition }).map_err(Error::internal)
 }
 
 pub(super) fn message<M: Message + Default>(bytes: &[u8]) -> Result<M> {
@@ -84,9 +87,9 @@ impl Scalar {
             .ok_or_else(|| unsendable(format_args!("the function {}", function.name())))
     }
 
-    fn bind(self) -> Result<ScalarUDF> {
+    fn bind(self, partition: usize) -> Result<ScalarUDF> {
         match self {
-            Self::Kernel(recipe) => recipe.scalar(),
+            Self::Kernel(recipe) => recipe.scalar(partition),
             Self::SingleRow => Ok(SingleRow::function()),
             Self::Range(function) => Ok(function.into()),
         }
@@ -179,8 +182,11 @@ fn append(value: &impl Serialize, bytes: &mut Vec<u8>) -> FusionResult<()> {
     Ok(())
 }
 
-#[derive(Debug)]
-struct Functions;
+#[derive(Debug, Default)]
+struct Functions {
+    /// That of the task that decodes.
+    partition: usize,
+}
 
 impl LogicalExtensionCodec for Functions {
     fn try_encode_udf(&self, function: &ScalarUDF, bytes: &mut Vec<u8>) -> FusionResult<()> {
@@ -188,7 +194,7 @@ impl LogicalExtensionCodec for Functions {
     }
 
     fn try_decode_udf(&self, _: &str, bytes: &[u8]) -> FusionResult<Arc<ScalarUDF>> {
-        Ok(decode::<Scalar>(bytes)?.bind()?.into())
+        Ok(decode::<Scalar>(bytes)?.bind(self.partition)?.into())
     }
 
     fn try_encode_higher_order_function(
