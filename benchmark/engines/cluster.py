@@ -55,7 +55,7 @@ class Keyfold(PySpark):
     def shuffled_bytes(self) -> int:
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with opener.open(f"http://{LOOPBACK}:{self._ui}/api/queries?token={self._token}") as page:
-            last = max(json.load(page), key=lambda profile: profile["id"])
+            last = max(json.load(page)["queries"], key=lambda profile: profile["id"])
         return int(last["summary"]["shuffled_bytes"])
 
 

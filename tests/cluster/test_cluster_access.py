@@ -1,0 +1,84 @@
+"""Only nodes with the cluster's token and version are served."""
+
+import contextlib
+import socket
+import ssl
+
+import pytest
+
+from tests.cluster_nodes import Cluster
+
+# An HTTP/2 client's opening, which a server that talks to it answers with its settings.
+GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, 4, 0, 0, 0, 0, 0])
+TLS_ALERT = b"\x15"
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with Cluster(tmp_path_factory.mktemp("cluster"), executors=1) as cluster:
+        yield cluster
+
+
+@pytest.fixture(params=["scheduler", "executor"])
+def connection(request, cluster):
+    node = cluster.scheduler if request.param == "scheduler" else cluster.executors[0]
+    host, port = node.address.split(":")
+    assert host == "127.0.0.1"
+    with socket.create_connection((host, int(port)), timeout=60) as connection:
+        yield connection
+
+
+@pytest.fixture(params=["driver", "executor"])
+def join(request, cluster):
+    """Runs a node that comes to the scheduler, and gives what it says as it fails."""
+    executor = ["executor", "--scheduler", cluster.scheduler.address]
+    command = executor if request.param == "executor" else ["sql", cluster.flag, "SELECT 1"]
+
+    def refusal(**env):
+        ended = cluster.keyfold(*command, **env)
+        assert (ended.returncode, ended.stdout) == (1, "")
+        return ended.stderr
+
+    return refusal
+
+
+def test_no_port_answers_without_tls(connection):
+    connection.sendall(GREETING)
+    with contextlib.suppress(ConnectionResetError):
+        assert connection.recv(1) in (b"", TLS_ALERT)
+
+
+def test_no_port_answers_without_a_certificate(connection):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    context.set_alpn_protocols(["h2"])
+    with context.wrap_socket(connection) as secured, pytest.raises(ssl.SSLError, match="REQUIRED"):
+        secured.recv(1)
+
+
+def test_another_token_is_refused(join):
+    assert "has another token" in join(KEYFOLD_CLUSTER_TOKEN="another")
+
+
+def test_a_node_without_a_token_says_where_to_put_one(join):
+    said = join(KEYFOLD_CLUSTER_TOKEN="", SPARK_CONNECT_AUTHENTICATE_TOKEN="")
+    assert "needs a token" in said
+    assert "KEYFOLD_CLUSTER_TOKEN" in said
+
+
+def test_another_version_is_refused_with_both(join, cluster):
+    version = cluster.keyfold("--version").stdout.split()[-1]
+    said = join(KEYFOLD_BUILD="other")
+    assert f"runs keyfold {version}, but this is keyfold {version}+other" in said
+
+
+def test_the_token_of_spark_connect_will_do(cluster):
+    token = cluster.env["KEYFOLD_CLUSTER_TOKEN"]
+    env = {"KEYFOLD_CLUSTER_TOKEN": "", "SPARK_CONNECT_AUTHENTICATE_TOKEN": token}
+    ended = cluster.keyfold("sql", cluster.flag, "SELECT sum(id) FROM range(101)", **env)
+    assert "5050" in ended.stdout
+
+
+@pytest.mark.parametrize("address", ["localhost", "http://localhost:1", ":1", "localhost:port"])
+def test_an_address_needs_a_host_and_a_port(cluster, address):
+    assert "expected HOST:PORT" in cluster.keyfold("serve", "--cluster", address).stderr

@@ -1,0 +1,167 @@
+"""Nodes die, and queries are cancelled: results stay exact, and nothing is left behind."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import pytest
+from pyspark.errors import PySparkException
+from pyspark.sql import functions as F
+
+from tests.cluster_nodes import Cluster, wait_until
+
+ROWS, KEYS = 24_000_000, 2_000_000
+SUM = ROWS * (ROWS - 1) // 2
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    with Cluster(tmp_path) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def spark(cluster):
+    session = cluster.server().session()
+    session.conf.set("spark.sql.leafNodeDefaultParallelism", 24)
+    session.conf.set("spark.sql.shuffle.partitions", 12)
+    return session
+
+
+def groups(spark):
+    keyed = spark.range(ROWS).groupBy((F.col("id") % KEYS).alias("key"))
+    return keyed.agg(F.count("*").alias("n"), F.sum("id").alias("total"))
+
+
+def summary(groups):
+    return tuple(groups.select(F.count("*"), F.min("n"), F.max("n"), F.sum("total")).first())
+
+
+EXACT = (KEYS, ROWS // KEYS, ROWS // KEYS, SUM)
+
+
+def endless(spark):
+    return spark.range(10**13).select(F.sum(F.hash("id")))
+
+
+def interrupted(work, when, mishap):
+    """The outcome of `work`, in the middle of which `mishap` happens."""
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(work)
+        wait_until(lambda: when() or running.done(), "the query is under way")
+        assert not running.done(), f"it ended too soon, with {running.result()}"
+        mishap()
+        return running.result()
+
+
+def cpu_ticks(node):
+    with open(f"/proc/{node.process.pid}/stat") as stat:
+        return sum(map(int, stat.read().rpartition(")")[2].split()[11:13]))
+
+
+def all_busy(cluster):
+    before = [cpu_ticks(node) for node in cluster.executors]
+    return lambda: all(
+        cpu_ticks(n) > t + 20 for n, t in zip(cluster.executors, before, strict=True)
+    )
+
+
+# The victim writes about twelve tasks' files before the exchange, and then some after it.
+@pytest.mark.parametrize("stage", ["1", "2"], ids=["before_the_exchange", "after_it"])
+def test_an_executor_killed_during_an_aggregation_costs_no_rows(cluster, spark, stage):
+    victim = cluster.executors[0]
+
+    def has_written():
+        folders = os.walk(victim.folder)
+        return any(len(names) == 2 and path.split("/")[-2] == stage for path, _, names in folders)
+
+    assert interrupted(lambda: summary(groups(spark)), has_written, victim.kill) == EXACT
+
+
+def test_rows_that_were_dealt_in_turn_are_not_lost_or_doubled(cluster, spark):
+    victim = cluster.executors[0]
+    dealt = groups(spark).repartition(16)
+    assert interrupted(lambda: summary(dealt), victim.shuffle_files, victim.kill) == EXACT
+
+
+@pytest.mark.parametrize("grouped", [False, True], ids=["scan", "groups"])
+def test_a_write_commits_each_row_once_though_an_executor_is_killed(cluster, spark, grouped):
+    folder = cluster.folder / "tables"
+    rows = groups(spark) if grouped else spark.range(0, ROWS, 1, 24).toDF("total")
+
+    def has_staged():
+        return sum(len(names) for _, _, names in os.walk(folder)) > 3
+
+    interrupted(lambda: rows.write.parquet(f"{folder}/out"), has_staged, cluster.executors[0].kill)
+    written = pq.read_table(folder / "out")
+    assert written.num_rows == (KEYS if grouped else ROWS)
+    assert pc.sum(written["total"]).as_py() == SUM
+    assert os.listdir(folder) == ["out"]
+
+
+def test_a_cache_that_an_executor_took_with_it_is_computed_again(cluster, spark):
+    cached = spark.range(0, 200_000, 1, 8).cache()
+    assert cached.count() == 200_000
+    holder = next(node for node in cluster.executors if node.shuffle_files())
+    holder.kill()
+    assert cached.select(F.count("*"), F.sum("id")).first() == (200_000, sum(range(200_000)))
+
+
+def test_a_lost_scheduler_is_an_error_and_the_cluster_forms_again(cluster, spark):
+    with pytest.raises(PySparkException, match=r"scheduler at .* was lost") as failure:
+        interrupted(endless(spark).collect, all_busy(cluster), cluster.scheduler.kill)
+    assert failure.value.getCondition() == "SCHEDULER_UNREACHABLE"
+    with pytest.raises(PySparkException, match="cannot be reached"):
+        spark.range(10).count()
+
+    cluster.start_scheduler(f"--port={cluster.scheduler.address.rpartition(':')[2]}")
+    assert all(node.next_address() for node in cluster.executors)
+    assert spark.range(10).count() == 10
+
+
+def test_cancelling_frees_the_executors(cluster, spark):
+    with pytest.raises(PySparkException, match="OPERATION_CANCELED"):
+        interrupted(endless(spark).collect, all_busy(cluster), spark.interruptAll)
+    # Each executor has one thread, so this could not run beside the endless tasks.
+    assert spark.range(1000).count() == 1000
+
+
+def test_a_driver_that_is_killed_leaves_no_work_and_no_files(cluster, tmp_path):
+    doomed = cluster.server()
+    script = tmp_path / "job.py"
+    script.write_text(
+        "from pyspark.sql import SparkSession\n"
+        f"spark = SparkSession.builder.remote({doomed.address!r}).create()\n"
+        "spark.range(0, 1000, 1, 4).cache().count()\n"
+        "spark.range(10**13).selectExpr('sum(hash(id))').collect()\n"
+    )
+    with subprocess.Popen([sys.executable, script]) as client:
+        try:
+            wait_until(all_busy(cluster), "the query is under way")
+            assert cluster.shuffle_files()
+            doomed.process.kill()
+        finally:
+            client.kill()
+    assert cluster.server().session().range(10**6).count() == 10**6
+    wait_until(lambda: not cluster.shuffle_files(), "the files are removed")
+
+
+def test_files_go_with_their_query_and_their_cache(cluster, spark):
+    cached = spark.range(10_000).groupBy(F.col("id") % 100).count().cache()
+    assert cached.count() == 100
+    assert cluster.shuffle_files()
+    with pytest.raises(PySparkException, match="DIVIDE_BY_ZERO"):
+        cached.select(F.col("count") / (F.col("count") - 100)).collect()
+    cached.unpersist()
+    wait_until(lambda: not cluster.shuffle_files(), "the files are removed")
+
+
+def test_a_stopped_executor_removes_its_folder(cluster, spark):
+    spark.range(0, 1000, 1, 4).cache().count()
+    for node in cluster.executors:
+        node.process.terminate()
+        node.process.communicate()
+        assert (node.process.returncode, os.listdir(node.folder)) == (0, [])
