@@ -16,6 +16,7 @@ from apache_beam.metrics import Metrics, MetricsFilter
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.testing.test_stream import TestStream as Stream
 from apache_beam.transforms.periodicsequence import PeriodicImpulse
+from pyspark import TaskContext
 
 import keyfold
 from keyfold.beam import KeyfoldRunner, UnsupportedError
@@ -162,6 +163,24 @@ def test_the_report_advises_against_grouping_only_to_add(tmp_path):
         pairs = pipeline | beam.Create([300_000]) | beam.FlatMap(lambda n: [("hot", 1)] * n)
         pairs | beam.GroupByKey() | beam.MapTuple(lambda key, values: (key, sum(values)))
     assert "CombinePerKey" in (tmp_path / "report.json").read_text()
+
+
+def test_created_elements_are_dealt_out_but_not_before_they_are_batched(collect, new_pipeline):
+    def task(element):
+        return TaskContext.get().partitionId()
+
+    def batches(pipeline):
+        made = pipeline | beam.Create(range(35)) | beam.BatchElements(10, 10)
+        return made | beam.Map(lambda batch: (len(batch), task(batch)))
+
+    flag = "--keyfold_partitions=4"
+    assert sorted(collect(beam.Create(range(4)) | beam.Map(task), new_pipeline(flag))) == [
+        0,
+        1,
+        2,
+        3,
+    ]
+    assert sorted(collect(batches, new_pipeline(flag))) == [(5, 3), (10, 0), (10, 1), (10, 2)]
 
 
 def test_a_dofn_is_torn_down_after_it_fails(new_pipeline, tmp_path):

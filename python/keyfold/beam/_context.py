@@ -7,32 +7,59 @@ from __future__ import annotations
 
 import contextlib
 import logging
-import tempfile
 import uuid
-from collections.abc import Iterator
 from functools import cached_property
-from pathlib import Path
 from typing import Any, ClassVar
 
 import apache_beam as beam
+from apache_beam.coders import typecoders
 from apache_beam.internal import pickler
+from apache_beam.internal.cloudpickle import cloudpickle
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.metrics.metrics_flag import MetricsFlag
-from apache_beam.options.pipeline_options import PipelineOptions, SetupOptions
+from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.options.pipeline_options_context import scoped_pipeline_options
 from apache_beam.options.value_provider import RuntimeValueProvider
 from apache_beam.portability.api import beam_runner_api_pb2 as api
 from apache_beam.runners.pipeline_context import PipelineContext
+from apache_beam.typehints.schema_registry import SCHEMA_REGISTRY
+from apache_beam.typehints.schemas import LogicalType
 
 from keyfold.beam._coding import Elements
 from keyfold.beam._script import ScriptClasses
 
 
-@contextlib.contextmanager
-def _scratch_file() -> Iterator[Path]:
-    """Beam saves and loads its registries of coders and schemas only by path."""
-    with tempfile.TemporaryDirectory() as folder:
-        yield Path(folder, "session")
+class _Registries:
+    """The coders, logical types and schemas that the client has registered.
+
+    The pipeline's own coders travel with it. These serve code that looks one up while it runs, and
+    may be left from other pipelines, so an entry that cannot travel must not fail this one.
+    """
+
+    def __init__(self) -> None:
+        entries = [
+            *(("coders", [pair]) for pair in typecoders.registry.get_custom_type_coder_tuples()),
+            ("logical types", LogicalType._known_logical_types.copy_custom()),
+            *(
+                ("schemas", dict([each]))
+                for each in SCHEMA_REGISTRY.get_registered_typings().items()
+            ),
+        ]
+        self._pickled = []
+        for entry in entries:
+            with contextlib.suppress(Exception):
+                self._pickled.append(cloudpickle.dumps(entry))
+
+    def install(self) -> None:
+        loaders = {
+            "coders": typecoders.registry.load_custom_type_coder_tuples,
+            "logical types": LogicalType._known_logical_types.load,
+            "schemas": SCHEMA_REGISTRY.load_registered_typings,
+        }
+        for pickled in self._pickled:
+            with contextlib.suppress(Exception):
+                registry, entry = cloudpickle.loads(pickled)
+                loaders[registry](entry)
 
 
 class Context:
@@ -45,15 +72,12 @@ class Context:
         self._id = uuid.uuid4().hex
         self._beam_version = beam.__version__
         self._components = components.SerializeToString()
-        self._pickle_library = options.view_as(SetupOptions).pickle_library
         given = options.get_all_options(drop_default=True, retain_unknown_options=True)
         # The server's address holds its token.
         self._options = pickler.dumps({**given, "keyfold_server": None, "runner": None})
         self._log_level = logging.getLogger().level
         self._classes = ScriptClasses()
-        with _scratch_file() as path:
-            pickler.dump_session(str(path))
-            self._session = path.read_bytes()
+        self._registries = _Registries()
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_objects"}
@@ -75,11 +99,8 @@ class Context:
             )
         logging.basicConfig()
         logging.getLogger().setLevel(self._log_level)
-        pickler.set_library(self._pickle_library)
         self._classes.install()
-        with _scratch_file() as path:
-            path.write_bytes(self._session)
-            pickler.load_session(str(path))
+        self._registries.install()
         given = pickler.loads(self._options)
         options = PipelineOptions([], **given)
         RuntimeValueProvider.set_runtime_options(given)

@@ -16,7 +16,7 @@ from typing import Any
 from apache_beam.internal.util import insert_values_in_args
 from apache_beam.runners import common
 from apache_beam.runners.worker.statesampler import StateSampler
-from apache_beam.transforms import core
+from apache_beam.transforms import core, util
 from apache_beam.transforms.window import GlobalWindow
 from apache_beam.utils.windowed_value import WindowedBatch, WindowedValue
 
@@ -63,6 +63,7 @@ class DoFnStep(Step):
         self._call = call
         self._main = call.outlets.get(None) or Outlet()
         self._outlets = list({self._main, *call.outlets.values()})
+        self._main.is_prompt |= _times_its_readers(call.dofn)
         self._signature = common.DoFnSignature(call.dofn)
         self._handler = self._output_handler()
         self._finalizer = core.DoFn.BundleFinalizerParam()
@@ -232,6 +233,11 @@ class BatchStep(DoFnStep):
         super().finish()
 
 
+def _times_its_readers(dofn: core.DoFn) -> bool:
+    """Beam's batchers size a batch by how long the last one's `yield` took."""
+    return type(dofn).__module__ == util.__name__ and "Batch" in type(dofn).__name__
+
+
 def _may_return_text(dofn: core.DoFn) -> bool:
     is_function = isinstance(dofn, core.CallableWrapperDoFn)
     return not is_function and not inspect.isgeneratorfunction(dofn.process)
@@ -273,6 +279,7 @@ def step_for(call: Call) -> DoFnStep:
         return BatchStep(call)
     if (
         dofn._process_yields_batches
+        or _times_its_readers(dofn)
         or next(_parameters(dofn), None) is not None
         or not all(side.is_globally_windowed() for side in call.side_inputs)
     ):

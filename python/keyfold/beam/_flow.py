@@ -189,6 +189,8 @@ class Outlet(Receiver):  # type: ignore[misc]
         self._waiting: list[WindowedValue] = []
         self._pace = Pace()
         self._guard = ReuseGuard()
+        # Passes each element on before it returns.
+        self.is_prompt = False
 
     def push(self, values: list[Any], frames: Frames) -> None:
         if self._waiting:
@@ -204,7 +206,7 @@ class Outlet(Receiver):  # type: ignore[misc]
         if not waiting:
             self._pace.start()
         waiting.append(element)
-        if len(waiting) >= self._pace.size:
+        if len(waiting) >= self._pace.size or self.is_prompt:
             self.flush()
 
     def flush(self) -> None:

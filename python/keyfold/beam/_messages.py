@@ -11,7 +11,7 @@ from apache_beam.internal import pickler
 from apache_beam.portability import common_urns, python_urns
 from apache_beam.portability.api import beam_runner_api_pb2 as api
 from apache_beam.runners.portability.fn_api_runner import translations
-from apache_beam.transforms import core, util
+from apache_beam.transforms import PTransform, core, util
 
 from keyfold._consumers import only_reduced
 from keyfold.beam._dofns import unwrapped
@@ -56,9 +56,12 @@ def only(collections: Iterable[str]) -> str:
     return collection
 
 
-def _is(transform: Any, kind: type) -> bool:
-    name = f"{kind.__module__}.{kind.__qualname__}"
-    return bool(transform.annotations.get("python_type") == name.encode())
+def is_a(transform: Any, kind: type) -> bool:
+    stated = transform.annotations.get("python_type", b"").decode()
+    if stated == f"{PTransform.__module__}.PTransform":
+        # A `TestPipeline` is rebuilt from its message, and then a composite has only its `str`.
+        return bool(transform.spec.payload.startswith(f"<{kind.__name__}(".encode()))
+    return bool(stated == f"{kind.__module__}.{kind.__qualname__}")
 
 
 def parts_of(transform: Any, components: Any) -> list[Any]:
@@ -89,9 +92,9 @@ def mark_composites(components: Any) -> None:
     """Leaves the URN of a transform that keyfold runs whole on just those that it can."""
     for transform in components.transforms.values():
         spec = transform.spec
-        if _is(transform, util._CoGBKImpl) and grouped_input(transform, components):
+        if is_a(transform, util._CoGBKImpl) and grouped_input(transform, components):
             spec.urn = CO_GROUP
-        elif _is(transform, core._CombinePerKeyWithHotKeyFanout):
+        elif is_a(transform, core._CombinePerKeyWithHotKeyFanout):
             _drop_fanout(transform, components)
         elif (spec.urn == COMBINE_VALUES and _has_side_inputs(transform, components)) or (
             spec.urn == GROUP_BY_KEY_SORTED and not grouped_input(transform, components)

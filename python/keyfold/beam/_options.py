@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import argparse
 
-from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.options.pipeline_options import PipelineOptions, SetupOptions, TypeOptions
+
+from keyfold.beam._errors import UnsupportedError
 
 # By the server's flag, with `_` for `-`.
 _SERVER_FLAGS = {
@@ -34,6 +36,16 @@ class KeyfoldOptions(PipelineOptions):  # type: ignore[misc]
         )
         for flag, meaning in _SERVER_FLAGS.items():
             parser.add_argument(f"--keyfold_{flag}", help=meaning)
+
+
+def refuse_unsupported(options: PipelineOptions) -> None:
+    """Those of Beam's options that would change what a pipeline does, and that keyfold lacks."""
+    if options.view_as(TypeOptions).performance_runtime_type_check:
+        raise UnsupportedError("--performance_runtime_type_check", "Use --runtime_type_check.")
+    setup = options.view_as(SetupOptions)
+    if setup.pickle_library not in ("default", "cloudpickle"):
+        hint = "Leave it out. The default also sends what the script's functions refer to."
+        raise UnsupportedError(f"--pickle_library={setup.pickle_library}", hint)
 
 
 def partitions(options: KeyfoldOptions) -> int | None:

@@ -18,6 +18,7 @@ from apache_beam.portability.api import beam_runner_api_pb2 as api
 from apache_beam.runners.portability.fn_api_runner import translations
 from apache_beam.transforms import core
 
+from keyfold.beam._bundling import delay_dealing
 from keyfold.beam._messages import (
     ASSIGN_WINDOWS,
     CO_GROUP,
@@ -299,6 +300,8 @@ def plan(pipeline: Any, options: Any) -> Plan:
     if options.is_compat_version_prior_to("2.65.0"):
         # Then a `Reshuffle` drops panes, as its parts do.
         whole -= {RESHUFFLE}
+    else:
+        delay_dealing(pipeline.components)
     context, leaves = translations.create_and_optimize_stages(
         pipeline, [translations.pack_combiners], whole
     )

@@ -12,10 +12,10 @@ from apache_beam.transforms.environments import EmbeddedPythonEnvironment
 
 from keyfold.beam._connection import Connection
 from keyfold.beam._context import Context
-from keyfold.beam._errors import UnsupportedError, users_error
+from keyfold.beam._errors import users_error
 from keyfold.beam._job import Job
 from keyfold.beam._metrics import Metrics
-from keyfold.beam._options import KeyfoldOptions, partitions
+from keyfold.beam._options import KeyfoldOptions, partitions, refuse_unsupported
 from keyfold.beam._plan import plan
 
 
@@ -47,8 +47,7 @@ class KeyfoldRunner(PipelineRunner):  # type: ignore[misc]
         return EmbeddedPythonEnvironment.default()
 
     def run_pipeline(self, pipeline: Pipeline, options: PipelineOptions) -> KeyfoldResult:
-        if options.view_as(TypeOptions).performance_runtime_type_check:
-            raise UnsupportedError("--performance_runtime_type_check", "Use --runtime_type_check.")
+        refuse_unsupported(options)
         own = options.view_as(KeyfoldOptions)
         tasks = partitions(own)
         # The workers import Beam while the pipeline is planned.
