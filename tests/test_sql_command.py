@@ -110,7 +110,7 @@ def test_a_script_comes_from_a_file_or_standard_input(sql):
     for ran in [sql("my query.sql"), sql("-f", "my query.sql"), sql(input=script.encode())]:
         assert ran.stdout == b"s\n;\n"
     assert sql(script).stdout == b"s\n;\n"
-    assert b"no such flag" in sql("--heder", "select 1").stderr
+    assert b"no such flag" in sql("--heder").stderr
     assert "missing.sql" in sql.error("missing.sql")
 
 

@@ -21,6 +21,8 @@ const SAMPLE_RECORDS: usize = 100;
 const SNIFFED_BYTES: usize = 8 << 10;
 /// The most records that stand above a header.
 const TITLES: usize = 30;
+/// Keeps a quote that is never closed from drawing the rest of a large file into memory.
+const LONGEST_RECORD: usize = 32 << 20;
 
 pub(super) struct Head {
     pub(super) dialect: Dialect,
@@ -55,6 +57,7 @@ struct Reading {
 impl Head {
     pub(super) fn of(file: &Entry, options: &Options) -> Attempt<Self> {
         let mut layout = Layout::new(options, false)?;
+        layout.longest = LONGEST_RECORD;
         layout.footer = options.number("footer")?.unwrap_or(0);
         let mut dialect = Dialect::for_reading(options)?;
         let (mut input, skip) = (Input::whole(file, &layout)?, options.number("skip")?);

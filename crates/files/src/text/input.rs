@@ -32,6 +32,8 @@ pub(crate) struct Layout {
     pub(crate) is_whole: bool,
     /// How many lines at the end of a file are left out, not counting blank ones.
     pub(crate) footer: usize,
+    /// The most bytes that a record may have.
+    pub(crate) longest: usize,
 }
 
 /// Where a block may end.
@@ -60,6 +62,7 @@ impl Layout {
             ending,
             is_whole,
             footer: 0,
+            longest: LONGEST_RECORD,
         })
     }
 
@@ -251,8 +254,11 @@ impl Input {
 
     fn fill_buffer(&mut self) -> Attempt<()> {
         let pending = self.text.len() + self.filled;
-        if pending > LONGEST_RECORD {
-            let cause = format!("it has a record of more than {} MiB.", LONGEST_RECORD >> 20);
+        if pending > self.layout.longest {
+            let cause = format!(
+                "it has a record of more than {} MiB.",
+                self.layout.longest >> 20
+            );
             return Err(Error::execution("FAILED_READ_FILE.NO_HINT", cause)
                 .with_hint("Look for a quote that is never closed, or put each row on a line.")
                 .into());
