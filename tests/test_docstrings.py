@@ -75,6 +75,7 @@ def docstrings(module_name, spark):
 @pytest.mark.parametrize("module", MODULES)
 def test_the_clients_examples_give_what_they_show(module, spark, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    spark.conf.set("spark.sql.warehouse.dir", str(tmp_path / "warehouse"))
     outcomes, unexcused = Counter(), {}
     for docstring in docstrings(module, spark):
         name = docstring.name.rpartition(".")[2]
