@@ -23,7 +23,7 @@ def test_a_plan_names_columns_and_says_whose_state_grows(spark, capsys):
            |    count(1): fixed state, 8 bytes a group
            |    collect_list(größe): state grows with a group's rows
            |    count(DISTINCT größe): state grows with a group's distinct values
-           +- Range: 1,000 rows, columns=[id]""")
+           +- Range: columns=[id], 1,000 rows""")
 
 
 def test_explain_analyze_runs_the_query_and_tells_its_figures(spark):

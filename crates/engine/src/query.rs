@@ -40,14 +40,15 @@ impl Query {
 
     /// `sink` is what the profile calls the reader of the rows.
     pub(crate) async fn stream_to(self, plan: LogicalPlan, sink: &'static str) -> Result<Batches> {
+        self.review(&plan);
         if self.wishes.is_some()
             && Driver::has_work(&plan)
             && let Some(driver) = self.driver()
         {
-            return driver.stream(plan).await;
+            return driver.stream(plan, sink).await;
         }
         let turn = self.engine.turn().await?;
-        let plan = gather(self.plan(plan, Need::Order).await?, 1);
+        let plan = gather(self.planner().plan(plan, Need::Order).await?, 1);
         drop(turn);
         // The text of `show` is made while its plan is resolved, by the query that matters.
         let recording = self.recording.as_deref();
@@ -68,11 +69,12 @@ impl Query {
     }
 
     pub(crate) async fn write(self, plan: LogicalPlan, request: WriteRequest) -> Result<()> {
+        self.review(&plan);
         if let Some(driver) = self.driver() {
             return driver.write(plan, request).await;
         }
         let _turn = self.engine.turn().await?;
-        let plan = self.plan(plan, Need::Layout).await?;
+        let plan = self.planner().plan(plan, Need::Layout).await?;
         let task = record(self.recording.as_deref(), &plan, "Write", target(&request));
         let context = self.resources.context.clone();
         task.carry(files::write(plan, context, request)).await
@@ -86,11 +88,11 @@ impl Query {
         cached.table(&self.planner()).await.map(drop)
     }
 
-    async fn plan(&self, plan: LogicalPlan, need: Need) -> Result<Plan> {
+    /// Tells the profile what only the job's own plan shows.
+    fn review(&self, plan: &LogicalPlan) {
         if let Some(recording) = &self.recording {
-            note_needless_repartitions(recording, &plan);
+            note_needless_repartitions(recording, plan);
         }
-        self.planner().plan(plan, need).await
     }
 
     fn planner(&self) -> Planner<'_> {

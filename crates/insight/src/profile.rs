@@ -170,6 +170,11 @@ impl Origin {
         )
     }
 
+    /// Whether the script runs on while the rows come, and holds only a batch of them.
+    pub fn iterates(&self) -> bool {
+        self.action == "toLocalIterator"
+    }
+
     /// What its author would know it by.
     pub fn title(&self) -> &str {
         self.sql

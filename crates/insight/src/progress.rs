@@ -14,6 +14,8 @@ const SOURCE_WEIGHT: f64 = 3.0;
 pub struct Progress {
     pub stages: Vec<StageProgress>,
     pub rows_read: u64,
+    /// The rows that have reached the end of a plan.
+    pub rows_given: u64,
     pub spilled_bytes: u64,
     /// The tasks of any one operator that have begun and not ended.
     pub running_tasks: u64,
@@ -52,7 +54,9 @@ impl Progress {
         ]);
         self.spilled_bytes += spilled;
         let partitions = step.partitions as u64;
-        if step.role != Role::Sink {
+        if step.role == Role::Sink {
+            self.rows_given = rows_in;
+        } else {
             let begun = partitions.min(meter.task_count() as u64);
             self.running_tasks = self.running_tasks.max(begun.saturating_sub(finished));
         }

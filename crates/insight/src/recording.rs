@@ -322,6 +322,14 @@ fn joined(mut stages: Vec<Stage>, local: Vec<Step>) -> Vec<Step> {
             .count();
         for mut step in stage.steps {
             step.inputs.iter_mut().for_each(|input| *input += first);
+            // What crosses between stages was counted on one side of each of its two steps.
+            for task in &mut step.tasks {
+                if step.role == Role::Remote {
+                    (task.rows_in, task.bytes_in) = (task.rows_out, task.bytes_out);
+                } else if step.name == "Send" {
+                    (task.rows_out, task.bytes_out) = (task.rows_in, task.bytes_in);
+                }
+            }
             if step.role == Role::Remote {
                 remotes -= 1;
                 let count = if remotes == 0 { usize::MAX } else { 1 };

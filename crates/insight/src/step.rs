@@ -92,6 +92,10 @@ impl Step {
     /// Takes in other tasks of the same operator. Neither step may be summarised yet.
     pub fn merge(&mut self, other: Self) {
         self.partitions += other.partitions;
+        self.expected_rows = self
+            .expected_rows
+            .zip(other.expected_rows)
+            .map(|(a, b)| a + b);
         self.peak_state = self.peak_state.max(other.peak_state);
         self.tasks.extend(other.tasks);
         self.keyed_rows += other.keyed_rows;

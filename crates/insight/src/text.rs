@@ -85,7 +85,7 @@ fn trees(profile: &Profile, measured: bool) -> String {
             text += &format!("{first}{}: as above\n", step.name);
             continue;
         }
-        text += &format!("{first}{}\n", printable(&heading(step)));
+        text += &format!("{first}{}\n", printable(&heading(step, measured)));
         let bar = if step.inputs.is_empty() { "   " } else { "|  " };
         for line in lines(step, measured) {
             text += &format!("{margin}{bar}  {}\n", printable(&line));
@@ -102,11 +102,15 @@ fn trees(profile: &Profile, measured: bool) -> String {
     text
 }
 
-fn heading(step: &Step) -> String {
-    match (step.operations.join(", "), step.detail.as_str()) {
-        (operations, "") if operations.is_empty() => step.name.clone(),
-        (operations, detail) if operations.is_empty() => format!("{}: {detail}", step.name),
-        (operations, _) => format!("{}: {operations}", step.name),
+fn heading(step: &Step, measured: bool) -> String {
+    let detail = match step.expected_rows.filter(|_| !measured) {
+        _ if !step.operations.is_empty() => step.operations.join(", "),
+        Some(rows) => format!("{}, {}", step.detail, counted(rows, "row")),
+        None => step.detail.clone(),
+    };
+    match detail.is_empty() {
+        true => step.name.clone(),
+        false => format!("{}: {detail}", step.name),
     }
 }
 

@@ -134,7 +134,9 @@ fn draw(history: &History, mut link: Option<String>) {
         let running = history.running();
         state.last_query = running.last().map_or(state.last_query, |query| query.id());
         let is_due = |query: &&Arc<Recording>| {
-            query.elapsed() >= PATIENCE && query.id() > state.hidden_through
+            // A script that iterates over the rows may be printing them.
+            let is_read = || query.origin().iterates() && query.progress().rows_given > 0;
+            query.elapsed() >= PATIENCE && query.id() > state.hidden_through && !is_read()
         };
         let query = running.iter().find(is_due);
         if state.shown.as_ref().map(|(id, _)| *id) != query.map(|query| query.id()) {

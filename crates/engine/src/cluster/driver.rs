@@ -39,6 +39,8 @@ pub(crate) struct Driver {
     pub(super) wishes: Wishes,
     recording: Option<Arc<Recording>>,
     /// Counts the tasks, for the query's progress.
+    /// The position of its step in the recording, and what that reports to.
+    step: usize,
     meter: Task,
 }
 
@@ -68,19 +70,19 @@ impl Driver {
         wishes: Wishes,
         recording: Option<Arc<Recording>>,
     ) -> Self {
-        let meter = recording.as_ref().map(|recording| {
+        let added = recording.as_ref().map(|recording| {
             let describe = described("Cluster", "what the executors computed".into());
-            recording
-                .add(Role::Remote, Vec::new(), 1, describe)
-                .1
-                .task(0)
+            let (step, meter) = recording.add(Role::Remote, Vec::new(), 1, describe);
+            (step, meter.task(0))
         });
+        let (step, meter) = added.unwrap_or_default();
         Self {
             cluster,
             resources,
             wishes,
             recording,
-            meter: meter.unwrap_or_default(),
+            step,
+            meter,
         }
     }
 
@@ -101,14 +103,21 @@ impl Driver {
         plan.exists(works).unwrap_or(true)
     }
 
-    pub(crate) async fn stream(&self, plan: LogicalPlan) -> Result<Batches> {
+    /// `sink` is what the profile calls the reader of the rows.
+    pub(crate) async fn stream(&self, plan: LogicalPlan, sink: &'static str) -> Result<Batches> {
         let (_, blocks) = self
             .run(plan, Need::Order, Ending::GATHER, Rest::Here)
             .await?;
-        self.meter.add(
-            Figure::RowsOut,
-            blocks.iter().map(|block| block.rows() as u64).sum(),
-        );
+        if let Some(recording) = &self.recording {
+            let (_, reader) = recording.add(
+                Role::Sink,
+                vec![self.step],
+                1,
+                described(sink, String::new()),
+            );
+            let give = |block: &Block| self.meter.gave(block.rows() as u64, block.bytes() as u64);
+            reader.task(0).run(|| blocks.iter().for_each(give));
+        }
         Ok(stream::iter(blocks).map(|block| block.read()).boxed())
     }
 

@@ -70,8 +70,7 @@ pub(crate) fn described_source(
             .fields()
             .iter()
             .map(|field| column_name(field.name()));
-        let rows_text = keyfold_insight::units::counted(rows, "row");
-        let detail = format!("{rows_text}, columns=[{}]", listed(names));
+        let detail = format!("columns=[{}]", listed(names));
         Step {
             expected_rows: Some(rows),
             ..Step::new(name, detail)

@@ -2,7 +2,8 @@
 
 use datafusion::common::ScalarValue;
 use datafusion::physical_expr::expressions::{
-    BinaryExpr, CastExpr, Column, IsNotNullExpr, IsNullExpr, LikeExpr, Literal, NotExpr,
+    BinaryExpr, CaseExpr, CastExpr, Column, InListExpr, IsNotNullExpr, IsNullExpr, LikeExpr,
+    Literal, NotExpr,
 };
 use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 use itertools::Itertools;
@@ -12,6 +13,9 @@ pub(crate) use keyfold_resolve::column_name;
 /// A line of a plan is cut off after about this many letters, and an expression at this depth.
 const LETTERS: usize = 400;
 const DEPTH: usize = 12;
+
+/// A `CASE` shows this many of its branches.
+const LISTED: usize = 8;
 
 /// Text in which ids stand for columns, as in `amount__2@1`, with their names instead.
 pub(crate) fn readable(text: &str) -> String {
@@ -90,6 +94,28 @@ fn write(expression: &PhysicalExprRef, depth: usize) -> String {
             "LIKE"
         };
         infix(like.expr(), &format!("{not}{word}"), like.pattern())
+    } else if let Some(case) = expression.downcast_ref::<CaseExpr>() {
+        let subject = case.expr().map(part);
+        let branches = case.when_then_expr().iter().take(LISTED);
+        let branches =
+            branches.map(|(when, then)| format!("WHEN {} THEN {}", part(when), part(then)));
+        let more = (case.when_then_expr().len() > LISTED).then(|| "…".to_owned());
+        let otherwise = case
+            .else_expr()
+            .map(|value| format!("ELSE {}", part(value)));
+        let mut parts = subject
+            .into_iter()
+            .chain(branches)
+            .chain(more)
+            .chain(otherwise);
+        format!("CASE {} END", parts.join(" "))
+    } else if let Some(test) = expression.downcast_ref::<InListExpr>() {
+        let not = if test.negated() { "NOT " } else { "" };
+        format!(
+            "{} {not}IN ({})",
+            part(test.expr()),
+            listed(test.list().iter().map(part))
+        )
     } else if let Some(cast) = expression.downcast_ref::<CastExpr>() {
         write(cast.expr(), depth)
     } else if let Some(not) = expression.downcast_ref::<NotExpr>() {

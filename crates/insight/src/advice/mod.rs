@@ -75,9 +75,7 @@ impl Subject<'_> {
 fn large_result(subject: Subject) -> Option<Advice> {
     let (step, origin) = (subject.step, &subject.profile.origin);
     let (rows, size) = (step.figures.rows_in.total, step.figures.bytes_in.total);
-    // An iterator holds one batch at a time.
-    let is_held = step.role == Role::Sink && step.name == "Collect";
-    let is_held = is_held && !origin.action.ends_with("toLocalIterator");
+    let is_held = step.role == Role::Sink && step.name == "Collect" && !origin.iterates();
     if !is_held || (rows < LARGE_RESULT_ROWS && size < LARGE_RESULT_BYTES) {
         return None;
     }

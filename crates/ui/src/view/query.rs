@@ -2,7 +2,7 @@
 
 use askama::Template;
 use keyfold_insight::units::{self, bytes, count, counted, seconds};
-use keyfold_insight::{Profile, Role, Status};
+use keyfold_insight::{Api, Profile, Role, Status};
 
 use super::card::Card;
 use super::picture::Picture;
@@ -56,7 +56,10 @@ fn tiles(profile: &Profile) -> Vec<Tile> {
         Some("Cache") => "Rows cached",
         _ => "Rows returned",
     };
-    let size = |size| format!("{} uncompressed", bytes(size));
+    let size = |size| match profile.origin.api {
+        Api::Rdd | Api::Beam => format!("chunks of records, {}", bytes(size)),
+        Api::DataFrame | Api::Sql => format!("{} uncompressed", bytes(size)),
+    };
     let state = match is_running {
         true => {
             let peak = format!("held in memory, at most {}", bytes(summary.peak_state));

@@ -224,7 +224,7 @@ impl Distinct {
                     columns.push(column);
                     columns.len() - 1
                 });
-                super::states::column(index)
+                super::states::column(index, value)
             });
             placed.push((measure, is_distinct));
         }

@@ -8,7 +8,7 @@ use datafusion::common::DFSchema;
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, LogicalPlan, col, lit};
 use keyfold_fold::{Argument, Call};
-use keyfold_resolve::{FoldFunction, Half};
+use keyfold_resolve::{FoldFunction, Half, column_id, column_name};
 use keyfold_types::{Error, Result};
 
 use super::flow::Flow;
@@ -160,21 +160,27 @@ fn any_true() -> Result<FoldFunction> {
 }
 
 /// A column of a schema from [`schema_of`].
-pub(super) fn column(index: usize) -> Expr {
-    col(name(index))
+pub(super) fn column(index: usize, value: &Expr) -> Expr {
+    col(name(index, value))
 }
 
-fn name(index: usize) -> String {
-    format!("column_{index}")
+/// A column keeps its name, for the profile.
+fn name(index: usize, value: &Expr) -> String {
+    match value {
+        Expr::Column(column) => column_id(&column_name(&column.name), index),
+        Expr::Alias(alias) => column_id(&column_name(&alias.name), index),
+        _ => column_id("value", index),
+    }
 }
 
-/// A column for each of `values`, under names that mean nothing.
+/// A column for each of `values`.
 pub(super) fn schema_of<'a>(
     values: impl IntoIterator<Item = &'a Expr>,
     input: &DFSchema,
 ) -> Result<Arc<DFSchema>> {
-    let field =
-        |(index, value): (usize, &Expr)| Ok(Field::new(name(index), value.get_type(input)?, true));
+    let field = |(index, value): (usize, &Expr)| {
+        Ok(Field::new(name(index, value), value.get_type(input)?, true))
+    };
     let fields: Vec<_> = values
         .into_iter()
         .enumerate()
