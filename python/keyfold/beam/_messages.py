@@ -48,7 +48,8 @@ def load_dofn(payload: Any) -> tuple[core.DoFn, Any, Any]:
 
 def is_result(transform: Any) -> bool:
     """Whether it gathers the result of an expression such as `[1, 2] | Map(f)`, in the client."""
-    return transform.spec.urn == PAR_DO and transform.unique_name.startswith("_MaterializeValues")
+    label: str = transform.unique_name
+    return label.startswith("_MaterializeValues") and transform.spec.urn == PAR_DO
 
 
 def only(collections: Iterable[str]) -> str:
