@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import signal
 import sys
 from collections import defaultdict
@@ -163,6 +164,14 @@ def test_a_hot_key_costs_one_accumulator_a_task(spark):
     key = F.when(F.col("id") % 2 == 0, 0).otherwise(F.col("id")).alias("k")
     totals = spark.range(500_000, numPartitions=2).groupBy(key).agg(total("id").alias("t"))
     assert totals.where("k = 0").first().t == (sum(range(0, 500_000, 2)), 2)
+
+
+def test_no_rows_are_exchanged_for_a_combiner_beside_built_in_aggregates(spark):
+    totals = spark.range(1_000_000).groupBy(F.col("id") % 3).agg(total("id"), F.count("*"))
+    totals.createOrReplaceTempView("totals")
+    [report] = spark.sql("EXPLAIN ANALYZE SELECT * FROM totals").first()
+    units = re.findall(r"shuffled [\d.]+ (\w+)", report)
+    assert units and set(units) <= {"B", "KiB"}, report
 
 
 def test_accumulators_that_grow_are_sent_early_and_merged(spark):
