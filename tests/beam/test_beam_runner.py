@@ -9,6 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 import apache_beam as beam
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -19,7 +20,8 @@ from apache_beam.transforms.periodicsequence import PeriodicImpulse
 from pyspark import TaskContext
 
 import keyfold
-from keyfold.beam import KeyfoldRunner, UnsupportedError
+from keyfold.beam import GroupByKeySorted, KeyfoldRunner, UnsupportedError
+from tests.cluster_nodes import Cluster
 
 ROOT = Path(__file__).parents[2]
 
@@ -181,6 +183,32 @@ def test_created_elements_are_dealt_out_but_not_before_they_are_batched(collect,
         3,
     ]
     assert sorted(collect(batches, new_pipeline(flag))) == [(5, 3), (10, 0), (10, 1), (10, 2)]
+
+
+def test_a_pipeline_runs_on_a_clusters_executors(collect, tmp_path, monkeypatch):
+    def build(pipeline):
+        numbers = pipeline | beam.Create([0, 1]) | beam.FlatMap(lambda n: range(n, 1000, 2))
+        pairs = numbers | beam.Map(lambda number: (number % 3, number))
+        large = beam.pvalue.AsIter(numbers | "Widen" >> beam.Map(lambda number: f"{number:03000}"))
+        both = pairs | beam.CombinePerKey(sum), pairs | GroupByKeySorted()
+        return (
+            both
+            | beam.CoGroupByKey()
+            | beam.Map(
+                lambda row, side: (row, len(list(side)), psutil.Process().parents()[1].pid), large
+            )
+        )
+
+    with Cluster(tmp_path) as cluster:
+        monkeypatch.setenv("KEYFOLD_CLUSTER_TOKEN", cluster.env["KEYFOLD_CLUSTER_TOKEN"])
+        options = PipelineOptions(keyfold_cluster=cluster.scheduler.address)
+        rows, sides, parents = zip(
+            *collect(build, beam.Pipeline(KeyfoldRunner(), options)), strict=True
+        )
+        assert set(parents) <= {executor.process.pid for executor in cluster.executors}
+    groups = {key: list(range(key, 1000, 3)) for key in range(3)}
+    assert dict(rows) == {key: ([sum(group)], [group]) for key, group in groups.items()}
+    assert sides == (1000,) * 3
 
 
 def test_a_dofn_is_torn_down_after_it_fails(new_pipeline, tmp_path):
