@@ -105,7 +105,7 @@ def test_workers_and_parents_that_died_while_idle_are_replaced(start_server):
 def test_cancelling_kills_the_worker_and_what_it_started(spark, tmp_path):
     pids, thread, errors = start_hanging(spark, tmp_path)
     spark.interruptAll()
-    thread.join()
+    thread.join(60)
     assert "OPERATION_CANCELED" in str(errors[0])
     eventually(lambda: all(map(has_ended, pids)))
     assert one(spark, lambda: "well") == "well"
@@ -118,7 +118,7 @@ def test_no_worker_outlives_a_killed_server(start_server, tmp_path):
     pids += [child.pid for child in psutil.Process(server.process.pid).children(recursive=True)]
     server.process.kill()
     eventually(lambda: all(map(has_ended, pids)))
-    thread.join()
+    thread.join(60)
 
 
 def test_a_silent_worker_is_ended_if_the_job_asks(spark):
