@@ -24,6 +24,8 @@ _RESULT = pa.schema([("name", pa.string()), ("number", pa.int64())])
 class Beam(Engine):
     # The flags of each way to run.
     modes: list[list[str]]
+    # Several processes do the work, and end with the run, so no peak memory is reported.
+    pid = -1
 
     def __init__(self, resources: Resources) -> None:
         self._scratch = resources.spill_dir
