@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import pickle
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 from pyspark import cloudpickle
@@ -53,7 +53,7 @@ class _Steps:
             return self._dumps(accumulator)
         except (pickle.PicklingError, AttributeError):
             # A class of the job's own script cannot be imported here. This is the slower way.
-            self._dumps = cloudpickle.dumps
+            self._dumps = cast("Callable[[Any], bytes]", cloudpickle.dumps)
         return self._dumps(accumulator)
 
 
