@@ -88,7 +88,7 @@ def test_a_script_runs_unchanged_with_its_own_classes_and_modules(tmp_path):
     ran = run_python("job.py", *flags, cwd=tmp_path)
     totals = (tmp_path / "totals-00000-of-00001").read_text()
     assert sorted(totals.splitlines()) == ["north 8010", "south 4000"]
-    assert "saw south 4000" in ran.stdout + ran.stderr
+    assert "saw south 4000" in ran.stdout
 
 
 class OutOfStock(Exception):
@@ -209,6 +209,12 @@ def test_a_pipeline_runs_on_a_clusters_executors(collect, tmp_path, monkeypatch)
     groups = {key: list(range(key, 1000, 3)) for key in range(3)}
     assert dict(rows) == {key: ([sum(group)], [group]) for key, group in groups.items()}
     assert sides == (1000,) * 3
+
+
+def test_all_that_is_printed_reaches_the_script(new_pipeline, capsys):
+    with new_pipeline() as pipeline:
+        pipeline | beam.Create(range(40_000)) | beam.Map(lambda number: print("é", number))
+    assert sorted(capsys.readouterr().out.splitlines()) == sorted(f"é {n}" for n in range(40_000))
 
 
 def test_a_dofn_is_torn_down_after_it_fails(new_pipeline, tmp_path):

@@ -27,6 +27,7 @@ from keyfold.beam._keying import Keying
 from keyfold.beam._messages import load_dofn, only
 from keyfold.beam._metrics import Metrics
 from keyfold.beam._plan import Kind, Plan, Shuffle, Stage
+from keyfold.beam._printing import show
 from keyfold.beam._side_inputs import LARGE_BYTES, copied_rows
 from keyfold.beam._task import StageWork
 
@@ -113,6 +114,8 @@ class Job:
         for report in stored.reports:
             for updates in report.notes:
                 self._metrics.add(updates)
+        if stored.traffic(stage.printed).records:
+            show(stored.chunks(stage.printed))
         names: list[Shuffle | str] = [*(shuffle for shuffle, _ in stage.writes), *stage.shares]
         for number, name in enumerate(names):
             output = _Output(stored, number)

@@ -97,6 +97,11 @@ class Stage:
             state, transforms=list(map(api.PTransform.FromString, state["transforms"]))
         )
 
+    @property
+    def printed(self) -> int:
+        """The number of its last output."""
+        return len(self.writes) + len(self.shares)
+
     def labels(self) -> list[str]:
         """Those of the transforms that the user applied, without their parts."""
         source = [self.source.label] if self.source else []

@@ -27,6 +27,7 @@ from keyfold.beam._keying import Keying
 from keyfold.beam._metrics import updates
 from keyfold.beam._parquet import RowStep, makes_rows
 from keyfold.beam._plan import Kind, Stage
+from keyfold.beam._printing import printing_to
 from keyfold.beam._readers import ElementReader, Impulse, KeyedReader
 from keyfold.beam._side_inputs import SideInput, take_rows
 from keyfold.beam._splittable import RestrictionStep, SplitStep
@@ -37,7 +38,7 @@ from keyfold.beam._writers import ElementWriter, KeyedWriter
 
 @dataclass(frozen=True)
 class StageWork:
-    """A stage's outputs are its shuffles and then its side inputs, in the order of the `Stage`."""
+    """A stage's outputs are its shuffles, its side inputs and what it prints, in that order."""
 
     stage: Stage
     context: Context
@@ -63,7 +64,7 @@ class StageWork:
         sampler = statesampler.StateSampler("keyfold", CounterFactory())
         statesampler.set_current_tracker(sampler)
         try:
-            with self.context.entered():
+            with self.context.entered(), printing_to(task, self.stage.printed):
                 yield from _Bundle(self, task, sides, sampler).run()
         finally:
             statesampler.set_current_tracker(None)
