@@ -54,7 +54,7 @@ class PrivateServer:
 
     If the server ends unasked, `on_death` gets its exit status, on another thread. Its workers
     start to import the modules in `preload` at once, so that they are ready when they are needed.
-    An `attended` server draws its progress bar and advice on this process's terminal, if it has one.
+    An `attended` server shows progress and advice on this process's terminal, if it has one.
     """
 
     def __init__(

@@ -17,7 +17,7 @@ import pytest
 JOB = """\
 from pyspark.sql import SparkSession
 spark = SparkSession.builder.getOrCreate()
-events = spark.range(500_000).selectExpr("if(id % 10 > 0, '<b>\\x1b[31m', string(id)) as user", "id")
+events = spark.range(500_000).selectExpr("if(id % 10 > 0, '<b>\\x1b[31m', string(id)) user", "id")
 (
     events.groupBy("user")
     .agg({"id": "collect_list"})

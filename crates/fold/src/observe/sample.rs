@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayData, ArrayRef, AsArray, BinaryViewArray, BooleanArray, StringViewArray,
-    downcast_integer_array, downcast_primitive_array, make_array, new_null_array,
+    UInt32Array, downcast_integer_array, downcast_primitive_array, make_array, new_null_array,
 };
 use arrow::buffer::Buffer;
 use arrow::datatypes::{ArrowNativeType, DataType, ToByteSlice};
@@ -223,6 +223,15 @@ impl Sample {
 fn copy(column: &ArrayRef) -> Option<ArrayRef> {
     let copy = match column.as_any_dictionary_opt() {
         Some(coded) => detach(&look_up(coded.values(), coded.keys()).ok()?),
+        // Arrow shares the views of text that is all inline, unless it is made to pick among them.
+        None if matches!(
+            column.data_type(),
+            DataType::Utf8View | DataType::BinaryView
+        ) =>
+        {
+            let rows = UInt32Array::from_iter_values(0..column.len() as u32);
+            detach(&look_up(column, &rows).ok()?)
+        }
         None => detach(column),
     };
     copy.ok()
