@@ -42,6 +42,7 @@ CONTENDERS = {
         separate=True,
     ),
     "fnapi": Contender("beam:FnApi", {"apache_beam": "apache-beam==2.79.*"}, special=True),
+    "executors_apart": Contender("cluster:Apart", {}, special=True),
     "one_executor": Contender("cluster:OneExecutor", {}, special=True),
     "sail": Contender(
         "spark:Sail", {"pysail": "pysail", "pyspark": "pyspark-client==4.2.*"}, separate=True

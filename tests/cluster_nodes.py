@@ -47,15 +47,19 @@ class Node:
 
 
 class Cluster:
-    """Ends all that it started on leaving a `with`."""
+    """Ends all that it started on leaving a `with`.
 
-    def __init__(self, folder, executors=2, flags=(), host="127.0.0.1"):
+    Executors that are `apart` have loopback addresses of their own. They take each other for other
+    machines, and so fetch each other's files instead of opening them.
+    """
+
+    def __init__(self, folder, executors=2, flags=(), host="127.0.0.1", apart=True):
         self.folder = Path(folder)
         self.env = {**os.environ, "KEYFOLD_CLUSTER_TOKEN": secrets.token_hex(16)}
         self.executors, self._servers = [], []
         self.start_scheduler(f"--host={host}", "--port=0")
-        for _ in range(executors):
-            self.add_executor(*flags)
+        for number in range(executors):
+            self.add_executor(*flags, *[f"--host=127.0.0.{2 + number}"] * apart)
 
     def start_scheduler(self, *flags):
         self.scheduler = Node([find_binary(), "scheduler", *flags], self.env)

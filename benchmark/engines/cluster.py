@@ -40,13 +40,16 @@ def _start(*arguments: str) -> tuple[int, str]:
 class Keyfold(PySpark):
     """Its peak memory is that of one executor."""
 
+    apart = False
+
     def __init__(self, resources: Resources) -> None:
         self._token = os.environ["SPARK_CONNECT_AUTHENTICATE_TOKEN"] = secrets.token_hex(16)
         _, scheduler = _start("scheduler", "--port=0")
         memory = psutil.virtual_memory().total // 2 // resources.threads
         flags = ["--threads=1", f"--memory-limit={memory}", f"--spill-dir={resources.spill_dir}"]
-        for _ in range(resources.threads):
-            self.pid, _address = _start("executor", f"--scheduler={scheduler}", *flags)
+        for number in range(resources.threads):
+            host = f"--host=127.0.0.{1 + number * self.apart}"
+            self.pid, _ = _start("executor", f"--scheduler={scheduler}", host, *flags)
         self._ui = _free_port()
         _, address = _start("serve", "--port=0", f"--cluster={scheduler}", f"--ui-port={self._ui}")
         self.version = subprocess.check_output(["keyfold", "--version"], text=True).split()[-1]
@@ -57,6 +60,12 @@ class Keyfold(PySpark):
         with opener.open(f"http://{LOOPBACK}:{self._ui}/api/queries?token={self._token}") as page:
             last = max(json.load(page)["queries"], key=lambda profile: profile["id"])
         return int(last["summary"]["shuffled_bytes"])
+
+
+class Apart(Keyfold):
+    """Its executors take each other for other machines, and so exchange rows through TLS."""
+
+    apart = True
 
 
 class OneExecutor(Keyfold):

@@ -1,7 +1,7 @@
 """Jobs of the `files` suite on a cluster, whose executors have one thread each.
 
-All nodes are processes of this machine, so the figures hold the cost of shuffling and of TLS, but
-not that of a network.
+All nodes are processes of this machine, where executors open each other's shuffle files. Those of
+`executors_apart` fetch them through TLS instead, as they do between machines.
 """
 
 from dataclasses import replace
@@ -21,7 +21,12 @@ _KEYFOLD = {"keyfold": "cluster:Keyfold"}
 SUITE = Suite(
     _queries("cluster", "spend", "report"),
     runs=5,
-    engines={**_KEYFOLD, "one_executor": "cluster:OneExecutor", "spark": "cluster:Standalone"},
+    engines={
+        **_KEYFOLD,
+        "one_executor": "cluster:OneExecutor",
+        "executors_apart": "cluster:Apart",
+        "spark": "cluster:Standalone",
+    },
 )
 
 # The bytes shuffled by one query without a hot key, and with one.

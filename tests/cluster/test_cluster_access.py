@@ -15,7 +15,7 @@ TLS_ALERT = b"\x15"
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("cluster"), executors=1) as cluster:
+    with Cluster(tmp_path_factory.mktemp("cluster"), executors=1, apart=False) as cluster:
         yield cluster
 
 
@@ -82,3 +82,8 @@ def test_the_token_of_spark_connect_will_do(cluster):
 @pytest.mark.parametrize("address", ["localhost", "http://localhost:1", ":1", "localhost:port"])
 def test_an_address_needs_a_host_and_a_port(cluster, address):
     assert "expected HOST:PORT" in cluster.keyfold("serve", "--cluster", address).stderr
+
+
+def test_no_other_user_can_read_shuffle_files(cluster):
+    [folder] = cluster.executors[0].folder.glob("keyfold-shuffle-*")
+    assert folder.stat().st_mode & 0o077 == 0

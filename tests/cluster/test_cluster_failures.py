@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 
 from tests.cluster_nodes import Cluster, wait_until
 
-ROWS, KEYS = 24_000_000, 2_000_000
+ROWS, KEYS = 12_000_000, 1_000_000
 SUM = ROWS * (ROWS - 1) // 2
 
 

@@ -2,7 +2,10 @@
 
 import os
 import random
+import subprocess
+import sys
 from collections import Counter
+from pathlib import Path
 
 import duckdb
 import pyarrow as pa
@@ -170,6 +173,24 @@ def test_python_runs_under_the_executors_and_knows_its_partition(spark, cluster)
     assert all({node.process.pid for node in cluster.executors} & set(row.pids) for row in seen)
 
 
+def test_another_python_is_refused_with_both_versions(spark):
+    double = F.udf(lambda number: 2 * number, "long")("id")
+    double._expr._function._python_ver = "3.4"
+    with pytest.raises(PySparkException, match=r"3\.4.* {}\.{}".format(*sys.version_info)):
+        spark.range(1).select(double).collect()
+
+
+def test_a_beam_pipeline_runs_there(cluster):
+    pytest.importorskip("apache_beam")
+    example = Path(__file__).parents[2] / "examples" / "hot_key.py"
+    command = [sys.executable, example, "2000", f"--keyfold_cluster={cluster.scheduler.address}"]
+    ran = subprocess.run(command, env=cluster.env, capture_output=True, text=True, timeout=300)
+    assert "Both ways give the same totals" in ran.stdout, ran.stderr
+    env = {**cluster.env, "KEYFOLD_CLUSTER_TOKEN": "another"}
+    ran = subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
+    assert "has another token" in ran.stderr
+
+
 def test_run_sends_rdds_and_sql_writes_one_file(cluster, tmp_path):
     (tmp_path / "job.py").write_text(
         "from pyspark.sql import SparkSession\n"
@@ -186,12 +207,14 @@ def test_run_sends_rdds_and_sql_writes_one_file(cluster, tmp_path):
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/status"), reason="needs Linux")
-def test_executors_keep_their_memory_limit_with_a_whale(spark, cluster, tmp_path):
+@pytest.mark.parametrize("partitions", [8, 1])
+def test_executors_keep_their_memory_limit_with_a_whale(spark, cluster, tmp_path, partitions):
     rows, value = 8_000_000, F.concat(F.lit("p" * 40), "id")
     keyed = spark.range(rows).select((F.col("id") % 100 == 0).alias("k"), value.alias("v"))
     counts = keyed.groupBy("k").agg(F.count_distinct("v")).collect()
     assert dict(counts) == {True: rows // 100, False: rows - rows // 100}
-    keyed.groupBy("k").agg(F.collect_list("v").alias("vs")).write.parquet(str(tmp_path / "out"))
+    lists = keyed.groupBy("k").agg(F.collect_list("v").alias("vs"))
+    lists.coalesce(partitions).write.parquet(str(tmp_path / "out"))
     files = [pq.read_metadata(path) for path in tmp_path.glob("out/part-*")]
     chunks = [file.row_group(n).column(1) for file in files for n in range(file.num_row_groups)]
     assert sum(chunk.num_values for chunk in chunks) == rows

@@ -13,7 +13,7 @@ SPLIT = {"spark.sql.leafNodeDefaultParallelism": "3", "spark.sql.autoBroadcastJo
 
 @pytest.fixture(scope="module")
 def address(tmp_path_factory):
-    with Cluster(tmp_path_factory.mktemp("cluster")) as cluster:
+    with Cluster(tmp_path_factory.mktemp("cluster"), apart=False) as cluster:
         yield cluster.server().address
 
 

@@ -6,7 +6,9 @@
 mod control;
 mod tasks;
 
+use std::fs::Permissions;
 use std::net::SocketAddr;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,7 +30,7 @@ use tonic::service::Routes;
 
 use crate::calls::{Answers, Join, Line, Notice, UNREACHABLE};
 use crate::network::{MOST_MESSAGE_BYTES, Port};
-use crate::shuffle::Reader;
+use crate::shuffle::{Reader, executor_id};
 use crate::{Address, Trust, stages};
 use control::Control;
 use tasks::Tasks;
@@ -40,7 +42,7 @@ pub struct Executor {
     line: Line,
     socket: SocketAddr,
     trust: Trust,
-    /// Holds the shuffle files, and is removed with them.
+    /// Holds the shuffle files, where no other user can read them, and is removed with them.
     folder: tempfile::TempDir,
     control: Control,
 }
@@ -57,6 +59,7 @@ impl Executor {
     ) -> Result<()> {
         let folder = tempfile::Builder::new()
             .prefix("keyfold-shuffle-")
+            .permissions(Permissions::from_mode(0o700))
             .tempdir_in(shuffle_dir);
         let executor = Self {
             engine,
@@ -111,7 +114,7 @@ impl Executor {
 
     async fn join(&self) -> Result<(String, Address, Answers<Join>)> {
         let join = Join {
-            executor: uuid::Uuid::new_v4().to_string(),
+            executor: executor_id(&self.work_dir()),
             slots: self.engine.threads(),
             is_local: self.socket.ip().is_loopback(),
         };
@@ -129,8 +132,8 @@ impl Executor {
     /// Runs tasks until the scheduler is lost, or has given this executor up.
     async fn work(&self, id: String, address: Address, mut notices: Answers<Join>) -> Error {
         let config = ExecutorProcessConfig {
-            executor_id: id.clone(),
-            external_host: Some(address.host),
+            executor_id: id,
+            external_host: Some(address.host.clone()),
             port: address.port,
             grpc_port: address.port,
             ..Default::default()
@@ -139,7 +142,7 @@ impl Executor {
         let tasks = Tasks {
             engine: self.engine.clone(),
             line: self.line.clone(),
-            reader: Reader::new(&self.trust, Some((id, self.folder.path().into()))),
+            reader: Reader::new(&self.trust, Some(address.host)),
             control: self.control.clone(),
             poll_now: poll_now.clone(),
         };

@@ -30,7 +30,16 @@ pub(crate) struct Place {
     file: u64,
 }
 
+/// A new id for an executor. It tells where its files are, since Ballista passes on nothing else.
+pub(crate) fn executor_id(folder: &str) -> String {
+    format!("{}:{folder}", uuid::Uuid::new_v4())
+}
+
 impl Place {
+    fn folder(&self) -> &str {
+        self.executor.split_once(':').unwrap_or_default().1
+    }
+
     fn partition_id(&self) -> PartitionId {
         PartitionId::new(&self.job.clone().into(), self.stage, self.partition)
     }

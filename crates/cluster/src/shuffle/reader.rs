@@ -1,8 +1,7 @@
-//! Reads parts in the order given, a batch at a time: from the disk if they are this executor's,
+//! Reads parts in the order given, a batch at a time: from the disk if they are on this machine,
 //! and else from the executor that wrote them.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -32,8 +31,8 @@ const OPEN_PARTS: usize = 3;
 pub(crate) struct Reader(Arc<State>);
 
 struct State {
-    /// The executor's id and its folder, if this is one.
-    own: Option<(String, PathBuf)>,
+    /// By which this node is known, if it is an executor.
+    host: Option<String>,
     endpoints: Arc<BallistaConfigGrpcEndpoint>,
     peers: Mutex<HashMap<Address, BallistaClient>>,
     network: Handle,
@@ -41,9 +40,9 @@ struct State {
 
 impl Reader {
     /// Its connections are driven by the runtime that this is called in.
-    pub fn new(trust: &Trust, own: Option<(String, PathBuf)>) -> Self {
+    pub fn new(trust: &Trust, host: Option<String>) -> Self {
         Self(Arc::new(State {
-            own,
+            host,
             endpoints: Arc::new(BallistaConfigGrpcEndpoint::new(endpoint_hook(trust))),
             peers: Mutex::default(),
             network: Handle::current(),
@@ -86,11 +85,13 @@ impl Reader {
 
     async fn open(&self, place: &Place) -> Result<SendableRecordBatchStream, BallistaError> {
         let (id, file) = (place.partition_id(), Some(place.file));
-        if let Some((own, folder)) = &self.0.own
-            && *own == place.executor
-        {
-            let path = create_shuffle_path(folder, &id.job_id, place.stage, 0, file, true)?;
-            return stream_sort_shuffle_partition(&path, &get_index_path(&path), place.partition);
+        if self.0.host.as_ref() == Some(&place.address.host) {
+            let path = create_shuffle_path(place.folder(), &id.job_id, place.stage, 0, file, true)?;
+            let index = get_index_path(&path);
+            // It may be another user's, or in another container.
+            if let Ok(batches) = stream_sort_shuffle_partition(&path, &index, place.partition) {
+                return Ok(batches);
+            }
         }
         let mut peer = self.peer(&place.address).await?;
         peer.fetch_partition(&place.executor, &id, file, ShuffleLayout::Sort, false)

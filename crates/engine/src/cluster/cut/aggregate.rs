@@ -21,15 +21,16 @@ use crate::plan::{Need, estimate};
 const FAN_IN: usize = 32;
 
 impl Cutter<'_> {
-    pub(super) async fn aggregate(&mut self, node: &Aggregate) -> Result<Flow> {
+    /// The groups are finished by at most `most` tasks.
+    pub(super) async fn aggregate(&mut self, node: &Aggregate, most: usize) -> Result<Flow> {
         let measures: Vec<_> = node.aggr_expr.iter().map(Measure::of).try_collect()?;
         let is_ordered = measures.iter().any(Measure::is_ordered);
         let need = if is_ordered { Need::Order } else { Need::Rows };
         let (flow, keys) = (self.cut(&node.input, need).await?, &node.group_expr);
-        if self.stays(&flow, keys) {
+        if self.stays(&flow, keys) && flow.tasks <= most {
             return flow.then(&LogicalPlan::Aggregate(node.clone()));
         }
-        let tasks = self.partitions(estimate::rows(&node.input));
+        let tasks = self.partitions(estimate::rows(&node.input)).min(most);
         let (flow, calls) = if let Some((starts, states)) = split(&measures)? {
             let flow = flow.grouped(keys.clone(), starts)?;
             self.merged(flow, keys.len(), &states, tasks)?

@@ -12,6 +12,7 @@ use keyfold_types::Result;
 use serde_bytes::ByteBuf;
 
 use super::flow::Flow;
+use super::states::Measure;
 use super::{Cutter, extension};
 use crate::cluster::fragment::Ending;
 use crate::cluster::ranges::RangeFunction;
@@ -65,14 +66,8 @@ impl Cutter<'_> {
             Arrangement::Coalesce(_) if need < Need::Layout => self.cut(input, need).await,
             Arrangement::Coalesce(1)
             | Arrangement::RoundRobin(Some(1))
-            | Arrangement::Hash(_, Some(1)) => {
-                let flow = self.cut(input, Need::Order).await?;
-                self.gather(flow, 1)
-            }
-            Arrangement::Coalesce(tasks) => {
-                let flow = self.cut(input, need).await?;
-                self.gather(flow, *tasks)
-            }
+            | Arrangement::Hash(_, Some(1)) => self.coalesce(input, Need::Order, 1).await,
+            Arrangement::Coalesce(tasks) => self.coalesce(input, need, *tasks).await,
             Arrangement::RoundRobin(asked) => {
                 let tasks = asked.unwrap_or(by_default);
                 let flow = self.cut(input, Need::Rows).await?;
@@ -97,6 +92,28 @@ impl Cutter<'_> {
                 self.by_range(flow, order, Some(tasks)).await?.then(&sorted)
             }
         }
+    }
+
+    /// A whale's list cannot be exchanged. So if `input` may have one, its groups are finished by
+    /// no more than `tasks` in the first place.
+    async fn coalesce(&mut self, input: &LogicalPlan, need: Need, tasks: usize) -> Result<Flow> {
+        let (mut above, mut below) = (Vec::new(), input);
+        while let LogicalPlan::Projection(Projection { input, .. })
+        | LogicalPlan::Filter(Filter { input, .. }) = below
+        {
+            above.push(std::mem::replace(&mut below, input));
+        }
+        let has_lists = |call| {
+            Measure::of(call).is_ok_and(|measure| measure.function.aggregate.streams_whales())
+        };
+        let flow = match below {
+            LogicalPlan::Aggregate(node) if node.aggr_expr.iter().any(has_lists) => {
+                let groups = self.aggregate(node, tasks).await?;
+                above.into_iter().try_rfold(groups, Flow::then)?
+            }
+            _ => self.cut(input, need).await?,
+        };
+        self.gather(flow, tasks)
     }
 
     /// Gives each task one range of the keys, and the tasks are in order. The rows are computed

@@ -83,7 +83,7 @@ impl<'a> Cutter<'a> {
                 Some(top) => top.then(plan),
                 None => self.cut(&filter.input, need).await?.then(plan),
             },
-            LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate).await,
+            LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate, usize::MAX).await,
             LogicalPlan::Window(window) => self.window(window, None).await,
             LogicalPlan::Join(join) => self.join(join).await,
             LogicalPlan::Sort(sort) => self.sort(sort, need).await,

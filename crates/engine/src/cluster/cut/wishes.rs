@@ -4,8 +4,10 @@ use super::Cutter;
 use crate::plan::estimate::is_small;
 use crate::settings::{Settings, parse_size};
 
-/// About what one task should finish, so that losing it costs seconds.
+/// About what one task should finish, so that losing it costs seconds. Smaller tasks would each
+/// send a state for the same keys.
 const TASK_ROWS: f64 = 16e6;
+const TASK_BYTES: u64 = 1 << 30;
 
 /// The scheduler tracks a part for each pair of tasks on the two sides of an exchange. So a stage
 /// has at most this many for each slot, or [`FEW_TASKS`], and larger tasks spill.
@@ -30,12 +32,13 @@ impl Wishes {
             let count = settings.chosen(key)?.trim().parse().ok();
             count.filter(|&count: &usize| count > 0)
         };
-        let size = |key| parse_size(&settings.get_option(key)?, 1).filter(|&bytes| bytes > 0);
+        let size = |text: Option<String>| parse_size(&text?, 1).filter(|&bytes| bytes > 0);
         Self {
             shuffle_partitions: count("spark.sql.shuffle.partitions"),
             least_scan_tasks: count("spark.sql.leafNodeDefaultParallelism").unwrap_or(1),
-            scan_task_bytes: size("spark.sql.files.maxPartitionBytes").unwrap_or(u64::MAX),
-            broadcast_bytes: size("spark.sql.autoBroadcastJoinThreshold"),
+            scan_task_bytes: size(settings.chosen("spark.sql.files.maxPartitionBytes"))
+                .unwrap_or(TASK_BYTES),
+            broadcast_bytes: size(settings.get_option("spark.sql.autoBroadcastJoinThreshold")),
             memory: settings.memory_limit(),
         }
     }
