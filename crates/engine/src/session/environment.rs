@@ -198,10 +198,11 @@ impl Catalog for Environment {
     fn store(&self, rows: Resolved) -> Result<(Resolved, usize)> {
         let cached = Cached::new(rows.plan, true);
         self.wait_for(self.session.query()?.fill(&cached))?;
-        let table = cached.filled();
-        let table = table.ok_or_else(|| Error::internal("Rows were not stored."))?;
-        let count = table.rows();
-        Ok((Rows::Stored(table).resolved(rows.schema)?, count))
+        let count = cached.rows();
+        let count = count.ok_or_else(|| Error::internal("Rows were not stored."))?;
+        // On a cluster the rows may be lost, and so need their origin.
+        let stored = cached.filled().map_or(Rows::Cached(cached), Rows::Stored);
+        Ok((stored.resolved(rows.schema)?, count))
     }
 
     fn remember(&self, pivot: &Plan, values: &RecordBatch) {
