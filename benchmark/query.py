@@ -8,6 +8,10 @@ from typing import Any
 PolarsForm = Callable[[Any, Any], Any]
 
 
+def _no_form(pl: Any, frame: Any) -> Any:
+    raise NotImplementedError("This query has no form for Polars.")
+
+
 @dataclass(frozen=True)
 class Query:
     name: str
@@ -15,7 +19,7 @@ class Query:
     # Spark SQL, in which `{table}` stands for the table.
     sql: str
     # Polars has SQL too, but its own API avoids the null checks that SQL adds.
-    polars: PolarsForm | None = None
+    polars: PolarsForm = _no_form
     # How many leading columns identify a row. They must match exactly, and the rest closely.
     keys: int = 1
     # By engine, the SQL to use in place of `sql`. If there are several, the fastest counts.

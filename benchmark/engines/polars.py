@@ -32,7 +32,6 @@ class Polars(Engine):
             self.table = self.table.cast(types).collect().rechunk().lazy()
 
     def ways(self, query: Query) -> list[Way]:
-        assert query.polars, "only suites with engines of their own have no form for Polars"
         result = query.polars(self.pl, self.table)
 
         def write(folder: Path) -> None:
