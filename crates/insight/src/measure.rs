@@ -15,6 +15,19 @@ pub struct LayerReport(pub String);
 enum Report {
     Stage(Vec<String>),
     Shuffle(KeyedShuffle),
+    Additions(String),
+}
+
+/// What an operator's workers have added to accumulators, without measuring the rest.
+pub(crate) fn additions(meter: &Meter) -> impl Iterator<Item = String> + use<> {
+    let attachments = meter.remarks().attachments.into_iter();
+    attachments.filter_map(|(_, attachment)| {
+        let LayerReport(json) = attachment.downcast_ref()?;
+        match serde_json::from_str(json) {
+            Ok(Report::Additions(additions)) => Some(additions),
+            _ => None,
+        }
+    })
 }
 
 /// `step` says what the operator does, and has no figures yet.
@@ -38,6 +51,7 @@ pub(crate) fn measure(mut step: Step, meter: &Meter) -> Step {
             match serde_json::from_str(json) {
                 Ok(Report::Stage(operations)) => step.operations = operations,
                 Ok(Report::Shuffle(shuffle)) => step.add_shuffle(shuffle),
+                Ok(Report::Additions(additions)) => step.additions.push(additions),
                 Err(error) => tracing::warn!("a worker's report cannot be read: {error}"),
             }
         } else if let Some(WhaleSeen { key, bytes }) = attachment.downcast_ref()

@@ -194,6 +194,13 @@ impl Origin {
     }
 }
 
+impl Api {
+    /// Whether a row of its plans is a chunk of the user's records.
+    pub fn has_chunks(self) -> bool {
+        matches!(self, Self::Rdd | Self::Beam)
+    }
+}
+
 impl Status {
     pub fn word(self) -> &'static str {
         match self {

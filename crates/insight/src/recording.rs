@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::advice::advise;
-use crate::measure::measure;
+use crate::measure::{additions, measure};
 use crate::{Failure, Origin, Profile, Progress, Role, Status, Step, Summary, Totals};
 
 /// Gives a step's name, its detail and what else the plan alone tells.
@@ -134,6 +134,15 @@ impl Recording {
         }
     }
 
+    /// What the tasks have added to Python's accumulators. A task that ran twice counts once.
+    pub fn additions(&self) -> Vec<String> {
+        let content = self.content.lock();
+        let steps = content.stages.iter().flat_map(|stage| &stage.steps);
+        let remote = steps.flat_map(|step| step.additions.clone());
+        let local = (content.operators.iter()).flat_map(|operator| additions(&operator.meter));
+        remote.chain(local).collect()
+    }
+
     /// Whether no plan has run yet.
     pub fn is_empty(&self) -> bool {
         self.content.lock().operators.is_empty()
@@ -190,6 +199,7 @@ impl Recording {
         {
             steps.iter_mut().for_each(|step| step.heavy_keys.clear());
         }
+        steps.iter_mut().for_each(|step| step.additions.clear());
         steps.iter_mut().for_each(Step::summarise);
         let status = end.as_ref().map_or(Status::Running, |end| end.status);
         let since_1970 = self.started_at.duration_since(SystemTime::UNIX_EPOCH);

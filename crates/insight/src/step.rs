@@ -6,7 +6,7 @@ use crate::keys::{self, HeavyKey};
 use crate::{Grouping, KeyedShuffle};
 
 /// More tasks than this keep only their summary, and the ones that took longest.
-const LISTED_TASKS: usize = 32;
+const LISTED_TASKS: usize = 16;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Step {
@@ -32,6 +32,9 @@ pub struct Step {
     pub operations: Vec<String>,
     pub shuffles: Vec<KeyedShuffle>,
     pub notices: Vec<Notice>,
+    /// What each task added to the job's accumulators. It is the user's data, so no profile has it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub additions: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -98,6 +101,7 @@ impl Step {
             .map(|(a, b)| a + b);
         self.peak_state = self.peak_state.max(other.peak_state);
         self.tasks.extend(other.tasks);
+        self.additions.extend(other.additions);
         self.keyed_rows += other.keyed_rows;
         keys::merge(&mut self.heavy_keys, other.heavy_keys);
         if let (Some(grouping), Some(other)) = (&mut self.grouping, other.grouping) {

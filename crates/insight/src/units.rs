@@ -51,7 +51,8 @@ pub fn bytes(number: u64) -> String {
 
 pub fn seconds(seconds: f64) -> String {
     match seconds {
-        ..0.00995 => format!("{:.1} ms", seconds * 1e3),
+        ..0.00005 => "<0.1 ms".into(),
+        0.00005..0.00995 => format!("{:.1} ms", seconds * 1e3),
         ..0.9995 => format!("{:.0} ms", seconds * 1e3),
         ..59.95 => format!("{seconds:.1} s"),
         _ => {

@@ -66,14 +66,16 @@ pub(crate) fn computed(expression: &PhysicalExprRef, id: &str) -> Option<String>
 }
 
 pub(crate) fn written(expression: &PhysicalExprRef) -> String {
-    shortened(write(expression, 0))
+    shortened(write(expression, 0, false))
 }
 
-fn write(expression: &PhysicalExprRef, depth: usize) -> String {
-    let part = |part: &PhysicalExprRef| write(part, depth + 1);
-    let infix = |left, operator: &str, right| match depth {
-        0 => format!("{} {operator} {}", part(left), part(right)),
-        _ => format!("({} {operator} {})", part(left), part(right)),
+/// An operation that `is_operand` of another is put in brackets.
+fn write(expression: &PhysicalExprRef, depth: usize, is_operand: bool) -> String {
+    let part = |part: &PhysicalExprRef| write(part, depth + 1, false);
+    let operand = |part: &PhysicalExprRef| write(part, depth + 1, true);
+    let infix = |left, operator: &str, right| match is_operand {
+        false => format!("{} {operator} {}", operand(left), operand(right)),
+        true => format!("({} {operator} {})", operand(left), operand(right)),
     };
     if depth > DEPTH {
         "…".into()
@@ -113,21 +115,21 @@ fn write(expression: &PhysicalExprRef, depth: usize) -> String {
         let not = if test.negated() { "NOT " } else { "" };
         format!(
             "{} {not}IN ({})",
-            part(test.expr()),
+            operand(test.expr()),
             listed(test.list().iter().map(part))
         )
     } else if let Some(cast) = expression.downcast_ref::<CastExpr>() {
-        write(cast.expr(), depth)
+        write(cast.expr(), depth, is_operand)
     } else if let Some(not) = expression.downcast_ref::<NotExpr>() {
-        format!("NOT {}", part(not.arg()))
+        format!("NOT {}", operand(not.arg()))
     } else if let Some(test) = expression.downcast_ref::<IsNullExpr>() {
-        format!("{} IS NULL", part(test.arg()))
+        format!("{} IS NULL", operand(test.arg()))
     } else if let Some(test) = expression.downcast_ref::<IsNotNullExpr>() {
-        format!("{} IS NOT NULL", part(test.arg()))
+        format!("{} IS NOT NULL", operand(test.arg()))
     } else if let Some(call) = expression.downcast_ref::<ScalarFunctionExpr>() {
         match (call.name(), call.args()) {
             // It evens out NaNs and zeros for a comparison, and is not in the job.
-            ("normalize", [value]) => write(value, depth),
+            ("normalize", [value]) => write(value, depth, is_operand),
             (name, [left, right]) if !name.starts_with(char::is_alphabetic) => {
                 infix(left, name, right)
             }

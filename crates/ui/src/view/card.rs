@@ -2,17 +2,21 @@
 
 use keyfold_insight::text::printable;
 use keyfold_insight::units::{bytes, count, counted, key, nanoseconds, percent, ratio, roughly};
-use keyfold_insight::{Grouping, Growth, HeavyKey, KeyedShuffle, Profile, Role, Spread, Step, Way};
+use keyfold_insight::{
+    Figures, Grouping, Growth, HeavyKey, KeyedShuffle, Profile, Role, Spread, Step, Way,
+};
 
 use super::Bar;
 
 /// More aggregates than this are summed up in one bar.
 const AGGREGATE_BARS: usize = 8;
-const TASK_BARS: usize = 16;
 const SHORT_DETAIL: usize = 40;
 
 /// A task that has this many times the median's rows holds the others up.
 const SKEW: u64 = 2;
+
+type Unit = fn(u64) -> String;
+type Load<'a> = &'a dyn Fn(&Figures<u64>) -> u64;
 
 pub(super) struct Card {
     pub anchor: String,
@@ -108,7 +112,7 @@ impl Card {
             ));
         }
         charts.extend(step.grouping.as_ref().and_then(state_chart));
-        charts.extend(tasks_chart(step));
+        charts.extend(tasks_chart(step, profile.origin.api.has_chunks()));
         let folded = step
             .grouping
             .iter()
@@ -219,7 +223,7 @@ fn keys_chart(title: String, keys: &[HeavyKey], all: u64, noun: &str) -> Option<
         });
     }
     let verdict = match keys.iter().any(|heavy| heavy.hot) {
-        true => "A hot key has far more than its share.",
+        true => "A hot one dwarfs the rest.",
         false => "None is hot.",
     };
     (!bars.is_empty()).then(|| Chart {
@@ -270,35 +274,52 @@ fn state_chart(grouping: &Grouping) -> Option<Chart> {
     })
 }
 
-fn tasks_chart(step: &Step) -> Option<Chart> {
-    let load = step.load();
-    let loads: Vec<u64> = step.tasks.iter().map(|task| step.load_of(task)).collect();
-    let is_skewed = |rows: u64| {
-        rows >= SKEW * load.median.max(1) || step.task_count == 2 && rows >= 3 * load.least.max(1)
+/// Rows that are chunks of records are compared by their bytes.
+fn tasks_chart(step: &Step, has_chunks: bool) -> Option<Chart> {
+    let figures = &step.figures;
+    let (load, load_of, noun): (_, Load, _) = match has_chunks {
+        false => (step.load(), &|task| step.load_of(task), "rows"),
+        true if step.name == "Shuffle" || figures.bytes_out.total > figures.bytes_in.total => {
+            (figures.bytes_out, &|task| task.bytes_out, "bytes")
+        }
+        true => (figures.bytes_in, &|task| task.bytes_in, "bytes"),
     };
-    let bars = step.tasks.iter().zip(loads).enumerate().take(TASK_BARS);
-    let bars = bars.map(|(number, (task, rows))| Bar {
-        note: nanoseconds(task.nanoseconds),
-        ..Bar::new(
-            format!("Task {}", number + 1),
-            ratio(rows, load.most),
-            counted(rows, "row"),
-        )
+    let bars = (1..).zip(&step.tasks).map(|(number, task)| {
+        let own = load_of(task);
+        let figure = if has_chunks {
+            bytes(own)
+        } else {
+            counted(own, "row")
+        };
+        Bar {
+            note: nanoseconds(task.nanoseconds),
+            ..Bar::new(format!("Task {number}"), ratio(own, load.most), figure)
+        }
     });
-    let verdict = match is_skewed(load.most) {
+    // The median of two is halfway to the larger.
+    let usual = if step.task_count == 2 {
+        load.least
+    } else {
+        load.median
+    };
+    let verdict = match load.most > SKEW * usual.max(1) {
         true => format!(
-            "It was skewed: one had {} of the rows.",
+            "It was skewed: one had {} of the {noun}.",
             percent(ratio(load.most, load.total))
         ),
         false => "It was spread evenly.".into(),
     };
-    let shown = match step.task_count > TASK_BARS {
-        true => format!(" These are the {TASK_BARS} slowest of {}.", step.task_count),
+    let shown = match step.task_count > step.tasks.len() {
+        true => format!(
+            " These are the {} slowest of {}.",
+            step.tasks.len(),
+            step.task_count
+        ),
         false => String::new(),
     };
     (step.task_count > 1 && load.total > 0).then(|| Chart {
         title: "Work by task".into(),
-        caption: format!("A task is one thread's part of the work. {verdict}{shown}"),
+        caption: format!("A task is one partition's part of the work. {verdict}{shown}"),
         is_literal: false,
         bars: bars.collect(),
     })
@@ -316,7 +337,7 @@ fn spreads(step: &Step) -> Vec<(&'static str, [String; 4])> {
     } else {
         "Read from files"
     };
-    let rows: [(_, _, fn(u64) -> String); 9] = [
+    let rows: [(_, _, Unit); 9] = [
         ("Rows in", figures.rows_in, count),
         ("Bytes in", figures.bytes_in, bytes),
         ("Rows out", figures.rows_out, count),

@@ -98,7 +98,12 @@ impl Picture {
                     (from.0 + BOX_WIDTH / 2.0, from.1 + BOX_HEIGHT),
                     (x + BOX_WIDTH * along, y),
                 ];
-                let rows = profile.steps[*input].figures.rows_out.total;
+                let noun = if profile.origin.api.has_chunks() {
+                    "chunk"
+                } else {
+                    "row"
+                };
+                let rows = counted(profile.steps[*input].figures.rows_out.total, noun);
                 arrows.push(arrow(
                     ends,
                     ratio(size(*input), largest),
@@ -130,7 +135,7 @@ fn place(profile: &Profile, step: usize, level: usize, places: &mut Places, colu
     places.insert(step, (first.midpoint(*columns - 1.0), level));
 }
 
-fn arrow([(x0, y0), (x1, y1)]: [(f64, f64); 2], share: f64, rows: u64, size: u64) -> Arrow {
+fn arrow([(x0, y0), (x1, y1)]: [(f64, f64); 2], share: f64, rows: String, size: u64) -> Arrow {
     const HEAD: f64 = 10.0;
     let width = THINNEST + (THICKEST - THINNEST) * share;
     let (neck, wing) = (y1 - HEAD, width / 2.0 + 5.0);
@@ -147,7 +152,7 @@ fn arrow([(x0, y0), (x1, y1)]: [(f64, f64); 2], share: f64, rows: u64, size: u64
             x0 + THICKEST
         },
         y: y0 + 22.0,
-        rows: counted(rows, "row"),
+        rows,
         bytes: bytes(size),
     }
 }

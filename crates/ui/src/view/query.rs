@@ -2,7 +2,7 @@
 
 use askama::Template;
 use keyfold_insight::units::{self, bytes, count, counted, seconds};
-use keyfold_insight::{Api, Profile, Role, Status};
+use keyfold_insight::{Profile, Role, Status};
 
 use super::card::Card;
 use super::picture::Picture;
@@ -56,9 +56,19 @@ fn tiles(profile: &Profile) -> Vec<Tile> {
         Some("Cache") => "Rows cached",
         _ => "Rows returned",
     };
-    let size = |size| match profile.origin.api {
-        Api::Rdd | Api::Beam => format!("chunks of records, {}", bytes(size)),
-        Api::DataFrame | Api::Sql => format!("{} uncompressed", bytes(size)),
+    let has_chunks = profile.origin.api.has_chunks();
+    let size = |size| match has_chunks {
+        true => format!("each a chunk of records, {} in all", bytes(size)),
+        false => format!("{} uncompressed", bytes(size)),
+    };
+    let shuffles = profile.steps.iter().flat_map(|step| &step.shuffles);
+    let read = match shuffles.map(|shuffle| shuffle.records).sum() {
+        0 => tile(
+            "Rows read",
+            count(summary.rows_read),
+            &size(summary.bytes_read),
+        ),
+        records => tile("Records", count(records), "went into keyed operations"),
     };
     let state = match is_running {
         true => {
@@ -83,11 +93,7 @@ fn tiles(profile: &Profile) -> Vec<Tile> {
     let work = format!("{} of work in all", units::nanoseconds(work));
     vec![
         tile("Time", seconds(profile.seconds), &work),
-        tile(
-            "Rows read",
-            count(summary.rows_read),
-            &size(summary.bytes_read),
-        ),
+        read,
         tile(given, count(summary.rows_out), &size(summary.bytes_out)),
         state,
         tile(
