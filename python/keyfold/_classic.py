@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from keyfold._context import SparkContext
+from keyfold._versions import can_shuffle
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -121,7 +122,9 @@ def _extend_connect() -> None:
         (DataFrameReader, "csv", _parse),
     ]
     for owner, name, extension in extensions:
-        setattr(owner, name, _extended(getattr(owner, name), extension))
+        # Older clients lack some.
+        if hasattr(owner, name):
+            setattr(owner, name, _extended(getattr(owner, name), extension))
     DataFrame.rdd = property(_rdd_of)  # type: ignore[assignment, method-assign]
 
 
@@ -169,8 +172,8 @@ def _derive_session(method: Any, session: Any, *args: Any, **kwargs: Any) -> Any
 
 
 def _visit(method: Any, frame: Any, f: Any) -> Any:
-    """Through the RDD, where additions to accumulators come home."""
-    if _context_of(frame.sparkSession):
+    """Through the RDD, which makes rows faster."""
+    if _context_of(frame.sparkSession) and can_shuffle():
         return getattr(frame.rdd, method.__name__)(f)
     return method(frame, f)
 
@@ -185,5 +188,8 @@ def _to_json(method: Any, frame: Any) -> Any:
 
 
 def _parse(method: Any, reader: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
-    lines = path.map(str).toDF("string") if _is_rdd(path) else path
-    return method(reader, lines, *args, **kwargs)
+    if not _is_rdd(path):
+        return method(reader, path, *args, **kwargs)
+    from keyfold._rdd.parsing import parse
+
+    return parse(method, reader, path, *args, **kwargs)

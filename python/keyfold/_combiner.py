@@ -61,5 +61,8 @@ def combiner(fn: CombineFn, returnType: DataType | str) -> Callable[..., Column]
             f"Hint: A combiner needs the methods {', '.join(_METHODS)}."
         )
     amend_functions()
-    kind = PythonEvalType.SQL_GROUPED_AGG_ARROW_UDF
+    # PySpark 4.0 has only the second, which cannot give a struct.
+    kind = getattr(
+        PythonEvalType, "SQL_GROUPED_AGG_ARROW_UDF", PythonEvalType.SQL_GROUPED_AGG_PANDAS_UDF
+    )
     return UserDefinedFunction(_Combiner(fn), returnType, type(fn).__name__, kind)._wrapped()

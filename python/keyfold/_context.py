@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, TypeVar
 
 from keyfold._refusal import unsupported
 from keyfold._server import ui_addresses
+from keyfold._versions import check_can_shuffle
 
 if TYPE_CHECKING:
     from pyspark import AccumulatorParam, SparkConf
@@ -110,6 +111,7 @@ class SparkContext:
     def _rdd(self, node: Node) -> RDD[Any]:
         from keyfold._rdd.rdd import RDD
 
+        check_can_shuffle()
         return RDD(self, node)
 
     def _chosen_parallelism(self) -> int | None:
@@ -200,6 +202,10 @@ class SparkContext:
     @property
     def version(self) -> str:
         return self._session.version
+
+    @property
+    def pythonVer(self) -> str:
+        return "{}.{}".format(*sys.version_info)
 
     @property
     def defaultParallelism(self) -> int:

@@ -111,3 +111,8 @@ class ShuffleMeter:
 def name_stage(operations: Sequence[str]) -> None:
     """Names the running task's step of the plan by the user's operations that it does, in order."""
     _reports.append(json.dumps({"stage": list(operations)}))
+
+
+def report_additions(encoded: str) -> None:
+    """Sends what the task added to accumulators the same way. It is for the client alone."""
+    _reports.append(json.dumps({"additions": encoded}))

@@ -54,7 +54,7 @@ def _amended(to_plan: Any) -> Any:
         # A combiner passes for a kind that the client knows, or it could not be registered.
         message.eval_type = getattr(type(function._func), "keyfold_eval_type", message.eval_type)
         if (preload := _preloads.get(_address(session))) is not None:
-            job = _describe(preload, message.command)
+            job = _describe(preload, function._func, message.command)
             if hasattr(message, "additional_includes"):
                 message.additional_includes.append(job)
             else:
@@ -64,7 +64,7 @@ def _amended(to_plan: Any) -> Any:
     return amended
 
 
-def _describe(preload: list[str], pickled: bytes) -> str:
+def _describe(preload: list[str], function: object, pickled: bytes) -> str:
     folder = None
     with contextlib.suppress(FileNotFoundError):
         folder = os.getcwd()
@@ -72,6 +72,7 @@ def _describe(preload: list[str], pickled: bytes) -> str:
         "interpreter": sys.executable,
         "path": [os.path.join(folder or "", entry) for entry in sys.path if isinstance(entry, str)],
         "folder": folder,
+        "reads_nothing": getattr(function, "keyfold_reads_nothing", False) is True,
         "preload": [*preload, *(name for name in _SLOW_MODULES if name.encode() in pickled)],
     }
     return "keyfold:" + json.dumps(job)

@@ -7,3 +7,9 @@ class UnsupportedError(NotImplementedError, AttributeError):
 
 def unsupported(what: str, hint: str) -> UnsupportedError:
     return UnsupportedError(f"keyfold does not support {what}.\nHint: {hint}")
+
+
+def months_in_python() -> UnsupportedError:
+    return unsupported(
+        "year-month intervals in Python", "Cast the column to a string, or to an int of months."
+    )

@@ -69,11 +69,26 @@ def test_lifted_functions_ship_one_state_for_each_key_and_task(sc, function):
     assert exchanged.agg(F.sum(F.length("chunk"))).first()[0] < 500
 
 
-def test_a_stage_that_runs_again_without_lifting_counts_once(sc):
+@pytest.mark.parametrize("key_length", [1, 3 << 20])
+def test_values_that_cannot_be_lifted_count_once(sc, key_length):
     seen = sc.accumulator(0)
-    pairs = sc.parallelize([1, 2, 0.5, 3], 2).map(lambda n: seen.add(1) or ("k", n))
-    assert pairs.groupByKey().mapValues(sum).collect() == [("k", 6.5)]
+    pairs = sc.parallelize([1, 2, 0.5, 3], 2).map(lambda n: seen.add(1) or ("k" * key_length, n))
+    assert pairs.groupByKey().mapValues(sum).values().collect() == [6.5]
     assert seen.value == 4
+
+
+@pytest.mark.parametrize("last", [3, 0.5])
+def test_lifting_does_not_repeat_the_effects_of_a_small_job(sc, tmp_path, last):
+    def logged(n):
+        with open(tmp_path / "log", "a") as log:
+            log.write(".")
+        return "k", n
+
+    groups = sc.parallelize([1, 2, 4, last], 2).map(logged).groupByKey()
+    assert groups.mapValues(sum).collect() == [("k", 7 + last)]
+    assert groups.mapValues(len).collect() == [("k", 4)]
+    assert groups.mapValues(list).collect() == [("k", [1, 2, 4, last])]
+    assert (tmp_path / "log").read_text() == "...."
 
 
 def test_accumulators_count_behind_dataframes_and_files(sc, tmp_path):
@@ -82,12 +97,6 @@ def test_accumulators_count_behind_dataframes_and_files(sc, tmp_path):
     assert rows.toDF("n long").count() == seen.value == 10
     rows.saveAsTextFile(tmp_path / "out")
     assert seen.value == 20
-
-
-def test_an_accumulator_in_a_udf_is_refused_and_not_left_at_zero(sc, spark):
-    seen = sc.accumulator(0)
-    with pytest.raises(Exception, match="does not support accumulators outside"):
-        spark.range(3).select(F.udf(lambda n: seen.add(1))("id")).collect()
 
 
 def test_a_broadcast_reaches_udfs_and_is_a_copy(sc, spark):

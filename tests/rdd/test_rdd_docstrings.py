@@ -1,8 +1,8 @@
 """The examples in the docstrings of Spark's own `rdd.py`, as a suite that keyfold did not choose.
 
 Only the full `pyspark` has that file, and it cannot share an environment with the client. It is
-read, never imported: from `KEYFOLD_FULL_PYSPARK`, an environment's folder, or else from the
-benchmark's. `pytest -s` shows each failure.
+read, never imported: from `KEYFOLD_FULL_PYSPARK`, an environment's folder, from the benchmark's, or
+from where `scripts/fetch_pysparks.sh` keeps it. `pytest -s` shows each failure.
 """
 
 import ast
@@ -32,7 +32,9 @@ def find_source():
     for folder in folders:
         for path in Path(folder).glob("lib/python*/site-packages/pyspark/core/rdd.py"):
             return path
-    pytest.skip("needs an environment with the full pyspark: name it in KEYFOLD_FULL_PYSPARK")
+    if (path := Path.home() / ".cache/keyfold/pysparks/rdd.py").exists():
+        return path
+    pytest.skip("needs the full pyspark: run scripts/fetch_pysparks.sh")
 
 
 def docstrings(node, prefix=""):

@@ -33,6 +33,9 @@ pub(crate) struct Job {
     path: Vec<String>,
     folder: Option<String>,
     pub preload: Vec<String>,
+    /// The function is called once for each partition, and its input need not be computed.
+    #[serde(default)]
+    pub reads_nothing: bool,
 }
 
 /// Workers that agree in this are forked from one parent.

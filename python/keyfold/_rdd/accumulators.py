@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import pickle
-import threading
 from collections.abc import Iterator
 from contextvars import ContextVar
 from functools import partial
@@ -12,10 +11,11 @@ from typing import Any, NamedTuple, TypeVar
 
 from pyspark import accumulators
 
-from keyfold._refusal import unsupported
+from keyfold._rdd import additions
 from keyfold._shuffle import Report, Task, Work
 from keyfold._shuffle.broadcast import check_sendable
 from keyfold._shuffle.chunks import dumps_portably
+from keyfold._worker import context
 
 T = TypeVar("T")
 
@@ -24,7 +24,6 @@ _met: ContextVar[dict[int, Accumulator[Any]]] = ContextVar("met")
 # In a worker, the running task's own copies.
 _copies: dict[int, Accumulator[Any]] = {}
 _ids = count()
-_settling = threading.Lock()
 
 
 class Accumulator(accumulators.Accumulator[T]):
@@ -33,13 +32,9 @@ class Accumulator(accumulators.Accumulator[T]):
         self.accum_param = param or _adding(value)
 
     def __reduce__(self) -> Any:
-        met = _met.get(None)
-        if met is None:
-            raise unsupported(
-                "accumulators outside the functions of an RDD",
-                "Add to it in df.rdd.map or df.foreach, or count with df.observe.",
-            )
-        met[self.aid] = self
+        if not self._deserialized:
+            additions.expect(self)
+        _met.get({})[self.aid] = self
         return _copy, (self.aid, self.accum_param.zero(self._value), self.accum_param)
 
 
@@ -57,7 +52,20 @@ def _copy(aid: int, zero: T, param: accumulators.AccumulatorParam[T]) -> Accumul
     if aid not in _copies:
         copy = _copies[aid] = Accumulator(zero, param)
         copy.aid, copy._deserialized = aid, True
+        context.at_end.add(_report_the_rest)
     return _copies[aid]
+
+
+def _take_additions() -> dict[int, Any]:
+    by_id = {aid: copy._value for aid, copy in _copies.items()}
+    _copies.clear()
+    return by_id
+
+
+def _report_the_rest() -> None:
+    """Those of a DataFrame's function, whose task has no `Report`."""
+    if _copies:
+        additions.report(_take_additions())
 
 
 class Additions(NamedTuple):
@@ -77,11 +85,9 @@ class Shipment:
         self.work: Work = partial(_unpack, check_sendable(pickled, "A function with its data"))
 
     def settle(self, report: Report) -> None:
-        with _settling:
-            for note in report.notes:
-                if isinstance(note, Additions):
-                    for aid, value in note.by_id.items():
-                        self.accumulators[aid].add(value)
+        for note in report.notes:
+            if isinstance(note, Additions):
+                additions.settle(note.by_id)
 
 
 def has_accumulators(value: Any) -> bool:
@@ -89,7 +95,6 @@ def has_accumulators(value: Any) -> bool:
 
 
 def _unpack(pickled: bytes, task: Task) -> Iterator[None]:
-    _copies.clear()
     yield from pickle.loads(pickled)(task) or ()
     if _copies:
-        task.note(Additions({aid: copy._value for aid, copy in _copies.items()}))
+        task.note(Additions(_take_additions()))

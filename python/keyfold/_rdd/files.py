@@ -31,7 +31,8 @@ def lines(spark: SparkSession, names: Path) -> Node:
 
 
 def whole_files(spark: SparkSession, names: Path) -> Node:
-    frame = spark.read.text(_paths(names), wholetext=True).selectExpr("input_file_name()", "value")
+    texts = spark.read.option("keepEmptyFiles", True).text(_paths(names), wholetext=True)
+    frame = texts.selectExpr("input_file_name()", "value")
     pairs = Step("wholeTextFiles", lambda _, rows: ((_shown(uri), text) for uri, text in rows))
     return Node(Frame(frame)).then(pairs)
 

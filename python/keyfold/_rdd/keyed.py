@@ -110,11 +110,14 @@ class Grouped(Staged):
         write = write or partial(_grouping, self.name, self.route, self.reduced_by)
         return self.parents[0].store(write, self.name)
 
-    def exchanged(self, written: Written) -> DataFrame:
+    def count(self, written: Written) -> None:
         """Spark runs this stage once for all who read the groups, so only one run here counts."""
         if not self._counted:
             self._counted = True
             written.settled()
+
+    def exchanged(self, written: Written) -> DataFrame:
+        self.count(written)
         return exchange([written.stored.rows()], self.partitions())
 
     def _stages(self) -> tuple[DataFrame, Read]:

@@ -3,7 +3,10 @@
 That gives the same result only for some values: floats round differently when they are added in
 another grouping, and a NaN makes `min` depend on where it stands. So tasks check every value. One
 that starts with unsuitable values groups them as usual. If tasks turn out to disagree, the stage's
-rows are dropped, and it runs again without combining.
+states are dropped, and the pairs are grouped after all.
+
+A task keeps a copy of its pairs while they are few, so that the job's functions need not run again
+for that, or for another use of the same groups.
 """
 
 from __future__ import annotations
@@ -16,12 +19,25 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from keyfold._insight import ShuffleMeter
 from keyfold._rdd.keyed import Grouped, Pairwise
-from keyfold._rdd.lineage import Read, Staged
-from keyfold._shuffle import CombineWriter, GroupWriter, Route, Task, read_combined, read_groups
+from keyfold._rdd.lineage import Node, Origin, Read, Staged, Step, read_records
+from keyfold._shuffle import (
+    PICKLE,
+    CombineWriter,
+    GroupWriter,
+    Route,
+    Stored,
+    Task,
+    read_combined,
+    read_groups,
+)
 from keyfold._shuffle.writer import Pair, Writer, unzip
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
+
+# The output that holds a task's copy of its pairs, and the most that this may take. A copy of more
+# would cost much of what combining saves.
+_COPY, _COPY_BYTES = 1, 4 << 20
 
 _INTEGERS = frozenset({int, bool})
 _ORDERED = frozenset({str, bytes, datetime.date})
@@ -85,6 +101,7 @@ class _Kinds(NamedTuple):
     """The kinds of values that a task met. It grouped them if the only one is `None`."""
 
     met: frozenset[Hashable]
+    is_copied: bool
 
 
 class _Choosing(Writer):
@@ -95,8 +112,24 @@ class _Choosing(Writer):
         self._lift = lift
         self._chosen: Writer | None = None
         self._kinds: set[Hashable] = set()
+        self._copy: list[bytes] | None = []
+        self._copy_bytes = 0
+
+    def _keep(self, copy: list[bytes], piece: list[Pair]) -> None:
+        try:
+            copy.append(PICKLE.encode(piece))
+        except Exception:
+            # Values that are only counted need not pickle.
+            self._copy = None
+            return
+        self._copy_bytes += len(copy[-1])
+        if self._copy_bytes > _COPY_BYTES:
+            self._copy = None
 
     def _take(self, piece: list[Pair]) -> None:
+        if self._copy is not None:
+            piece = list(zip(*unzip(piece), strict=True))
+            self._keep(self._copy, piece)
         if not isinstance(self._chosen, GroupWriter):
             kind: Hashable = "any"
             if self._lift.kind_of:
@@ -114,7 +147,25 @@ class _Choosing(Writer):
     def _flush(self) -> None:
         if self._chosen and len(self._kinds) == 1:
             self._chosen.close()
-        self._task.note(_Kinds(frozenset(self._kinds)))
+        task = self._task
+        for chunk in self._copy or ():
+            task.emit(_COPY, task.index, task.next_order(), chunk, 0)
+        task.note(_Kinds(frozenset(self._kinds), self._copy is not None))
+
+
+class _Copy(Origin):
+    """The pairs as the tasks met them."""
+
+    name = "kept pairs"
+
+    def __init__(self, stored: Stored) -> None:
+        self._stored = stored
+
+    def partitions(self) -> int:
+        return len(self._stored.reports)
+
+    def open(self, steps: Sequence[Step] = ()) -> tuple[DataFrame, Read]:
+        return self._stored.rows(_COPY), read_records
 
 
 class Lifted(Staged):
@@ -128,7 +179,11 @@ class Lifted(Staged):
         if grouped.waiting and not grouped.is_kept:
             written = grouped.stored(partial(_Choosing, grouped.route, self._lift))
             notes = (note for report in written.stored.reports for note in report.notes)
-            kinds = set[Hashable]().union(*(n.met for n in notes if isinstance(n, _Kinds)))
+            tasks = [note for note in notes if isinstance(note, _Kinds)]
+            if all(task.is_copied for task in tasks):
+                grouped.count(written)
+                grouped.parents = [Node(_Copy(written.stored))]
+            kinds = set[Hashable]().union(*(task.met for task in tasks))
             if len(kinds) <= 1:
                 combined = partial(read_combined, combiner=self._lift.combiner)
                 return grouped.exchanged(written), plainly if None in kinds else combined

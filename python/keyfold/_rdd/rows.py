@@ -11,12 +11,14 @@ from collections import namedtuple
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, repeat
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
 from pyspark.sql.conversion import ArrowTableToRowsConversion
-from pyspark.sql.types import DataType, Row
+from pyspark.sql.types import DataType, Row, YearMonthIntervalType, _has_type
 
 from keyfold._rdd.fields import fields_read
+from keyfold._refusal import months_in_python
 from keyfold._shuffle import Task
 
 if TYPE_CHECKING:
@@ -96,7 +98,10 @@ def reading(frame: DataFrame, readers: list[Callable[[Any], Any]] | None) -> tup
     elif uses and all(key in names and (how == "item" or _is_attribute(key)) for how, key in uses):
         wanted = sorted({names.index(key) for _, key in uses})
 
-    as_bytes = frame._get_binary_as_bytes()  # type: ignore[operator]
+    if any(_has_type(fields[at].dataType, YearMonthIntervalType) for at in wanted):
+        raise months_in_python()
+    setting = frame.sparkSession.conf.get("spark.sql.execution.pyspark.binaryAsBytes", None)
+    as_bytes = (setting or "true").strip().lower() == "true"
     # Plain names, since a DataFrame's may repeat or hold dots.
     frame = frame.toDF(*(f"c{at}" for at in range(len(names)))).select([f"c{at}" for at in wanted])
     columns = functools.partial(_columns, [fields[at].dataType for at in wanted], as_bytes)
@@ -118,10 +123,10 @@ def _columns(
         )
         for kind in types
     ]
+    # Newer versions have a faster way with nested columns.
+    to_list = getattr(ArrowTableToRowsConversion, "_to_pylist", methodcaller("to_pylist"))
     for batch in task.batches:
-        columns = zip(
-            map(ArrowTableToRowsConversion._to_pylist, batch.columns), converters, strict=True
-        )
+        columns = zip(map(to_list, batch.columns), converters, strict=True)
         yield len(batch), [list(map(to, values)) if to else values for values, to in columns]
 
 

@@ -87,13 +87,18 @@ class Stored:
 
 def run(frame: DataFrame, work: Work, name: str = "stage") -> Stored:
     """Does `work` on each partition of `frame`, now and once. `name` shows in plans."""
+    return Stored(checkpoint(_staged(frame, work, name)))
+
+
+def checkpoint(frame: DataFrame) -> DataFrame:
+    """Computes the rows now. The engine keeps them while a frame of them is alive."""
     from pyspark.sql.connect.session import SparkSession
 
     # The client ties a checkpoint to the thread's active session, whichever session made it.
     active = SparkSession._active_session
     before, active.session = getattr(active, "session", None), frame.sparkSession
     try:
-        return Stored(_staged(frame, work, name).localCheckpoint(eager=True))
+        return frame.localCheckpoint(eager=True)
     finally:
         active.session = before
 
@@ -114,11 +119,11 @@ def stream(
 
 
 def count_partitions(frame: DataFrame) -> int:
-    """How many tasks a stage over `frame` has. They are started, and read nothing."""
-    reports: list[Report] = []
-    for _ in stream(frame, _idle, reports.append, "count partitions"):
-        pass
-    return len(reports)
+    """How many tasks a stage over `frame` has. They are started, and are given no rows."""
+    function = Named(functools.partial(perform, _idle), "count partitions")
+    function.keyfold_reads_nothing = True
+    # Each task emits one row, its report.
+    return sum(map(len, _tables(frame.mapInArrow(function, _spark_schema()))))
 
 
 def _idle(task: Task) -> None:
@@ -127,6 +132,9 @@ def _idle(task: Task) -> None:
 
 class Named:
     """A function for `mapInArrow`, with the name by which plans and profiles show it."""
+
+    # Tells the server that the function's input need not be computed.
+    keyfold_reads_nothing = False
 
     def __init__(self, function: Callable[[Batches], Batches], name: str) -> None:
         self._function = function

@@ -5,12 +5,28 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import pyarrow as pa
 from pyspark.errors import PySparkRuntimeError, PySparkTypeError
+
+from keyfold._refusal import months_in_python
 
 
 def failure(condition: str, **parameters: object) -> PySparkRuntimeError:
     texts = {name: str(value) for name, value in parameters.items()}
-    return PySparkRuntimeError(errorClass=condition, messageParameters=texts)
+    try:
+        return PySparkRuntimeError(errorClass=condition, messageParameters=texts)
+    except (AssertionError, ValueError):
+        # Older versions of PySpark have no message for some conditions.
+        details = ", ".join(f"{name}: {text.strip()}" for name, text in texts.items() if text)
+        return PySparkRuntimeError(f"[{condition}] {details}")
+
+
+def no_months(kinds: Iterable[pa.DataType]) -> None:
+    """PyArrow has no array class for year-month intervals."""
+    for kind in kinds:
+        if str(kind) == "month_interval":
+            raise months_in_python()
+        no_months(kind.field(at).type for at in range(kind.num_fields))
 
 
 def wrong_kind(expected: str, actual: str) -> PySparkTypeError:

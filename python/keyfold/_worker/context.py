@@ -8,12 +8,16 @@ import os
 import shutil
 import sys
 import tempfile
+from collections.abc import Callable
 from typing import Any
 
 from pyspark import TaskContext
 
 _OWN_PATH = sys.path.copy()
 _OWN_FOLDER = os.getcwd()
+
+# Called after each task that ends well.
+at_end: set[Callable[[], None]] = set()
 
 _artifacts: str | None = None
 _entered: object = None

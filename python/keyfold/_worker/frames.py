@@ -23,6 +23,7 @@ from pyspark.sql.pandas.types import (
 )
 from pyspark.sql.types import DataType, StructType
 
+from keyfold._versions import call_with_known
 from keyfold._worker import checks
 from keyfold._worker.arrays import Arrays, Cut, by_kind, joined
 from keyfold._worker.channel import Channel
@@ -92,7 +93,8 @@ class Frames(Arrays):
         elif pa.types.is_integer(kind) and self._extends:
             series = array.to_pandas(types_mapper=pd.ArrowDtype).astype(f"Int{kind.bit_width}")
         elif pa.types.is_nested(kind) or pa.types.is_duration(kind):
-            convert = _create_converter_to_pandas(
+            convert = call_with_known(
+                _create_converter_to_pandas,
                 from_arrow_type(kind, prefer_timestamp_ntz=True),
                 timezone=self._zone,
                 struct_in_pandas="dict",
@@ -160,7 +162,8 @@ class Frames(Arrays):
         series = pd.Series(values, dtype=getattr(values, "dtype", None), copy=False)
         if isinstance(series.dtype, pd.CategoricalDtype):
             series = pd.Series(np.asarray(series))
-        series = _create_converter_from_pandas(
+        series = call_with_known(
+            _create_converter_from_pandas,
             declared,
             timezone=self._zone,
             error_on_duplicated_field_names=False,

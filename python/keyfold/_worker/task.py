@@ -53,7 +53,7 @@ def _run(connection: wire.Wire, task: dict[str, Any]) -> Channel:
     calls = [_load(call, connection.receive()[1]) for call in task["calls"]]
     channel = Channel(connection, task, calls)
     _SHAPES[task["shape"]](channel)
-    for finish in (channel.flush, *channel.at_end):
+    for finish in (channel.flush, *channel.at_end, *context.at_end):
         finish()
     # It refers to the channel, and that cycle would keep the functions until a collection.
     del channel.flush

@@ -16,6 +16,7 @@ from pyspark.sql import types
 from pyspark.sql.conversion import ArrowTableToRowsConversion, LocalDataToArrowConversion
 from pyspark.sql.pandas.types import from_arrow_type
 
+from keyfold._versions import call_with_known
 from keyfold._worker.arrays import Arrays, Cut
 from keyfold._worker.channel import Channel
 
@@ -41,7 +42,8 @@ class Values(Arrays):
         self._is_lenient = is_lenient
 
     def column(self, array: pa.Array, name: str) -> list[Any]:
-        convert = ArrowTableToRowsConversion._create_converter(
+        convert = call_with_known(
+            ArrowTableToRowsConversion._create_converter,
             from_arrow_type(array.type, prefer_timestamp_ntz=True),
             none_on_identity=True,
             binary_as_bytes=self.channel.flag("pyspark.binaryAsBytes", True),
@@ -73,8 +75,10 @@ class Values(Arrays):
             convert = _lenient(declared)
             return pa.array([convert(declared.toInternal(value)) for value in result], field.type)
         widens = self.channel.flag("pythonUDF.pandas.intToDecimalCoercionEnabled", False)
-        convert = LocalDataToArrowConversion._create_converter(
-            declared, int_to_decimal_coercion_enabled=widens
+        convert = call_with_known(
+            LocalDataToArrowConversion._create_converter,
+            declared,
+            int_to_decimal_coercion_enabled=widens,
         )
         result = list(map(convert, result))
         try:

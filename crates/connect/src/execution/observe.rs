@@ -29,6 +29,19 @@ pub async fn measure(
     })
 }
 
+/// One task's additions to accumulators, which `keyfold._job` takes out of the response.
+pub fn additions(encoded: String) -> ObservedMetrics {
+    ObservedMetrics {
+        name: "keyfold.accumulators".into(),
+        keys: vec!["additions".into()],
+        values: vec![Literal {
+            literal_type: Some(LiteralType::String(encoded)),
+            data_type: None,
+        }],
+        ..Default::default()
+    }
+}
+
 fn literal(value: &ArrayRef, data_type: &DataType) -> Result<Literal> {
     let long = || cast(value, &Arrow::Int64).map(|all| all.as_primitive::<Int64Type>().value(0));
     let value = match data_type {

@@ -9,7 +9,9 @@ use futures::{StreamExt, TryStreamExt};
 use keyfold_engine::Output;
 use keyfold_protocol as proto;
 use keyfold_protocol::execute_plan_request::request_option::RequestOption;
-use keyfold_protocol::execute_plan_response::{ArrowBatch, ResponseType, SqlCommandResult};
+use keyfold_protocol::execute_plan_response::{
+    ArrowBatch, ObservedMetrics, ResponseType, SqlCommandResult,
+};
 use keyfold_protocol::relation::RelType;
 use keyfold_protocol::{ExecutePlanRequest, ExecutePlanResponse};
 use keyfold_syntax::Statement;
@@ -79,7 +81,13 @@ pub fn start(
     };
     tasks.spawn(async move {
         // Dropping the work stops the query, and has it clean up before the client hears of it.
-        let work = catch_panic(run.act(request.plan, size_limit));
+        let work = catch_panic(async {
+            run.act(request.plan, size_limit).await?;
+            for additions in recording.additions() {
+                run.send_metrics(observe::additions(additions)).await;
+            }
+            Ok(())
+        });
         let outcome = run.execution.cancellation.run_until_cancelled(work).await;
         let outcome = outcome.unwrap_or_else(|| Err(cancelled()));
         if outcome.is_ok() {
@@ -111,11 +119,8 @@ impl Run {
         let (action, observations) = translate::action(plan)?;
         // These come first, since a write may replace the files that they read.
         for observation in observations {
-            let metrics = ExecutePlanResponse {
-                observed_metrics: vec![observe::measure(engine, observation).await?],
-                ..self.envelope()
-            };
-            self.execution.push(metrics).await;
+            let metrics = observe::measure(engine, observation).await?;
+            self.send_metrics(metrics).await;
         }
         match action {
             Action::Rows(statement) => {
@@ -212,6 +217,14 @@ impl Run {
             relation,
         }))
         .await;
+    }
+
+    async fn send_metrics(&self, metrics: ObservedMetrics) {
+        let response = ExecutePlanResponse {
+            observed_metrics: vec![metrics],
+            ..self.envelope()
+        };
+        self.execution.push(response).await;
     }
 
     async fn send(&self, content: ResponseType) {

@@ -23,12 +23,18 @@ use crate::storage::Entry;
 
 pub(crate) struct TextReader {
     layout: Layout,
+    /// Whether a whole file without text has a row, as in `wholeTextFiles`.
+    keeps_empty: bool,
 }
 
 impl TextReader {
     pub(crate) fn new(options: &Options) -> Result<Self> {
         let layout = Layout::new(options, options.flag("wholetext", false)?)?;
-        Ok(Self { layout })
+        let keeps_empty = options.flag("keepEmptyFiles", false)?;
+        Ok(Self {
+            layout,
+            keeps_empty,
+        })
     }
 }
 
@@ -51,13 +57,14 @@ impl Reader for TextReader {
 
     fn read(&self, file: &Entry, extent: &Extent, selection: Selection) -> Attempt<Decoded> {
         let mut input = Input::open(file, extent, &self.layout)?;
-        let is_whole = self.layout.is_whole;
+        let (is_whole, mut owes_row) = (self.layout.is_whole, self.keeps_empty);
         Ok(batches(move || {
             let mut lines = StringViewBuilder::new();
             if is_whole {
                 input.read_all()?;
                 let all = input.consume(input.rest().len()).range();
-                lines.extend((!all.is_empty()).then(|| Some(&input.block()[all])));
+                let has_row = std::mem::take(&mut owes_row) || !all.is_empty();
+                lines.extend(has_row.then(|| Some(&input.block()[all])));
             }
             while !is_full(lines.len(), lines.allocated_size())
                 && let Some(line) = input.next_line()?

@@ -97,6 +97,10 @@ impl Task {
             opening::modules(stage, &job),
         );
         pool::prepare(&launch, &modules)?;
+        let input = match job.reads_nothing {
+            true => stream::empty().boxed(),
+            false => input,
+        };
         // While the input is being computed, its own Python may need the workers.
         let has_rows = |batch: &RecordBatch| future::ready(batch.num_rows() > 0);
         let mut input = input.try_filter(has_rows).fuse();
