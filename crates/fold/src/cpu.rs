@@ -92,17 +92,25 @@ impl<'a> Targets<'a> {
 
 /// Calls `update` with the state at each target and the value beside it.
 #[inline(always)]
-pub(crate) fn update_each<S, V>(
+pub(crate) fn update_each<S, V: Copy>(
     states: &mut [S],
     Targets { indexes, limit }: Targets,
-    values: impl Iterator<Item = V>,
+    values: &[V],
     update: impl Fn(&mut S, V),
 ) {
+    // A shorter loop is up to a third slower, depending on where in a cache line it starts.
+    const UNROLLED: usize = 8;
     assert!(limit <= states.len(), "a row has no state");
-    indexes.iter().zip(values).for_each(|(&index, value)| {
+    let mut update = |(&index, &value): (&u32, &V)| {
         // SAFETY: every index is below the limit, which is within the states.
         update(unsafe { states.get_unchecked_mut(index as usize) }, value);
-    });
+    };
+    let (index_runs, last_indexes) = indexes.as_chunks::<UNROLLED>();
+    let (value_runs, last_values) = values[..indexes.len()].as_chunks::<UNROLLED>();
+    for (indexes, values) in index_runs.iter().zip(value_runs) {
+        (0..UNROLLED).for_each(|row| update((&indexes[row], &values[row])));
+    }
+    last_indexes.iter().zip(last_values).for_each(update);
 }
 
 /// Appends the entry at each index, or gives `None` if there is an index without one.

@@ -26,7 +26,8 @@ mod run;
 mod table;
 
 pub use aggregate::{
-    Aggregate, Argument, Call, Growth, Input, Ranking, Running, bind, is_aggregate, reference, top_rows,
+    Aggregate, Argument, Call, Growth, Input, Ranking, Running, bind, is_aggregate, reference,
+    top_rows,
 };
 pub use column::{
     canonical, code_by_range, coded, look_up, rows_where, same_dictionary, values_in,

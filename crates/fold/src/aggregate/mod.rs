@@ -198,9 +198,7 @@ impl Aggregate {
             }
             Method::Holistic(holistic) => match holistic.cutoff() {
                 Some(cutoff) => Growth::Leaders(cutoff.rows),
-                None if holistic.is_pivot() => {
-                    Growth::Pivot(holistic.result_width())
-                }
+                None if holistic.is_pivot() => Growth::Pivot(holistic.result_width()),
                 None => Growth::Rows,
             },
         }

@@ -74,7 +74,11 @@ pub(super) trait Row: Copy + Default {
         targets: Targets,
         fold: impl Fn(&mut S, Self),
     ) {
-        update_each(states, targets, Self::read(columns, rows), fold);
+        let rows = targets.indexes().iter().zip(Self::read(columns, rows));
+        vectorised(
+            #[inline(always)]
+            move || rows.for_each(|(&target, value)| fold(&mut states[target as usize], value)),
+        );
     }
 }
 
@@ -87,6 +91,17 @@ impl Row for () {
 
     fn read((): &mut (), rows: Range<usize>) -> impl Iterator<Item = ()> {
         rows.map(drop)
+    }
+
+    #[inline(always)]
+    fn fold_into<S>(
+        (): &mut (),
+        _: Range<usize>,
+        states: &mut [S],
+        targets: Targets,
+        fold: impl Fn(&mut S, ()),
+    ) {
+        update_each(states, targets, &[(); STRIDE], fold);
     }
 }
 

@@ -133,12 +133,7 @@ pub(crate) trait Number: ArrowNativeType {
         targets: Targets,
         update: impl Fn(&mut S, Self),
     ) {
-        update_each(
-            states,
-            targets,
-            Self::read(column, rows, scratch).iter().copied(),
-            update,
-        );
+        update_each(states, targets, Self::read(column, rows, scratch), update);
     }
 
     /// An array of `data_type`, which each value must fit.
@@ -179,9 +174,8 @@ impl Number for i64 {
         update: impl Fn(&mut S, i64),
     ) {
         with_integers!(column, values => {
-            let values = streamed(values, rows).iter().map(|&value| widen(value));
-            update_each(states, targets, values, update);
-        });
+        update_each(states, targets, streamed(values, rows), |state, value| update(state, widen(value)));
+                });
     }
 
     fn array(
@@ -283,12 +277,7 @@ impl Number for f64 {
                 targets,
                 |state, value| update(state, value as f64),
             ),
-            _ => update_each(
-                states,
-                targets,
-                Self::read(column, rows, scratch).iter().copied(),
-                update,
-            ),
+            _ => update_each(states, targets, Self::read(column, rows, scratch), update),
         }
     }
 

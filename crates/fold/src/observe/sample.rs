@@ -31,8 +31,8 @@ const QUICK_SAMPLES: u64 = 256;
 const CAREFUL_SAMPLES: u64 = 2048;
 const LONGEST_STRETCH: u64 = 1 << 15;
 
-/// A first batch within both of these is copied.
-const FEW_ROWS: usize = 2048;
+/// The first rows are copied while they are within both of these.
+const FEW_ROWS: u64 = 2048;
 const FEW_BYTES: usize = 48 << 10;
 
 /// The table is cut down to its heaviest quarter when it has this many keys.
@@ -55,8 +55,8 @@ pub(super) struct Sample {
     stretch: Range<u64>,
     counts: HashMap<u64, Count>,
     key: Vec<u8>,
-    /// The keys of the only batch so far, which have not been looked at.
-    copied: Option<Vec<ArrayRef>>,
+    /// The keys of all the batches so far, unless any has been looked at.
+    copied: Vec<(Vec<ArrayRef>, Range<u64>)>,
 }
 
 struct Count {
@@ -74,7 +74,7 @@ impl Sample {
             stretch: 0..0,
             counts: HashMap::default(),
             key: Vec::new(),
-            copied: None,
+            copied: Vec::new(),
         }
     }
 
@@ -90,20 +90,30 @@ impl Sample {
         if self.next >= end || self.types.is_empty() {
             return;
         }
-        if first == 0 && (1..=FEW_ROWS).contains(&rows) {
-            self.copied = keys.clone().map(copy).collect();
-            if self.copied.is_some() {
-                return;
-            }
+        if rows == 0
+            || end <= FEW_ROWS && self.stored.is_empty() && self.keep(keys.clone(), first..end)
+        {
+            return;
         }
         let samples = [QUICK_SAMPLES, CAREFUL_SAMPLES][usize::from(careful)];
         let length = (end.isqrt() / 2)
             .max(end / samples)
             .clamp(1, LONGEST_STRETCH);
-        if let Some(copied) = self.copied.take() {
-            self.look_at(copied.iter(), 0..first, length);
+        for (copied, rows) in std::mem::take(&mut self.copied) {
+            self.look_at(copied.iter(), rows, length);
         }
         self.look_at(keys, first..end, length);
+    }
+
+    /// Copies the keys of `rows`. False if that has come to take too much.
+    fn keep<'a>(&mut self, keys: impl Iterator<Item = &'a ArrayRef>, rows: Range<u64>) -> bool {
+        let Ok(copies) = keys.map(copy).collect::<Result<Vec<_>>>() else {
+            return false;
+        };
+        let all = self.copied.iter().flat_map(|(keys, _)| keys).chain(&copies);
+        let fits = all.map(|keys| keys.get_buffer_memory_size()).sum::<usize>() <= FEW_BYTES;
+        self.copied.extend(fits.then_some((copies, rows)));
+        fits
     }
 
     /// `length` is that of the stretches that begin among `rows`.
@@ -178,9 +188,11 @@ impl Sample {
 
     /// `rows` is how many there were in all.
     pub fn heavy_keys(&self, rows: u64) -> Vec<(String, u64)> {
-        if let Some(copied) = &self.copied {
+        if !self.copied.is_empty() {
             let mut all = Self::new(self.types.clone());
-            all.look_at(copied.iter(), 0..rows, 1);
+            for (copied, rows) in &self.copied {
+                all.look_at(copied.iter(), rows.clone(), 1);
+            }
             return all.heavy_keys(rows);
         }
         let is_sure =
@@ -219,23 +231,21 @@ impl Sample {
     }
 }
 
-/// A column that keeps nothing else alive, unless it would be large.
-fn copy(column: &ArrayRef) -> Option<ArrayRef> {
-    let copy = match column.as_any_dictionary_opt() {
-        Some(coded) => detach(&look_up(coded.values(), coded.keys()).ok()?),
+/// A column that keeps nothing else alive.
+fn copy(column: &ArrayRef) -> Result<ArrayRef> {
+    let has_views = matches!(
+        column.data_type(),
+        DataType::Utf8View | DataType::BinaryView
+    );
+    match column.as_any_dictionary_opt() {
+        Some(coded) => detach(&look_up(coded.values(), coded.keys())?),
         // Arrow shares the views of text that is all inline, unless it is made to pick among them.
-        None if matches!(
-            column.data_type(),
-            DataType::Utf8View | DataType::BinaryView
-        ) =>
-        {
+        None if has_views => {
             let rows = UInt32Array::from_iter_values(0..column.len() as u32);
-            detach(&look_up(column, &rows).ok()?)
+            detach(&look_up(column, &rows)?)
         }
         None => detach(column),
-    };
-    copy.ok()
-        .filter(|copy| copy.get_buffer_memory_size() <= FEW_BYTES)
+    }
 }
 
 fn stored_type(data_type: &DataType) -> DataType {

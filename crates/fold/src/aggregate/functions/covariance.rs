@@ -127,6 +127,7 @@ impl Reduction for OfPairs {
         cross: 0.0,
     };
 
+    #[inline(always)]
     fn fold(pairs: &mut Pairs, (y, x): (f64, f64)) {
         let n = pairs.n + 1.0;
         let before = [y - pairs.mean[Y], x - pairs.mean[X]];

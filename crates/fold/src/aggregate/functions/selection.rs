@@ -7,6 +7,7 @@ use keyfold_types::{Error, ErrorKind, Result};
 
 use crate::Whale;
 use crate::column::{Number, ordered_bits};
+use crate::cpu::vectorised;
 
 /// The first column's values, and the second's as their weights if there is one.
 pub(super) struct Sample {
@@ -19,7 +20,16 @@ impl Sample {
         let (numbers, mut scratch) = (f64::column(&columns[0])?, Vec::new());
         let values = f64::read(&numbers, 0..columns[0].len(), &mut scratch);
         Ok(Self {
-            values: values.iter().map(|&value| ordered_bits(value)).collect(),
+            values: vectorised(
+                #[inline(always)]
+                || {
+                    let mut bits = vec![0; values.len()];
+                    bits.iter_mut()
+                        .zip(values)
+                        .for_each(|(out, &value)| *out = ordered_bits(value));
+                    bits
+                },
+            ),
             weights: columns.get(1).map(weights).transpose()?,
         })
     }
