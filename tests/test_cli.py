@@ -288,7 +288,9 @@ def test_serve_listens_only_on_loopback(start_server):
     sockets = psutil.Process(server.process.pid).net_connections()
     listening = {tuple(s.laddr) for s in sockets if s.status == psutil.CONN_LISTEN}
     port = urlparse(server.address).port
-    assert {("127.0.0.1", port)} <= listening <= {("127.0.0.1", port), ("::1", port)}
+    assert ("127.0.0.1", port) in listening
+    assert {host for host, _ in listening} <= {"127.0.0.1", "::1"}
+    assert len({port for _, port in listening}) == 2, "Spark Connect and the web UI"
 
 
 def test_serve_says_what_to_do_about_a_port_in_use(keyfold_binary):
