@@ -15,8 +15,9 @@ import psutil
 import pyspark
 from pyspark.sql import SparkSession
 
-from benchmark.engines import Resources
+from benchmark.engines import Resources, Way
 from benchmark.engines.spark import PySpark
+from benchmark.query import Query
 
 LOOPBACK = "127.0.0.1"
 # How long Spark's executors may take to start.
@@ -115,3 +116,9 @@ class Standalone(PySpark):
         self.version = self.session.version
         executors = psutil.Process().children(recursive=True)
         self.pid = next(p.pid for p in executors if "--executor-id" in p.cmdline())
+
+    def ways(self, query: Query) -> list[Way]:
+        ways = super().ways(query)
+        # A first run is so slow that it would be the only one, and would time cold JVMs.
+        ways[0].run()
+        return ways
