@@ -82,7 +82,7 @@ def test_overwriting_through_a_link_keeps_the_link(spark, tmp_path):
 
 
 def test_partition_values_stay_inside_the_folder(spark, tmp_path):
-    rows = [(1, "../x"), (2, ".."), (3, "/y"), (4, "a=%2F"), (5, "_é")]
+    rows = [(1, "../x"), (2, ".."), (3, "/y"), (4, "a=%2F"), (5, "_é"), (6, "x._COPYING_")]
     frame = spark.createDataFrame(rows, "n int, key string")
     frame.write.partitionBy("key").parquet(str(tmp_path / "out"))
     assert {part.parents[1] for part in tmp_path.rglob("part-*")} == {tmp_path / "out"}

@@ -249,6 +249,16 @@ def test_settings_win_over_variables(keyless, s3, bucket, prefix):
     assert stored_ids(s3, bucket) == [0, 1, 2]
 
 
+def test_an_object_that_has_gone_is_skipped_on_request(spark, s3, bucket):
+    for n in range(2):
+        put_table(s3, bucket, f"t/{n}.parquet", {"id": [n]})
+    s3.interfere(r"GET .*/1\.parquet", status=404)
+    with pytest.raises(PySparkException, match=r"1\.parquet"):
+        spark.read.option("ignoreCorruptFiles", True).parquet(f"s3://{bucket}/t").collect()
+    lenient = spark.read.option("ignoreMissingFiles", True).parquet(f"s3://{bucket}/t")
+    assert lenient.collect() == [(0,)]
+
+
 def test_a_public_bucket_is_read_without_keys(keyless, s3, bucket):
     s3.client.put_object(Bucket=bucket, Key="a.txt", Body=b"open", ACL="public-read")
     keyless.conf.set("fs.s3a.endpoint", s3.endpoint)

@@ -40,7 +40,8 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let command = Arguments::parse().command;
+    let line = sql::with_comments_shielded(std::env::args_os().collect());
+    let command = Arguments::parse_from(line).command;
     // Ballista calls it an error whenever a job is cancelled or an executor leaves.
     let asked = std::env::var("KEYFOLD_LOG").unwrap_or_default();
     let filter = EnvFilter::builder().parse_lossy(format!("warn,ballista=off,{asked}"));

@@ -2,9 +2,12 @@
 
 use std::fmt::Display;
 use std::io;
+use std::io::ErrorKind::{InvalidData, InvalidInput, UnexpectedEof};
 
 use keyfold_types::Error;
 use parquet::errors::ParquetError;
+
+use crate::options::Options;
 
 /// A failure whose file is not yet known. Decoders return it, and their caller adds the path.
 #[derive(Debug)]
@@ -18,6 +21,32 @@ pub(crate) enum Failure {
 
 pub(crate) type Attempt<T> = Result<T, Failure>;
 
+pub(crate) const NO_FOOTER: &str = "FAILED_READ_FILE.CANNOT_READ_FILE_FOOTER";
+const NO_FILE: &str = "FAILED_READ_FILE.FILE_NOT_EXIST";
+/// Spark has no condition for damage alone, so this hint marks it.
+const DAMAGED: &str = "The file is damaged, cut short or in another format.";
+
+/// The failures that a job has asked to pass over. A wrong encoding, type or permission never is.
+#[derive(Clone, Copy)]
+pub(crate) struct Tolerance {
+    damage: bool,
+    absence: bool,
+}
+
+impl Tolerance {
+    pub(crate) fn new(options: &Options) -> keyfold_types::Result<Self> {
+        Ok(Self {
+            damage: options.flag("ignoreCorruptFiles", false)?,
+            absence: options.flag("ignoreMissingFiles", false)?,
+        })
+    }
+
+    pub(crate) fn covers(self, error: &Error) -> bool {
+        let is_damage = error.condition() == NO_FOOTER || error.hint() == Some(DAMAGED);
+        (self.damage && is_damage) || (self.absence && error.condition() == NO_FILE)
+    }
+}
+
 impl Failure {
     pub(crate) fn damaged(what: impl Display) -> Self {
         Self::Damaged(what.to_string())
@@ -29,16 +58,19 @@ impl Failure {
                 .with_parameter("path", path)
         };
         match self {
-            Self::Io(error) if error.kind() == io::ErrorKind::NotFound => {
-                failed("FAILED_READ_FILE.FILE_NOT_EXIST", &error)
-                    .with_hint("It was removed after its folder was listed. Run the query again.")
+            Self::Io(error) if error.kind() == io::ErrorKind::NotFound => failed(NO_FILE, &error)
+                .with_hint("It was removed after its folder was listed. Run the query again."),
+            // These are how decompressors fail.
+            Self::Io(error)
+                if matches!(error.kind(), InvalidData | InvalidInput | UnexpectedEof) =>
+            {
+                Self::damaged(error).reading(path)
             }
             Self::Io(error) => failed("FAILED_READ_FILE.NO_HINT", &error).with_hint(advice(
                 path,
                 "Check that the file is complete and that you may read it.",
             )),
-            Self::Damaged(what) => failed("FAILED_READ_FILE.NO_HINT", &what)
-                .with_hint("The file is damaged, cut short or in another format."),
+            Self::Damaged(what) => failed("FAILED_READ_FILE.NO_HINT", &what).with_hint(DAMAGED),
             Self::Worded(error) => {
                 let message = format!("Cannot read the file {path}: {}", error.message());
                 let named = Error::new(error.kind(), error.condition(), message)
@@ -49,6 +81,12 @@ impl Failure {
     }
 
     pub(crate) fn writing(self, path: &str) -> Error {
+        let if_local = match &self {
+            Self::Io(error) if error.kind() == io::ErrorKind::InvalidFilename => {
+                "A name, such as a partition's column=value, may have 255 bytes."
+            }
+            _ => "Check the free space and the permissions there.",
+        };
         let cause = match self {
             Self::Io(error) => error.to_string(),
             Self::Damaged(what) => what,
@@ -59,10 +97,7 @@ impl Failure {
             format!("Cannot write to {path}: {cause}"),
         )
         .with_parameter("path", path)
-        .with_hint(advice(
-            path,
-            "Check the free space and the permissions there.",
-        ))
+        .with_hint(advice(path, if_local))
     }
 }
 

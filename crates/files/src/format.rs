@@ -21,6 +21,13 @@ pub(crate) enum Extent {
     RowGroup(parquet::RowGroup),
     /// The lines that start within these bytes.
     Lines(Range<u64>),
+    /// A row group whose footer is not held.
+    Counted {
+        rows: usize,
+        bytes: u64,
+    },
+    /// A file that is to be skipped, and why.
+    Unreadable(Error),
 }
 
 /// The columns that a query reads from the files.

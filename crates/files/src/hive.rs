@@ -72,6 +72,7 @@ fn unescape(text: &str) -> String {
 pub(crate) fn columns(
     files: &[Listed],
     given: Option<&Schema>,
+    is_exact: bool,
     semantics: &Semantics,
 ) -> Result<(Schema, RecordBatch)> {
     let same = |a: &str, b: &str| same_name(a, b, semantics.case_sensitive);
@@ -95,7 +96,7 @@ pub(crate) fn columns(
         let declared = given.and_then(|schema| schema.iter().find(|f| same(&f.name, name)));
         let field = match declared {
             Some(field) => Field::new(&field.name, field.data_type.clone(), true),
-            None => Field::new(name, infer_type(values().flatten())?, true),
+            None => Field::new(name, infer_type(values().flatten(), is_exact)?, true),
         };
         let texts: ArrayRef = Arc::new(StringViewArray::from_iter(values()));
         let (from, to) = (&DataType::String, &field.data_type);
@@ -107,12 +108,20 @@ pub(crate) fn columns(
     Ok((schema, batch))
 }
 
-fn infer_type<'a>(values: impl Iterator<Item = &'a str>) -> Result<DataType> {
+/// If `is_exact`, a value is a number only if it is written as one would be, so that the folders
+/// `007` and `7` stay apart.
+fn infer_type<'a>(values: impl Iterator<Item = &'a str>, is_exact: bool) -> Result<DataType> {
     let date = Pattern::compile("yyyy-MM-dd")?;
     let timestamp = Pattern::compile("yyyy-MM-dd HH:mm:ss[.S]")?;
     let type_of = |value: &str| {
         let bytes = value.as_bytes();
+        let is_plain = || {
+            let as_integer = value.parse::<i128>().map(|number| number.to_string());
+            let as_real = |_| value.parse::<f64>().map(|number| format!("{number:?}"));
+            as_integer.or_else(as_real).is_ok_and(|text| text == value)
+        };
         infer::number_type(value)
+            .filter(|_| !is_exact || is_plain())
             .or_else(|| date.parse_date(bytes).map(|_| DataType::Date))
             .or_else(|| {
                 timestamp

@@ -9,6 +9,7 @@ use keyfold_functions::text::{Pattern as TimePattern, Zone};
 use keyfold_types::{Error, Result, Semantics};
 
 use crate::failure::Failure;
+use crate::format::extensions;
 use crate::options::Options;
 use crate::storage::{self, Entry, Store};
 use crate::{hive, parallel};
@@ -27,16 +28,15 @@ pub(crate) fn list(
 ) -> Result<Vec<Listed>> {
     let before = moment("modifiedBefore", options, semantics)?;
     let after = moment("modifiedAfter", options, semantics)?;
-    options.refuse_unless(&[
-        ("ignoreCorruptFiles", "false"),
-        ("ignoreMissingFiles", "false"),
-    ])?;
+    let is_exact = options.is_exact()?;
     let recursive = options.flag("recursiveFileLookup", false)?;
     let base = options.get("basePath").map(storage::locate).transpose()?;
     let filter = options.get("pathGlobFilter").map(patterns).transpose()?;
+    let keeps_empty = options.flag("keepEmptyFiles", false)?;
     let wanted = |entry: &Entry| {
         let name = entry.name();
-        entry.size > 0
+        // Spark passes over an empty Parquet file, which is a write that was cut short.
+        (entry.size > 0 || keeps_empty || (is_exact && extensions(name).0 == "parquet"))
             && before.is_none_or(|before| entry.modified < Some(before))
             && after.is_none_or(|after| entry.modified > Some(after))
             && filter.as_ref().is_none_or(|filter| matches(filter, name))
@@ -44,7 +44,7 @@ pub(crate) fn list(
 
     // Files directly in a root, and files in partition folders. As in Spark, where there are any
     // of the second kind they are the table.
-    let (mut plain, mut partitioned) = (Vec::new(), Vec::new());
+    let (mut plain, mut partitioned, mut nested) = (Vec::new(), Vec::new(), None);
     for path in paths {
         for (root, files) in walk(path, options)? {
             let folder = if root.is_folder {
@@ -61,15 +61,33 @@ pub(crate) fn list(
                 } else if recursive || parent(&entry.path) == folder {
                     let partition = Vec::new();
                     plain.push(Listed { entry, partition });
+                } else {
+                    nested = Some(entry);
                 }
             }
         }
     }
-    Ok(if partitioned.is_empty() {
-        plain
-    } else {
-        partitioned
-    })
+    let (table, beside) = match partitioned.is_empty() {
+        true => (plain, None),
+        false => (partitioned, plain.pop().map(|file| file.entry)),
+    };
+    match beside.or(nested) {
+        Some(file) if is_exact && options.get("recursiveFileLookup").is_none() => {
+            Err(left_out(&file))
+        }
+        _ => Ok(table),
+    }
+}
+
+fn left_out(file: &Entry) -> Error {
+    let message = format!(
+        "The files are at different depths, and {} would be left out.",
+        file.path
+    );
+    Error::analysis("CONFLICTING_DIRECTORY_STRUCTURES", message).with_hint(
+        "Name the files with a glob, or put WITH (recursiveFileLookup = true) after the path to \
+         read them all, or false to leave such files out.",
+    )
 }
 
 fn parent(path: &str) -> &str {
@@ -85,9 +103,8 @@ fn below<'a>(path: &'a str, folder: &str) -> Option<&'a str> {
 }
 
 fn is_hidden(name: &str) -> bool {
-    name.starts_with('.')
-        || (name.starts_with('_') && !name.contains('='))
-        || name.ends_with("._COPYING_")
+    let is_marked = name.starts_with('_') || name.ends_with("._COPYING_");
+    name.starts_with('.') || (is_marked && !name.contains('='))
 }
 
 /// The time that an option gives, in the zone of the option `timeZone` or of the session.

@@ -4,6 +4,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use keyfold_types::{Error, Result};
 
+/// Enough files to keep the threads busy, and few enough that wide tables' footers fit in memory.
+pub(crate) const FOOTERS_AT_ONCE: usize = 128;
+
 /// `work` on each item, in order, on up to `threads` threads. An error stops them all.
 pub(crate) fn map<T: Sync, R: Send>(
     items: &[T],

@@ -26,7 +26,10 @@ impl Piece {
 
     /// The number of rows, where it is known without reading them.
     pub fn rows(&self) -> Option<usize> {
-        self.row_group().map(parquet::RowGroup::rows)
+        match self.extent {
+            Extent::Counted { rows, .. } => Some(rows),
+            _ => self.row_group().map(parquet::RowGroup::rows),
+        }
     }
 
     /// The bytes that it takes in its file.
@@ -34,13 +37,22 @@ impl Piece {
         match &self.extent {
             Extent::RowGroup(group) => group.bytes(),
             Extent::Lines(range) => range.end - range.start,
+            Extent::Counted { bytes, .. } => *bytes,
+            Extent::Unreadable(_) => 0,
         }
     }
 
     pub(crate) fn row_group(&self) -> Option<&parquet::RowGroup> {
         match &self.extent {
             Extent::RowGroup(group) => Some(group),
-            Extent::Lines(_) => None,
+            _ => None,
+        }
+    }
+
+    pub(crate) fn drop_footer(&mut self) {
+        if let Some(group) = self.row_group() {
+            let (rows, bytes) = (group.rows(), group.bytes());
+            self.extent = Extent::Counted { rows, bytes };
         }
     }
 }

@@ -1,6 +1,7 @@
 //! A table made of files: its schema, its pieces and their rows.
 
 mod extract;
+mod split;
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -14,7 +15,7 @@ use keyfold_operators::batch_of;
 use keyfold_types::{DataType, Error, Field, Result, Schema, Semantics, same_name};
 use serde::{Deserialize, Serialize};
 
-use crate::failure::{Attempt, Failure};
+use crate::failure::{Attempt, Failure, Tolerance};
 use crate::format::{self, Extent, Reader, Selection};
 use crate::memo::Memo;
 use crate::options::Options;
@@ -37,6 +38,7 @@ pub struct Source {
     stored: Schema,
     partitions: RecordBatch,
     case_sensitive: bool,
+    tolerance: Tolerance,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -49,6 +51,7 @@ impl Source {
     /// Lists the files and settles the schema, which may mean reading them all.
     pub fn open(request: &ReadRequest) -> Result<Self> {
         let (options, semantics) = (Options::new(&request.options), &request.semantics);
+        let tolerance = Tolerance::new(&options)?;
         // A format that is not supported is refused before a path that is not there.
         let is_named = request.format != "auto";
         let reader = is_named.then(|| format::reader(&request.format, &options, semantics));
@@ -59,6 +62,7 @@ impl Source {
         let (mut folders, mut partitions) = hive::columns(
             &listed,
             request.schema.as_ref(),
+            options.is_exact()?,
             &hive::semantics(&options, semantics),
         )?;
         let files: Vec<_> = listed.into_iter().map(|file| file.entry).collect();
@@ -110,6 +114,7 @@ impl Source {
             stored,
             partitions,
             case_sensitive: semantics.case_sensitive,
+            tolerance,
             request,
         })
     }
@@ -157,22 +162,9 @@ impl Source {
         &self.partitions
     }
 
-    /// The pieces, in order, of the files at these rows of [`Self::partitions`].
-    pub fn pieces(&self, files: &[usize], threads: usize) -> Result<Vec<Piece>> {
-        let threads = (self.files.first()).map_or(threads, |file| file.store.threads(threads));
-        let extents = parallel::map(files, threads, |&file| self.reader.split(&self.files[file]))?;
-        let pieces = files.iter().zip(extents).flat_map(|(&file, extents)| {
-            extents
-                .into_iter()
-                .enumerate()
-                .map(move |(number, extent)| Piece {
-                    number,
-                    file,
-                    extent,
-                    download: None,
-                })
-        });
-        Ok(pieces.collect())
+    /// Whether the options ask to pass over a file that fails so.
+    pub fn skips(&self, error: &Error) -> bool {
+        self.tolerance.covers(error)
     }
 
     /// What the files record of a column's values in each piece.
@@ -216,11 +208,12 @@ impl Source {
         }
     }
 
-    /// The piece, with the bytes of these columns on their way if its file is remote. That holds
-    /// memory until the piece has been read once and dropped.
+    /// The piece, with its footer, and with the bytes of these columns on their way if its file is
+    /// remote. That holds memory until the piece has been read once and dropped.
     pub fn fetch(&self, piece: &Piece, columns: &[usize]) -> Result<Piece> {
         /// The last line of a piece mostly ends within this many bytes after it.
         const OVERHANG: u64 = 32 << 10;
+        let (file, mut piece) = (&self.files[piece.file], self.with_footer(piece)?);
         let ranges = || match &piece.extent {
             Extent::RowGroup(group) => (columns.iter())
                 .filter_map(|&column| self.stored_field(column))
@@ -229,8 +222,8 @@ impl Source {
             Extent::Lines(lines) => {
                 std::iter::once(lines.start.saturating_sub(1)..lines.end + OVERHANG).collect()
             }
+            Extent::Counted { .. } | Extent::Unreadable(_) => Vec::new(),
         };
-        let (file, mut piece) = (&self.files[piece.file], piece.clone());
         if piece.download.is_none() {
             piece.download =
                 (file.fetch(ranges)).map_err(|e| Failure::Io(e).reading(&file.path))?;
@@ -240,7 +233,9 @@ impl Source {
 
     /// These columns of a piece, in file order, as batches of the schema `output`.
     pub fn read(&self, piece: &Piece, columns: &[usize], output: &SchemaRef) -> Result<Batches> {
-        let download = self.fetch(piece, columns)?.download;
+        let Piece {
+            extent, download, ..
+        } = self.fetch(piece, columns)?;
         let file = &self.files[piece.file].through(download.as_ref());
         let origins: Vec<_> = columns.iter().map(|&column| self.origins[column]).collect();
         let stored = origins
@@ -259,7 +254,7 @@ impl Source {
             output: Arc::new(output.project(&slots)?),
         };
         let path = file.path.clone();
-        let mut decoded = guarded(|| self.reader.read(file, &piece.extent, selection))
+        let mut decoded = guarded(|| self.reader.read(file, &extent, selection))
             .map_err(|failure| failure.reading(&path))?;
         let (folders, output) = (self.partitions.slice(piece.file, 1), output.clone());
         let mut next = move || match decoded.next().transpose()? {
@@ -297,6 +292,7 @@ fn infer(
     static SCHEMAS: LazyLock<Memo<Question, Schema>> = LazyLock::new(|| Memo::new(4 << 20));
 
     let (format, options) = (&request.format, Options::new(&request.options));
+    let tolerance = Tolerance::new(&options)?;
     let question = (
         format.clone(),
         files.to_vec(),
@@ -304,7 +300,22 @@ fn infer(
         request.semantics.clone(),
     );
     SCHEMAS.recall(&question, || {
-        let schema = reader.infer(files, request.threads)?.ok_or_else(|| {
+        let is_sound = |file: &Entry| match reader.infer(std::slice::from_ref(file), 1) {
+            Err(error) if tolerance.covers(&error) => Ok(None),
+            other => other.map(|_| Some(file.clone())),
+        };
+        let schema = match reader.infer(files, request.threads) {
+            // The scan meets the same faults, and tells of them.
+            Err(error) if tolerance.covers(&error) => {
+                let sound = parallel::map(files, request.threads, is_sound)?;
+                reader.infer(
+                    &Vec::from_iter(sound.into_iter().flatten()),
+                    request.threads,
+                )
+            }
+            other => other,
+        };
+        let schema = schema?.ok_or_else(|| {
             let message = format!("No {format} data is at {}.", paths.join(", "));
             Error::analysis("UNABLE_TO_INFER_SCHEMA", message)
                 .with_hint("Check the path, or give the schema with .schema(...).")

@@ -4,6 +4,7 @@ mod output;
 mod print;
 mod reading;
 
+use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
@@ -27,7 +28,7 @@ const STACK_BYTES: usize = 256 << 20;
 #[derive(Args)]
 pub struct Arguments {
     /// Statements such as "select * from 'events/*.csv'", a file of them, or - for standard input
-    #[arg(value_name = "QUERY", allow_hyphen_values = true, value_parser = query)]
+    #[arg(value_name = "QUERY")]
     query: Option<String>,
 
     /// Take the statements from this file
@@ -66,12 +67,19 @@ pub fn run(arguments: Arguments) -> Result<()> {
     outcome.unwrap_or_else(|_| Err(Error::internal("The query's thread panicked.")))
 }
 
-/// A query may start with a comment, which a misspelt flag must not be taken for.
-fn query(text: &str) -> Result<String, &'static str> {
-    match text.len() > 1 && text.starts_with('-') && !text.contains('\n') {
-        true => Err("there is no such flag"),
-        false => Ok(text.to_owned()),
+/// The command line, with a space before a query that starts with a comment and is thus no flag.
+pub fn with_comments_shielded(mut line: Vec<OsString>) -> Vec<OsString> {
+    let is_flag = |word: &str| word.contains('=') && !word.starts_with("--=");
+    if line.get(1).is_some_and(|command| command == "sql") {
+        for argument in &mut line {
+            let text = argument.to_string_lossy();
+            let first_word = text.split(char::is_whitespace).next().unwrap_or_default();
+            if text.starts_with("--") && text.contains('\n') && !is_flag(first_word) {
+                *argument = format!(" {text}").into();
+            }
+        }
     }
+    line
 }
 
 impl Arguments {

@@ -42,13 +42,22 @@ enum Format {
 }
 
 impl OutputFlags {
-    /// Refuses, before anything runs, a script that has not one result for the output.
+    /// Refuses, before anything runs, a script that has not one result for the output, and an
+    /// output that would take the user's own files with it.
     pub fn check(&self, statements: &[Statement]) -> Result<()> {
         let is_query = |statement: &&Statement| matches!(statement, Statement::Query(_));
         let queries = statements.iter().filter(is_query).count();
         if self.output.is_some() && queries != 1 {
             let message = format!("--output takes the rows of one query, and there are {queries}.");
             return Err(invalid(message).with_hint("Leave one SELECT, or print the results."));
+        }
+        if let Some(path) = self
+            .output
+            .as_ref()
+            .filter(|path| holds_working_folder(path))
+        {
+            let message = format!("--output {path} would replace the working folder.");
+            return Err(invalid(message).with_hint("Name a file or a folder for the result."));
         }
         Ok(())
     }
@@ -134,6 +143,13 @@ impl OutputFlags {
             options: options.into_iter().filter_map(given).collect(),
         })
     }
+}
+
+fn holds_working_folder(path: &str) -> bool {
+    let places = std::fs::canonicalize(path)
+        .ok()
+        .zip(std::env::current_dir().ok());
+    places.is_some_and(|(output, here)| here.starts_with(output))
 }
 
 fn invalid(message: String) -> Error {

@@ -5,6 +5,7 @@
 mod prune;
 mod scan;
 mod sink;
+mod skipped;
 mod table;
 
 use std::sync::Arc;

@@ -14,6 +14,7 @@ use datafusion::common::{Column, DFSchema, ScalarValue};
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
 use keyfold_files::{Bounds, Piece, Source};
 
@@ -38,18 +39,27 @@ pub(super) fn files(source: &Source, filters: &[Expr], state: &dyn Session) -> V
     files
 }
 
-/// The pieces that may have rows that pass `filters`.
+/// The filters as [`pieces`] takes them.
+pub(super) fn conditions(
+    schema: &SchemaRef,
+    filters: &[Expr],
+    state: &dyn Session,
+) -> Vec<Arc<dyn PhysicalExpr>> {
+    let condition = |filter| physical(filter, schema, state);
+    filters.iter().filter_map(condition).collect()
+}
+
+/// The pieces that may have rows that pass `conditions`.
 pub(super) fn pieces(
     source: &Source,
     schema: &SchemaRef,
     mut pieces: Vec<Piece>,
-    filters: &[Expr],
-    state: &dyn Session,
+    conditions: &[Arc<dyn PhysicalExpr>],
 ) -> Vec<Piece> {
-    for filter in filters {
-        let bounds = filter.column_refs().into_iter().filter_map(|column| {
-            let bounds = source.bounds(&pieces, schema.index_of(&column.name).ok()?)?;
-            Some((column.name.clone(), bounds))
+    for condition in conditions {
+        let bounds = collect_columns(condition).into_iter().filter_map(|column| {
+            let bounds = source.bounds(&pieces, schema.index_of(column.name()).ok()?)?;
+            Some((column.name().to_owned(), bounds))
         });
         let recorded = Recorded {
             bounds: bounds.collect(),
@@ -62,7 +72,7 @@ pub(super) fn pieces(
             continue;
         }
         let builder = PruningPredicateBuilder::new().with_file_schema(schema.clone());
-        let predicate = physical(filter, schema, state).and_then(|filter| builder.build(filter));
+        let predicate = builder.build(condition.clone());
         if let Some(may_pass) = predicate.and_then(|predicate| predicate.prune(&recorded).ok()) {
             let mut may_pass = may_pass.into_iter();
             pieces.retain(|_| may_pass.next().unwrap_or(true));

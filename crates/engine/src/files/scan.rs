@@ -31,6 +31,7 @@ use keyfold_fold::{Domain, Reservation};
 use keyfold_meter::{Figure, Task};
 use keyfold_types::Error;
 
+use super::skipped::Skipped;
 use crate::compact::CompactScan;
 use crate::resources::memory_of;
 
@@ -54,6 +55,7 @@ pub(crate) struct FileScan {
     limit: Option<usize>,
     /// The next piece to read, if the partitions share them.
     queue: Option<Arc<AtomicUsize>>,
+    skipped: Arc<Skipped>,
     properties: Arc<PlanProperties>,
 }
 
@@ -79,6 +81,7 @@ impl FileScan {
             columns: columns.into(),
             limit,
             queue: None,
+            skipped: Arc::default(),
             properties: properties(schema, partitions),
         })
     }
@@ -191,7 +194,16 @@ impl CompactScan for FileScan {
     }
 
     fn domain(&self, column: usize) -> Domain {
-        let bounds = self.source.bounds(&self.pieces, self.columns[column]);
+        let column = self.columns[column];
+        if self.source.schema()[column]
+            .data_type
+            .to_arrow()
+            .primitive_width()
+            .is_none()
+        {
+            return Domain::Unknown;
+        }
+        let bounds = self.source.bounds(&self.pieces, column);
         let range = bounds.and_then(|bounds| bounds.range());
         range.map_or(Domain::Unknown, |(least, greatest)| {
             Domain::Range(least, greatest)
@@ -278,7 +290,7 @@ impl ExecutionPlan for FileScan {
             end,
             ahead: VecDeque::new(),
             fetched: memory.reservation(),
-            batches: Box::new(std::iter::empty()),
+            current: None,
             wanted: self.limit.unwrap_or(usize::MAX),
             piece_bytes: 0,
         };
@@ -316,7 +328,8 @@ struct Reading {
     ahead: VecDeque<Piece>,
     /// For the bytes of those, and of the piece being read.
     fetched: Reservation,
-    batches: Batches,
+    /// The piece being read, and the rest of its rows.
+    current: Option<(Piece, Batches)>,
     budget: usize,
     /// For the row being read, if it is large.
     claim: Reservation,
@@ -348,7 +361,10 @@ impl Reading {
             let Some(piece) = scan.pieces[..self.end].get(number) else {
                 break;
             };
-            let piece = scan.source.fetch(piece, &scan.columns)?;
+            let fetched = scan.source.fetch(piece, &scan.columns);
+            let Some(piece) = scan.skipped.excuse(&scan.source, piece, fetched)? else {
+                continue;
+            };
             bytes += piece.fetched_bytes().unwrap_or(0);
             self.ahead.push_back(piece);
         }
@@ -358,7 +374,11 @@ impl Reading {
 
     fn next(&mut self) -> Result<Option<RecordBatch>> {
         while self.wanted > 0 {
-            if let Some(mut batch) = self.batches.next().transpose()? {
+            let (source, skipped) = (&self.scan.source, &self.scan.skipped);
+            if let Some((piece, batches)) = &mut self.current
+                && let Some(outcome) = batches.next()
+                && let Some(mut batch) = skipped.excuse(source, piece, outcome)?
+            {
                 if batch.num_rows() > self.wanted {
                     batch = batch.slice(0, self.wanted);
                 }
@@ -366,7 +386,7 @@ impl Reading {
                 return Ok(Some(batch));
             }
             // Frees the last pages of a piece before the next one needs its own.
-            self.batches = Box::new(std::iter::empty());
+            self.current = None;
             self.claim.resize(0);
             let (task, bytes) = (Task::current(), std::mem::take(&mut self.piece_bytes));
             task.add(Figure::WorkDone, bytes);
@@ -387,7 +407,9 @@ impl Reading {
                 }
                 self.claim.resize(needed);
             }
-            self.batches = scan.source.read(piece, &scan.columns, &scan.schema())?;
+            let batches = scan.source.read(piece, &scan.columns, &scan.schema());
+            let batches = scan.skipped.excuse(&scan.source, piece, batches)?;
+            self.current = batches.map(|batches| (piece.clone(), batches));
         }
         Ok(None)
     }

@@ -11,9 +11,13 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use keyfold_files::Source;
+use keyfold_fold::Memory;
 
 use super::scan::FileScan;
 use super::{blocking, prune};
+
+/// A scan holds footers of up to this part of the budget, and reads the others twice.
+const FOOTER_SHARE: usize = 32;
 
 #[derive(Debug)]
 pub(super) struct FileTable {
@@ -62,8 +66,15 @@ impl TableProvider for FileTable {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let (source, threads) = (self.source.clone(), state.config().target_partitions());
         let files = prune::files(&source, filters, state);
-        let pieces = blocking(move || source.pieces(&files, threads)).await?;
-        let pieces = prune::pieces(&self.source, &self.schema, pieces, filters, state);
+        let schema = self.schema.clone();
+        let conditions = prune::conditions(&schema, filters, state);
+        let memory = state.config().get_extension::<Memory>();
+        let allowance = memory.map_or(usize::MAX, |memory| memory.limit() / FOOTER_SHARE);
+        let pieces = blocking(move || {
+            let prune = |pieces| prune::pieces(&source, &schema, pieces, &conditions);
+            source.chosen_pieces(&files, threads, allowance, prune)
+        })
+        .await?;
         let all = || (0..self.schema.fields().len()).collect();
         let columns = projection.cloned().unwrap_or_else(all);
         Ok(Arc::new(FileScan::new(

@@ -112,7 +112,8 @@ impl Familiar {
                 let (others, starts_well) = value.number();
                 let mark = value.bytes[(others | 1 << 32).trailing_zeros() as usize];
                 let has_point = (others & others.wrapping_sub(1) == 0) & (mark == point);
-                starts_well & if others == 0 { length <= 15 } else { has_point }
+                let is_short = others < 1 << 16;
+                starts_well & is_short & if others == 0 { length <= 15 } else { has_point }
             }
             Self::Date => (length == 10) & (value.others() == DATE_MARKS) & value.has_date(),
             Self::LocalTime => value.time_end(value.others()) == Some(length),

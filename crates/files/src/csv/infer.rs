@@ -124,6 +124,8 @@ impl<'a> Guesser<'a> {
     fn new(reader: &'a CsvReader, names: &'a [String], first_line: &'a str) -> Result<Self> {
         let options = &reader.options;
         let date = options.get("dateFormat").unwrap_or("yyyy-MM-dd");
+        // Spark 2 inferred no dates, and timestamps only by their pattern.
+        let is_legacy = reader.semantics.legacy_patterns;
         let is_iso = matches!(
             date,
             "yyyy-MM-dd" | "yyyy-M-d" | "yyyy-M-dd" | "yyyy-MM-d" | "yyyy-MM" | "yyyy-M" | "yyyy"
@@ -132,12 +134,11 @@ impl<'a> Guesser<'a> {
             reader,
             names: names.iter().map(String::as_str).collect(),
             first_line,
-            date: options
-                .flag("preferDate", true)?
+            date: (options.flag("preferDate", true)? && !is_legacy)
                 .then(|| Pattern::compile(date))
                 .transpose()?,
             has_usual_dates: date == "yyyy-MM-dd",
-            has_usual_timestamps: options.get("timestampFormat").is_none(),
+            has_usual_timestamps: options.get("timestampFormat").is_none() && !is_legacy,
             dates_are_timestamps: is_iso && options.get("timestampFormat").is_none(),
         })
     }
@@ -214,7 +215,7 @@ impl<'a> Guesser<'a> {
                 .parse_date(value.as_bytes())
                 .map(|_| DataType::Date)
         };
-        let timestamp = || forms.timestamp(value).map(|_| DataType::Timestamp);
+        let timestamp = || forms.is_timestamp(value).then_some(DataType::Timestamp);
         let flag = || boolean(value).map(|_| DataType::Boolean);
         let found = match so_far {
             DataType::Decimal(..) => decimal_type(value).or_else(number),

@@ -38,6 +38,8 @@ pub(super) const NUMBERS: Kinds = INTEGER | WIDE | HUGE | REAL | POINT_THREE | C
 
 /// The most digits that a double always holds.
 const SAFE_DIGITS: usize = 15;
+/// The most that a program needs to print one.
+const PRINTED_DIGITS: usize = 17;
 
 pub(super) struct Values {
     /// The decimal mark, if the user named it.
@@ -211,8 +213,11 @@ pub(super) fn number_kind(text: &str) -> Option<Kinds> {
         return Some(if is_padded || is_lost { CODE } else { REAL });
     };
     let may_be_thousands = fraction.len() == 3 && whole.len() <= 3 && whole != "0";
+    // A double would round such an amount in its units or cents.
+    let digits = whole.len() + fraction.trim_end_matches('0').len();
+    let is_too_long = whole.len() > SAFE_DIGITS && digits > PRINTED_DIGITS;
     Some(match (unsigned.contains(','), may_be_thousands) {
-        _ if is_padded => CODE,
+        _ if is_padded || is_too_long => CODE,
         (true, true) => COMMA_THREE,
         (true, false) => COMMA,
         (false, true) => POINT_THREE,

@@ -13,11 +13,14 @@ use crate::text::malformed::bad_record;
 /// A parser that fails this near the end of its text may only have lacked the rest.
 const LONGEST_TOKEN: usize = 16;
 
+/// A longer array is not held whole, and so cannot become one malformed row.
+const LONGEST_ARRAY: usize = 8 << 20;
+
 /// Where one document ends and the next starts.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Framing {
     Lines,
-    /// The file is one document, which is malformed if any part is.
+    /// The file is one document, which is malformed if any part is. A long array becomes a stream.
     Whole,
     /// Objects follow one another, perhaps inside an array, however they are laid out.
     Stream,
@@ -97,7 +100,16 @@ impl Documents {
                 return Ok(None);
             }
             let length = match self.framing {
-                Framing::Whole => self.input.read_all().map(|()| self.input.rest().len())?,
+                Framing::Whole => {
+                    while self.input.read_more()? {
+                        let text = self.input.rest();
+                        if text.len() > LONGEST_ARRAY && text.trim_ascii_start().starts_with('[') {
+                            self.framing = Framing::Stream;
+                            return self.next_in_stream(is_first);
+                        }
+                    }
+                    self.input.rest().len()
+                }
                 _ => self.input.line_length(),
             };
             let record = self.input.consume(length);
@@ -173,7 +185,7 @@ impl Documents {
             .advance(self.input.rest().floor_char_boundary(offset));
         let record = self.input.consume(self.input.line_length());
         let hint = "A JSON file must hold objects, or one array of them. If it has one on each \
-                    line, --bad-rows drop leaves out the other lines.";
+                    line, --bad-rows drop of keyfold sql leaves out the other lines.";
         bad_record(&self.input, record, "", fault, hint)
     }
 }

@@ -27,7 +27,7 @@ pub(super) fn shape(reader: &JsonReader, file: &Entry, extent: &Extent) -> Attem
         Kind::String => {
             let number = decimal(value).filter(|(digits, scale)| digits >= scale);
             let number = number.and_then(|(digits, scale)| DataType::decimal(digits, scale).ok());
-            let is_timestamp = || timestamps && reader.forms.timestamp(&value.text()).is_some();
+            let is_timestamp = || timestamps && reader.forms.is_timestamp(&value.text());
             number.or_else(|| is_timestamp().then_some(DataType::Timestamp))
         }
         _ if as_strings => Some(DataType::String),

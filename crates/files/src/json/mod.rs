@@ -29,6 +29,8 @@ use crate::text::malformed::{Mode, Verdicts};
 use crate::text::{self, batches};
 
 const FAULT: &str = "is not one JSON object that fits the schema";
+/// A document that spans lines takes several times its size once it is parsed.
+const LONGEST_DOCUMENT: usize = 64 << 20;
 
 #[derive(Clone)]
 pub(crate) struct JsonReader {
@@ -64,6 +66,7 @@ impl JsonReader {
     fn stream_layout(&self) -> Layout {
         let mut layout = self.layout.clone();
         layout.ending = Ending::Object;
+        layout.longest = LONGEST_DOCUMENT;
         layout
     }
 
@@ -102,8 +105,8 @@ impl JsonReader {
             _ => self.framing(file)?,
         };
         let input = match framing {
-            Framing::Stream => Input::open(file, extent, &self.stream_layout())?,
-            _ => Input::open(file, extent, &self.layout)?,
+            Framing::Lines => Input::open(file, extent, &self.layout)?,
+            _ => Input::open(file, extent, &self.stream_layout())?,
         };
         Ok(Documents::new(input, framing, self.grammar, names))
     }

@@ -1,5 +1,7 @@
 //! The least and greatest values that footers record, where they can be trusted.
 
+use std::sync::Arc;
+
 use arrow::array::{Array, ArrayRef, AsArray, UInt64Array, new_null_array};
 use arrow::compute::{cast, concat, max, min};
 use arrow::datatypes::{DataType as Arrow, Int64Type};
@@ -48,7 +50,8 @@ pub(crate) fn bounds(groups: &[&RowGroup], field: &Field, case_sensitive: bool) 
             column: &field.name,
             case_sensitive,
         };
-        let conform = |bound| conform.apply(&bound, &data_type).ok();
+        // The library gives each bound of text buffers for a thousand.
+        let conform = |bound| conform.apply(&alone(&bound), &data_type).ok();
         let (low, high) = column.and_then(|column| recorded(group, column)).unzip();
         least.push(low.and_then(conform).unwrap_or_else(|| unknown.clone()));
         greatest.push(high.and_then(conform).unwrap_or_else(|| unknown.clone()));
@@ -61,6 +64,15 @@ pub(crate) fn bounds(groups: &[&RowGroup], field: &Field, case_sensitive: bool) 
         greatest: join(&greatest)?,
         nulls: nulls.into(),
     })
+}
+
+/// The same values, in buffers of just their size.
+fn alone(bound: &ArrayRef) -> ArrayRef {
+    match bound.data_type() {
+        Arrow::Utf8View => Arc::new(bound.as_string_view().gc()),
+        Arrow::BinaryView => Arc::new(bound.as_binary_view().gc()),
+        _ => bound.clone(),
+    }
 }
 
 fn recorded(group: &RowGroup, column: usize) -> Option<(ArrayRef, ArrayRef)> {

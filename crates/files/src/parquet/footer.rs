@@ -12,7 +12,7 @@ use parquet::file::reader::ChunkReader;
 use parquet::schema::types::ColumnDescPtr;
 
 use super::repair;
-use crate::failure::{Attempt, Failure};
+use crate::failure::{Attempt, Failure, NO_FOOTER};
 use crate::memo::Memo;
 use crate::storage::{Blob, Entry};
 
@@ -29,6 +29,8 @@ pub(super) struct Footer {
     pub(super) fields: Fields,
     /// For each of `fields`, its first column chunk in a row group.
     pub(super) first_leaves: Vec<usize>,
+    /// About what it takes in memory.
+    pub(super) bytes: usize,
 }
 
 impl Footer {
@@ -36,14 +38,14 @@ impl Footer {
         FOOTERS.recall(file, || {
             let footer = Self::read(file).map_err(|failure| match failure {
                 Failure::Damaged(what) => Error::execution(
-                    "FAILED_READ_FILE.CANNOT_READ_FILE_FOOTER",
+                    NO_FOOTER,
                     format!("{} is not a whole Parquet file: {what}", file.path),
                 )
                 .with_parameter("path", &file.path)
                 .with_hint("If it is in another format, read it as that or use pathGlobFilter."),
                 other => other.reading(&file.path),
             })?;
-            let weight = footer.metadata.memory_size() + footer.fields.size();
+            let weight = footer.bytes;
             Ok((Arc::new(footer), weight))
         })
     }
@@ -66,8 +68,10 @@ impl Footer {
             first_leaves.push(descriptor.num_columns() - leaves.len());
             fields.push(decoded_field(field, &mut leaves));
         }
+        let fields = Fields::from(fields);
         Ok(Self {
-            fields: fields.into(),
+            bytes: metadata.memory_size() + fields.size(),
+            fields,
             first_leaves,
             metadata,
         })

@@ -58,13 +58,16 @@ impl Reader for ParquetReader {
         if !self.merge_schema {
             files.truncate(1);
         }
-        let schemas = parallel::map(&files, threads, |file| Footer::of(file)?.spark_schema(file))?;
         let mut merged: Option<Schema> = None;
-        for (file, schema) in files.iter().zip(schemas) {
-            merged = Some(match merged {
-                Some(before) => merge::schemas(&before, &schema, self.case_sensitive, &file.path)?,
-                None => schema,
-            });
+        for files in files.chunks(parallel::FOOTERS_AT_ONCE) {
+            let threads = files[0].store.threads(threads);
+            let schemas = parallel::map(files, threads, |f| Footer::of(f)?.spark_schema(f))?;
+            for (file, schema) in files.iter().zip(schemas) {
+                merged = Some(match merged {
+                    Some(old) => merge::schemas(&old, &schema, self.case_sensitive, &file.path)?,
+                    None => schema,
+                });
+            }
         }
         Ok(merged)
     }
@@ -82,7 +85,7 @@ impl Reader for ParquetReader {
     fn read(&self, file: &Entry, extent: &Extent, selection: Selection) -> Attempt<Decoded> {
         match extent {
             Extent::RowGroup(group) => group.read(&file.open()?, selection, self.case_sensitive),
-            Extent::Lines(_) => Err(Error::internal("A Parquet file has no lines.").into()),
+            _ => Err(Error::internal("A Parquet file has no lines.").into()),
         }
     }
 }

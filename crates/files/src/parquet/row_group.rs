@@ -64,6 +64,11 @@ impl RowGroup {
         self.metadata().compressed_size().max(0) as u64
     }
 
+    /// The memory of the footer that it shares with its file's other row groups.
+    pub(crate) fn footer_bytes(&self) -> usize {
+        self.footer.bytes
+    }
+
     /// The column chunks of a top-level field.
     pub(super) fn chunks(&self, field: usize) -> &[ColumnChunkMetaData] {
         let (all, first) = (self.metadata().columns(), &self.footer.first_leaves);

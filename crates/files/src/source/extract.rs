@@ -1,5 +1,6 @@
 //! Some pieces of a table as bytes, for another process to read without listing or inferring.
 
+use std::convert::identity;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, UInt64Array};
@@ -11,10 +12,13 @@ use keyfold_types::{Error, Result, Schema};
 use serde::{Deserialize, Serialize};
 
 use super::{Origin, Source};
-use crate::failure::Failure;
+use crate::failure::{Failure, Tolerance};
 use crate::options::Options;
 use crate::storage::{self, Entry, Store};
 use crate::{Piece, ReadRequest, format};
+
+/// An executor holds the footers of several tasks at once.
+const FOOTER_BYTES: usize = 8 << 20;
 
 /// What one scan reads.
 pub struct Extract {
@@ -46,7 +50,8 @@ impl Extract {
         let (files, wanted, columns, limit, partitions): Encoded =
             postcard::from_bytes(bytes).map_err(Error::internal)?;
         let source = Source::described(files)?;
-        let all = source.pieces(&Vec::from_iter(0..source.files.len()), 1)?;
+        let files = Vec::from_iter(0..source.files.len());
+        let all = source.chosen_pieces(&files, 1, FOOTER_BYTES, identity)?;
         let find = |place: &(usize, usize)| {
             let found = all.binary_search_by_key(place, |piece| (piece.file, piece.number));
             let changed = |_| Failure::Io(storage::changed()).reading(&source.files[place.0].path);
@@ -125,6 +130,7 @@ impl Source {
             origins: extract.origins,
             stored: extract.stored,
             partitions: partitions.next().ok_or_else(damaged)??,
+            tolerance: Tolerance::new(&options)?,
             case_sensitive: request.semantics.case_sensitive,
             request,
         })

@@ -101,6 +101,7 @@ impl<'a> Cells<'a> {
     }
 
     /// `parse` reads whatever is more than digits.
+    #[expect(clippy::redundant_closure, reason = "it carries the attribute")]
     pub(crate) fn longs(
         &self,
         parse: impl Fn(&str) -> Option<i64>,

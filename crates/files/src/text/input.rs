@@ -260,11 +260,14 @@ impl Input {
                 self.layout.longest >> 20
             );
             return Err(Error::execution("FAILED_READ_FILE.NO_HINT", cause)
-                .with_hint("Look for a quote that is never closed, or put each row on a line.")
+                .with_hint(
+                    "Look for a quote or bracket that is never closed, or put each row on a line.",
+                )
                 .into());
         }
         // Growing with the record keeps the time spent on a huge one linear.
-        let wanted = self.filled + BLOCK_BYTES.max(pending / 2);
+        let wanted =
+            self.filled + BLOCK_BYTES.max((pending / 2).min(self.layout.longest - pending));
         if self.buffer.len() < wanted {
             self.buffer.resize(wanted, 0);
         }

@@ -1,0 +1,71 @@
+//! Splits files into pieces. However many there are, only so many bytes of footers are held.
+
+use keyfold_types::Result;
+
+use super::Source;
+use crate::failure::Failure;
+use crate::format::Extent;
+use crate::{Piece, parallel, storage};
+
+impl Source {
+    /// The pieces, in order, of the files at these rows of [`Self::partitions`].
+    pub fn pieces(&self, files: &[usize], threads: usize) -> Result<Vec<Piece>> {
+        let threads = (self.files.first()).map_or(threads, |file| file.store.threads(threads));
+        let split = |&file: &usize| match self.reader.split(&self.files[file]) {
+            Err(error) if self.skips(&error) => Ok(vec![Extent::Unreadable(error)]),
+            other => other,
+        };
+        let extents = parallel::map(files, threads, split)?;
+        let pieces = files.iter().zip(extents).flat_map(|(&file, extents)| {
+            extents
+                .into_iter()
+                .enumerate()
+                .map(move |(number, extent)| Piece {
+                    number,
+                    file,
+                    extent,
+                    download: None,
+                })
+        });
+        Ok(pieces.collect())
+    }
+
+    /// Those of the files' pieces that `choose` leaves, which sees a few files at a time. Once
+    /// their footers take `allowance` bytes the rest hold none, and [`Self::fetch`] reads it again.
+    pub fn chosen_pieces(
+        &self,
+        files: &[usize],
+        threads: usize,
+        mut allowance: usize,
+        choose: impl Fn(Vec<Piece>) -> Vec<Piece>,
+    ) -> Result<Vec<Piece>> {
+        let mut chosen = Vec::new();
+        for files in files.chunks(parallel::FOOTERS_AT_ONCE) {
+            let mut pieces = choose(self.pieces(files, threads)?);
+            for of_one_file in pieces.chunk_by_mut(|a, b| a.file == b.file) {
+                if allowance == 0 {
+                    of_one_file.iter_mut().for_each(Piece::drop_footer);
+                } else if let Some(group) = of_one_file[0].row_group() {
+                    allowance = allowance.saturating_sub(group.footer_bytes());
+                }
+            }
+            chosen.append(&mut pieces);
+        }
+        Ok(chosen)
+    }
+
+    /// The piece with all that reading it takes.
+    pub(super) fn with_footer(&self, piece: &Piece) -> Result<Piece> {
+        let file = &self.files[piece.file];
+        let extent = match &piece.extent {
+            Extent::Unreadable(error) => return Err(error.clone()),
+            Extent::Counted { .. } => (self.reader.split(file)?.into_iter().nth(piece.number))
+                .ok_or_else(|| Failure::Io(storage::changed()).reading(&file.path))?,
+            Extent::RowGroup(_) | Extent::Lines(_) => return Ok(piece.clone()),
+        };
+        Ok(Piece {
+            extent,
+            ..piece.clone()
+        })
+    }
+}
