@@ -110,8 +110,69 @@ def test_a_script_comes_from_a_file_or_standard_input(sql):
     for ran in [sql("my query.sql"), sql("-f", "my query.sql"), sql(input=script.encode())]:
         assert ran.stdout == b"s\n;\n"
     assert sql(script).stdout == b"s\n;\n"
-    assert b"no such flag" in sql("--heder").stderr
     assert "missing.sql" in sql.error("missing.sql")
+
+
+@pytest.mark.parametrize("line", [["--heder", "select 1"], ["select 1", "--heder"], ["--heder"]])
+def test_a_misspelt_flag_is_blamed(sql, line):
+    said = sql(*line, text=True).stderr
+    assert "'--heder'" in said and "'--header'" in said
+
+
+def test_a_setting_ends_at_its_semicolon(sql):
+    script = "set spark.sql.ansi.enabled = false; set a = 'x;y';\nreset b; select 1 / 0 as n"
+    assert sql.rows(script) == [{"n": None}]
+    assert "quotes" in sql.error("set a = it's;\nselect 1")
+    assert "quotes" in sql.error("set a = x--y;\nselect 1")
+
+
+@pytest.mark.parametrize("rest", ["= 'hunter2' oops)", "= hunter2)", "= 'hunter2"])
+def test_a_syntax_error_shows_no_secret(sql, rest):
+    said = sql.error(f"from 'a.csv' with ('fs.s3a.secret.key' {rest}", "--report=report.html")
+    assert "Syntax error" in said
+    assert "hunter2" not in said + (sql.folder / "report.html").read_text()
+
+
+def test_the_working_folder_is_not_overwritten(sql):
+    sql.save("notes.txt", "mine")
+    assert "working folder" in sql.error("select 1", "--output=./", "--overwrite")
+    assert os.listdir(sql.folder) == ["notes.txt"]
+
+
+def test_partition_folders_keep_their_zeros(sql):
+    for name in ["id=007", "id=7", "n=7", "n=12"]:
+        sql.save(f"{name}/a.csv", "a,b\n1,2\n")
+    query = "select {0} from '{0}=*' with (basePath = '.') order by all"
+    assert sql.rows(query.format("id")) == [{"id": "007"}, {"id": "7"}]
+    assert sql.rows(query.format("n")) == [{"n": 7}, {"n": 12}]
+
+
+@pytest.mark.parametrize("below", ["old", "year=2024"])
+def test_no_file_of_a_folder_is_left_out_in_silence(sql, below):
+    sql.save("in/a.csv", "a,b\n1,2\n")
+    sql.save(f"in/{below}/b.csv", "a,b\n3,4\n")
+    assert "recursiveFileLookup" in sql.error("from 'in'")
+    assert len(sql.rows("from 'in' with (recursiveFileLookup = true)")) == 2
+
+
+def test_an_empty_parquet_file_is_named(sql):
+    pq.write_table(pa.table({"a": [1]}), sql.folder / "whole.parquet")
+    sql.save("cut.parquet", "")
+    assert "cut.parquet" in sql.error("from '*.parquet'")
+
+
+def test_an_amount_beyond_a_double_keeps_its_digits(sql):
+    sql.save("a.csv", "id,amount\n1,0.5\n2,1234567890123456.78\n" + "3,0.5\n" * 20)
+    assert sql.rows("select amount from 'a.csv' where id = 2") == [
+        {"amount": "1234567890123456.78"}
+    ]
+
+
+def test_a_row_past_the_limit_is_refused(sql):
+    sql.save("fits.csv", "id,text\n1," + "x" * (31 << 20) + "\n")
+    assert sql.rows("select length(text) n from 'fits.csv'") == [{"n": 31 << 20}]
+    sql.save("long.csv", "id,text\n1," + "x" * (33 << 20) + "\n")
+    assert "32 MiB" in sql.error("from 'long.csv'")
 
 
 def test_a_reader_that_leaves_ends_the_query_quietly(sql):

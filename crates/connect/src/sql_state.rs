@@ -58,6 +58,7 @@ pub fn sql_state(condition: &str) -> Option<&'static str> {
         | "INVALID_EXTRACT_BASE_FIELD_TYPE"
         | "INVALID_EXTRACT_FIELD_TYPE"
         | "INVALID_INLINE_TABLE"
+        | "INVALID_SET_SYNTAX"
         | "INVALID_SQL_SYNTAX"
         | "INVALID_USAGE_OF_STAR_OR_REGEX"
         | "INVALID_USAGE_OF_STAR_WITH_TABLE_IDENTIFIER_IN_COUNT"
@@ -167,7 +168,7 @@ pub fn sql_state(condition: &str) -> Option<&'static str> {
         "INVALID_CURSOR" => "HY109",
         "FAILED_READ_FILE" => "KD001",
         "ALL_PARTITION_COLUMNS_NOT_ALLOWED" => "KD005",
-        "CONFLICTING_PARTITION_COLUMN_NAMES" => "KD009",
+        "CONFLICTING_DIRECTORY_STRUCTURES" | "CONFLICTING_PARTITION_COLUMN_NAMES" => "KD009",
         "USER_RAISED_EXCEPTION" => "P0001",
         "INTERNAL_ERROR" => "XX000",
         _ => return None,

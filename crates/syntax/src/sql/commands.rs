@@ -90,7 +90,7 @@ impl Parser<'_> {
             }),
             "SET" => Some(self.setting()?),
             "RESET" => Some(Command::Reset {
-                key: self.rest_of_text().map(unquote),
+                key: self.rest_of_text()?.map(unquote),
             }),
             "USE" => {
                 if self.peek_at(1).is_identifier() {
@@ -242,7 +242,7 @@ impl Parser<'_> {
                 value: Some(self.string()?),
             });
         }
-        let text = self.rest_of_text().filter(|text| *text != "-v");
+        let text = self.rest_of_text()?.filter(|text| *text != "-v");
         Ok(match text.and_then(|text| text.split_once('=')) {
             Some((key, value)) => Command::Set {
                 key: Some(unquote(key)),
@@ -255,13 +255,27 @@ impl Parser<'_> {
         })
     }
 
-    /// All that is left, as it was written: a setting's value is not SQL.
-    fn rest_of_text(&mut self) -> Option<&str> {
-        let rest = self.text[self.peek().start..].trim_end_matches([';', ' ', '\n', '\r', '\t']);
-        while !self.at_end() {
+    /// All that is left of the statement, as it was written: a setting's value is not SQL.
+    fn rest_of_text(&mut self) -> Result<Option<&str>> {
+        const TRAILING: [char; 5] = [';', ' ', '\n', '\r', '\t'];
+        let (text, start) = (self.text, self.peek().start);
+        while !(self.at_end() || self.is_script && self.at(";")) {
+            let (token, next) = (self.peek(), self.peek_at(1));
+            // What reads as a comment or as an open quote would swallow the statements after it.
+            let unread = match token.kind {
+                Kind::Invalid => token.start,
+                _ => token.end,
+            };
+            let rest = text.get(unread..next.start).unwrap_or_default();
+            let is_last = next.kind == Kind::End && !rest.trim_end_matches(TRAILING).contains(';');
+            if self.is_script && rest.contains(';') && !is_last {
+                let (message, hint) = ("It is unclear where SET ends.", "Put the value in quotes.");
+                return Err(self.error("INVALID_SET_SYNTAX", message, hint));
+            }
             self.position += 1;
         }
-        (!rest.is_empty()).then_some(rest)
+        let rest = text[start..self.peek().start].trim_end_matches(TRAILING);
+        Ok((!rest.is_empty()).then_some(rest))
     }
 
     fn explain(&mut self) -> Result<Command> {

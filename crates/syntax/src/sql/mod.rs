@@ -48,6 +48,7 @@ pub fn parse_statement(text: &str, parameters: &Parameters) -> Result<Statement>
 /// One or more statements with semicolons between them.
 pub fn parse_script(text: &str) -> Result<Vec<Statement>> {
     Parser::new(text, Some(&Parameters::default())).whole(|parser| {
+        parser.is_script = true;
         let mut statements = vec![parser.statement()?];
         // A statement takes the semicolons after it.
         while !parser.at_end() && parser.follows(";") {

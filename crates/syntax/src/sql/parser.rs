@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use keyfold_types::{Error, ErrorKind, Result};
+use keyfold_types::{Error, ErrorKind, REDACTED, Result, without_secrets};
 use recursive::recursive;
 
 use super::Parameters;
@@ -22,6 +22,8 @@ pub(super) struct Parser<'a> {
     pub windows: HashMap<String, WindowSpec>,
     /// Where the `?` markers are, as indices of tokens.
     pub markers: Vec<usize>,
+    /// Whether a semicolon may start another statement.
+    pub is_script: bool,
     tokens: Vec<Token>,
     /// For each token that opens a parenthesis, the index of the token that closes it.
     closers: HashMap<usize, usize>,
@@ -51,6 +53,7 @@ impl<'a> Parser<'a> {
             position: 0,
             windows: HashMap::new(),
             markers,
+            is_script: false,
             tokens,
             closers,
             depth: 0,
@@ -217,6 +220,7 @@ impl<'a> Parser<'a> {
         }
         let found = match token.kind {
             Kind::End => "end of input".to_owned(),
+            _ if has_secret(&self.text[..token.end]) => REDACTED.to_owned(),
             _ => format!("'{:.40}'", &self.text[token.start..token.end]),
         };
         let hint = match token.kind {
@@ -252,9 +256,16 @@ impl<'a> Parser<'a> {
             .skip(column.saturating_sub(CONTEXT))
             .collect();
         let (message, indent) = (message.into(), " ".repeat(column.min(CONTEXT)));
-        let place = format!("(line {line}, pos {column})\n{before}{after:.CONTEXT$}\n{indent}^");
+        let mut place = format!("(line {line}, pos {column})");
+        if !has_secret(self.text) {
+            place += &format!("\n{before}{after:.CONTEXT$}\n{indent}^");
+        }
         parse_error(condition, format!("{message} {place}")).with_hint(hint)
     }
+}
+
+fn has_secret(text: &str) -> bool {
+    without_secrets(text) != text
 }
 
 pub(super) fn too_deep() -> Error {
