@@ -91,7 +91,7 @@ class Standalone(PySpark):
         properties.write_text("".join(f"{key} {value}\n" for key, value in guarded.items()))
 
         def start(role: str, *arguments: str) -> None:
-            flags = ["--host", LOOPBACK, "--webui-port", "0", "--properties-file", properties]
+            flags = ["--host", LOOPBACK, "--webui-port", "0", "--properties-file", str(properties)]
             name = f"org.apache.spark.deploy.{role.lower()}.{role}"
             subprocess.Popen([home / "bin" / "spark-class", name, *flags, *arguments])
 

@@ -35,6 +35,11 @@ use crate::plan::{Need, Planner};
 use crate::profile::{described, metered, record};
 use crate::resources::Resources;
 
+/// What an executor uses without a claim beyond what a server does: Ballista's code and threads,
+/// and for each thread the buffers of the parts that are being fetched and served.
+const NETWORK_BYTES: usize = 40 << 20;
+const NETWORK_THREAD_BYTES: usize = 32 << 20;
+
 /// One partition of a [`super::Stage`].
 pub struct Task {
     pub fragment: Arc<[u8]>,
@@ -103,7 +108,10 @@ impl Task {
             batch_rows: fragment.batch_rows,
             ..allowed
         };
-        let memory = whole.memory.share(allowed.budget() / whole.limits.threads);
+        let (budget, threads) = (whole.limits.budget(), whole.limits.threads);
+        let network = NETWORK_BYTES + threads * NETWORK_THREAD_BYTES;
+        let budget = budget.saturating_sub(network).max(budget / 3);
+        let memory = whole.memory.share(budget.min(allowed.budget()) / threads);
         Resources::with_extension(limits, memory, Number(self.number))
     }
 
