@@ -2,23 +2,26 @@
 # Keeps other builds of PySpark for the tests, outside any environment: two older clients, and the
 # one file of the full package whose docstrings they run. Each is fetched once.
 set -euo pipefail
-cd "$(dirname "$0")/.."
 
 folder=$HOME/.cache/keyfold/pysparks
-pip=("${PYTHON_WITH_PIP:-.venv/bin/python}" -m pip --quiet --disable-pip-version-check)
 mkdir -p "$folder"
 staging=$(mktemp -d "$folder/.new.XXXXXX")
 trap 'rm -rf "$staging"' EXIT
 
+pip() {
+  [ -d "$staging/venv" ] || "${PYTHON:-python3}" -m venv "$staging/venv"
+  "$staging/venv/bin/python" -m pip --quiet --disable-pip-version-check "$@"
+}
+
 for version in 4.0.1 4.1.0; do
   if [ ! -d "$folder/$version" ]; then
-    "${pip[@]}" install --no-deps --target "$staging/$version" "pyspark-client==$version"
+    pip install --no-deps --target "$staging/$version" "pyspark-client==$version"
     mv "$staging/$version" "$folder"
   fi
 done
 
 if [ ! -f "$folder/rdd.py" ]; then
-  "${pip[@]}" download --no-deps --dest "$staging" pyspark==4.3.0
+  pip download --no-deps --dest "$staging" pyspark==4.3.0
   tar -xzf "$staging/pyspark-4.3.0.tar.gz" -C "$staging" pyspark-4.3.0/pyspark/core/rdd.py
   mv "$staging/pyspark-4.3.0/pyspark/core/rdd.py" "$folder"
 fi

@@ -142,11 +142,15 @@ def _rdd_of(frame: Any) -> Any:
     if context is None:
         return frame.__getattr__("rdd")
     if "_keyfold_rdd" not in vars(frame):
-        from keyfold._rdd.lineage import Node
-        from keyfold._rdd.sources import Frame
-
-        vars(frame)["_keyfold_rdd"] = context._rdd(Node(Frame(frame.alias("rdd"))))
+        vars(frame)["_keyfold_rdd"] = _new_rdd(context, frame, is_read_once=False)
     return frame._keyfold_rdd
+
+
+def _new_rdd(context: SparkContext, frame: Any, *, is_read_once: bool) -> Any:
+    from keyfold._rdd.lineage import Node
+    from keyfold._rdd.sources import Frame
+
+    return context._rdd(Node(Frame(frame.alias("rdd"), is_read_once=is_read_once)))
 
 
 def _create_frame(
@@ -172,9 +176,9 @@ def _derive_session(method: Any, session: Any, *args: Any, **kwargs: Any) -> Any
 
 
 def _visit(method: Any, frame: Any, f: Any) -> Any:
-    """Through the RDD, which makes rows faster."""
-    if _context_of(frame.sparkSession) and can_shuffle():
-        return getattr(frame.rdd, method.__name__)(f)
+    """Through an RDD, which makes rows faster and sends none back."""
+    if (context := _context_of(frame.sparkSession)) and can_shuffle():
+        return getattr(_new_rdd(context, frame, is_read_once=True), method.__name__)(f)
     return method(frame, f)
 
 

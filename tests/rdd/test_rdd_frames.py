@@ -49,11 +49,42 @@ def test_a_failed_query_adds_nothing(sc, spark):
 
 def test_counting_partitions_computes_no_rows(sc, spark):
     seen = sc.accumulator(0)
+    numbers = spark.range(0, 10, 1, 2).select(counting(seen)).rdd
+    assert (numbers.getNumPartitions(), seen.value) == (2, 0)
+    numbers.count()
+    numbers.count()
+    assert seen.value == 20
+
+
+def test_an_aggregate_behind_an_rdd_is_computed_once(sc, spark):
+    seen = sc.accumulator(0)
     counts = spark.range(0, 10, 1, 2).select(counting(seen)).groupBy("id").count().rdd
-    partitions = counts.getNumPartitions()
-    assert seen.value == 0
-    assert len(counts.glom().collect()) == partitions
+    assert counts.getNumPartitions() == len(counts.glom().collect())
     assert seen.value == 10
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT k, max(id) FROM t GROUP BY k",
+        "SELECT id, row_number() OVER (ORDER BY id DESC) FROM t",
+        "SELECT id, row_number() OVER (PARTITION BY k % 3 ORDER BY id DESC) FROM t",
+        "SELECT a.id, b.k FROM t a LEFT JOIN t b ON a.k = b.id",
+        "SELECT /*+ REPARTITION(3) */ id, k FROM t",
+        "SELECT id, k FROM t WHERE id < 9 UNION ALL SELECT id, k FROM t WHERE id >= 9",
+        "SELECT id, explode(array(k, -k - 1)) FROM t",
+    ],
+)
+def test_every_action_finds_a_frames_rows_in_the_same_places(sc, spark, tmp_path, query):
+    table = spark.range(0, 60_000, 1, 6).withColumn("k", F.col("id") * 7919 % 20_011)
+    table.write.parquet(str(tmp_path / "t"))
+    spark.read.parquet(str(tmp_path / "t")).createTempView("t")
+    rows = spark.sql(query).rdd
+    firsts, seconds = rows.map(lambda row: row[0]), rows.map(lambda row: row[1])
+    expected = list(map(tuple, rows.take(200_000)))
+    assert sorted(expected, key=repr) == sorted(map(tuple, spark.sql(query).collect()), key=repr)
+    assert firsts.zip(seconds).collect() == expected
+    assert firsts.zipWithUniqueId().values().distinct().count() == len(expected)
 
 
 def test_json_records_are_parsed_as_spark_parses_them(sc, spark):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, pairwise
@@ -11,12 +13,19 @@ from keyfold._rdd import rows
 from keyfold._rdd.lineage import Origin, Read, Step, read_records, readers
 from keyfold._shuffle import Task, count_partitions, impulse, pieces, upload
 from keyfold._shuffle.chunks import dumps_portably
+from keyfold._shuffle.stage import checkpoint
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
 
 # Spark deals a list out in whole batches of at most this many, which fixes where partitions end.
 _BATCH_RECORDS = 1024
+
+# The steps, as `explain` names them, whose rows are in the same places whichever columns are read.
+_STEADY = frozenset(
+    {"FileScan", "InMemoryTableScan", "LocalTableScan", "Range"}
+    | {"Explode", "Filter", "NumberRows", "Project", "Python", "Union"}
+)
 
 
 def _cuts(length: int, partitions: int, unit: int = 1) -> list[tuple[int, int]]:
@@ -69,21 +78,41 @@ def _own_part(parts: Sequence[range], task: Task) -> range:
 
 
 class Frame(Origin):
-    """`df.rdd`."""
+    """`df.rdd`. Every stage must find the same rows in the same partitions and order.
+
+    The engine lays out the result of an aggregate, a join or a window as suits each query. So such
+    rows are computed once and kept, as a shuffle's are, unless the frame `is_read_once`.
+    """
 
     name = "DataFrame"
 
-    def __init__(self, frame: DataFrame) -> None:
-        self._frame = frame
+    def __init__(self, frame: DataFrame, *, is_read_once: bool = False) -> None:
+        self._frame, self._is_fixed = frame, is_read_once
+        self._fixing = threading.Lock()
         self._partitions: int | None = None
+
+    def _fixed(self) -> DataFrame:
+        with self._fixing:
+            if not (self._is_fixed or _is_steady(self._frame)):
+                self._frame = checkpoint(self._frame)
+            self._is_fixed = True
+        return self._frame
 
     def partitions(self) -> int:
         if self._partitions is None:
-            self._partitions = count_partitions(self._frame)
+            self._partitions = count_partitions(self._fixed())
         return self._partitions
 
     def open(self, steps: Sequence[Step] = ()) -> tuple[DataFrame, Read]:
-        return rows.reading(self._frame, readers(steps))
+        return rows.reading(self._fixed(), readers(steps))
+
+
+def _is_steady(frame: DataFrame) -> bool:
+    # Under a function, the plan has every step that decides where a row goes.
+    staged: Any = frame.mapInArrow(lambda batches: batches, "unused int")
+    lines = staged._explain_string().splitlines()[1:]
+    names = (found[1] for line in lines if (found := re.match(r"[ |:]*\+- (\w+)", line)))
+    return _STEADY.issuperset(names)
 
 
 class Column(Frame):
@@ -91,7 +120,8 @@ class Column(Frame):
 
     def __init__(self, frame: DataFrame, name: str) -> None:
         super().__init__(frame)
-        self.name = name
+        # A scan of files is steady.
+        self.name, self._is_fixed = name, True
 
     def open(self, steps: Sequence[Step] = ()) -> tuple[DataFrame, Read]:
         return self._frame, _read_column
