@@ -110,7 +110,8 @@ def _application():
                     os.kill(rule["kill"], 9)
                 # As S3 does when it refuses a signature, this quotes the request.
                 quoted = f"<CanonicalRequest>{request.headers}</CanonicalRequest>"
-                body = f"<Error><Code>Injected</Code><Message>No.</Message>{quoted}</Error>"
+                code = "NoSuchKey" if rule["status"] == 404 else "Injected"
+                body = f"<Error><Code>{code}</Code><Message>No.</Message>{quoted}</Error>"
                 return Response(body, rule["status"])
         if rule.get("page") and "list-type=2" in line and "max-keys" not in line:
             request.environ["QUERY_STRING"] += f"&max-keys={rule['page']}"
