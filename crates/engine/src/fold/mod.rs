@@ -140,7 +140,12 @@ impl Operator for Fold {
     const NAME: &'static str = "Fold";
 
     fn describe(node: &Node<Self>) -> Option<(Role, Describe)> {
-        let Self { pipeline, query, output, .. } = node.operator.as_ref();
+        let Self {
+            pipeline,
+            query,
+            output,
+            ..
+        } = node.operator.as_ref();
         let describe = describe::describe(pipeline.clone(), query, output.groups_schema());
         Some((Role::Blocking, describe))
     }

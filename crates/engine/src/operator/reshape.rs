@@ -85,11 +85,7 @@ impl Operator for NumberRows {
         let first = (partition_number(&context, partition) as i64) << 33;
         let batches = read(&node.inputs[0], partition, &context).map(move |batch| {
             let (_, mut columns, rows) = batch?.into_parts();
-            columns.push(Arc::new(sequence(
-                first,
-                1,
-                seen..seen + rows as u64,
-            )));
+            columns.push(Arc::new(sequence(first, 1, seen..seen + rows as u64)));
             seen += rows as u64;
             batch_of(&schema, columns, rows)
         });
