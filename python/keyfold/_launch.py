@@ -48,6 +48,7 @@ class Redirection:
         builder._validate_startup_urls = lambda self: None  # type: ignore[method-assign]
         for name in ("getOrCreate", "create"):
             setattr(builder, name, self._redirected(getattr(builder, name)))
+        PrivateServer.of_script = self._started
         supply_names(replace=True)
         SparkContext._session_for = staticmethod(_built_session)
 

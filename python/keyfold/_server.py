@@ -14,7 +14,7 @@ import sysconfig
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from keyfold._job import attach
 from keyfold._origin import tell_origins
@@ -56,6 +56,9 @@ class PrivateServer:
     start to import the modules in `preload` at once, so that they are ready when they are needed.
     An `attended` server shows progress and advice on this process's terminal, if it has one.
     """
+
+    # Under `keyfold run`: gives the script's one server, and starts it if need be.
+    of_script: ClassVar[Callable[[], PrivateServer] | None] = None
 
     def __init__(
         self,

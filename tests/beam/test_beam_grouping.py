@@ -6,10 +6,12 @@ import statistics
 import uuid
 from collections import defaultdict
 from decimal import Decimal
+from typing import Any
 
 import apache_beam as beam
 import pytest
-from apache_beam.transforms import combiners
+from apache_beam.testing.util import assert_that, equal_to
+from apache_beam.transforms import combiners, window
 
 from keyfold.beam import GroupByKeySorted
 
@@ -130,6 +132,62 @@ def test_no_task_merges_more_than_64_accumulators_of_a_key(collect, new_pipeline
     [(tasks, most)] = collect(combine, new_pipeline("--keyfold_partitions=70"))
     assert tasks == 70
     assert 1 < most <= 64
+
+
+@pytest.mark.parametrize(
+    "windows",
+    [
+        beam.WindowInto(window.Sessions(5)),
+        beam.WindowInto(
+            window.FixedWindows(100), timestamp_combiner=window.TimestampCombiner.OUTPUT_AT_LATEST
+        ),
+    ],
+    ids=["sessions", "timed"],
+)
+def test_the_accumulators_of_a_window_are_merged_in_the_tree(collect, new_pipeline, windows):
+    events = beam.Create(range(70)) | beam.Map(lambda at: window.TimestampedValue(("a", 1), at))
+    combine = events | windows | beam.CombinePerKey(Merges())
+    [(_, (tasks, most))] = collect(combine, new_pipeline("--keyfold_partitions=70"))
+    assert tasks == 70
+    assert 1 < most <= 64
+
+
+class Addend:
+    """Knows the longest chain of additions that has led to it."""
+
+    def __init__(self, total, depth=0):
+        self.total, self.depth = total, depth
+
+    def __add__(self, other):
+        if type(other) is int:
+            return Addend(self.total + other, self.depth)
+        return Addend(self.total + other.total, 1 + max(self.depth, other.depth))
+
+    __radd__ = __add__
+
+
+def test_sums_that_the_engine_cannot_merge_go_through_the_tree(collect, new_pipeline):
+    # The first three are for the engine.
+    numbers = beam.Create(range(70)) | beam.Map(lambda n: Addend(n) if n > 2 else n)
+    combine = numbers.with_output_types(Any) | beam.CombineGlobally(sum).without_defaults()
+    fields = combine | beam.Map(lambda result: (result.total, result.depth))
+    [(total, depth)] = collect(fields, new_pipeline("--keyfold_partitions=70"))
+    assert total == sum(range(70))
+    assert depth < 64
+
+
+def test_a_combine_with_a_side_input_ships_its_table_when_that_is_full(new_pipeline, shuffled):
+    def longest(texts, least):
+        return max([least, *texts], key=len)
+
+    pipeline = new_pipeline()
+    least = beam.pvalue.AsSingleton(pipeline | "Least" >> beam.Create([""]))
+    numbers = pipeline | beam.Create([160]) | beam.FlatMap(lambda count: range(count))
+    texts = numbers | beam.Map(lambda number: (number % 80, "x" * (number + (1 << 19))))
+    texts = texts | "Longest" >> beam.CombinePerKey(longest, least)
+    lengths = texts | beam.MapTuple(lambda key, text: len(text) - key)
+    assert_that(lengths, equal_to([80 + (1 << 19)] * 80))
+    assert shuffled(pipeline.run(), "Longest/GroupByKey")[0] > 80
 
 
 @pytest.mark.parametrize("fanout", [4, lambda key: 8 if key == "hot" else 1])

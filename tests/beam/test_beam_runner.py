@@ -20,6 +20,7 @@ from apache_beam.transforms.periodicsequence import PeriodicImpulse
 from pyspark import TaskContext
 
 import keyfold
+from keyfold._server import find_binary
 from keyfold.beam import GroupByKeySorted, KeyfoldRunner, UnsupportedError
 from tests.cluster_nodes import Cluster
 
@@ -89,6 +90,34 @@ def test_a_script_runs_unchanged_with_its_own_classes_and_modules(tmp_path):
     totals = (tmp_path / "totals-00000-of-00001").read_text()
     assert sorted(totals.splitlines()) == ["north 8010", "south 4000"]
     assert "saw south 4000" in ran.stdout
+
+
+def test_keyfold_run_gives_a_pipeline_its_server_and_flags(tmp_path):
+    script = """
+        import apache_beam as beam
+        from keyfold.beam import KeyfoldRunner
+
+        with beam.Pipeline(KeyfoldRunner(), argv=[]) as p:
+            p | beam.Create([1, 2]) | "Total" >> beam.CombineGlobally(sum) | beam.Map(print)
+        try:
+            beam.Pipeline(KeyfoldRunner(), argv=["--keyfold_memory_limit=1GiB"]).run()
+        except ValueError as error:
+            print(error)
+    """
+    (tmp_path / "job.py").write_text(textwrap.dedent(script))
+    command = [find_binary(), "run", "--report=report.json", "job.py"]
+    ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
+    assert ran.stdout.startswith("3\n"), ran.stderr
+    assert "Pass --memory-limit to `keyfold run`" in ran.stdout
+    assert "Total" in (tmp_path / "report.json").read_text()
+
+
+def test_a_create_that_is_too_large_to_send_is_refused(new_pipeline, monkeypatch):
+    monkeypatch.setattr("keyfold._shuffle.broadcast._MOST_BYTES", 1 << 20)
+    pipeline = new_pipeline()
+    pipeline | "Images" >> beam.Create([random.Random(1).randbytes(1 << 20)])
+    with pytest.raises(ValueError, match=r"'Images/.* the limit is 1 MiB"):
+        pipeline.run()
 
 
 class OutOfStock(Exception):

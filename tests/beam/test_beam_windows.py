@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import apache_beam as beam
 import pytest
-from apache_beam.transforms import window
+from apache_beam.transforms import trigger, window
 
 from keyfold.beam import GroupByKeySorted
 
@@ -118,3 +118,14 @@ def test_a_combine_over_sessions_ships_accumulators(new_pipeline, shuffled):
     events = seconds | beam.Map(lambda at: window.TimestampedValue(("a", 1), at + at // 1000 * 60))
     events | beam.WindowInto(window.Sessions(10)) | "Sum" >> beam.CombinePerKey(sum)
     assert shuffled(pipeline.run(), "Sum")[0] == 5
+
+
+@pytest.mark.parametrize(
+    "mode", [trigger.AccumulationMode.ACCUMULATING, trigger.AccumulationMode.DISCARDING]
+)
+def test_an_early_trigger_neither_loses_nor_repeats_a_value(collect, mode):
+    early = trigger.AfterWatermark(early=trigger.AfterCount(3))
+    events = beam.Create(range(20)) | beam.Map(lambda at: window.TimestampedValue(("a", at), at))
+    windows = beam.WindowInto(window.FixedWindows(10), trigger=early, accumulation_mode=mode)
+    panes = collect(events | windows | beam.GroupByKey() | beam.Values() | beam.Map(sorted))
+    assert sorted(panes) == [list(range(10)), list(range(10, 20))]

@@ -17,7 +17,7 @@ from keyfold._shuffle.native import Native, emit_natively
 from keyfold._shuffle.route import Route
 from keyfold._shuffle.sizes import ENTRY_BYTES, TABLE_BYTES, mean_weight, sample, weigh
 from keyfold._shuffle.stage import Stored, run
-from keyfold._shuffle.task import Task
+from keyfold._shuffle.task import Task, Work
 from keyfold._shuffle.writer import Pair, Writer
 
 if TYPE_CHECKING:
@@ -123,20 +123,28 @@ def _drained(states: dict[Any, Any], weight: int) -> Iterator[Keyed]:
     yield chunk
 
 
-def merge_in_tree(
-    stored: Stored, route: Route, combiner: Combiner, fan_in: int = FAN_IN
-) -> DataFrame:
-    """The rows that a stage's `CombineWriter`s emitted, merged among neighbouring tasks until at
-    most `fan_in` are left. Not for writers with `native`."""
-    tasks = len(stored.reports)
+def merge_in_tree(stored: Stored, route: Route, combiner: Combiner) -> DataFrame:
+    """The rows that a stage's `CombineWriter`s emitted, from at most `FAN_IN` tasks."""
+    return in_tree(stored, route.output, functools.partial(merge_again, route, combiner), FAN_IN)
+
+
+def in_tree(stored: Stored, output: int, merge: Work, fan_in: int) -> DataFrame:
+    """An output's chunks, merged among neighbouring tasks until at most `fan_in` are left.
+
+    Its native states are left as they are, for the engine.
+    """
+    tasks, rows = len(stored.reports), stored.rows(output)
+    if tasks <= fan_in:
+        return rows
+    chunks = rows.where("number IS NULL")
     while tasks > fan_in:
         tasks = -(-tasks // fan_in)
-        work = functools.partial(_merge_again, route, combiner)
-        stored = run(stored.rows(route.output).coalesce(tasks), work, "merge states")
-    return stored.rows(route.output)
+        chunks = run(chunks.coalesce(tasks), merge, "merge states").rows(output)
+    return chunks.union(rows.where("number IS NOT NULL"))
 
 
-def _merge_again(route: Route, combiner: Combiner, task: Task) -> Iterator[None]:
+def merge_again(route: Route, combiner: Combiner, task: Task) -> Iterator[None]:
+    """A task of the tree, for the chunks of `CombineWriter`s."""
     writer = CombineWriter(task, route, combiner)
     for data in task.chunks():
         chunk = Keyed.decode(data, route.codec)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pickle
 from collections.abc import Callable, Iterable
 from itertools import repeat
-from operator import is_, itemgetter
+from operator import is_
 from typing import Any
 
 from apache_beam import coders
@@ -59,7 +59,7 @@ class Keys:
 
     def for_table(self, pairs: list[Any]) -> list[tuple[Any, Any]]:
         """The pairs under keys that Python can compare: as they are, or else as their codes."""
-        if set(map(type, pairs)) == {tuple} and set(map(type, map(itemgetter(0), pairs))) <= _PLAIN:
+        if {type(key) for key, _ in pairs} <= _PLAIN:
             return pairs
         keys, values = unzip(pairs)
         return list(zip(self.encode(keys), values, strict=True))

@@ -10,7 +10,7 @@ import functools
 import operator
 from collections import Counter
 from collections.abc import Iterable
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 
 from apache_beam.transforms import combiners, core
@@ -48,6 +48,12 @@ class FnCombiner:
     def finish(self, state: Any) -> Any:
         # Beam's runners merge even a lone accumulator, and a `CombineFn` may count on that.
         return self.fn.extract_output(self.fn.merge_accumulators([state]))
+
+    def folded(self, values: Iterable[Any]) -> Any:
+        """The state of at least one value."""
+        states: dict[None, Any] = {}
+        self.fold(states, zip(repeat(None), values))
+        return states[None]
 
     def merged(self, states: Iterable[Any]) -> Any:
         """At least one state, as one."""

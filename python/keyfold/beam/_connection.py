@@ -10,7 +10,7 @@ from keyfold._job import attach
 from keyfold._origin import tell_origins
 from keyfold._server import PrivateServer, ServerError, find_binary
 from keyfold._session import _import_connect, builder_class
-from keyfold.beam._options import KeyfoldOptions, server_flags
+from keyfold.beam._options import KeyfoldOptions, refuse_flags, server_flags
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -19,13 +19,21 @@ _PRELOAD = ["keyfold.beam._task"]
 
 
 class Connection:
-    """Starts a private server at once, unless the options name another. It must be closed."""
+    """Starts a private server at once, unless the options name another or `keyfold run` has one.
+
+    It must be closed.
+    """
 
     def __init__(self, options: KeyfoldOptions) -> None:
         self._open = contextlib.ExitStack()
         self._address: str = options.keyfold_server
         flags = server_flags(options)
-        if not self._address:
+        if self._address:
+            refuse_flags(flags, "--keyfold_server names another", "that server when you start it")
+        elif PrivateServer.of_script:
+            refuse_flags(flags, "`keyfold run` has its own", "`keyfold run`, before the script")
+            self._address = PrivateServer.of_script().address
+        else:
             server = PrivateServer(find_binary(), flags, preload=_PRELOAD)
             self._address = server.address
             self._open.callback(server.stop)

@@ -16,10 +16,11 @@ from typing import Any
 from apache_beam.internal.util import insert_values_in_args
 from apache_beam.runners import common
 from apache_beam.runners.worker.statesampler import StateSampler
-from apache_beam.transforms import core, util
+from apache_beam.transforms import combiners, core, util
 from apache_beam.transforms.window import GlobalWindow
 from apache_beam.utils.windowed_value import WindowedBatch, WindowedValue
 
+from keyfold._shuffle.sizes import TABLE_BYTES, weigh
 from keyfold.beam._flow import DIRECTED, Frames, Outlet, Pace, ReuseGuard, Step, between, each
 from keyfold.beam._side_inputs import SideInput
 
@@ -233,6 +234,17 @@ class BatchStep(DoFnStep):
         super().finish()
 
 
+class LiftedStep(DoFnStep):
+    """Beam's first half of a combine with side inputs. It keeps its table until its bundle ends, so
+    a full table ends the bundle."""
+
+    def take(self, values: list[Any], frames: Frames) -> None:
+        super().take(values, frames)
+        if weigh(self._call.dofn._cache) > TABLE_BYTES:
+            self.finish()
+            self._invoker.invoke_start_bundle()
+
+
 def _times_its_readers(dofn: core.DoFn) -> bool:
     """Beam's batchers size a batch by how long the last one's `yield` took."""
     return type(dofn).__module__ == util.__name__ and "Batch" in type(dofn).__name__
@@ -275,6 +287,8 @@ def _parameters(dofn: core.DoFn) -> Iterator[Any]:
 
 def step_for(call: Call) -> DoFnStep:
     dofn = call.dofn
+    if type(dofn) is combiners._PartialGroupByKeyCombiningValues:
+        return LiftedStep(call)
     if dofn._process_batch_defined and not dofn._process_defined:
         return BatchStep(call)
     if (

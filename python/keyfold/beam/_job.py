@@ -3,27 +3,18 @@ until their last reader has run."""
 
 from __future__ import annotations
 
-import weakref
 from collections import Counter, defaultdict
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from apache_beam.portability.api import beam_runner_api_pb2 as api
 
-from keyfold._shuffle import (
-    Route,
-    Stored,
-    exchange,
-    impulse,
-    merge_in_tree,
-    merge_natively,
-    run,
-)
-from keyfold._shuffle.combine import FAN_IN
+from keyfold._shuffle import Route, Stored, exchange, impulse, merge_natively, run
+from keyfold._shuffle.combine import FAN_IN, in_tree
 from keyfold._shuffle.stage import union
-from keyfold.beam._combiners import FnCombiner
 from keyfold.beam._context import Context
 from keyfold.beam._keying import Keying
+from keyfold.beam._merging import MergeWork
 from keyfold.beam._messages import load_dofn, only
 from keyfold.beam._metrics import Metrics
 from keyfold.beam._plan import Kind, Plan, Shuffle, Stage
@@ -45,24 +36,6 @@ class _Output:
     @cached_property
     def chunks(self) -> list[bytes]:
         return list(self.stored.chunks(self.number))
-
-
-class _TravellingCombiner:
-    """Arrives in a worker as the shuffle's combiner, set up."""
-
-    def __init__(self, shuffle: Shuffle, context: Context) -> None:
-        self._arguments = (shuffle, context)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _set_up_combiner, self._arguments
-
-
-def _set_up_combiner(shuffle: Shuffle, context: Context) -> FnCombiner:
-    context.install()
-    combiner = Keying(shuffle, context).combiner
-    combiner.fn.setup()
-    weakref.finalize(combiner, combiner.fn.teardown)
-    return combiner
 
 
 class Job:
@@ -126,18 +99,14 @@ class Job:
 
     def _rows(self, shuffle: Shuffle) -> DataFrame:
         outputs = self._kept[shuffle]
-        rows = union([output.rows for output in outputs])
-        keying = Keying(shuffle, self._context) if shuffle.kind is Kind.COMBINE else None
-        if not (keying and keying.combines_by_table):
-            return rows
-        if keying.combiner.native:
-            return merge_natively(rows, keying.combiner.native)
-        combiner: Any = _TravellingCombiner(shuffle, self._context)
+        if shuffle.kind is not Kind.COMBINE:
+            return union([output.rows for output in outputs])
         fan_in = max(2, FAN_IN // len(outputs))
-        routes = [Route(self._partitions, o.number, codec=keying.codec) for o in outputs]
-        return union(
-            [
-                merge_in_tree(output.stored, route, combiner, fan_in)
-                for output, route in zip(outputs, routes, strict=True)
-            ]
-        )
+        rows = union([self._in_tree(shuffle, output, fan_in) for output in outputs])
+        keying = Keying(shuffle, self._context)
+        native = keying.combiner.native if keying.combines_by_table else None
+        return merge_natively(rows, native) if native else rows
+
+    def _in_tree(self, shuffle: Shuffle, output: _Output, fan_in: int) -> DataFrame:
+        work = MergeWork(shuffle, self._context, Route(self._partitions, output.number))
+        return in_tree(output.stored, output.number, work, fan_in)

@@ -61,11 +61,14 @@ def partitions(options: KeyfoldOptions) -> int | None:
 def server_flags(options: KeyfoldOptions) -> list[str]:
     """The flags of a private server. The server checks their values."""
     given = {flag: getattr(options, f"keyfold_{flag}") for flag in _SERVER_FLAGS}
-    given = {flag: value for flag, value in given.items() if value is not None}
-    if given and options.keyfold_server:
-        flag = next(iter(given))
+    return [f"--{flag.replace('_', '-')}={it}" for flag, it in given.items() if it is not None]
+
+
+def refuse_flags(flags: list[str], reason: str, taker: str) -> None:
+    """For a run that has no private server, and so would ignore them."""
+    if flags:
+        flag = flags[0].partition("=")[0]
+        option = f"--keyfold_{flag.removeprefix('--').replace('-', '_')}"
         raise ValueError(
-            f"--keyfold_{flag} is for a private server, but --keyfold_server names another.\n"
-            f"Hint: Pass --{flag.replace('_', '-')} to that server when you start it."
+            f"{option} is for a private server, but {reason}.\nHint: Pass {flag} to {taker}."
         )
-    return [f"--{flag.replace('_', '-')}={value}" for flag, value in given.items()]

@@ -18,6 +18,7 @@ from apache_beam.portability.api import beam_runner_api_pb2 as api
 from apache_beam.runners.portability.fn_api_runner import translations
 from apache_beam.transforms import core
 
+from keyfold._shuffle.broadcast import check_sendable
 from keyfold.beam._bundling import delay_dealing
 from keyfold.beam._messages import (
     ASSIGN_WINDOWS,
@@ -296,6 +297,13 @@ def _replace_main_input(transform: Any, collection: str) -> None:
     transform.inputs[tag] = collection
 
 
+def _check_size(stage: Stage) -> None:
+    """A stage's transforms go to the server in one request, with the elements of its `Create`."""
+    if messages := {each.unique_name: each.SerializeToString() for each in stage.transforms}:
+        largest = max(messages, key=lambda label: len(messages[label]))
+        check_sendable(b"".join(messages.values()), f"'{largest}', with the data that it holds,")
+
+
 def plan(pipeline: Any, options: Any) -> Plan:
     """Takes the pipeline's message apart."""
     refuse_unbounded(pipeline)
@@ -319,4 +327,7 @@ def plan(pipeline: Any, options: Any) -> Plan:
         pcollections=context.components.pcollections,
         windowing_strategies=context.components.windowing_strategies,
     )
-    return Plan(planner.stages(), components, list(filter(is_result, transforms)))
+    stages = planner.stages()
+    for stage in stages:
+        _check_size(stage)
+    return Plan(stages, components, list(filter(is_result, transforms)))

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
+from apache_beam.io import iobase
 from apache_beam.runners import common
 from apache_beam.runners.worker.statesampler import StateSampler
 from apache_beam.transforms import core
@@ -19,12 +20,32 @@ from keyfold.beam._dofns import Call, DoFnStep
 from keyfold.beam._flow import Frames, Outlet, Step, each
 from keyfold.beam._text import line_chunks, reads_plain_lines
 
+# With this many, one part more or less makes little difference to a task.
+_PARTS_PER_TASK = 16
+# Beam's own least.
+_LEAST_PART_BYTES = 1 << 20
+
+
+def _part_bytes(source: iobase.BoundedSource, tasks: int) -> int:
+    """Beam's own size is for runners that split a part again when others have run out of work."""
+    try:
+        total = source.estimate_size()
+    except NotImplementedError:
+        total = None
+    usual: int = iobase.Read.get_desired_chunk_size(total)
+    if not total:
+        return usual
+    return min(usual, max(_LEAST_PART_BYTES, int(total) // (_PARTS_PER_TASK * tasks)))
+
 
 class SplitStep(Step):
     """Gives `(element, (restriction, estimator state))` for each part of each element."""
 
-    def __init__(self, label: str, sampler: StateSampler, dofn: core.DoFn, outlet: Outlet) -> None:
+    def __init__(
+        self, label: str, sampler: StateSampler, dofn: core.DoFn, outlet: Outlet, tasks: int
+    ) -> None:
         super().__init__(label, sampler)
+        self._tasks = tasks
         signature = common.DoFnSignature(dofn)
         self._restrictions = signature.get_restriction_provider()
         self._estimators = signature.get_watermark_estimator_provider()
@@ -33,6 +54,8 @@ class SplitStep(Step):
     def take(self, values: list[Any], frames: Frames) -> None:
         for element, frame in zip(values, each(frames), strict=False):
             whole = self._restrictions.initial_restriction(element)
+            if type(self._restrictions) is iobase._SDFBoundedSourceRestrictionProvider:
+                self._restrictions._desired_chunk_size = _part_bytes(element, self._tasks)
             for part, size in self._restrictions.split_and_size(element, whole):
                 if size < 0:
                     raise ValueError(f"Expected size >= 0 but received {size}.")

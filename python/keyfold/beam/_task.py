@@ -168,7 +168,7 @@ class _Bundle:
         outlet = self._outlets[output]
         if urn == _messages.SPLIT:
             dofn = _messages.load_dofn(api.ParDoPayload.FromString(payload))[0]
-            return SplitStep(label, self._sampler, dofn, outlet)
+            return SplitStep(label, self._sampler, dofn, outlet, self._work.partitions)
         if urn == _messages.ASSIGN_WINDOWS:
             strategy = api.WindowingStrategy.FromString(payload)
             window_fn = WindowFn.from_runner_api(strategy.window_fn, None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from operator import itemgetter
 from typing import Any
@@ -93,14 +94,10 @@ class KeyedWriter(Step):
             self._writer = CombineWriter(
                 task, route, keying.combiner, budget, keying.combiner.native
             )
-        elif keying.sorts:
-            self._writer = SortWriter(task, route, budget, keying.sort_key)
+        elif self._combines:
+            self._writer = WindowCombiner(task, route, budget, keying, keying.combiner.folded)
         else:
-            # A record has its tag in it.
-            tag = route.tag if keying.windows.are_plain else 0
-            self._writer = GroupWriter(task, replace(route, tag=tag), budget)
-        if self._combines and not keying.combines_by_table:
-            self._writer = _WindowCombiner(task, route, budget // 4, keying, self._writer)
+            self._writer = _value_writer(task, route, budget, keying)
         self._writer.meter = ShuffleMeter(
             "beam",
             self.label,
@@ -138,12 +135,31 @@ class KeyedWriter(Step):
             self._keying.combiner.fn.teardown()
 
 
-class _WindowCombiner(Writer):
-    """Merges the windows of the records that it holds, and passes on an accumulator for each."""
+def _value_writer(task: Task, route: Route, budget: int, keying: Keying) -> Writer:
+    if keying.sorts:
+        return SortWriter(task, route, budget, keying.sort_key)
+    # A record has its tag in it.
+    tag = route.tag if keying.windows.are_plain else 0
+    return GroupWriter(task, replace(route, tag=tag), budget)
 
-    def __init__(self, task: Task, route: Route, budget: int, keying: Keying, then: Writer) -> None:
-        super().__init__(task, route, budget)
-        self._keying, self._then = keying, then
+
+class WindowCombiner(Writer):
+    """Merges the windows of the records that it holds, and passes on an accumulator for each.
+
+    `reduce` makes that of what the window's records carry, which are values or accumulators.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        route: Route,
+        budget: int,
+        keying: Keying,
+        reduce: Callable[[Iterable[Any]], Any],
+    ) -> None:
+        super().__init__(task, route, budget // 4)
+        self._keying, self._reduce = keying, reduce
+        self._then = _value_writer(task, route, budget, keying)
         self._records: defaultdict[bytes, list[Record]] = defaultdict(list)
         self._weight = 0
 
@@ -160,13 +176,12 @@ class _WindowCombiner(Writer):
         for code, records in held.items():
             panes: dict[Any, list[Record]] = windows.panes(records, list)
             for window, pane in panes.items():
-                states: dict[None, Any] = {}
-                combiner.fold(states, ((None, record[3]) for record in pane))
-                [state] = combiner.compact([states[None]])
+                [state] = combiner.compact([self._reduce(map(itemgetter(3), pane))])
                 time = windows.pick_time(map(itemgetter(1), pane))
                 self._then.add((code, (window, time, 0, state)))
 
     def close(self) -> None:
+        self._write_added()
         self._flush()
         self._then.close()
         if self.meter:
