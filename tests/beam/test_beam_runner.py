@@ -120,6 +120,10 @@ def test_a_create_that_is_too_large_to_send_is_refused(new_pipeline, monkeypatch
         pipeline.run()
 
 
+class Label:
+    text = ""
+
+
 class OutOfStock(Exception):
     pass
 
@@ -257,6 +261,27 @@ def test_a_dofn_is_torn_down_after_it_fails(new_pipeline, tmp_path):
     with pytest.raises(ValueError, match="oops"), new_pipeline() as pipeline:
         pipeline | beam.Create(["oops"]) | beam.ParDo(Failing())
     assert (tmp_path / "down").exists()
+
+
+@pytest.mark.parametrize("timed", [False, True])
+def test_a_generator_that_starts_late_to_reuse_an_element_gives_what_it_yielded(collect, timed):
+    def explode(_):
+        for tags in ["x"] * 500 + ["ab", "cd"]:
+            row, label = {}, Label()
+            for tag in tags:
+                row["tag"] = label.text = tag
+                yield row, label
+
+    class Explode(beam.DoFn):
+        def process(self, element, time=beam.DoFn.TimestampParam):
+            row, label = {}, Label()
+            for tag in "x" * 500 + "abcd":
+                row["tag"] = label.text = tag
+                yield row, label
+
+    exploded = beam.Create([0]) | (beam.ParDo(Explode()) if timed else beam.FlatMap(explode))
+    tags = collect(exploded | beam.MapTuple(lambda row, label: row["tag"] + label.text))
+    assert Counter(tags) == {"xx": 500, "aa": 1, "bb": 1, "cc": 1, "dd": 1}
 
 
 def test_a_step_that_reuses_its_output_gives_what_it_yielded(collect):

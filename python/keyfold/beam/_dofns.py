@@ -21,7 +21,8 @@ from apache_beam.transforms.window import GlobalWindow
 from apache_beam.utils.windowed_value import WindowedBatch, WindowedValue
 
 from keyfold._shuffle.sizes import TABLE_BYTES, weigh
-from keyfold.beam._flow import DIRECTED, Frames, Outlet, Pace, ReuseGuard, Step, between, each
+from keyfold.beam._flow import Frames, Outlet, Pace, Step, between, each
+from keyfold.beam._reuse import DIRECTED, ReuseGuard, may_reuse
 from keyfold.beam._side_inputs import SideInput
 
 # As on Beam's own runners.
@@ -68,7 +69,10 @@ class DoFnStep(Step):
         self._signature = common.DoFnSignature(call.dofn)
         self._handler = self._output_handler()
         self._finalizer = core.DoFn.BundleFinalizerParam()
-        self._pace, self._guard = Pace(), ReuseGuard()
+        suspected = may_reuse(unwrapped(call.dofn)[1])
+        self._pace, self._guard = Pace(), ReuseGuard(suspected)
+        for outlet in self._outlets:
+            outlet.guard = ReuseGuard(suspected)
         self._is_set_up = False
         self._invoker = common.DoFnInvoker.create_invoker(
             self._signature,

@@ -7,21 +7,19 @@ is a plain loop over a list. Nobody may change a chunk's lists, since several st
 
 from __future__ import annotations
 
-import copy
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice, repeat
+from itertools import islice, repeat
 from typing import Any, TypeAlias, TypeVar
 
 from apache_beam.metrics.execution import MetricsContainer
-from apache_beam.pvalue import TaggedOutput
 from apache_beam.runners.common import Receiver
 from apache_beam.runners.worker.statesampler import StateSampler
-from apache_beam.transforms.window import TimestampedValue
 from apache_beam.utils.windowed_value import WindowedValue
 
 from keyfold.beam._errors import StepError
+from keyfold.beam._reuse import ReuseGuard
 
 T = TypeVar("T")
 Frames: TypeAlias = "WindowedValue | list[WindowedValue]"
@@ -30,13 +28,6 @@ Frames: TypeAlias = "WindowedValue | list[WindowedValue]"
 _LARGEST_CHUNK = 2048
 # No code fills more than a few MiB in this time.
 _CHUNK_SECONDS = 0.002
-# A step that reuses its output object does so from the start.
-_WATCHED_OUTPUTS = 64
-_WATCH_SECONDS = 0.02
-_DEEPLY_COPIED = 64
-
-# Outputs that say more than their value.
-DIRECTED = (TaggedOutput, TimestampedValue, WindowedValue)
 
 
 def each(frames: Frames) -> Iterable[WindowedValue]:
@@ -78,70 +69,6 @@ class Pace:
                 return
             self.stop(len(chunk))
             yield chunk
-
-
-def _snapshot(value: Any) -> Any:
-    """A copy of the built-in containers in a value, and of a long one only its top level."""
-    kind = type(value)
-    if kind not in (tuple, list, dict, set):
-        return value
-    if kind is set or len(value) > _DEEPLY_COPIED:
-        return kind(value)
-    if kind is dict:
-        return {key: _snapshot(item) for key, item in value.items()}
-    return kind(map(_snapshot, value))
-
-
-class ReuseGuard:
-    """Keeps the outputs of a step that changes a list or dict after it has yielded it.
-
-    Beam forbids that, but its local runners pass each element on before they ask for the next, so
-    such code works there. Here the first outputs are copied and watched, and if one changes, all
-    are copied.
-    """
-
-    def __init__(self) -> None:
-        self.watching = True
-        self._reused = False
-        self._seen = 0
-        self._seconds = 0.0
-        self._last: tuple[Any, Any] = (None, None)
-
-    def keep(self, output: Any) -> Any:
-        if isinstance(output, DIRECTED):
-            output = copy.copy(output)
-            output.value = self.keep(output.value)
-            return output
-        if self._reused:
-            return _snapshot(output)
-        if not self.watching:
-            return output
-        started = time.thread_time()
-        self._seen += 1
-        try:
-            original, before = self._last
-            self._reused = original is not before and original != before
-            self._last = (output, _snapshot(output))
-            output = _snapshot(output)
-        except (RecursionError, ValueError):
-            # It contains itself, or an array was put in the place of another.
-            self._seen = _WATCHED_OUTPUTS
-        self._seconds += time.thread_time() - started
-        if self._seen >= _WATCHED_OUTPUTS or (self._seen > 1 and self._seconds > _WATCH_SECONDS):
-            self.watching, self._last = self._reused, (None, None)
-        return output
-
-    def over(self, values: Iterable[Any]) -> Iterable[Any]:
-        if not self.watching:
-            return values
-        values = iter(values)
-        return chain(self._watched(values), values)
-
-    def _watched(self, values: Iterator[Any]) -> Iterator[Any]:
-        for value in values:
-            yield self.keep(value)
-            if not self.watching:
-                return
 
 
 class Part:
@@ -188,7 +115,7 @@ class Outlet(Receiver):  # type: ignore[misc]
         self.steps: list[Step] = []
         self._waiting: list[WindowedValue] = []
         self._pace = Pace()
-        self._guard = ReuseGuard()
+        self.guard = ReuseGuard()
         # Passes each element on before it returns.
         self.is_prompt = False
 
@@ -201,8 +128,8 @@ class Outlet(Receiver):  # type: ignore[misc]
 
     def receive(self, element: WindowedValue) -> None:
         waiting = self._waiting
-        if self._guard.watching:
-            element = element.with_value(self._guard.keep(element.value))
+        if self.guard.watching:
+            element = element.with_value(self.guard.keep(element.value))
         if not waiting:
             self._pace.start()
         waiting.append(element)
