@@ -35,8 +35,8 @@ impl Options {
     /// How numbers, dates and times are written.
     pub(crate) fn forms(&self, semantics: &Semantics) -> Result<Forms> {
         self.refuse_unless(&[("locale", "en-US")])?;
-        let falls_back = self.flag("enableDateTimeParsingFallback", false)?;
-        Forms::new(|name| self.get(name), falls_back, semantics)
+        let falls_back = self.flag("enableDateTimeParsingFallback", semantics.legacy_patterns)?;
+        Forms::of_session(|name| self.get(name), falls_back, semantics)
     }
 
     pub(crate) fn text(&self, name: &str, default: &str) -> String {

@@ -200,6 +200,14 @@ impl Expr {
         }
     }
 
+    /// A whole number among keys or sort orders is the position of an output.
+    pub fn or_ordinal(self) -> Self {
+        match self {
+            Self::Literal(Literal::Integer(position)) => Self::Ordinal(position),
+            other => other,
+        }
+    }
+
     /// Ascending with nulls first, which is Spark's default.
     pub fn ascending(self) -> SortOrder {
         SortOrder {

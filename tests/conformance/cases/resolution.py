@@ -332,7 +332,7 @@ def default_names_in_frames(spark, tmp):
     return _frames(
         fields=lambda: nested.select("s.id", nested.s.id, F.col("s")["pay"], nested.l[0]),
         casts=lambda: nested.select(
-            F.col("team").cast("long").cast("string"),
+            F.col("team").cast("long"),
             F.col("s.id").cast("long"),
             nested.s.id.cast("long"),
             F.col("team").try_cast("long"),

@@ -5,7 +5,7 @@ use std::borrow::Borrow;
 use keyfold_protocol as proto;
 use keyfold_protocol::expression::ExprType;
 use keyfold_protocol::relation::RelType;
-use keyfold_syntax::{Aggregate, Expr, Plan, Real, Relation, Sample, Statement};
+use keyfold_syntax::{Aggregate, Expr, Plan, Real, Relation, Sample, SortOrder, Statement};
 use keyfold_types::{Error, Result};
 use recursive::recursive;
 
@@ -136,7 +136,12 @@ impl Translator {
             },
             RelType::Sort(sort) => Relation::Sort {
                 input: self.input(&sort.input)?,
-                order: self.sort_orders(&sort.order)?,
+                order: (self.sort_orders(&sort.order)?.into_iter())
+                    .map(|order| SortOrder {
+                        value: order.value.or_ordinal(),
+                        ..order
+                    })
+                    .collect(),
                 global: sort.is_global(),
             },
             RelType::Limit(limit) => Relation::Limit {

@@ -172,6 +172,7 @@ impl Kernel {
                     || self.result.is_integral()
             }
             "/" | "%" | "pmod" | "div" | "subscript" | "element_at" | "raise_error" => true,
+            "floor" | "ceil" => self.mode == CastMode::Ansi && self.result == DataType::Long,
             "+" | "-" | "*" | "negative" | "abs" => match self.result {
                 DataType::Decimal(precision, _) => precision == MAX_DECIMAL_PRECISION,
                 _ => self.mode == CastMode::Ansi && self.result.is_integral(),

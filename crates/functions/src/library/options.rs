@@ -78,7 +78,7 @@ impl Options {
     }
 
     pub fn forms(&self, semantics: &Semantics) -> Result<Forms> {
-        Forms::new(|name| self.get(name), false, semantics)
+        Forms::of_session(|name| self.get(name), semantics.legacy_patterns, semantics)
     }
 }
 

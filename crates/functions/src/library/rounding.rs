@@ -3,7 +3,6 @@
 use arrow::array::ArrayRef;
 use keyfold_types::{DataType, Result};
 
-use crate::Typed;
 use crate::binding::Call;
 use crate::binding::Omitted::Number;
 use crate::binding::Param::{Double, Int, Numeric};
@@ -11,6 +10,7 @@ use crate::decimal::{self, Decimal, Rounding};
 use crate::failure::{decimal_out_of_range, overflow};
 use crate::kernel::Args;
 use crate::registry::{Function, function};
+use crate::{CastMode, Typed};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     function(
@@ -108,6 +108,14 @@ fn round(a: &Args, rounding: Rounding) -> Result<ArrayRef> {
         0
     };
     match (&a.types[0], a.result) {
+        (DataType::Double, DataType::Long) if a.mode == CastMode::Ansi && any_too_large(a) => {
+            let values = a.values::<f64>(0);
+            a.each(|row| match values[row] {
+                x if is_too_large(x) => Err(overflow(format_args!("Rounding {x:e} to a bigint"))),
+                x if rounding == Rounding::Floor => Ok(Some(x.floor() as i64)),
+                x => Ok(Some(x.ceil() as i64)),
+            })
+        }
         (DataType::Double, DataType::Long) if rounding == Rounding::Floor => {
             a.map_first(|x: f64| (x as i64).saturating_sub(((x as i64 as f64) > x).into()))
         }
@@ -141,6 +149,18 @@ fn round(a: &Args, rounding: Rounding) -> Result<ArrayRef> {
             })
         }
     }
+}
+
+/// NaN is not: it rounds to zero.
+fn is_too_large(x: f64) -> bool {
+    const BOUND: f64 = -(i64::MIN as f64);
+    !x.is_nan() & !(-BOUND..BOUND).contains(&x)
+}
+
+/// Looks under nulls too, and does not stop early, so that it is vectorised.
+fn any_too_large(a: &Args) -> bool {
+    let values = a.values::<f64>(0);
+    (values.all().iter()).fold(false, |found, x| found | is_too_large(*x))
 }
 
 /// Leaves a number alone that has no more places than that.

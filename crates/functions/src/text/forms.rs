@@ -14,6 +14,8 @@ use keyfold_types::{DataType, Error, Result, Semantics};
 
 use crate::text::{self, Pattern, Style, Zone};
 
+const TIMESTAMP: &str = "yyyy-MM-dd'T'HH:mm:ss.SSSXXX";
+
 /// The options that say how numbers, dates and times are written.
 pub struct Forms {
     /// The texts of NaN, infinity and negative infinity.
@@ -36,13 +38,6 @@ impl Forms {
     ) -> Result<Self> {
         let text = |name, default| option(name).unwrap_or(default).to_owned();
         let pattern = |name| option(name).map(Pattern::compile).transpose();
-        // Spark reads these with yet another parser, which turns 30 February into a day in March.
-        if semantics.legacy_patterns && option("dateFormat").or(option("timestampFormat")).is_some()
-        {
-            let what = "dateFormat and timestampFormat with timeParserPolicy=LEGACY";
-            return Err(Error::unsupported(what)
-                .with_hint("Read the column as text, and parse it with to_timestamp."));
-        }
         Ok(Self {
             specials: [
                 (text("nanValue", "NaN"), f64::NAN),
@@ -55,6 +50,25 @@ impl Forms {
             falls_back,
             zone: Zone::parse(option("timeZone").unwrap_or(&semantics.time_zone))?,
             semantics: semantics.clone(),
+        })
+    }
+
+    /// As [`Self::new`], but with Spark 2's patterns if the session asks for them.
+    pub fn of_session<'a>(
+        option: impl Fn(&str) -> Option<&'a str>,
+        falls_back: bool,
+        semantics: &Semantics,
+    ) -> Result<Self> {
+        if !semantics.legacy_patterns {
+            return Self::new(option, falls_back, semantics);
+        }
+        let pattern = |name, default| Pattern::lenient(option(name).unwrap_or(default));
+        let other =
+            |name: &str| option(name).filter(|_| !matches!(name, "dateFormat" | "timestampFormat"));
+        Ok(Self {
+            date: Some(pattern("dateFormat", "yyyy-MM-dd")?),
+            timestamp: Some(pattern("timestampFormat", TIMESTAMP)?),
+            ..Self::new(other, falls_back, semantics)?
         })
     }
 
@@ -100,6 +114,15 @@ impl Forms {
         let (value, zone) = (value.as_bytes(), self.zone);
         let as_cast = || text::parse_timestamp(value, zone);
         self.by_pattern(&self.timestamp, |p| p.parse_timestamp(value, zone), as_cast)
+    }
+
+    /// Whether inference takes the text for a timestamp. It never falls back from a pattern.
+    pub fn is_timestamp(&self, value: &str) -> bool {
+        match &self.timestamp {
+            Some(pattern) => pattern.parse_timestamp(value.as_bytes(), self.zone),
+            None => self.timestamp(value),
+        }
+        .is_some()
     }
 
     fn timestamp_ntz(&self, value: &str) -> Option<i64> {
@@ -168,9 +191,7 @@ impl Forms {
             (DataType::Date, Some(pattern)) => Ok(write_each::<Date32Type>(array, |days, text| {
                 pattern.write_date(days, text)
             })),
-            (DataType::Timestamp, _) => {
-                timestamps(&self.timestamp, "yyyy-MM-dd'T'HH:mm:ss.SSSXXX", self.zone)
-            }
+            (DataType::Timestamp, _) => timestamps(&self.timestamp, TIMESTAMP, self.zone),
             (DataType::TimestampNtz, _) => {
                 timestamps(&self.timestamp_ntz, "yyyy-MM-dd'T'HH:mm:ss.SSS", Zone::UTC)
             }

@@ -59,7 +59,7 @@ impl Resolver<'_> {
                 Ok(index.named("distributed_sequence_id()"))
             }
             "struct" => self.structure(site, &call.arguments),
-            "input_file_name" if call.arguments.is_empty() => self.file_name(site),
+            "input_file_name" if call.arguments.is_empty() => self.file_name(site, &name),
             "input_file_block_start" | "input_file_block_length" => {
                 Err(Error::unsupported(format_args!("the function `{name}`")))
             }

@@ -172,7 +172,7 @@ impl Resolver<'_> {
         column
     }
 
-    /// A few functions need no parentheses, unless a column has their name.
+    /// A few functions need no parentheses, and files have a hidden column. Other columns come first.
     fn not_a_column(
         &mut self,
         site: &mut Site,
@@ -188,6 +188,9 @@ impl Resolver<'_> {
             ("grouping__id", None) => Ok(self
                 .part(site, &Expr::call("grouping_id", []))?
                 .named(function)),
+            (_, None) if name.first().is_some_and(|first| first == "_metadata") => {
+                Ok(self.file_metadata(site, &name[1..])?.named(function))
+            }
             _ => Err(self.not_found(site, name, plan_id)),
         }
     }
@@ -211,12 +214,12 @@ impl Resolver<'_> {
         }
     }
 
-    /// The name of an item of a select list. Casts leave a whole column or an alias its name.
+    /// The name of an item of a select list. One cast leaves a whole column or an alias its name.
     pub fn item_name(&self, site: &Site, item: &Expr, value: &Typed) -> Result<String> {
-        let mut inner = item;
-        while let Expr::Cast { value, .. } = inner {
-            inner = value;
-        }
+        let inner = match item {
+            Expr::Cast { value, .. } => value,
+            _ => item,
+        };
         if let Expr::Column { name, plan_id } = inner {
             let keeps_name = match self.find(site, name, *plan_id)? {
                 Some(found) => found.parts == name.len() || !matches!(item, Expr::Cast { .. }),
@@ -229,9 +232,21 @@ impl Resolver<'_> {
         Ok(given_name(inner).unwrap_or(&value.name).to_owned())
     }
 
+    /// Whether the last part of a name is a map's key.
+    fn is_map_value(&self, site: &Site, name: &[String], plan_id: Option<i64>) -> Result<bool> {
+        Ok(match (self.find(site, name, plan_id)?, name) {
+            (Some(Found { column, parts }), [path @ .., _]) if parts <= path.len() => {
+                let owner = self.fields_of(column.typed(), &path[parts..])?;
+                matches!(owner.data_type, DataType::Map { .. })
+            }
+            _ => false,
+        })
+    }
+
     /// The name that a field of `struct(...)` takes from its expression, if any.
     pub(super) fn field_name(&mut self, site: &Site, expr: &Expr) -> Result<Option<String>> {
         Ok(match expr {
+            Expr::Column { name, plan_id } if self.is_map_value(site, name, *plan_id)? => None,
             Expr::Extract { value, key } => match self.part(&mut site.clone(), value)?.data_type {
                 DataType::Struct(_) => self.part(&mut site.clone(), key)?.constant_string()?,
                 _ => None,

@@ -1,4 +1,4 @@
-//! `input_file_name`, for which the scan beneath gains a column.
+//! `input_file_name` and the hidden column `_metadata`, for which the scan beneath gains a column.
 
 use keyfold_functions::Typed;
 use keyfold_syntax::Relation;
@@ -12,9 +12,28 @@ use crate::steps::Step;
 const PATH_COLUMN_OPTION: &str = "pathColumn";
 
 impl Resolver<'_> {
-    pub(super) fn file_name(&mut self, site: &Site) -> Result<Typed> {
+    /// A field of `_metadata`. As in Spark, it is a URI or a part of one, and so is escaped.
+    pub(super) fn file_metadata(&mut self, site: &Site, field: &[String]) -> Result<Typed> {
+        let (function, first, second) = match field.join(".").to_lowercase().as_str() {
+            "file_name" => ("substring_index", Typed::string("/"), Typed::int(-1)),
+            "file_path" => (
+                "replace",
+                Typed::string("file:///"),
+                Typed::string("file:/"),
+            ),
+            _ => {
+                return Err(Error::unsupported("this use of `_metadata`")
+                    .with_hint("Select _metadata.file_name or _metadata.file_path."));
+            }
+        };
+        let path = self.file_name(site, "_metadata")?;
+        self.call(function, [path, first, second])
+    }
+
+    /// `wanted` is what the query calls it.
+    pub(super) fn file_name(&mut self, site: &Site, wanted: &str) -> Result<Typed> {
         let refusal = || {
-            Error::unsupported("`input_file_name` here").with_hint(
+            Error::unsupported(format_args!("`{wanted}` here")).with_hint(
                 "Select it right after spark.read, before any cache, view, union or aggregation.",
             )
         };

@@ -27,7 +27,13 @@ impl Resolver<'_> {
     pub(super) fn time_window(&mut self, site: &mut Site, call: &Call) -> Result<Typed> {
         match &site.time_window {
             Some((known, column)) if known == call => return Ok(column.typed()),
-            Some(_) => return Err(Error::unsupported("two different time windows in one step")),
+            Some(_) => {
+                return Err(invalid(
+                    "_LEGACY_ERROR_TEMP_1039",
+                    "One step has two different time windows.",
+                    "Add one of them first, with withColumn.",
+                ));
+            }
             None if call.name.eq_ignore_ascii_case("session_window") => {
                 return Err(Error::unsupported(
                     "`session_window` anywhere but among the keys of a group-by",

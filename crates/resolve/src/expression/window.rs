@@ -100,7 +100,10 @@ impl Resolver<'_> {
         };
         if window.frame.is_some() && own_frame.as_ref().is_some_and(|own| *own != frame_name) {
             return Err(invalid(
-                "_LEGACY_ERROR_TEMP_1036",
+                match name.as_str() {
+                    "lag" | "lead" => "_LEGACY_ERROR_TEMP_1035",
+                    _ => "_LEGACY_ERROR_TEMP_1036",
+                },
                 format!("`{name}` cannot use the frame {frame_name}."),
                 "Leave out rowsBetween and rangeBetween.",
             ));
@@ -115,7 +118,10 @@ impl Resolver<'_> {
         let clause = site.clause;
         if !matches!(clause, Clause::Select | Clause::Qualify | Clause::OrderBy) {
             return Err(invalid(
-                "WINDOW_FUNCTION_NOT_ALLOWED_IN_CLAUSE",
+                match clause {
+                    Clause::AggregateArgument => "_LEGACY_ERROR_TEMP_1031",
+                    _ => "WINDOW_FUNCTION_NOT_ALLOWED_IN_CLAUSE",
+                },
                 format!("A window function cannot stand in {}.", clause.name()),
                 "Compute it first with withColumn or in a subquery, and use that column.",
             ));

@@ -142,17 +142,38 @@ impl Resolver<'_> {
                 let fold = self.bind(count, vec![value])?;
                 Ok(self.add_fold(totals, fold).typed())
             }
-            (_, Some(percent @ 0.0..=100.0)) => self.add_aggregate(
-                totals,
-                "percentile_approx",
-                [number, Typed::double(percent / 100.0)],
-            ),
+            (_, Some(percent @ 0.0..=100.0)) => {
+                let arguments = [number, Typed::double(percent / 100.0)];
+                let found = self.add_aggregate(totals, "percentile_approx", arguments)?;
+                self.with_digits_of_a_double(found)
+            }
             _ => Err(invalid(
                 "UNRECOGNIZED_STATISTIC",
                 format!("`summary` has no statistic {}.", quote(statistic)),
                 "It has count, count_distinct, approx_count_distinct, mean, stddev, min, max and percentiles such as 75%.",
             )),
         }
+    }
+
+    /// Spark finds a decimal's percentile as a double, and so shows 1.50 as 1.5 and 2 as 2.0.
+    fn with_digits_of_a_double(&self, value: Typed) -> Result<Typed> {
+        const EDITS: [(&str, &str); 4] = [
+            (r"^(-?\d+)$", "$1.0"),
+            (r"(\.\d+?)0*$", "$1"),
+            // A double has an exponent from ten million up, and below a thousandth.
+            (r"(\d{8})\.0$", "$1"),
+            (r"^(-?0\.000+[1-9])$", "$10"),
+        ];
+        if !matches!(value.data_type, DataType::Decimal(..)) {
+            return Ok(value);
+        }
+        let text = self.cast(value, &DataType::String)?;
+        EDITS.into_iter().try_fold(text, |text, (from, to)| {
+            self.call(
+                "regexp_replace",
+                [text, Typed::string(from), Typed::string(to)],
+            )
+        })
     }
 
     /// Nulls count as zeros, as they do in Spark. `otherwise` has the result's name.

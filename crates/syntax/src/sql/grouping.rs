@@ -6,7 +6,7 @@ use recursive::recursive;
 
 use super::parser::Parser;
 use crate::operator::{MAX_GROUPING_SETS, too_many_sets};
-use crate::{Expr, Literal, cube, rollup};
+use crate::{Expr, cube, rollup};
 
 type Sets = Vec<Vec<Expr>>;
 
@@ -45,7 +45,7 @@ impl Parser<'_> {
     }
 
     fn key(&mut self) -> Result<Expr> {
-        self.expression().map(ordinal)
+        self.expression().map(Expr::or_ordinal)
     }
 
     /// The sets of a `ROLLUP`, a `CUBE` or `GROUPING SETS`, if one comes next.
@@ -78,14 +78,6 @@ impl Parser<'_> {
         } else {
             Ok(vec![self.key()?])
         }
-    }
-}
-
-/// A whole number among keys or sort orders is the position of an output.
-pub(super) fn ordinal(key: Expr) -> Expr {
-    match key {
-        Expr::Literal(Literal::Integer(position)) => Expr::Ordinal(position),
-        other => other,
     }
 }
 

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use keyfold_types::{Error, Result};
 use recursive::recursive;
 
-use super::grouping::{is_all, ordinal};
+use super::grouping::is_all;
 use super::parser::Parser;
 use super::recursion::recursion;
 use super::tokens::Kind;
@@ -291,7 +291,7 @@ impl Parser<'_> {
         let mut order = self.list(|parser| {
             let order = parser.sort_order()?;
             Ok(SortOrder {
-                value: ordinal(order.value),
+                value: order.value.or_ordinal(),
                 ..order
             })
         })?;

@@ -8,7 +8,7 @@ use keyfold_types::{Error, Result};
 
 use super::read::{Fields, read_name, read_zone};
 use super::write::Moment;
-use super::{Part, invalid};
+use super::{Part, Pattern, invalid};
 use crate::calendar::{self, Civil, MONTHS, SECOND, WEEKDAYS};
 use crate::text::{Cursor, write_padded};
 
@@ -27,8 +27,9 @@ pub(super) fn check_readable(parts: &[Part]) -> Result<()> {
     let is_weekly = |part: &Part| matches!(part, Part::Field(b'Y' | b'w' | b'W' | b'F' | b'u', _));
     match parts.iter().any(is_weekly) {
         true => Err(
-            Error::unsupported("reading a date by the letters Y, w, W, F or u")
-                .with_hint("Write y for the year."),
+            Error::unsupported("the pattern letters Y, w, W, F and u here").with_hint(
+                "Write y for the year. They work only in date_format and from_unixtime.",
+            ),
         ),
         false => Ok(()),
     }
@@ -52,7 +53,8 @@ pub(super) fn write_field(moment: &Moment, letter: u8, count: usize, out: &mut S
     write_padded(number.into(), count, out);
 }
 
-pub(super) fn read(parts: &[Part], text: &mut Cursor, fields: &mut Fields) -> Option<()> {
+pub(super) fn read(pattern: &Pattern, text: &mut Cursor, fields: &mut Fields) -> Option<()> {
+    let parts = &pattern.parts;
     // A number that another follows at once takes only as many digits as it has letters.
     let is_number = |part: &Part| match *part {
         Part::Field(b'M' | b'L', count) => count < 3,
@@ -77,6 +79,11 @@ pub(super) fn read(parts: &[Part], text: &mut Cursor, fields: &mut Fields) -> Op
             match letter {
                 b'y' if count <= 2 && digits == 2 => fields.year = Some(nearest_year(number)),
                 b'y' => fields.year = Some((number > 0).then_some(number)?),
+                b'S' if pattern.is_lenient => {
+                    let unit = 10_i64.checked_pow(count.try_into().ok()?)?;
+                    fields.micros = i64::from(number) * SECOND / unit;
+                }
+                b'h' if pattern.is_lenient && number != 12 => fields.hour_of_half_day = number,
                 b'S' => fields.micros = (number < 1000).then_some(i64::from(number) * 1000)?,
                 _ => fields.set(letter, number)?,
             }

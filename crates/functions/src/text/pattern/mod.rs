@@ -14,6 +14,7 @@ use layout::Layout;
 pub struct Pattern {
     parts: Vec<Part>,
     is_legacy: bool,
+    is_lenient: bool,
     layout: Option<Layout>,
 }
 
@@ -37,6 +38,17 @@ impl Pattern {
     /// As Spark 2 understood it, if `is_legacy`.
     pub(crate) fn compile_as(pattern: &str, is_legacy: bool) -> Result<Self> {
         Self::section(&mut pattern.chars().peekable(), pattern, 0, is_legacy)
+    }
+
+    /// As Spark 2 understood it in CSV and JSON: 30 February is a day in March, and `S` counts in
+    /// the unit that its length gives.
+    pub(crate) fn lenient(pattern: &str) -> Result<Self> {
+        let pattern = Self::compile_as(pattern, true)?;
+        pattern.check_readable()?;
+        Ok(Self {
+            is_lenient: true,
+            ..pattern
+        })
     }
 
     fn section(
@@ -84,6 +96,7 @@ impl Pattern {
             layout: Layout::of(&parts).filter(|_| !is_legacy),
             parts,
             is_legacy,
+            is_lenient: false,
         })
     }
 

@@ -1,7 +1,7 @@
 //! Reads dates and timestamps by a pattern. The whole text must match, and name a day that exists.
 
 use super::{Part, Pattern, legacy};
-use crate::calendar::{self, Civil, MONTHS, WEEKDAYS};
+use crate::calendar::{self, Civil, DAY, MONTHS, SECOND, WEEKDAYS};
 use crate::text::{Cursor, Zone};
 
 /// What has been read so far. Fields that a pattern leaves out are those of 1970-01-01 00:00.
@@ -15,7 +15,7 @@ pub(super) struct Fields {
     /// What the date must fall on.
     pub weekday: Option<i32>,
     hour: Option<i32>,
-    hour_of_half_day: i32,
+    pub hour_of_half_day: i32,
     afternoon: Option<bool>,
     minute: i32,
     second: i32,
@@ -57,7 +57,10 @@ impl Pattern {
     fn read_all(&self, text: &[u8]) -> Option<Fields> {
         let (mut text, mut fields) = (Cursor(text), Fields::default());
         if self.is_legacy {
-            legacy::read(&self.parts, &mut text, &mut fields)?;
+            legacy::read(self, &mut text, &mut fields)?;
+            if self.is_lenient {
+                return fields.carried();
+            }
             let found = calendar::weekday(fields.date()?);
             return fields
                 .weekday
@@ -159,9 +162,40 @@ impl Fields {
         Some(())
     }
 
-    fn date(&self) -> Option<i32> {
+    /// With what each field has too much, or too little, carried into the next.
+    fn carried(&self) -> Option<Self> {
+        let january = calendar::date(self.signed_year(), 1, 1)?;
+        let first = calendar::add_months(january, i64::from(self.month.unwrap_or(1)) - 1)?;
+        let days = match self.day_of_year {
+            Some(day) => january.checked_add(day - 1)?,
+            None => first.checked_add(self.day.unwrap_or(1) - 1)?,
+        };
+        let minutes = self.hour_of_day() * 60 + i64::from(self.minute);
+        let time = (minutes * 60 + i64::from(self.second)).checked_mul(SECOND)?;
+        let local = calendar::at(days, time.checked_add(self.micros)?)?;
+        let Civil { year, month, day } = Civil::of(calendar::day_of(local));
+        Some(Self {
+            year: Some(year),
+            month: Some(month),
+            day: Some(day),
+            micros: local.rem_euclid(DAY),
+            zone: self.zone,
+            ..Self::default()
+        })
+    }
+
+    fn signed_year(&self) -> i32 {
         let year = self.year.unwrap_or(1970);
-        let year = if self.before_christ { 1 - year } else { year };
+        if self.before_christ { 1 - year } else { year }
+    }
+
+    fn hour_of_day(&self) -> i64 {
+        let noon = 12 * i64::from(self.afternoon == Some(true));
+        (self.hour).map_or(i64::from(self.hour_of_half_day) + noon, i64::from)
+    }
+
+    fn date(&self) -> Option<i32> {
+        let year = self.signed_year();
         let Some(day_of_year) = self.day_of_year else {
             return calendar::date(year, self.month.unwrap_or(1), self.day.unwrap_or(1));
         };
@@ -174,9 +208,7 @@ impl Fields {
     }
 
     fn local(&self) -> Option<i64> {
-        let hour = self
-            .hour
-            .unwrap_or(self.hour_of_half_day + 12 * i32::from(self.afternoon == Some(true)));
+        let hour = self.hour_of_day().try_into().ok()?;
         self.afternoon
             .is_none_or(|afternoon| afternoon == (hour >= 12))
             .then_some(())?;

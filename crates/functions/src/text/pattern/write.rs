@@ -50,6 +50,9 @@ impl Pattern {
                     [byte] => out.push(char::from(*byte)),
                     _ => out.push_str(text),
                 },
+                Part::Field(b'S', count) if self.is_lenient => {
+                    moment.write_field(b'S', *count, out)
+                }
                 Part::Field(letter, count) if self.is_legacy => {
                     legacy::write_field(moment, *letter, *count, out)
                 }
