@@ -7,6 +7,7 @@ import sys
 import textwrap
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import apache_beam as beam
 import psutil
@@ -305,6 +306,16 @@ def test_text_is_split_into_lines_as_beam_splits_it(collect, tmp_path, name):
         return pipeline | beam.io.ReadFromText(str(tmp_path / name), skip_header_lines=2)
 
     assert sorted(collect(read)) == sorted(collect(read, beam.Pipeline("FnApiRunner")))
+
+
+def test_plain_text_is_read_by_the_block(collect, tmp_path):
+    class Caller(beam.coders.Coder):
+        def decode(self, line):
+            return line, sys._getframe(1).f_globals["__name__"]
+
+    (tmp_path / "lines").write_text("one\n")
+    read = beam.io.ReadFromText(str(tmp_path / "lines"), coder=Caller())
+    assert collect(read.with_output_types(Any)) == [(b"one", "keyfold.beam._text")]
 
 
 def test_parquet_rows_are_read_and_written(collect, tmp_path):

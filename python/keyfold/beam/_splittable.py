@@ -20,6 +20,7 @@ from keyfold.beam._dofns import Call, DoFnStep
 from keyfold.beam._flow import Frames, Outlet, Step, each
 from keyfold.beam._text import line_chunks, reads_plain_lines
 
+_SOURCE_READER = (iobase.__name__, "SDFBoundedSourceDoFn")
 # With this many, one part more or less makes little difference to a task.
 _PARTS_PER_TASK = 16
 # Beam's own least.
@@ -85,7 +86,9 @@ class RestrictionStep(DoFnStep):
     def __init__(self, call: Call) -> None:
         super().__init__(call)
         self._deferred: list[tuple[float, WindowedValue]] = []
-        self._reads_source = type(call.dofn).__qualname__.startswith("SDFBoundedSourceReader.")
+        # The class is local to a method, and loses its qualified name on the way here.
+        kind = type(call.dofn)
+        self._reads_source = (kind.__module__, kind.__name__) == _SOURCE_READER
 
     def _invokers_handler(self) -> Any:
         return self._handler if self._call.dofn._process_yields_batches else _ChunkingHandler(self)
