@@ -52,6 +52,10 @@ impl Writer {
         &mut self.pile
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.staged.partitions.is_empty() && self.pile.rows() == 0
+    }
+
     pub fn staged_bytes(&self) -> usize {
         self.staged.bytes.max(self.staged.retained)
     }

@@ -3,6 +3,7 @@
 use keyfold_meter::{Figure, Task};
 
 use super::plan::Plan;
+use crate::column::Shape;
 use crate::key::Form;
 use crate::observe::Observed;
 use crate::page::Pile;
@@ -33,6 +34,31 @@ pub(super) fn add(observed: &mut Observed, plan: &Plan, form: Form, piles: &[Pil
             shares[member.aggregate] += inputs.map(|&i| values[i] / readers[i]).sum::<u64>();
         }
     }
+}
+
+/// What `groups` with states of a fixed size stand for, though they need no pages.
+pub(super) fn of_aligned(plan: &Plan, groups: u64) -> Observed {
+    let key_bytes = plan
+        .forms()
+        .take(1)
+        .flat_map(Form::shapes)
+        .map(|shape| match shape {
+            Shape::Fixed(width) => *width as u64,
+            Shape::Varying => 0,
+        });
+    let states = plan
+        .aggregates
+        .iter()
+        .map(|aggregate| groups * aggregate.state_bytes() as u64);
+    let observed = Observed {
+        crossed: groups,
+        key_bytes: groups * key_bytes.sum::<u64>(),
+        aggregate_bytes: states.collect(),
+        ..Observed::default()
+    };
+    let bytes = observed.key_bytes + observed.aggregate_bytes.iter().sum::<u64>();
+    Task::current().add(Figure::ShuffledBytes, bytes);
+    observed
 }
 
 /// Gives all that the inner fold behind `source` sent to the aggregates that it serves.

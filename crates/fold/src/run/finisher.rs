@@ -9,6 +9,7 @@ use keyfold_meter::{Figure, Task};
 use keyfold_types::{Error, Result};
 use parking_lot::Mutex;
 
+use super::aligned::Aligned;
 use super::gather::{Gathered, gather};
 use super::plan::Plan;
 use super::sizes::BATCH_ROWS;
@@ -49,6 +50,8 @@ pub struct Finisher {
     /// The units that no thread has taken, and the parts of one that this thread split.
     shared: Arc<Mutex<Vec<Unit>>>,
     own: Vec<Unit>,
+    /// In place of units.
+    aligned: Option<Arc<Aligned>>,
     /// Whether interned text stays coded in the output.
     compact: bool,
     /// Reused from unit to unit, so that it stays in the cache.
@@ -60,7 +63,8 @@ pub struct Finisher {
 
 /// A unit whose groups are being given out.
 struct Ready {
-    unit: Unit,
+    /// `None` for aligned groups.
+    unit: Option<Unit>,
     keys: Keys,
     gathered: Gathered,
     next_group: usize,
@@ -81,17 +85,33 @@ impl Finisher {
             Task::current().add(Figure::Work, units.len() as u64);
         }
         let shared = Arc::new(Mutex::new(units));
+        (0..threads)
+            .map(|_| Self::new(plan, &shared, compact))
+            .collect()
+    }
+
+    pub(super) fn aligned(plan: &Arc<Plan>, aligned: Aligned, threads: usize) -> Vec<Self> {
+        Task::current().add(Figure::Work, aligned.stretches() as u64);
+        let aligned = Arc::new(aligned);
         let finisher = |_| Self {
+            aligned: Some(Arc::clone(&aligned)),
+            ..Self::new(plan, &Arc::default(), false)
+        };
+        (0..threads).map(finisher).collect()
+    }
+
+    fn new(plan: &Arc<Plan>, shared: &Arc<Mutex<Vec<Unit>>>, compact: bool) -> Self {
+        Self {
             plan: Arc::clone(plan),
-            shared: Arc::clone(&shared),
+            shared: Arc::clone(shared),
             own: Vec::new(),
+            aligned: None,
             compact,
             table: None,
             states: plan.states(),
             ready: None,
             claim: plan.memory.reservation(),
-        };
-        (0..threads).map(finisher).collect()
+        }
     }
 
     fn advance(&mut self) -> Result<Option<Finished>> {
@@ -100,6 +120,20 @@ impl Finisher {
                 let finished = self.give(&mut ready)?;
                 self.ready = Some(ready);
                 return Ok(Some(finished));
+            }
+            if let Some(aligned) = self.aligned.take() {
+                self.clear_states();
+                if let Some(keys) = aligned.merge_next(&self.plan, &mut self.states)? {
+                    self.report(Figure::WorkDone, 1);
+                    self.aligned = Some(aligned);
+                    self.ready = Some(Ready {
+                        unit: None,
+                        keys,
+                        gathered: Gathered::nothing(&self.plan),
+                        next_group: 0,
+                    });
+                    continue;
+                }
             }
             let Some(unit) = self.own.pop().or_else(|| self.take_shared()) else {
                 (self.table, self.states) = (None, Vec::new());
@@ -113,6 +147,13 @@ impl Finisher {
                 self.own.extend(unit.split(&self.plan)?);
             }
         }
+    }
+
+    fn clear_states(&mut self) {
+        self.states
+            .iter_mut()
+            .flatten()
+            .for_each(|states| states.clear());
     }
 
     fn take_shared(&self) -> Option<Unit> {
@@ -132,10 +173,7 @@ impl Finisher {
     fn prepare(&mut self, unit: &Unit) -> Result<Option<Ready>> {
         let kept = self.table.take().filter(|(form, _)| *form == unit.form);
         let mut table = kept.map_or_else(|| Table::new(unit.form), |(_, table)| table);
-        self.states
-            .iter_mut()
-            .flatten()
-            .for_each(|states| states.clear());
+        self.clear_states();
         if !self.combine(unit, &mut table)? {
             return Ok(None);
         }
@@ -147,7 +185,7 @@ impl Finisher {
         let keys = table.drain()?;
         self.table = Some((unit.form, table));
         Ok(Some(Ready {
-            unit: unit.clone(),
+            unit: Some(unit.clone()),
             keys,
             gathered,
             next_group: 0,
@@ -247,7 +285,8 @@ impl Finisher {
                     continue;
                 };
                 let whale = whale_bytes
-                    .map(|bytes| Whale::new(plan, &ready.unit, &keys, index, member, bytes));
+                    .zip(ready.unit.as_ref())
+                    .map(|(bytes, unit)| Whale::new(plan, unit, &keys, index, member, bytes));
                 results[member.aggregate] = Some(match whale {
                     Some(whale) if !holistic.streams() => holistic.finish_whale(&whale)?,
                     whale => {

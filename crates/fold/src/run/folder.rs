@@ -7,6 +7,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::{nullif, take, take_arrays};
 use keyfold_types::Result;
 
+use super::aligned::Aligned;
 use super::plan::{Inner, Plan};
 use super::side::{Batch, Side};
 use super::{Finisher, Query, crossing};
@@ -28,15 +29,26 @@ pub struct Folder {
     distinct: Vec<Finisher>,
     /// In the end, the pages of each side.
     sealed: Vec<Vec<Pile>>,
+    ending: Ending,
     rows: i64,
     claim: Reservation,
     /// Attached with the first rows, when the folder is on its own task.
     probe: Option<Probe>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    Open,
+    /// It keeps its states, in the hope that all folders are [`Aligned`].
+    Kept,
+    /// They were not, so it has to page them after all.
+    Unaligned,
+    Sealed,
+}
+
 /// What follows when every folder has run out of steps.
 pub enum Exchange {
-    /// The folders have distinct values to fold, and need to be stepped again.
+    /// The folders have distinct values to fold or states to page, and need to be stepped again.
     Again(Vec<Folder>),
     /// As many finishers as there were folders. They share the groups among them.
     Done(Vec<Finisher>),
@@ -65,6 +77,7 @@ impl Folder {
                 .collect(),
             distinct: Vec::new(),
             sealed: Vec::new(),
+            ending: Ending::Open,
             rows: 0,
             claim: plan.memory.reservation(),
             probe: None,
@@ -241,7 +254,16 @@ impl Folder {
         }
         let source = self.distinct.len();
         let Some(values) = self.distinct.last_mut() else {
-            let crossed = self.seal()?;
+            let crossed = match (self.ending, self.groups_worth_keeping()) {
+                (Ending::Open, Some(groups)) => {
+                    self.ending = Ending::Kept;
+                    crossing::of_aligned(&self.plan, groups as u64)
+                }
+                (Ending::Open, None) => self.seal()?,
+                // What it pages was counted when it was kept.
+                (Ending::Unaligned, _) => return self.page_states().map(|_| false),
+                (Ending::Kept | Ending::Sealed, _) => return Ok(false),
+            };
             let probe = self
                 .probe
                 .get_or_insert_with(|| Probe::attach(std::iter::empty()));
@@ -271,13 +293,17 @@ impl Folder {
         {
             side.add_empty_group()?;
         }
+        self.page_states()?;
         let mut crossed = Observed::default();
-        for (side, form) in std::mem::take(&mut self.sides)
-            .into_iter()
-            .zip(self.plan.forms())
-        {
+        for (piles, form) in self.sealed.iter().zip(self.plan.forms()) {
+            crossing::add(&mut crossed, &self.plan, form, piles);
+        }
+        Ok(crossed)
+    }
+
+    fn page_states(&mut self) -> Result<()> {
+        for side in std::mem::take(&mut self.sides) {
             let mut piles = side.seal()?;
-            crossing::add(&mut crossed, &self.plan, form, &piles);
             // The rest of a pile that spilled is a small part of it, and its memory is of more use
             // to whatever reads the result.
             for pile in &mut piles {
@@ -288,7 +314,35 @@ impl Folder {
             self.sealed.push(piles);
         }
         self.claim.resize(0);
-        Ok(crossed)
+        self.ending = Ending::Sealed;
+        Ok(())
+    }
+
+    /// How many groups it has, if they are all direct, and many and dense enough that paging them
+    /// would take a noticeable share of the time.
+    fn groups_worth_keeping(&self) -> Option<usize> {
+        const FEWEST: usize = 2048;
+        const SPARSEST: usize = 8;
+        let [packed, spelled] = &self.sides[..] else {
+            return None;
+        };
+        let direct = packed.only_direct().filter(|_| spelled.is_empty())?;
+        let groups = direct.count_occupied();
+        let pays = groups >= FEWEST.max(direct.occupied().len() / SPARSEST);
+        (pays && self.plan.has_only_fixed_states() && !self.plan.memory.is_crowded())
+            .then_some(groups)
+    }
+
+    fn is_aligned_with(&self, other: &Self) -> bool {
+        let [own, theirs] = [self, other].map(|folder| {
+            let side = folder
+                .sides
+                .first()
+                .filter(|_| folder.ending == Ending::Kept);
+            side.and_then(Side::only_direct)
+        });
+        own.zip(theirs)
+            .is_some_and(|(own, theirs)| own.numbers_like(theirs))
     }
 
     /// Takes all the folders of a query, once none has a step left.
@@ -296,6 +350,20 @@ impl Folder {
         let Some(plan) = folders.first().map(|folder| Arc::clone(&folder.plan)) else {
             return Exchange::Done(Vec::new());
         };
+        if folders
+            .iter()
+            .all(|folder| folder.is_aligned_with(&folders[0]))
+        {
+            let threads = folders.len();
+            let part = |mut folder: Self| folder.sides.swap_remove(0).into_part(folder.claim);
+            let aligned = Aligned::new(folders.into_iter().map(part).collect());
+            return Exchange::Done(Finisher::aligned(&plan, aligned, threads));
+        }
+        if folders.iter().any(|folder| folder.ending == Ending::Kept) {
+            let kept = folders.iter_mut().filter(|f| f.ending == Ending::Kept);
+            kept.for_each(|folder| folder.ending = Ending::Unaligned);
+            return Exchange::Again(folders);
+        }
         if folders[0].inner.is_empty() {
             let sealed = folders.into_iter().map(|folder| folder.sealed).collect();
             return Exchange::Done(Finisher::sharing(&plan, sealed, false));

@@ -30,6 +30,16 @@ pub(super) struct Gathered {
     pub bytes: u64,
 }
 
+impl Gathered {
+    pub fn nothing(plan: &Plan) -> Self {
+        Self {
+            values: plan.aggregates.iter().map(|_| None).collect(),
+            whales: Vec::new(),
+            bytes: 0,
+        }
+    }
+}
+
 /// One aggregate's inputs, and which rows each group has.
 pub(super) struct Values {
     columns: Vec<ArrayRef>,
@@ -76,9 +86,8 @@ pub(super) fn gather(plan: &Plan, unit: &Unit, table: &mut Table) -> Result<Opti
             .filter(|(_, feed)| !feed.is_combined())
     };
     let mut gathered = Gathered {
-        values: plan.aggregates.iter().map(|_| None).collect(),
-        whales: Vec::new(),
         bytes: feeds().map(|(index, _)| unit.feed_bytes(index)).sum(),
+        ..Gathered::nothing(plan)
     };
     let mut is_whale = Vec::new();
     if gathered.bytes > plan.sizes.values {

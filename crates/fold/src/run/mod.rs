@@ -6,6 +6,7 @@
 //! on each thread:    for finished in finisher { … }
 //! ```
 
+mod aligned;
 mod crossing;
 mod feed;
 mod finisher;

@@ -15,7 +15,7 @@ use super::feed::{Feed, Kind, Member};
 use super::sizes::Sizes;
 use super::{Column, Measure, Query};
 use crate::aggregate::{Aggregate, Diet, Holistic, Method, States};
-use crate::column::coded_numbers;
+use crate::column::{Shape, coded_numbers};
 use crate::key::{Domain, Form, Interner, KeyColumn, Layout};
 use crate::memory::Memory;
 
@@ -220,6 +220,16 @@ impl Plan {
             .map(|packing| packing.form())
             .into_iter()
             .chain([Form::Spelled])
+    }
+
+    /// Whether every aggregate folds the input itself, into a state of a fixed size.
+    pub fn has_only_fixed_states(&self) -> bool {
+        let is_fixed = |states: &Option<Box<dyn States>>| {
+            states
+                .as_ref()
+                .is_some_and(|states| !states.shapes().contains(&Shape::Varying))
+        };
+        self.inner.is_empty() && self.states().iter().all(is_fixed)
     }
 
     pub fn needs_positions(&self) -> bool {

@@ -7,6 +7,7 @@ use arrow::compute::take_arrays;
 use arrow::datatypes::UInt32Type;
 use keyfold_types::{Error, Result};
 
+use super::aligned::Part;
 use super::feed::{Feed, Kind};
 use super::gate::Gate;
 use super::pace::Pace;
@@ -15,6 +16,7 @@ use super::sizes::BATCH_ROWS;
 use crate::aggregate::{Aggregate, States};
 use crate::column::Shape;
 use crate::key::{Digits, Form, Keys, Packing};
+use crate::memory::Reservation;
 use crate::observe::Way;
 use crate::page::{Pile, Writer};
 use crate::table::{Direct, Groups, KnownCodes, Table};
@@ -247,6 +249,26 @@ impl Side {
 
     pub fn piles(&mut self) -> impl Iterator<Item = &mut Pile> {
         self.sink.writers.iter_mut().map(Writer::pile)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.direct.is_open()
+            && self.table.len() == 0
+            && self.sink.writers.iter().all(Writer::is_empty)
+    }
+
+    /// The numbering of its groups, if all of them are direct and none was ever paged.
+    pub fn only_direct(&self) -> Option<&Direct> {
+        let is_unpaged = self.sink.writers.iter().all(Writer::is_empty);
+        (self.direct.is_open() && is_unpaged).then_some(&self.direct)
+    }
+
+    pub fn into_part(self, claim: Reservation) -> Part {
+        Part {
+            direct: self.direct,
+            states: self.sink.states.into(),
+            _claim: claim,
+        }
     }
 
     /// The pages of each feed, and then those of the states.

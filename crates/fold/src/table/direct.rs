@@ -79,6 +79,15 @@ impl Direct {
         self.occupied.len()
     }
 
+    pub fn occupied(&self) -> &[bool] {
+        &self.occupied
+    }
+
+    /// Whether each key has the same number in both.
+    pub fn numbers_like(&self, other: &Self) -> bool {
+        self.windows == other.windows
+    }
+
     pub fn count_occupied(&self) -> usize {
         self.occupied.iter().filter(|&&occupied| occupied).count()
     }
@@ -184,7 +193,11 @@ impl Direct {
         let groups: Vec<u32> = groups.collect();
         self.occupied.fill(false);
         self.first_vacant = 0;
+        let keys = self.keys_of(&groups, packing);
+        (groups, keys)
+    }
 
+    pub fn keys_of(&self, groups: &[u32], packing: &Packing) -> Keys {
         let mut weight = 1;
         let mut column = |window: &Window| {
             let size = window.places() as u32;
@@ -204,8 +217,7 @@ impl Direct {
             Digits::new(Integers::I64(values.collect()), nulls)
         };
         let digits: Vec<Digits> = self.windows.iter().map(&mut column).collect();
-        let keys = packing.pack(&digits, groups.len()).0;
-        (groups, keys)
+        packing.pack(&digits, groups.len()).0
     }
 }
 
