@@ -31,7 +31,10 @@ impl Conform<'_> {
             (Arrow::Null, _) => new_null_array(to, array.len()),
             (_, Arrow::Dictionary(_, entries)) => {
                 let codes = UInt32Array::try_new((0..array.len() as u32).collect(), nulls)?;
-                Arc::new(DictionaryArray::try_new(codes, self.apply(array, entries)?)?)
+                Arc::new(DictionaryArray::try_new(
+                    codes,
+                    self.apply(array, entries)?,
+                )?)
             }
             (Arrow::List(_), Arrow::List(item)) => {
                 let list = array.as_list::<i32>();

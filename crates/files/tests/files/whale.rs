@@ -60,7 +60,9 @@ fn write(path: &Path, lists: &[Vec<ArrayRef>; 3]) {
         schema,
         semantics: Semantics::default(),
     };
-    let output = Output::create(&request, keyfold_fold::Memory::unlimited()).unwrap().unwrap();
+    let output = Output::create(&request, keyfold_fold::Memory::unlimited())
+        .unwrap()
+        .unwrap();
     let lists = lists
         .iter()
         .enumerate()

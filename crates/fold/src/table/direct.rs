@@ -16,6 +16,9 @@ use crate::key::{Digits, Keys, Packing};
 /// row of the batch that opens them.
 const GROUPS_PER_ROW: usize = 256;
 
+/// Windows may allow this many times the keys that a batch needs, if that is all there can be.
+const LOOSEST: u64 = 16;
+
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Window {
     least: i64,
@@ -122,9 +125,17 @@ impl Direct {
                 .map(|(window, range)| window.padded(slack, range))
                 .collect::<Vec<_>>()
         };
-        [4, 32, u64::MAX]
+        // Those of all the values that pack never widen, and are the same in every thread.
+        let whole = |(window, (least, greatest)): (&Window, _)| Window {
+            least,
+            greatest,
+            ..*window
+        };
+        let whole = Some(columns().map(whole).collect::<Vec<_>>())
+            .filter(|whole| groups_of(whole) / LOOSEST <= groups_of(&needed));
+        whole
             .into_iter()
-            .map(pad)
+            .chain([4, 32, u64::MAX].map(pad))
             .find(|windows| groups_of(windows) <= most)
     }
 

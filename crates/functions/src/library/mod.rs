@@ -39,8 +39,8 @@ mod urls;
 
 pub use comparison::normalize;
 pub(crate) use maps::make_maps;
-pub use structs::{extract, make_struct, struct_field, with_field};
 pub(crate) use random::ROW_BITS;
+pub use structs::{extract, make_struct, struct_field, with_field};
 
 use crate::registry::Function;
 

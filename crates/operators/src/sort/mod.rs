@@ -5,8 +5,8 @@
 //! the exchange, so a hot key is sorted on all threads.
 
 mod merge;
-mod ranges;
 mod radix;
+mod ranges;
 mod sorter;
 mod spread;
 

@@ -83,11 +83,18 @@ impl Resolver<'_> {
         }
         values.retain(|value| value.data_type.is_numeric() || value.data_type == DataType::String);
         let totals = self.group_by(rows.step, &[]);
+        // Beside a distinct count, and only there, Spark shows a decimal percentile in full.
+        let keeps_scale = statistics
+            .iter()
+            .any(|name| name.eq_ignore_ascii_case("count_distinct"));
         let mut lines = Vec::new();
         for (line, statistic) in (0..).zip(statistics) {
             let mut cells = vec![Typed::int(line), Typed::string(statistic)];
             for value in &values {
-                let result = self.summarize_column(totals, value.clone(), statistic)?;
+                let mut result = self.summarize_column(totals, value.clone(), statistic)?;
+                if statistic.ends_with('%') && !keeps_scale {
+                    result = self.with_digits_of_a_double(result)?;
+                }
                 cells.push(self.cast(result, &DataType::String)?);
             }
             lines.push(cells);
@@ -144,8 +151,7 @@ impl Resolver<'_> {
             }
             (_, Some(percent @ 0.0..=100.0)) => {
                 let arguments = [number, Typed::double(percent / 100.0)];
-                let found = self.add_aggregate(totals, "percentile_approx", arguments)?;
-                self.with_digits_of_a_double(found)
+                self.add_aggregate(totals, "percentile_approx", arguments)
             }
             _ => Err(invalid(
                 "UNRECOGNIZED_STATISTIC",
