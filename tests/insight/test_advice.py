@@ -38,6 +38,14 @@ def test_a_list_that_grows_with_one_key(watched):
     assert bounded.select(F.max(F.size(bounded[1])), F.count("*")).first() == (100, ROWS // 10 + 1)
 
 
+def test_the_advice_on_a_listagg_leaves_out_its_separator(watched):
+    events = watched.events().withColumnRenamed("at", "time")
+    joined = F.listagg(F.col("shop").cast("string"), ",")
+    (advice,) = watched.drain(events.groupBy("userId").agg(joined))["advice"]
+    bounded = run_advised_code(advice, events)
+    assert bounded.select(F.max(F.size(bounded[1]))).first() == (100,)
+
+
 def test_short_lists_and_hot_sums_are_healthy(watched):
     assert kinds(watched.drain(watched.events().groupBy("shop").agg(F.collect_list("at")))) == []
     assert kinds(watched.drain(watched.events().groupBy("userId").agg(F.sum("at")))) == []
@@ -103,6 +111,18 @@ def test_a_second_aggregation_is_not_salting(watched):
     assert kinds(watched.drain(by_salt.groupBy("userId").agg(F.max("count")))) == []
     by_day = watched.events().groupBy("userId", (F.col("at") / 1000).cast("int")).count()
     assert kinds(watched.drain(by_day.groupBy("userId").agg(F.max("count")))) == []
+
+
+@pytest.mark.parametrize("question", ["stddev(mean)", "max(mean) - min(mean)"])
+def test_a_question_about_random_groups_is_not_salting(watched, question):
+    dealt = watched.events().withColumn("fold", (F.rand() * 10).cast("int"))
+    means = dealt.groupBy("shop", "fold").agg(F.avg("at").alias("mean"))
+    assert kinds(watched.drain(means.groupBy("shop").agg(F.expr(question)))) == []
+
+
+def test_a_repartition_whose_partitions_are_counted_is_needed(watched):
+    spread = watched.events().repartition(8)
+    assert kinds(watched.drain(spread.groupBy(F.spark_partition_id()).count())) == []
 
 
 def test_a_repartition_before_a_group_by(watched):

@@ -226,3 +226,12 @@ def test_an_rdd_stage_has_its_users_operations_and_keys(watched):
     (key,) = shuffle["heavy_keys"]
     assert (key["key"], key["share"]) == ("('hot', 1)", pytest.approx(0.8, abs=0.04))
     assert not any(it["heavy_keys"] for profile in profiles for it in profile["steps"])
+
+
+def test_the_total_of_a_rollup_is_no_hot_key(watched):
+    def hot(events):
+        steps = watched.drain(events.rollup("userId").count())["steps"]
+        return [key["key"] for step in steps for key in step["heavy_keys"] if key["hot"]]
+
+    assert hot(watched.events(hot=None)) == []
+    assert hot(watched.events()) == ["whale"]

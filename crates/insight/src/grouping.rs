@@ -135,6 +135,12 @@ impl Grouping {
         self.keys.iter().map(|key| key.name.as_str()).collect()
     }
 
+    /// Whether it makes the levels of a rollup, a cube or grouping sets, all with fixed state.
+    pub(crate) fn adds_subtotals(&self) -> bool {
+        self.keys.iter().any(|key| key.name == "grouping_id")
+            && self.aggregates.iter().all(|state| state.growth.is_fixed())
+    }
+
     /// Whether the figures of the exchange are in: they come when a thread has read its input.
     pub fn has_exchanged(&self) -> bool {
         self.crossed > 0

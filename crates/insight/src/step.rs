@@ -164,6 +164,10 @@ impl Step {
         }
         let groups = self.grouping.as_ref().map(|grouping| grouping.groups);
         keys::summarise(&mut self.heavy_keys, self.keyed_rows, groups);
+        if self.grouping.as_ref().is_some_and(Grouping::adds_subtotals) {
+            // A total takes in a copy of every row, which is no skew in the data and costs no state.
+            self.heavy_keys.iter_mut().for_each(|key| key.hot = false);
+        }
         self.grouping.iter_mut().for_each(Grouping::summarise);
         self.shuffles.iter_mut().for_each(KeyedShuffle::summarise);
         for notice in &mut self.notices {

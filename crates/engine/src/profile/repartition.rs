@@ -3,7 +3,7 @@
 
 use datafusion::logical_expr::LogicalPlan;
 use keyfold_insight::Recording;
-use keyfold_resolve::{Arrange, Arrangement, NumberRows, Shared};
+use keyfold_resolve::{Arrange, Arrangement, Shared};
 
 use super::readable;
 
@@ -25,7 +25,8 @@ pub(crate) fn note_needless_repartitions(recording: &Recording, plan: &LogicalPl
                 if let Some(call) = arrange.and_then(|arrange| call(&arrange.arrangement)) {
                     recording.add_needless_repartition(call);
                 }
-                is_grouped && node.is::<NumberRows>()
+                // It may depend on the layout, as the node behind `spark_partition_id` does.
+                false
             }
             _ => false,
         };

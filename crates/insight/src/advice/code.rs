@@ -42,3 +42,13 @@ pub(super) fn parts(call: &str) -> (&str, &str) {
         .map_or(rest, |(arguments, _)| arguments);
     (function, arguments.trim_start_matches("DISTINCT "))
 }
+
+/// The first argument of a call, such as the value of a `listagg` without its separator.
+pub(super) fn first_argument(call: &str) -> &str {
+    let (arguments, mut depth) = (parts(call).1, 0);
+    let end = arguments.find(|letter| {
+        depth += i32::from(letter == '(') - i32::from(letter == ')');
+        letter == ',' && depth == 0
+    });
+    end.map_or(arguments, |end| &arguments[..end])
+}

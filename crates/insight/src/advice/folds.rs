@@ -1,6 +1,6 @@
 //! Advice on the engine's own aggregations.
 
-use super::code::{parts, python_column, python_columns, sql_column, sql_columns};
+use super::code::{first_argument, parts, python_column, python_columns, sql_column, sql_columns};
 use super::{Advice, FEW_ROWS, Subject};
 use crate::units::{bytes, count, counted, key, percent, ratio, roughly};
 use crate::{Api, Grouping, Growth, Key, Profile};
@@ -45,7 +45,7 @@ pub(super) fn growing_list(subject: Subject) -> Option<Advice> {
     if !grouping.has_exchanged() || !(is_long || whale.is_some() || size >= LARGE_LIST_BYTES) {
         return None;
     }
-    let (keys, value) = (grouping.key_names(), parts(&list.call).1);
+    let (keys, value) = (grouping.key_names(), first_argument(&list.call));
     let code = if subject.is_sql() {
         let (keys, value) = (sql_columns(&keys), sql_column(value));
         format!(
@@ -171,7 +171,7 @@ pub(super) fn salting(subject: Subject) -> Option<Advice> {
         salt.map(|salt| salt.name.clone())
     };
     let (index, inner) = fold_below(subject.profile, subject.index, |below| {
-        salt(below).is_some()
+        salt(below).is_some() && only_merges(outer, below)
     })?;
     // Without keys of its own, the second fold may be asking about random groups as such.
     if inner.rows < FEW_ROWS || outer.keys.is_empty() || outer.aggregates.is_empty() {
@@ -205,6 +205,22 @@ pub(super) fn salting(subject: Subject) -> Option<Advice> {
             ),
         },
         step: index,
+    })
+}
+
+/// Whether each aggregate of `outer` is one that puts together pieces which `inner` makes. Any other,
+/// such as the spread of random folds' averages, asks about the pieces, and one fold cannot give it.
+fn only_merges(outer: &Grouping, inner: &Grouping) -> bool {
+    outer.aggregates.iter().all(|merger| {
+        let pieces: &[&str] = match parts(&merger.call).0 {
+            "sum" => &["sum", "count", "count_if"],
+            "min" => &["min"],
+            "max" => &["max"],
+            "collect_list" | "collect_set" => &["collect_list", "collect_set"],
+            _ => &[],
+        };
+        let mut made = inner.aggregates.iter();
+        made.any(|piece| pieces.contains(&parts(&piece.call).0))
     })
 }
 
