@@ -6,6 +6,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pyspark.sql import Window
 from pyspark.sql import functions as F
@@ -129,6 +131,17 @@ def test_concurrent_queries_share_the_limit(start_server):
     frames = [wide_rows(server.session()) for _ in range(3)]
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(sort, frames)) == [ROWS] * 3
+    assert resident_mib(server, "VmHWM") <= LIMIT_MIB
+
+
+@pytest.mark.parametrize("kind", [pa.float64(), pa.string()], ids=str)
+def test_long_results_are_not_kept_for_a_whole_dictionary(start_server, tmp_path, kind):
+    values = pa.array([row % 80_000 for row in range(800_000)]).cast(kind)
+    pq.write_table(pa.table({"value": values, "row": range(len(values))}), tmp_path / "t.parquet")
+    server = start_server(f"--memory-limit={LIMIT_MIB}MiB", "--threads=1")
+    rows = server.session().read.parquet(str(tmp_path)).where("row % 1000 = 7")
+    long = F.repeat(F.col("value").cast("string"), 1000)
+    assert rows.agg(F.count(long)).first()[0] == 800
     assert resident_mib(server, "VmHWM") <= LIMIT_MIB
 
 

@@ -15,7 +15,7 @@ pub mod window;
 
 pub use choose::choose;
 pub use footprint::tighten_batch;
-pub use portions::Portions;
+pub use portions::{Portions, value_bytes};
 pub use rows::{BATCH_ROWS, batch_of, owners, pick, sequence, weave};
 pub use spool::{Block, Spool};
 pub use weight::weight;

@@ -63,7 +63,7 @@ impl Portions {
 }
 
 /// About what a copy of the values takes, whatever buffers they share now.
-fn value_bytes(array: &dyn Array) -> usize {
+pub fn value_bytes(array: &dyn Array) -> usize {
     let rows = array.len();
     let of_views = |views: &[u128]| {
         let sample = views.iter().step_by((rows / SAMPLE_ROWS).max(1));

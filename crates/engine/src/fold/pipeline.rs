@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, NullArray, RecordBatch, new_null_array,
+    Array, ArrayRef, AsArray, BooleanArray, NullArray, RecordBatch, UInt32Array, new_null_array,
 };
 use arrow::compute::{and, concat, take};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
@@ -21,7 +21,7 @@ use keyfold_fold::{
     Column, Domain, canonical, code_by_range, look_up, rows_where, same_dictionary, values_in,
     with_plain_numbers,
 };
-use keyfold_operators::{BATCH_ROWS, Portions, batch_of};
+use keyfold_operators::{BATCH_ROWS, Portions, batch_of, value_bytes};
 use keyfold_types::Result;
 
 use crate::compact::as_compact_scan;
@@ -247,7 +247,7 @@ pub(super) struct Run<'a> {
 struct Table {
     dictionary: ArrayRef,
     /// The result for each entry, and whether that of null is null. `None` if one of them failed,
-    /// which is only an error if a row has it.
+    /// which is only an error if a row has it, or if they would take too much memory.
     results: Option<(ArrayRef, bool)>,
 }
 
@@ -384,7 +384,10 @@ impl Formula {
         });
         let table = table.get_or_insert_with(|| Table {
             dictionary: dictionary.clone(),
-            results: self.tabulate(dictionary).ok(),
+            results: match self.has_small_table(dictionary) {
+                Ok(true) => self.tabulate(dictionary).ok(),
+                _ => None,
+            },
         });
         Ok(match &table.results {
             Some((results, keeps_nulls)) if *keeps_nulls || column.null_count() == 0 => {
@@ -395,6 +398,20 @@ impl Formula {
             }
             _ => None,
         })
+    }
+
+    /// A table of results is not claimed from the budget, so it may not be much larger than its
+    /// dictionary. Where results vary in size, a sample of the entries tells.
+    fn has_small_table(&self, dictionary: &ArrayRef) -> Result<bool> {
+        const SAMPLE: usize = 64;
+        const SPARE_BYTES: usize = 8 << 20;
+        let step = dictionary.len() / SAMPLE;
+        if step < 2 || self.data_type.is_primitive() || self.data_type == DataType::Boolean {
+            return Ok(true);
+        }
+        let picks = UInt32Array::from_iter_values((0..SAMPLE).map(|pick| (pick * step) as u32));
+        let results = self.evaluate(vec![take(dictionary, &picks, None)?], SAMPLE)?;
+        Ok(value_bytes(&results) * step <= SPARE_BYTES + 2 * value_bytes(dictionary))
     }
 
     fn tabulate(&self, dictionary: &ArrayRef) -> Result<(ArrayRef, bool)> {
