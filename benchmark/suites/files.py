@@ -24,7 +24,7 @@ def last_ten(name: str, table: str) -> Query:
         table,
         LAST_TEN,
         lambda pl, t: t.group_by("user_id").agg(pl.col("payload").top_k_by("ts", 10)),
-        forms={"duckdb": [duckdb, LAST_TEN], "clickhouse": [by_sorting, by_heap]},
+        forms={"duckdb": [duckdb, LAST_TEN], "clickhouse": [by_heap, by_sorting]},
     )
 
 
