@@ -1,6 +1,7 @@
 """Nodes die, and queries are cancelled: results stay exact, and nothing is left behind."""
 
 import os
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -102,12 +103,41 @@ def test_a_write_commits_each_row_once_though_an_executor_is_killed(cluster, spa
     assert os.listdir(folder) == ["out"]
 
 
+def test_an_executor_that_goes_silent_in_a_write_adds_nothing_when_it_wakes(cluster, spark):
+    folder, sleeper = cluster.folder / "tables", cluster.executors[0]
+    rows = spark.range(0, ROWS, 1, 24)
+
+    def has_staged():
+        return sum(len(names) for _, _, names in os.walk(folder)) > 3
+
+    def silence():
+        sleeper.process.send_signal(signal.SIGSTOP)
+
+    interrupted(lambda: rows.write.parquet(f"{folder}/out"), has_staged, silence)
+    sleeper.process.send_signal(signal.SIGCONT)
+    assert sleeper.next_address()
+    ids = pq.read_table(folder / "out")["id"]
+    assert (len(ids), pc.sum(ids).as_py()) == (ROWS, SUM)
+    assert os.listdir(folder) == ["out"]
+    wait_until(lambda: not cluster.shuffle_files(), "the files are removed")
+
+
 def test_a_cache_that_an_executor_took_with_it_is_computed_again(cluster, spark):
     cached = spark.range(0, 200_000, 1, 8).cache()
     assert cached.count() == 200_000
     holder = next(node for node in cluster.executors if node.shuffle_files())
     holder.kill()
     assert cached.select(F.count("*"), F.sum("id")).first() == (200_000, sum(range(200_000)))
+
+
+def test_a_lost_checkpoint_comes_back_with_the_same_ids_and_draws(cluster, spark):
+    drawn = [F.monotonically_increasing_id().alias("number"), F.rand().alias("draw")]
+    fixed = spark.range(3_000_000).select("id", *drawn).localCheckpoint()
+    digest = fixed.select(F.max("number"), F.sum(F.hash("id", "number", "draw")))
+    before = digest.first()
+    assert before[0] >> 33 == 1, "it has a partition for each executor"
+    next(node for node in cluster.executors if node.shuffle_files()).kill()
+    assert digest.first() == before
 
 
 def test_a_lost_scheduler_is_an_error_and_the_cluster_forms_again(cluster, spark):

@@ -206,6 +206,14 @@ def test_run_sends_rdds_and_sql_writes_one_file(cluster, tmp_path):
     )
 
 
+def test_sql_reads_a_csv_file_by_the_drivers_relative_path(cluster, tmp_path, monkeypatch):
+    (tmp_path / "sales.csv").write_text("k,v\na,1\nb,2\na,3\n")
+    monkeypatch.chdir(tmp_path)
+    query = "SELECT k, sum(v) AS total FROM 'sales.csv' GROUP BY k ORDER BY k"
+    ran = cluster.keyfold("sql", cluster.flag, query)
+    assert ran.stdout == "k,total\na,4\nb,2\n", ran.stderr
+
+
 @pytest.mark.skipif(not os.path.exists("/proc/self/status"), reason="needs Linux")
 @pytest.mark.parametrize("partitions", [8, 1])
 def test_executors_keep_their_memory_limit_with_a_whale(spark, cluster, tmp_path, partitions):

@@ -1,6 +1,6 @@
 //! The tables that the engine itself supplies, as leaves of a logical plan.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Schema as ArrowSchema, SchemaRef};
@@ -11,7 +11,7 @@ use keyfold_resolve::{Resolved, column_id};
 use keyfold_types::{Error, Result, Schema};
 use parking_lot::Mutex;
 
-use crate::cluster::Kept;
+use crate::cluster::{Kept, Wishes};
 use crate::operator::{Series, for_each_partition};
 use crate::plan::{Need, Planner};
 use crate::profile::record;
@@ -63,6 +63,8 @@ impl TableSource for Source {
 /// A plan whose rows are stored when they are first read.
 pub(crate) struct Cached {
     pub(crate) origin: LogicalPlan,
+    /// The slots and settings with which a cluster first computed it.
+    pub(crate) first_cut: OnceLock<(usize, Wishes)>,
     in_memory: bool,
     state: Mutex<State>,
     /// Held while filling, so that queries that come meanwhile wait instead of filling too.
@@ -83,6 +85,7 @@ impl Cached {
     pub(crate) fn new(origin: LogicalPlan, in_memory: bool) -> Arc<Self> {
         Arc::new(Self {
             origin,
+            first_cut: OnceLock::new(),
             in_memory,
             state: Mutex::new(State::Empty),
             filling: Default::default(),

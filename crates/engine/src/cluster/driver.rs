@@ -33,14 +33,17 @@ use crate::source::{Cached, Rows, Source};
 /// A query that loses an executor this often is likely to be what kills them.
 const MOST_ATTEMPTS: usize = 4;
 
+#[derive(Clone)]
 pub(crate) struct Driver {
     cluster: Arc<dyn Cluster>,
+    /// What to cut for, if not the slots that the cluster has at each attempt.
+    slots: Option<usize>,
     pub(super) resources: Arc<Resources>,
     pub(super) wishes: Wishes,
     recording: Option<Arc<Recording>>,
-    /// Counts the tasks, for the query's progress.
-    /// The position of its step in the recording, and what that reports to.
+    /// The position of its step in the recording.
     step: usize,
+    /// Counts the tasks, for the query's progress.
     meter: Task,
 }
 
@@ -78,6 +81,7 @@ impl Driver {
         let (step, meter) = added.unwrap_or_default();
         Self {
             cluster,
+            slots: None,
             resources,
             wishes,
             recording,
@@ -142,11 +146,25 @@ impl Driver {
     }
 
     /// The rows of a cache, computed now if the executors do not have them.
+    ///
+    /// Row numbers and random values depend on the partitions. So rows that were lost are cut as
+    /// they were the first time, whatever executors and settings there are by now.
     pub(crate) fn cache<'a>(&'a self, cached: &'a Cached) -> BoxFuture<'a, Result<Arc<Kept>>> {
         let compute = async {
+            let (slots, wishes) = match cached.first_cut.get() {
+                Some(&(slots, wishes)) => (slots, wishes.with_memory_of(self.wishes)),
+                None => (self.cluster.slots().await?, self.wishes),
+            };
+            let driver = Self {
+                slots: Some(slots),
+                wishes,
+                ..self.clone()
+            };
             let origin = cached.origin.clone();
-            let ran = self.run(origin, Need::Layout, Ending::GATHER, Rest::OnExecutors);
-            Ok(ran.await?.0)
+            let ran = driver.run(origin, Need::Layout, Ending::GATHER, Rest::OnExecutors);
+            let (kept, _) = ran.await?;
+            cached.first_cut.get_or_init(|| (slots, wishes));
+            Ok(kept)
         };
         cached.kept(compute).boxed()
     }
@@ -160,7 +178,10 @@ impl Driver {
     ) -> Result<(Kept, Vec<Block>)> {
         let mut attempts = 1;
         loop {
-            let slots = self.cluster.slots().await?;
+            let slots = match self.slots {
+                Some(slots) => slots,
+                None => self.cluster.slots().await?,
+            };
             let mut state = self.resources.state.clone();
             state.config_mut().options_mut().execution.target_partitions = slots;
             let (plan, mut cutter) = (optimize(plan.clone(), &state)?, Cutter::new(self, slots));

@@ -42,6 +42,12 @@ impl Wishes {
             memory: settings.memory_limit(),
         }
     }
+
+    /// The same cut, under the memory limit of `other`.
+    pub(crate) fn with_memory_of(self, other: Self) -> Self {
+        let memory = other.memory;
+        Self { memory, ..self }
+    }
 }
 
 impl Cutter<'_> {
