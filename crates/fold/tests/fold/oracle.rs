@@ -134,7 +134,7 @@ fn aggregate(spec: &Spec, input: &DataType, mut rows: Vec<Row>) -> Option<Value>
                 .filter(|value| !value.real().is_some_and(f64::is_nan));
             Some(Int(ranked.count() as i128))
         }
-        _ if rows.is_empty() => None,
+        _ if rows.is_empty() && spec.name != "approx_top_k" => None,
 
         // With a bin for every value, none merge.
         "histogram_numeric" => {
