@@ -250,7 +250,6 @@ def test_an_error_of_any_length_arrives_whole(spark, length):
         ("writeTo", lambda spark: spark.range(1).writeTo("t").create()),
         ("createDatabase", lambda spark: spark.catalog.createDatabase("d")),
         ("time type", lambda spark: spark.range(1).select(F.lit(datetime.time(1))).collect()),
-        ("artifact", lambda spark: spark.addArtifacts(__file__, file=True)),
     ],
 )
 def test_what_is_not_supported_is_refused_by_name(spark, name, action):

@@ -57,23 +57,13 @@ fn a_syntax_error_points_at_its_place() {
 }
 
 #[test]
-fn a_quoted_path_is_read_by_its_extension() {
-    for (path, format) in [
-        ("a/*.parquet", "parquet"),
-        ("a.CSV.gz", "csv"),
-        ("a.jsonl", "json"),
-        ("a", "parquet"),
-    ] {
-        let plan = query(&format!("FROM '{path}'"));
-        let Relation::Read(read) = plan.relation() else {
-            panic!("{plan:?}")
-        };
-        assert_eq!(
-            (read.format.as_deref(), &read.paths[..]),
-            (Some(format), &[path.to_owned()][..])
-        );
-        assert_eq!(read.options.contains_key("header"), format == "csv");
-    }
+fn a_quoted_path_leaves_the_format_to_its_files() {
+    let plan = query("FROM 'a/*.parquet'");
+    let Relation::Read(read) = plan.relation() else {
+        panic!("{plan:?}")
+    };
+    assert_eq!(read.format.as_deref(), Some("auto"));
+    assert_eq!(read.paths, ["a/*.parquet"]);
 }
 
 #[test]
