@@ -13,8 +13,8 @@ use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 const MIB: usize = 1 << 20;
 
-/// The resident part of the binary, and the server's own buffers.
-const PROCESS_BYTES: usize = 64 * MIB;
+/// The resident part of the binary, which nears 90 MiB once most features have run.
+const PROCESS_BYTES: usize = 96 * MIB;
 
 /// What one thread of one query uses without a claim.
 const UNCLAIMED_THREAD_BYTES: usize = 48 * MIB;
