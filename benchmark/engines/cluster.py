@@ -114,8 +114,11 @@ class Standalone(PySpark):
         self.session = SparkSession.builder.master(master).config(map=settings).getOrCreate()
         self.session.sparkContext.setLogLevel("ERROR")
         self.version = self.session.version
-        executors = psutil.Process().children(recursive=True)
-        self.pid = next(p.pid for p in executors if "--executor-id" in p.cmdline())
+        # An executor appears only once it has started, which its first task waits for.
+        self.session.range(resources.threads).count()
+        children = psutil.Process().children(recursive=True)
+        commands = {p.pid: p.as_dict(["cmdline"], ad_value=[])["cmdline"] for p in children}
+        self.pid = next(pid for pid, command in commands.items() if "--executor-id" in command)
 
     def ways(self, query: Query) -> list[Way]:
         ways = super().ways(query)
