@@ -7,7 +7,7 @@ import pytest
 KEYS = {
     "everywhere": "(id * 7919) % 20000",
     "with_gaps": "(id * 7919) % 5000 * 3",
-    "some_in_one_thread": "CASE WHEN id < 150000 THEN (id * 7919) % 5000 * 2 ELSE id * 13 % 9999 END",
+    "some_only_here": "CASE WHEN id < 150000 THEN (id * 7919) % 5000 * 2 ELSE id * 13 % 9999 END",
     "with_null": "nullif((id * 7919) % 5000, 17)",
     "ranges_apart": "(id * 7919) % 5000 + CASE WHEN id < 150000 THEN 0 ELSE 4000 END",
     "ascending": "(id - id % 30) / 30",
