@@ -77,9 +77,11 @@ def test_an_executor_killed_during_an_aggregation_costs_no_rows(cluster, spark, 
 
     def has_written():
         folders = os.walk(victim.folder)
-        return any(len(names) == 2 and path.split("/")[-2] == stage for path, _, names in folders)
+        return any(len(names) >= 2 and path.split("/")[-2] == stage for path, _, names in folders)
 
-    assert interrupted(lambda: summary(groups(spark)), has_written, victim.kill) == EXACT
+    # It keeps every group, and makes the stage after the exchange last long enough to interrupt.
+    slowed = groups(spark).where("length(sha2(repeat(string(total), 50), 512)) = 128")
+    assert interrupted(lambda: summary(slowed), has_written, victim.kill) == EXACT
 
 
 def test_rows_that_were_dealt_in_turn_are_not_lost_or_doubled(cluster, spark):
