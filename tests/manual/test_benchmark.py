@@ -18,7 +18,7 @@ def test_one_command_times_keyfold_against_a_peer(tmp_path):
     options = "--query q2 sketches whale_list --engine keyfold duckdb --scale 0.002 --seed 7"
     run = subprocess.run(
         [sys.executable, "-m", "benchmark", *options.split(), "--cache", tmp_path, "--json", saved],
-        cwd=Path(__file__).parents[1],
+        cwd=Path(__file__).parents[2],
         capture_output=True,
         text=True,
     )

@@ -3,13 +3,13 @@
 import subprocess
 from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 
 def test_flights_example_prints_sparks_tables(keyfold_binary):
     command = [keyfold_binary, "run", ROOT / "examples" / "flights.py"]
     printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-    assert printed == (ROOT / "tests" / "flights_on_spark.txt").read_text()
+    assert printed == Path(__file__).with_name("flights_on_spark.txt").read_text()
 
 
 def test_whale_example_finishes_a_list_that_outgrows_its_budget(keyfold_binary):

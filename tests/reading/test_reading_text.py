@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from pyspark.errors import AnalysisException, PySparkException
 
-PARQUET_TESTING = Path(__file__).parents[2] / "shared" / "parquet-testing"
+PARQUET_TESTING = Path(__file__).parents[3] / "shared" / "parquet-testing"
 
 
 def number_texts(generator):
