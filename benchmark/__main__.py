@@ -20,10 +20,10 @@ from benchmark.suites import SUITES
 
 def _engines(suite: str, asked: list[str] | None) -> list[str]:
     """Those that can run the suite. Of the general ones, Spark and Sail must be asked for."""
-    own = list(SUITES[suite].engines)
+    own, peers = SUITES[suite].engines, SUITES[suite].peers
     general = [name for name, contender in CONTENDERS.items() if not contender.special]
-    able = own or list(dict.fromkeys(["keyfold", *(SUITES[suite].peers or general)]))
-    usual = own or [name for name in able if not CONTENDERS[name].separate]
+    able = list(dict.fromkeys(["keyfold", *(peers or own or general)]))
+    usual = [name for name in able if name in own or not CONTENDERS[name].separate]
     return [name for name in dict.fromkeys(asked or usual) if name in able]
 
 

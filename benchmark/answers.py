@@ -1,15 +1,17 @@
 """Compares answers, which are folders of Parquet files, whatever the order of their rows.
 
 Keys, text and lists (as multisets) must match exactly. Other numbers must match to nine digits,
-since engines add in different orders.
+since engines add in different orders. Only for a sort is the order compared too.
 """
 
 import math
+import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import duckdb
+import pyarrow.parquet as pq
 
 from benchmark.query import Query
 
@@ -29,6 +31,7 @@ class Digest:
     rows: int
     # By bucket: the sum of the hashes of the exact columns, then sums of the other columns.
     buckets: dict[int, tuple[Any, ...]]
+    order: int | None
 
 
 @dataclass
@@ -82,7 +85,17 @@ def _digest(query: Query, answer: Path) -> Digest:
         f"{bucket}, count(*), sum(code){sums}", bucket
     )
     rows = totals.fetchall()
-    return Digest(sum(row[1] for row in rows), {row[0]: row[2:] for row in rows})
+    order = _order(answer) if query.ordered else None
+    return Digest(sum(row[1] for row in rows), {row[0]: row[2:] for row in rows}, order)
+
+
+def _order(answer: Path) -> int:
+    """A checksum of the first column, through the files in the order of their names."""
+    checksum = 0
+    for path in sorted(answer.glob("*.parquet")):
+        column = pq.read_table(path, columns=pq.read_schema(path).names[:1]).column(0)
+        checksum = zlib.crc32(column.cast("int64").to_numpy().tobytes(), checksum)
+    return checksum
 
 
 def _difference(expected: Digest, found: Digest) -> str | None:
@@ -95,7 +108,7 @@ def _difference(expected: Digest, found: Digest) -> str | None:
         for place, (one, other) in enumerate(zip(sums, other_sums, strict=True), 1):
             if not math.isclose(one or 0, other or 0, rel_tol=TOLERANCE, abs_tol=TOLERANCE):
                 return f"other values in numeric column {place}"
-    return None
+    return None if expected.order == found.order else "rows in another order"
 
 
 def _out_of_bounds(query: Query, limits: list[tuple[Any, ...]], answer: Path) -> str | None:

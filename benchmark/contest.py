@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmark.answers import Check
 from benchmark.environments import CONTENDERS, engine_python
-from benchmark.query import Query
+from benchmark.query import OURS, Query
 from benchmark.suites import SUITES
 from benchmark.supervisor import run_job
 from benchmark.tables import ensure_table
@@ -30,8 +30,7 @@ class Result:
     def passed(self) -> bool:
         """A peer may fail to finish, but keyfold may not, and nobody may be wrong."""
         faults = [
-            m.problem == "wrong" or (name == "keyfold" and m.problem)
-            for name, m in self.engines.items()
+            m.problem == "wrong" or (name == OURS and m.problem) for name, m in self.engines.items()
         ]
         return self.checked and not any(faults)
 
@@ -48,8 +47,10 @@ class Contest:
 
     def run(self, queries: list[Query]) -> Iterator[Result]:
         # A process for each query keeps peak memory apart, but a table is loaded only once.
-        batches = [queries] if SUITES[self.suite].loaded else [[query] for query in queries]
+        batches = [queries] if SUITES[self.suite].together else [[query] for query in queries]
         for batch in batches:
+            for other in {other for query in batch for other in query.others}:
+                ensure_table(other, self.scale, self.seed, self.cache)
             table = ensure_table(batch[0].table, self.scale, self.seed, self.cache)
             with tempfile.TemporaryDirectory(prefix="run-", dir=self.cache) as scratch:
                 yield from self._run_batch(batch, table, Path(scratch))
@@ -58,17 +59,22 @@ class Contest:
         checks = [Check(query, table) for query in queries]
         measured: dict[str, dict[str, Measurement]] = {query.name: {} for query in queries}
         for engine in dict.fromkeys([REFERENCE, *self.engines]):
-            job = Job(engine, self.suite, list(measured), str(table), self.threads)
+            job = Job(engine, self.suite, [], str(table), self.threads)
             if engine in self.engines:
-                for name, measurement in self._run_job(job, checks, scratch).items():
+                entered = [check for check in checks if check.query.is_for(engine)]
+                for name, measurement in self._run_job(job, entered, scratch).items():
                     measured[name][engine] = measurement
                     outcome = measurement.problem or f"{measurement.seconds:.3f} s"
                     print(f"{name}, {engine}: {outcome}", file=sys.stderr)
-            if engine == REFERENCE and not all(check.ready for check in checks):
-                self._run_job(replace(job, reference=True), checks, scratch)
+            if engine == REFERENCE:
+                unanswered = [check for check in checks if not check.ready]
+                self._run_job(replace(job, reference=True), unanswered, scratch)
         return [Result(c.query.name, measured[c.query.name], c.ready) for c in checks]
 
     def _run_job(self, job: Job, checks: list[Check], scratch: Path) -> dict[str, Measurement]:
+        if not checks:
+            return {}
+        job = replace(job, queries=[check.query.name for check in checks])
         folder = scratch / "job"
         python = engine_python(job.engine, self.cache)
         measured = run_job(job, python, folder, self.timeout * len(checks))

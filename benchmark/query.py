@@ -4,11 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-# From the `polars` module and a LazyFrame to a LazyFrame. Not every environment has Polars.
-PolarsForm = Callable[[Any, Any], Any]
+OURS = "keyfold"
+
+# From the `polars` module and a LazyFrame for each table to a LazyFrame, or to a list of them of
+# which the fastest counts. Not every environment has Polars.
+PolarsForm = Callable[..., Any]
 
 
-def _no_form(pl: Any, frame: Any) -> Any:
+def _no_form(pl: Any, *frames: Any) -> Any:
     raise NotImplementedError("This query has no form for Polars.")
 
 
@@ -31,9 +34,20 @@ class Query:
     ties: bool = False
     # For a suite with engines of its own: the job as they run it. `sql` then only checks it.
     program: Callable[..., Any] | None = None
+    # Further tables, each of which the SQL names in braces.
+    others: Sequence[str] = ()
+    # The order of the rows counts. The first column is an integer that identifies them.
+    ordered: bool = False
+    # The only peers that offer what the query uses, if not all of its suite's.
+    peers: Sequence[str] | None = None
 
-    def texts(self, engine: str, table: str) -> list[str]:
-        return [sql.format(table=table) for sql in self.forms.get(engine, [self.sql])]
+    def texts(self, engine: str, table: str, name: Callable[[str], str]) -> list[str]:
+        """The forms for an engine, which calls the table `table` and each other one `name(it)`."""
+        others = {other: name(other) for other in self.others}
+        return [sql.format(table=table, **others) for sql in self.forms.get(engine, [self.sql])]
+
+    def is_for(self, engine: str) -> bool:
+        return engine == OURS or self.peers is None or engine in self.peers
 
 
 @dataclass(frozen=True)
@@ -41,11 +55,15 @@ class Suite:
     queries: Sequence[Query]
     # The best of this many runs counts.
     runs: int
+    # No run is added once they have taken this many seconds.
+    enough_seconds: float = 5
+    # The queries read one table, and are too short to be worth a process each.
+    together: bool = False
     # Tables are in memory before the clock starts.
     loaded: bool = False
     # In bytes. With a limit, the timed run writes its result to Parquet.
     memory_limit: int | None = None
-    # For a suite of programs: its contenders, each with the engine that it is here.
+    # The contenders that are another engine here. Without `peers`, they are the only ones.
     engines: Mapping[str, str] = field(default_factory=dict)
     # The only peers for which the queries are written, if not all.
     peers: Sequence[str] | None = None

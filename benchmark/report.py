@@ -3,9 +3,8 @@
 from statistics import geometric_mean
 
 from benchmark.contest import Result
+from benchmark.query import OURS
 from benchmark.worker import Measurement
-
-OURS = "keyfold"
 
 
 def ratio(result: Result, peer: str | None = None) -> float | None:
@@ -27,7 +26,7 @@ def render(title: str, engines: list[str], results: list[Result]) -> str:
     shuffles = [["shuffled MiB", *engines]]
     notes = []
     for result in results:
-        measured = [result.engines[name] for name in engines]
+        measured = [result.engines.get(name, Measurement()) for name in engines]
         times.append([result.query, *map(_seconds, measured), _times(ratio(result))])
         memory.append([result.query, *(str((m.peak_bytes or 0) >> 20 or "") for m in measured)])
         if any(m.shuffled_bytes for m in measured):
@@ -52,7 +51,8 @@ def render(title: str, engines: list[str], results: list[Result]) -> str:
 
 
 def _seconds(measurement: Measurement) -> str:
-    return measurement.problem or f"{measurement.seconds:#.3g}".rstrip(".")
+    seconds = "" if measurement.seconds is None else f"{measurement.seconds:#.3g}".rstrip(".")
+    return measurement.problem or seconds
 
 
 def _times(value: float | None) -> str:

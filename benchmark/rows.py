@@ -178,6 +178,54 @@ def ladder(chunk: Chunk) -> pa.Table:
     return pa.table({**keys, "quantity": chunk.from_one(50)})
 
 
+def orders(chunk: Chunk) -> pa.Table:
+    """Eight for each customer, a fifth of whom `customers` lacks. Some products sell far more."""
+    buyers = chunk.uniform(chunk.total // 8)
+    ends = np.concatenate([[0], np.cumsum(chunk.uniform(6))]).astype(np.int32)
+    tags = _join("tag", _digits(chunk.random.integers(0, 5000, ends[-1]), 1))
+    return pa.table(
+        {
+            "order_id": chunk.scatter(chunk.positions),
+            "customer_id": chunk.scatter(buyers),
+            "email": _addresses(buyers),
+            "product": (chunk.zipf(chunk.total // 1000) + 1).astype(np.int32),
+            "month": chunk.from_one(12),
+            "day": chunk.from_one(365),
+            "ts": chunk.timestamps(),
+            "quantity": chunk.from_one(50),
+            "amount": chunk.amounts(),
+            "reference": _hex(chunk.scatter(chunk.positions)),
+            "tags": pa.ListArray.from_arrays(ends, tags),
+        }
+    )
+
+
+def customers(chunk: Chunk) -> pa.Table:
+    return pa.table(
+        {
+            "customer_id": chunk.scatter(chunk.positions),
+            "email": _addresses(chunk.positions),
+            "country": _join("c", _digits(chunk.zipf(200), 3)),
+        }
+    )
+
+
+def products(chunk: Chunk) -> pa.Table:
+    return pa.table(
+        {
+            "product": (chunk.positions + 1).astype(np.int32),
+            "category": _join("category", _digits(chunk.uniform(30), 2)),
+            "price": chunk.amounts(),
+        }
+    )
+
+
+def shipments(chunk: Chunk) -> pa.Table:
+    """An order has none, one or several, and a fifth are of orders that `orders` lacks."""
+    shipped = chunk.scatter(chunk.uniform(chunk.total * 5 // 4))
+    return pa.table({"order_id": shipped, "fee": chunk.amounts()})
+
+
 def _events_of(chunk: Chunk, users: Integers) -> pa.Table:
     domains = pa.array(["@example.com", "@example.org", "@mail.example", "@post.example"])
     return pa.table(

@@ -20,9 +20,6 @@ from benchmark.environments import CONTENDERS
 from benchmark.query import Query, Suite
 from benchmark.suites import SUITES
 
-# A run this long is steady enough, and repeating it would add minutes.
-ENOUGH_SECONDS = 5
-
 
 @dataclass(frozen=True)
 class Job:
@@ -74,25 +71,29 @@ def main(folder: Path) -> None:
 def _measure(engine: Engine, suite: Suite, query: Query, answer: Path, once: bool) -> Measurement:
     ways = engine.ways(query)
     if suite.memory_limit or once:
-        seconds = _time(lambda: ways[0].write(answer), runs=1)
+        seconds = _time(lambda: ways[0].write(answer))
         return Measurement(seconds, _peak_bytes(engine))
     timed = []
     for way in ways:
         _reset_peak(engine)
-        timed.append((_time(way.run, suite.runs), _peak_bytes(engine), way))
+        timed.append((_best_time(way.run, suite), _peak_bytes(engine), way))
     seconds, peak_bytes, fastest = min(timed, key=lambda entry: entry[0])
     shuffled_bytes = engine.shuffled_bytes()
     fastest.write(answer)
     return Measurement(seconds, peak_bytes, shuffled_bytes=shuffled_bytes)
 
 
-def _time(run: Callable[[], object], runs: int) -> float:
+def _best_time(run: Callable[[], object], suite: Suite) -> float:
     times: list[float] = []
-    while len(times) < runs and sum(times) < ENOUGH_SECONDS:
-        start = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - start)
+    while len(times) < suite.runs and sum(times) < suite.enough_seconds:
+        times.append(_time(run))
     return min(times)
+
+
+def _time(run: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    run()
+    return time.perf_counter() - start
 
 
 def _peak_bytes(engine: Engine) -> int | None:

@@ -1,5 +1,6 @@
 """What the benchmark needs of an engine. Each module here imports only its own library."""
 
+import subprocess
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -29,6 +30,8 @@ class Engine(ABC):
     version: str
     # The process that does the work, if that is not this one.
     pid: int | None = None
+    # That of the open table. A query's other tables are beside it.
+    folder: Path
 
     @abstractmethod
     def __init__(self, resources: Resources) -> None: ...
@@ -44,6 +47,19 @@ class Engine(ABC):
     def shuffled_bytes(self) -> int | None:
         """What the last run wrote for other tasks to read, if it is a cluster that tells."""
         return None
+
+
+def keyfold_version() -> str:
+    return subprocess.check_output(["keyfold", "--version"], text=True).split()[-1]
+
+
+def sql_command(query: Query, path: Path, threads: int) -> Way:
+    """The query through `keyfold sql`, start-up included."""
+    command = ["keyfold", "sql", f"--threads={threads}", query.sql.format(table=f"'{path}'")]
+    return Way(
+        lambda: subprocess.run(command, stdout=subprocess.DEVNULL, check=True),
+        lambda folder: subprocess.check_call([*command, f"-o{folder}/all.parquet"]),
+    )
 
 
 def text_columns(folder: Path) -> list[str]:

@@ -4,7 +4,6 @@ Its third mode, `multi_threading`, adds gRPC to `in_memory` and still has one in
 """
 
 import shutil
-import subprocess
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -15,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from benchmark.engines import Engine, Resources, Way
+from benchmark.engines import Engine, Resources, Way, keyfold_version
 from benchmark.query import Query
 
 _RESULT = pa.schema([("name", pa.string()), ("number", pa.int64())])
@@ -61,7 +60,7 @@ class Beam(Engine):
 class Keyfold(Beam):
     def __init__(self, resources: Resources) -> None:
         super().__init__(resources)
-        self.version = subprocess.check_output(["keyfold", "--version"], text=True).split()[-1]
+        self.version = keyfold_version()
         runner = "--runner=keyfold.beam.KeyfoldRunner"
         self.modes = [[runner, f"--keyfold_threads={resources.threads}"]]
 

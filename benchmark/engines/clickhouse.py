@@ -32,7 +32,8 @@ class ClickHouse(Engine):
             self.session.query(f"SET {name} = {value}")
 
     def open(self, folder: Path, load: bool) -> None:
-        self.table = f"file('{folder}/*.parquet', Parquet)"
+        self.folder = folder
+        self.table = self._files(folder.name)
         if load:
             casts = ", ".join(
                 f"toLowCardinality({name}) AS {name}" for name in text_columns(folder)
@@ -45,8 +46,11 @@ class ClickHouse(Engine):
     def ways(self, query: Query) -> list[Way]:
         return [
             Way(partial(self.session.query, sql, "Null"), partial(self._write, sql))
-            for sql in query.texts("clickhouse", self.table)
+            for sql in query.texts("clickhouse", self.table, self._files)
         ]
+
+    def _files(self, name: str) -> str:
+        return f"file('{self.folder.with_name(name)}/*.parquet', Parquet)"
 
     def _write(self, sql: str, folder: Path) -> None:
         self.session.query(f"INSERT INTO FUNCTION file('{folder}/all.parquet', Parquet) {sql}")

@@ -15,8 +15,8 @@ import psutil
 import pyspark
 from pyspark.sql import SparkSession
 
-from benchmark.engines import Resources, Way
-from benchmark.engines.spark import PySpark
+from benchmark.engines import Resources, Way, keyfold_version
+from benchmark.engines.spark import PySpark, start_keyfold
 from benchmark.query import Query
 
 LOOPBACK = "127.0.0.1"
@@ -29,15 +29,6 @@ def _free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def _start(*arguments: str) -> tuple[int, str]:
-    """Runs keyfold, and gives its process id and the address that it prints."""
-    node = subprocess.Popen(["keyfold", *arguments], stdout=subprocess.PIPE, text=True)
-    address = node.stdout.readline().strip() if node.stdout else ""
-    if not address:
-        raise RuntimeError(f"keyfold {arguments[0]} exited with status {node.wait()}")
-    return node.pid, address
-
-
 class Keyfold(PySpark):
     """Its peak memory is that of one executor."""
 
@@ -45,15 +36,17 @@ class Keyfold(PySpark):
 
     def __init__(self, resources: Resources) -> None:
         self._token = os.environ["SPARK_CONNECT_AUTHENTICATE_TOKEN"] = secrets.token_hex(16)
-        _, scheduler = _start("scheduler", "--port=0")
+        _, scheduler = start_keyfold("scheduler", "--port=0")
         memory = psutil.virtual_memory().total // 2 // resources.threads
         flags = ["--threads=1", f"--memory-limit={memory}", f"--spill-dir={resources.spill_dir}"]
         for number in range(resources.threads):
             host = f"--host=127.0.0.{1 + number * self.apart}"
-            self.pid, _ = _start("executor", f"--scheduler={scheduler}", host, *flags)
+            self.pid, _ = start_keyfold("executor", f"--scheduler={scheduler}", host, *flags)
         self._ui = _free_port()
-        _, address = _start("serve", "--port=0", f"--cluster={scheduler}", f"--ui-port={self._ui}")
-        self.version = subprocess.check_output(["keyfold", "--version"], text=True).split()[-1]
+        _, address = start_keyfold(
+            "serve", "--port=0", f"--cluster={scheduler}", f"--ui-port={self._ui}"
+        )
+        self.version = keyfold_version()
         self.connect(address)
 
     def shuffled_bytes(self) -> int:

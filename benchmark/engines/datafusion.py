@@ -20,6 +20,7 @@ class DataFusion(Engine):
         self.context = datafusion.SessionContext(config, runtime)
 
     def open(self, folder: Path, load: bool) -> None:
+        self.folder = folder
         table = self.context.read_parquet(str(folder))
         if load:
             self.context.register_record_batches("t", table.collect_partitioned())
@@ -27,8 +28,13 @@ class DataFusion(Engine):
             self.context.register_view("t", table)
 
     def ways(self, query: Query) -> list[Way]:
-        texts = query.texts("datafusion", "t")
+        texts = query.texts("datafusion", "t", self._view)
         return [Way(partial(self._drop, sql), partial(self._write, sql)) for sql in texts]
+
+    def _view(self, name: str) -> str:
+        if not self.context.table_exist(name):
+            self.context.register_parquet(name, self.folder.with_name(name))
+        return name
 
     def _drop(self, sql: str) -> None:
         for _ in self.context.sql(sql).execute_stream():

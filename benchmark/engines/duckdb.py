@@ -23,8 +23,8 @@ class DuckDB(Engine):
             self.db.execute(f"SET memory_limit = '{resources.memory_limit}B'")
 
     def open(self, folder: Path, load: bool) -> None:
-        self.loaded = load
-        self.table = f"read_parquet('{folder}/*.parquet')"
+        self.folder, self.loaded = folder, load
+        self.table = self._files(folder.name)
         if load:
             casts = []
             for column in text_columns(folder):
@@ -36,12 +36,19 @@ class DuckDB(Engine):
             )
             self.table = "t"
 
+    def texts(self, query: Query) -> list[str]:
+        return query.texts("duckdb", self.table, self._files)
+
     def ways(self, query: Query) -> list[Way]:
-        texts = query.texts("duckdb", self.table)
         # EXPLAIN ANALYZE is how DuckDB drops a result. Its profiling shows in the shortest queries,
         # where fetching can be quicker.
         runs = [self._drop, self._fetch] if self.loaded else [self._drop]
-        return [Way(partial(run, sql), partial(self._write, sql)) for sql in texts for run in runs]
+        write = self._write_in_order if query.ordered else self._write
+        texts = self.texts(query)
+        return [Way(partial(run, sql), partial(write, sql)) for sql in texts for run in runs]
+
+    def _files(self, name: str) -> str:
+        return f"read_parquet('{self.folder.with_name(name)}/*.parquet')"
 
     def _drop(self, sql: str) -> None:
         self.db.execute(f"EXPLAIN ANALYZE {sql}").fetchall()
@@ -51,3 +58,6 @@ class DuckDB(Engine):
 
     def _write(self, sql: str, folder: Path) -> None:
         self.db.execute(f"COPY ({sql}) TO '{folder}' (FORMAT parquet, PER_THREAD_OUTPUT)")
+
+    def _write_in_order(self, sql: str, folder: Path) -> None:
+        self.db.execute(f"COPY ({sql}) TO '{folder}/all.parquet' (PRESERVE_ORDER)")

@@ -3,14 +3,13 @@
 import itertools
 import os
 import shutil
-import subprocess
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import duckdb
 
-from benchmark.engines import Resources, Way
+from benchmark.engines import Resources, Way, sql_command
 from benchmark.engines import duckdb as duckdb_engine
 from benchmark.engines import spark as spark_engine
 from benchmark.query import Query
@@ -59,28 +58,17 @@ class Keyfold(spark_engine.Keyfold):
         super().__init__(resources)
         self._threads, self._writes = resources.threads, Writes(resources)
 
-    def open(self, folder: Path, load: bool) -> None:
-        super().open(folder, load)
-        self._table = folder
-
     def ways(self, query: Query) -> list[Way]:
         assert isinstance(query, FileQuery)
         if query.partition_by:
             writer = self.session.sql(query.sql.format(table="t")).write
             write = partial(writer.parquet, partitionBy=query.partition_by)
             return [self._writes.way(write, query.partition_by)]
-        path = text_file(self._table, query.format)
+        path = text_file(self.folder, query.format)
         if query.is_command:
             # The idle server's memory is not the command's, so no peak is reported.
             self.pid = -1
-            sql = query.sql.format(table=f"'{path}'")
-            command = ["keyfold", "sql", f"--threads={self._threads}", sql]
-            return [
-                Way(
-                    partial(subprocess.run, command, stdout=subprocess.DEVNULL, check=True),
-                    lambda folder: subprocess.check_call([*command, f"-o{folder}/all.parquet"]),
-                )
-            ]
+            return [sql_command(query, path, self._threads)]
         table = self.session.read.load(str(path), query.format, header=True, inferSchema=True)
         result = self.session.sql(query.sql, table=table)
 
@@ -97,16 +85,12 @@ class DuckDB(duckdb_engine.DuckDB):
         super().__init__(resources)
         self._writes = Writes(resources)
 
-    def open(self, folder: Path, load: bool) -> None:
-        super().open(folder, load)
-        self._folder = folder
-
     def ways(self, query: Query) -> list[Way]:
         assert isinstance(query, FileQuery)
         if query.partition_by:
             write = partial(self._partition, query.sql.format(table=self.table), query.partition_by)
             return [self._writes.way(write, query.partition_by)]
-        self.table = f"read_{query.format}('{text_file(self._folder, query.format)}')"
+        self.table = f"read_{query.format}('{text_file(self.folder, query.format)}')"
         return super().ways(query)
 
     def _partition(self, sql: str, column: str, folder: str) -> None:

@@ -10,6 +10,9 @@ from benchmark.query import Query
 
 
 class Polars(Engine):
+    # Whether its in-memory engine is tried on files too. For a group-by, streaming is the faster.
+    either = False
+
     def __init__(self, resources: Resources) -> None:
         os.environ["POLARS_MAX_THREADS"] = str(resources.threads)
         os.environ["POLARS_OOC_SPILL_DIR"] = str(resources.spill_dir)
@@ -22,8 +25,8 @@ class Polars(Engine):
         self.version = polars.__version__
 
     def open(self, folder: Path, load: bool) -> None:
-        self.table = self.pl.scan_parquet(folder / "*.parquet")
-        self.engines = ["streaming", "in-memory"] if load else ["streaming"]
+        self.folder, self.loaded = folder, load
+        self.table = self._scan(folder.name)
         if load:
             # A dictionary of its own for each column keeps the codes dense.
             types = {
@@ -32,9 +35,22 @@ class Polars(Engine):
             self.table = self.table.cast(types).collect().rechunk().lazy()
 
     def ways(self, query: Query) -> list[Way]:
-        result = query.polars(self.pl, self.table)
+        forms = query.polars(self.pl, self.table, *map(self._scan, query.others))
+        engines = ["streaming", "in-memory"] if self.loaded or self.either else ["streaming"]
 
-        def write(folder: Path) -> None:
-            result.sink_parquet(folder / "all.parquet", compression="snappy", maintain_order=False)
+        def write(result: Any, folder: Path) -> None:
+            path = folder / "all.parquet"
+            result.sink_parquet(path, compression="snappy", maintain_order=query.ordered)
 
-        return [Way(partial(result.collect, engine=engine), write) for engine in self.engines]
+        return [
+            Way(partial(result.collect, engine=engine), partial(write, result))
+            for result in (forms if isinstance(forms, list) else [forms])
+            for engine in engines
+        ]
+
+    def _scan(self, name: str) -> Any:
+        return self.pl.scan_parquet(self.folder.with_name(name) / "*.parquet")
+
+
+class EitherEngine(Polars):
+    either = True

@@ -32,12 +32,9 @@ class Programs(spark.PySpark):
         ]
 
 
-class Keyfold(Programs, spark.Keyfold):
+class Keyfold(Programs, spark.KeyfoldJob):
     def __init__(self, resources: Resources) -> None:
-        from keyfold._job import attach
-
         super().__init__(resources)
-        attach(self.session)
         self._scratch = resources.spill_dir
 
 

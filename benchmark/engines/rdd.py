@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from benchmark.engines import Resources, Way, spark
+from benchmark.engines import Way, spark
 from benchmark.query import Query
 
 
@@ -26,14 +26,8 @@ class Programs(spark.PySpark):
         return [Way(run, write)]
 
 
-class Keyfold(Programs, spark.Keyfold):
-    def __init__(self, resources: Resources) -> None:
-        from keyfold._classic import supply_context
-        from keyfold._job import attach
-
-        super().__init__(resources)
-        attach(self.session)
-        supply_context(self.session)
+class Keyfold(Programs, spark.KeyfoldJob):
+    pass
 
 
 class Spark(Programs, spark.Spark):

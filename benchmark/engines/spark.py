@@ -8,10 +8,19 @@ from pathlib import Path
 from typing import Any
 
 import psutil
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
-from benchmark.engines import Engine, Resources, Way
+from benchmark.engines import Engine, Resources, Way, keyfold_version
 from benchmark.query import Query
+
+
+def start_keyfold(*arguments: str) -> tuple[int, str]:
+    """Runs keyfold, and gives its process id and the address that it prints."""
+    node = subprocess.Popen(["keyfold", *arguments], stdout=subprocess.PIPE, text=True)
+    address = node.stdout.readline().strip() if node.stdout else ""
+    if not address:
+        raise RuntimeError(f"keyfold {arguments[0]} exited with status {node.wait()}")
+    return node.pid, address
 
 
 class PySpark(Engine):
@@ -19,15 +28,23 @@ class PySpark(Engine):
     can_cache = True
 
     def open(self, folder: Path, load: bool) -> None:
+        self.folder = folder
         table = self.session.read.parquet(str(folder))
         if load and self.can_cache:
             table.cache().write.format("noop").mode("overwrite").save()
         table.createOrReplaceTempView("t")
 
+    def frame(self, query: Query) -> DataFrame:
+        [sql] = query.texts("spark", "t", self._view)
+        return self.session.sql(sql)
+
+    def _view(self, name: str) -> str:
+        self.session.read.parquet(str(self.folder.with_name(name))).createOrReplaceTempView(name)
+        return name
+
     def ways(self, query: Query) -> list[Way]:
-        [sql] = query.texts("spark", "t")
         # The DataFrame is lazy: each write plans it and runs it anew.
-        result = self.session.sql(sql)
+        result = self.frame(query)
         return [
             Way(
                 lambda: result.write.format("noop").mode("overwrite").save(),
@@ -49,13 +66,21 @@ class Keyfold(PySpark):
         flags = ["--port=0", f"--threads={resources.threads}", f"--spill-dir={resources.spill_dir}"]
         if resources.memory_limit:
             flags.append(f"--memory-limit={resources.memory_limit >> 20}MiB")
-        server = subprocess.Popen(["keyfold", "serve", *flags], stdout=subprocess.PIPE, text=True)
-        address = server.stdout.readline().strip() if server.stdout else ""
-        if not address:
-            raise RuntimeError(f"keyfold serve exited with status {server.wait()}")
-        self.pid = server.pid
-        self.version = subprocess.check_output(["keyfold", "--version"], text=True).split()[-1]
+        self.pid, address = start_keyfold("serve", *flags)
+        self.version = keyfold_version()
         self.connect(address)
+
+
+class KeyfoldJob(Keyfold):
+    """The session as `keyfold run` gives it to a script, with Python functions and RDDs."""
+
+    def __init__(self, resources: Resources) -> None:
+        from keyfold._classic import supply_context
+        from keyfold._job import attach
+
+        super().__init__(resources)
+        attach(self.session)
+        supply_context(self.session)
 
 
 class Spark(PySpark):

@@ -43,5 +43,6 @@ SUITE = Suite(
         grouped("q10", "h2o", "id1 id2 id3 id4 id5 id6", "sum v3", "count *"),
     ],
     runs=5,
+    together=True,
     loaded=True,
 )

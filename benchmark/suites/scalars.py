@@ -49,16 +49,12 @@ TEXTS: dict[str, Formula] = {
 }
 
 
-def _without_polars(*_: object) -> None:
-    raise ValueError("These queries are written for keyfold and DuckDB only.")
-
-
 def _query(name: str, formula: Formula, text: str = "") -> Query:
     ours, theirs = (
         f"SELECT shop, sum({spelling.format(text=text)}) AS total FROM {{table}} GROUP BY shop"
         for spelling in ((formula, formula) if isinstance(formula, str) else formula)
     )
-    return Query(name, "scalars", ours, _without_polars, forms={"duckdb": [theirs]})
+    return Query(name, "scalars", ours, forms={"duckdb": [theirs]})
 
 
 SUITE = Suite(
