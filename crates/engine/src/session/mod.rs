@@ -8,6 +8,7 @@ mod local;
 mod options;
 mod pivots;
 mod python;
+mod steady;
 mod tables;
 mod views;
 
@@ -142,16 +143,19 @@ impl Session {
     /// Fixes the rows of a plan, now if `eager` and else at their first use. Gives the id of a
     /// `CachedRemote` relation.
     pub async fn checkpoint(&self, plan: &Plan, eager: bool) -> Result<String> {
+        let may_stay = steady::is_asked_for(plan);
         let Resolved { plan, schema, .. } = self.resolve(plan).await?;
-        let cached = Cached::new(plan, true);
-        if eager {
-            self.query()?.fill(&cached).await?;
-        }
+        let rows = if may_stay && steady::is_steady(&plan, &self.resources()?.state)? {
+            Resolved::new(plan, schema)
+        } else {
+            let cached = Cached::new(plan, true);
+            if eager {
+                self.query()?.fill(&cached).await?;
+            }
+            Rows::Cached(cached).resolved(schema)?
+        };
         let id = Uuid::new_v4().to_string();
-        self.0
-            .checkpoints
-            .lock()
-            .insert(id.clone(), Rows::Cached(cached).resolved(schema)?);
+        self.0.checkpoints.lock().insert(id.clone(), rows);
         Ok(id)
     }
 
