@@ -3,20 +3,12 @@
 import os
 import secrets
 import subprocess
-import time
 from pathlib import Path
 
 from keyfold._server import find_binary
 from tests.conftest import Server
-
-PATIENCE_SECONDS = 120
-
-
-def wait_until(condition, what):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        assert time.monotonic() < deadline, f"gave up waiting until {what}"
-        time.sleep(0.005)
+from tests.resident import peak_mib
+from tests.waiting import PATIENCE_SECONDS
 
 
 class Node:
@@ -38,8 +30,7 @@ class Node:
         return [name for _, _, names in os.walk(self.folder) for name in names]
 
     def peak_bytes(self):
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(status.split("VmHWM:")[1].split()[0]) << 10
+        return peak_mib(self.process.pid) * 2**20
 
     def kill(self):
         self.process.kill()

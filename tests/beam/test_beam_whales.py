@@ -4,24 +4,19 @@ Set `WHALE_VALUES` to run it larger: 50000000 takes a few minutes.
 """
 
 import os
-import sys
 from itertools import pairwise
-from pathlib import Path
 
 import apache_beam as beam
 import pytest
 from apache_beam.transforms import window
 
 from keyfold.beam import GroupByKeySorted
+from tests.resident import needs_linux, peak_mib
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+pytestmark = needs_linux
 
 VALUES = int(os.getenv("WHALE_VALUES", "4000000"))
 PARTS = 8
-
-
-def peak_mib(pid="self"):
-    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
 def numbers(part, count=VALUES):

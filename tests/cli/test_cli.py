@@ -7,13 +7,13 @@ import socket
 import subprocess
 import sys
 import textwrap
-import time
 from urllib.parse import urlparse
 
 import psutil
 import pytest
 
 import keyfold
+from tests.waiting import wait_until
 
 PRELUDE = """\
 import os, signal, sys, time
@@ -28,13 +28,6 @@ def is_gone(process):
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.01)
 
 
 @pytest.fixture

@@ -12,7 +12,8 @@ import pytest
 from pyspark.errors import PySparkException
 from pyspark.sql import functions as F
 
-from tests.cluster_nodes import Cluster, wait_until
+from tests.cluster_nodes import Cluster
+from tests.waiting import wait_until
 
 ROWS, KEYS = 12_000_000, 1_000_000
 SUM = ROWS * (ROWS - 1) // 2

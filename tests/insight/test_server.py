@@ -8,7 +8,8 @@ import psutil
 import pytest
 
 import keyfold
-from tests.insight.watched import eventually, fetch
+from tests.insight.watched import fetch
+from tests.waiting import wait_until
 
 PATHS = ["/", "/queries/1", "/api/queries", "/api/queries/1", "/metrics", "/missing"]
 
@@ -50,7 +51,7 @@ def test_the_ui_can_be_turned_off(start_server):
 
 def test_a_chosen_token_opens_the_ui_and_is_not_printed(start_server, capfd):
     server = start_server("--ui-port=0", env={"SPARK_CONNECT_AUTHENTICATE_TOKEN": "a&b c"})
-    link = eventually(lambda: re.search(r"http://\S+", capfd.readouterr().err))[0]
+    link = wait_until(lambda: re.search(r"http://\S+", capfd.readouterr().err))[0]
     assert link == f"http://127.0.0.1:{listening(server)[0].port}/"
     assert 'href="/?token=a%26b+c"' in fetch(f"{link}?token=a%26b%20c")[2]
 

@@ -1,7 +1,6 @@
 """Asks a server's web UI as a program would, and makes inputs whose sizes and keys are known."""
 
 import json
-import time
 import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +8,8 @@ from contextlib import contextmanager
 from urllib.parse import parse_qs, urlparse
 
 from pyspark.sql import functions as F
+
+from tests.waiting import wait_until
 
 ROWS = 600_000
 # Nothing may come between the tests and the server that they started.
@@ -26,15 +27,6 @@ def fetch(address, method="GET", token=None):
         answer = refusal
     with answer:
         return answer.status, answer.headers, answer.read().decode()
-
-
-def eventually(look):
-    """The first true value that `look` gives."""
-    deadline = time.monotonic() + 60
-    while not (seen := look()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.02)
-    return seen
 
 
 class Watched:
@@ -89,7 +81,7 @@ class Watched:
         with ThreadPoolExecutor(1) as pool:
             future = pool.submit(lambda: endless.collect())
             try:
-                yield eventually(running), future
+                yield wait_until(running), future
             finally:
                 self.spark.interruptAll()
 

@@ -1,10 +1,7 @@
 """The limit bounds the server's resident memory around a group-by, and the memory goes back."""
 
 import subprocess
-import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -12,15 +9,13 @@ import pytest
 from pyspark.sql import Window
 from pyspark.sql import functions as F
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+from tests.resident import needs_linux, peak_mib, resident_mib
+from tests.waiting import wait_until
+
+pytestmark = needs_linux
 
 LIMIT_MIB = 256
 ROWS = 5_000_000
-
-
-def resident_mib(server, field):
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(status.split(f"{field}:")[1].split()[0]) / 1024
 
 
 def wide_rows(spark):
@@ -66,7 +61,7 @@ def cache(frame):
 def test_twice_the_limit_passes_through(start_server, tmp_path, query):
     server = start_server(f"--memory-limit={LIMIT_MIB}MiB", f"--spill-dir={tmp_path}")
     assert query(wide_rows(server.session())) == ROWS
-    assert resident_mib(server, "VmHWM") <= LIMIT_MIB
+    assert peak_mib(server.process.pid) <= LIMIT_MIB
     assert list(tmp_path.iterdir()) == []
 
 
@@ -75,7 +70,7 @@ def test_a_long_list_on_every_row_comes_a_few_rows_at_a_time(start_server):
     everything = F.collect_list("id").over(Window.partitionBy(F.col("id") < 5000))
     sizes = server.session().range(15_000).select(F.size(everything).alias("n"))
     assert sizes.agg(F.sum("n")).first()[0] == 5000**2 + 10_000**2
-    assert resident_mib(server, "VmHWM") <= LIMIT_MIB
+    assert peak_mib(server.process.pid) <= LIMIT_MIB
 
 
 def test_long_computed_strings_come_a_few_rows_at_a_time(start_server, tmp_path):
@@ -86,14 +81,14 @@ def test_long_computed_strings_come_a_few_rows_at_a_time(start_server, tmp_path)
     assert greatest.where(F.col("text") >= "15000").count() == 15_000
     frame.write.parquet(str(tmp_path / "long"))
     assert frame.sparkSession.read.parquet(str(tmp_path / "long")).distinct().count() == 30_000
-    assert resident_mib(server, "VmHWM") <= LIMIT_MIB
+    assert peak_mib(server.process.pid) <= LIMIT_MIB
 
 
 def test_many_part_files_are_written_a_few_at_a_time(start_server, tmp_path):
     server = start_server(f"--memory-limit={LIMIT_MIB}MiB")
     wide_rows(server.session()).repartition(200).write.parquet(str(tmp_path / "parts"))
     assert len(list(tmp_path.glob("parts/*.parquet"))) == 200
-    assert resident_mib(server, "VmHWM") <= LIMIT_MIB
+    assert peak_mib(server.process.pid) <= LIMIT_MIB
 
 
 def test_a_wide_pivot_reaches_parquet(start_server, tmp_path):
@@ -102,7 +97,7 @@ def test_a_wide_pivot_reaches_parquet(start_server, tmp_path):
     rows.groupBy("k").pivot("p").max("id").write.parquet(str(tmp_path / "wide"))
     written = rows.sparkSession.read.parquet(str(tmp_path / "wide"))
     assert written.agg(F.count("*"), F.sum("7")).first() == (3001, sum(range(7, 100_000, 3000)))
-    assert resident_mib(server, "VmHWM") <= LIMIT_MIB
+    assert peak_mib(server.process.pid) <= LIMIT_MIB
 
 
 def test_a_stored_row_that_cannot_fit_is_refused_unread(start_server, tmp_path):
@@ -113,7 +108,7 @@ def test_a_stored_row_that_cannot_fit_is_refused_unread(start_server, tmp_path):
     with pytest.raises(Exception, match=r"(?s)A row of .*whale.* takes about .*--memory-limit"):
         written.write.format("noop").mode("append").save()
     assert written.select("n").first().n == ROWS
-    assert resident_mib(server, "VmHWM") <= LIMIT_MIB
+    assert peak_mib(server.process.pid) <= LIMIT_MIB
 
 
 @pytest.mark.parametrize("arrange", ["coalesce", "repartition"])
@@ -123,7 +118,7 @@ def test_a_whale_passes_by_the_exchange_before_a_write(start_server, tmp_path, a
     lists = wide_rows(spark).groupBy("key").agg(F.count("*").alias("n"), F.collect_list("text"))
     getattr(lists, arrange)(1 if arrange == "coalesce" else 3).write.parquet(path)
     assert spark.read.parquet(path).agg(F.count("*"), F.sum("n")).first() == (ROWS // 10, ROWS)
-    assert resident_mib(server, "VmHWM") <= LIMIT_MIB
+    assert peak_mib(server.process.pid) <= LIMIT_MIB
 
 
 def test_concurrent_queries_share_the_limit(start_server):
@@ -131,7 +126,7 @@ def test_concurrent_queries_share_the_limit(start_server):
     frames = [wide_rows(server.session()) for _ in range(3)]
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(sort, frames)) == [ROWS] * 3
-    assert resident_mib(server, "VmHWM") <= LIMIT_MIB
+    assert peak_mib(server.process.pid) <= LIMIT_MIB
 
 
 @pytest.mark.parametrize("kind", [pa.float64(), pa.string()], ids=str)
@@ -142,7 +137,7 @@ def test_long_results_are_not_kept_for_a_whole_dictionary(start_server, tmp_path
     rows = server.session().read.parquet(str(tmp_path)).where("row % 1000 = 7")
     long = F.repeat(F.col("value").cast("string"), 1000)
     assert rows.agg(F.count(long)).first()[0] == 800
-    assert resident_mib(server, "VmHWM") <= LIMIT_MIB
+    assert peak_mib(server.process.pid) <= LIMIT_MIB
 
 
 def test_a_paused_result_does_not_keep_other_queries_waiting(start_server):
@@ -156,7 +151,7 @@ def test_a_session_can_lower_its_limit(start_server):
     spark = server.session()
     spark.conf.set("spark.executor.memory", f"{LIMIT_MIB}m")
     assert sort(wide_rows(spark)) == ROWS
-    assert resident_mib(server, "VmHWM") <= LIMIT_MIB
+    assert peak_mib(server.process.pid) <= LIMIT_MIB
 
 
 def test_memory_goes_back_when_the_server_is_idle(start_server):
@@ -164,12 +159,9 @@ def test_memory_goes_back_when_the_server_is_idle(start_server):
     spark = server.session()
     frame = wide_rows(spark).cache()
     frame.count()
-    assert resident_mib(server, "VmRSS") > 300
+    assert resident_mib(server.process.pid) > 300
     frame.unpersist()
-    deadline = time.monotonic() + 20
-    while resident_mib(server, "VmRSS") > 120:
-        assert time.monotonic() < deadline
-        time.sleep(0.2)
+    wait_until(lambda: resident_mib(server.process.pid) <= 120, "the memory has gone back")
 
 
 def test_a_spill_that_fails_is_a_clear_error_and_the_server_goes_on(start_server, tmp_path):

@@ -4,9 +4,6 @@ The key `moby` has nine rows in ten: those whose `id` is no multiple of ten. The
 over a hundred keys. So every answer can be worked out from the ids.
 """
 
-import sys
-from pathlib import Path
-
 import duckdb
 import numpy as np
 import pyarrow as pa
@@ -16,7 +13,9 @@ import pytest
 from pyspark.sql import Window
 from pyspark.sql import functions as F
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+from tests.resident import needs_linux, peak_mib
+
+pytestmark = needs_linux
 
 LIMIT_MIB = 192
 ROWS = 4_000_000
@@ -49,8 +48,7 @@ def rows(start_server, path, tmp_path):
     """The table, on a new server that must stay within its limit and leave no file behind."""
     server = start_server(f"--memory-limit={LIMIT_MIB}MiB", f"--spill-dir={tmp_path / 'spill'}")
     yield server.session().read.parquet(str(path))
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    assert int(status.split("VmHWM:")[1].split()[0]) / 1024 <= LIMIT_MIB
+    assert peak_mib(server.process.pid) <= LIMIT_MIB
     assert list((tmp_path / "spill").iterdir()) == []
 
 

@@ -5,23 +5,17 @@
 
 import operator
 import os
-import sys
-from pathlib import Path
 
 import psutil
 import pytest
 
 import keyfold
+from tests.resident import needs_linux, peak_mib
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+pytestmark = needs_linux
 
 SERVER_MIB, WORKER_MIB = 512, 256
 WHALE_VALUES = int(os.getenv("KEYFOLD_WHALE_VALUES", "8000000"))
-
-
-def peak_mib(process):
-    status = Path(f"/proc/{process.pid}/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) / 1024
 
 
 @pytest.fixture
@@ -31,9 +25,9 @@ def sc(tmp_path):
     with keyfold.session(threads=2, memory_limit=f"{SERVER_MIB}MiB", spill_dir=tmp_path) as spark:
         [server] = set(psutil.Process().children()) - others
         yield spark.sparkContext
-        workers = [peak_mib(worker) for worker in server.children(recursive=True)]
-        print(f"server {peak_mib(server):.0f} MiB, workers up to {max(workers):.0f} MiB")
-        assert peak_mib(server) <= SERVER_MIB
+        workers = [peak_mib(worker.pid) for worker in server.children(recursive=True)]
+        print(f"server {peak_mib(server.pid):.0f} MiB, workers up to {max(workers):.0f} MiB")
+        assert peak_mib(server.pid) <= SERVER_MIB
         assert max(workers) <= WORKER_MIB
     assert list(tmp_path.iterdir()) == []
 

@@ -2,12 +2,13 @@
 
 import gzip
 import os
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from pyspark.errors import PySparkException
+
+from tests.resident import peak_mib
 
 LIMIT_MIB = 192
 
@@ -16,8 +17,7 @@ LIMIT_MIB = 192
 def small_server(start_server):
     server = start_server(f"--memory-limit={LIMIT_MIB}MiB", "--threads=2")
     yield server
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    assert int(status.split("VmHWM:")[1].split()[0]) / 1024 <= LIMIT_MIB
+    assert peak_mib(server.process.pid) <= LIMIT_MIB
 
 
 def test_many_small_files_are_read_within_the_limit(small_server, tmp_path):

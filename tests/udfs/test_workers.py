@@ -19,19 +19,14 @@ from pyspark import cloudpickle
 from pyspark.errors import PySparkException, PythonException
 from pyspark.sql import functions as F
 
+from tests.waiting import wait_until
+
 cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
 
 def one(spark, function, kind="string"):
     """What a function of no arguments gives in a worker."""
     return spark.range(1).select(F.udf(function, kind)()).collect()[0][0]
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def has_ended(pid):
@@ -59,7 +54,7 @@ def start_hanging(spark, folder):
 
     thread = threading.Thread(target=query, daemon=True)
     thread.start()
-    eventually(note.exists)
+    wait_until(note.exists)
     return list(map(int, note.read_text().split())), thread, errors
 
 
@@ -98,7 +93,7 @@ def test_workers_and_parents_that_died_while_idle_are_replaced(start_server):
     for find in (os.getpid, os.getppid):
         worker, victim = int(one(spark, os.getpid)), int(one(spark, find))
         os.kill(victim, signal.SIGKILL)
-        eventually(lambda: has_ended(victim) and has_ended(worker))  # noqa: B023
+        wait_until(lambda: has_ended(victim) and has_ended(worker))  # noqa: B023
         assert int(one(spark, find)) != victim
 
 
@@ -107,7 +102,7 @@ def test_cancelling_kills_the_worker_and_what_it_started(spark, tmp_path):
     spark.interruptAll()
     thread.join(60)
     assert "OPERATION_CANCELED" in str(errors[0])
-    eventually(lambda: all(map(has_ended, pids)))
+    wait_until(lambda: all(map(has_ended, pids)))
     assert one(spark, lambda: "well") == "well"
 
 
@@ -117,7 +112,7 @@ def test_no_worker_outlives_a_killed_server(start_server, tmp_path):
     pids, thread, _ = start_hanging(spark, tmp_path)
     pids += [child.pid for child in psutil.Process(server.process.pid).children(recursive=True)]
     server.process.kill()
-    eventually(lambda: all(map(has_ended, pids)))
+    wait_until(lambda: all(map(has_ended, pids)))
     thread.join(60)
 
 

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -13,6 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 from pyspark.errors import PySparkException
 from pyspark.sql import functions as F
+
+from tests.resident import peak_mib
 
 
 def contents(folder):
@@ -211,8 +212,7 @@ def test_ten_thousand_partitions_get_a_file_each_within_the_limit(start_server, 
         ids = range(key, 2_000_000, 10_000)
         expected = {"id": list(ids), "text": [str(n) * 15 for n in ids]}
         assert pq.read_table(tmp_path / "out" / f"key={key}").to_pydict() == expected
-    with open(f"/proc/{server.process.pid}/status") as status:
-        assert int(re.search(r"VmHWM:\s*(\d+)", status.read())[1]) <= 192 << 10
+    assert peak_mib(server.process.pid) <= 192
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import pytest
 from pyspark.errors import PySparkException
 from pyspark.sql import functions as F
 
+from tests.resident import peak_mib
 from tests.s3_server import KEY_ID, SECRET
 
 TOKEN = "a-session-token-of-the-tests"
@@ -165,8 +166,7 @@ def test_a_whale_is_written_within_the_limit(s3, start_server, bucket):
     tables = [get_table(s3, bucket, key) for key in s3.keys(bucket) if "part-" in key]
     (values,) = pa.concat_tables(tables)["all"]
     assert (len(values), values.values.sum().as_py()) == (30_000_000, 30_000 * sum(range(1000)))
-    with open(f"/proc/{server.process.pid}/status") as status:
-        assert int(re.search(r"VmHWM:\s*(\d+)", status.read())[1]) <= 192 << 10
+    assert peak_mib(server.process.pid) <= 192
 
 
 def test_passing_errors_are_retried(spark, s3, bucket):
