@@ -68,12 +68,14 @@ class S3Server:
         """Those that were begun, and neither completed nor aborted."""
         return self.client.list_multipart_uploads(Bucket=bucket).get("Uploads", [])
 
-    def interfere(self, pattern="$^", *, status=500, skip=0, times=1 << 30, kill=None, page=None):
+    def interfere(self, pattern="$^", *, status=500, skip=0, times=1 << 30, **more):
         """From now on, fails the requests whose `METHOD /path?query` matches, but the first `skip`.
 
-        With `kill`, that process is killed as well. `page` cuts listings short.
+        With `kill`, that process is killed as well. `page` cuts listings short. `body` is the
+        answer, which with `breaks` ends before its length. With `lost`, the request takes effect.
         """
-        self._control(pattern=pattern, status=status, skip=skip, times=times, kill=kill, page=page)
+        unset = dict.fromkeys(["kill", "page", "body", "breaks", "lost"])
+        self._control(pattern=pattern, status=status, skip=skip, times=times, **unset | more)
 
     def requests(self):
         """The requests since the last call, each as its line and its headers."""
@@ -105,14 +107,19 @@ def _application():
         if re.search(rule["pattern"], line):
             rule["skip"] -= 1
             if -rule["times"] <= rule["skip"] < 0:
-                request.get_data()
+                if rule["lost"]:
+                    Response.from_app(moto, request.environ, buffered=True)
+                else:
+                    request.get_data()
+                if rule["breaks"]:
+                    return Response([b"<"], rule["status"], {"Content-Length": "9"})
                 if rule["kill"]:
                     os.kill(rule["kill"], 9)
                 # As S3 does when it refuses a signature, this quotes the request.
                 quoted = f"<CanonicalRequest>{request.headers}</CanonicalRequest>"
                 code = "NoSuchKey" if rule["status"] == 404 else "Injected"
                 body = f"<Error><Code>{code}</Code><Message>No.</Message>{quoted}</Error>"
-                return Response(body, rule["status"])
+                return Response(rule["body"] or body, rule["status"])
         if rule.get("page") and "list-type=2" in line and "max-keys" not in line:
             request.environ["QUERY_STRING"] += f"&max-keys={rule['page']}"
         return Response.from_app(moto, request.environ, buffered=True)

@@ -3,12 +3,14 @@
 import csv
 import gzip
 import io
+import itertools
 import json
 import os
 import pty
 import random
 import subprocess
 from datetime import date, datetime
+from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -100,8 +102,41 @@ def test_a_table_says_when_it_is_cut_short(sql):
     assert "2" in ran.stdout and "3" not in ran.stdout and "first 3 rows" in ran.stderr
 
 
-def test_formulas_can_be_kept_from_a_spreadsheet(sql):
-    assert sql("select '=1+1' t, -1 n", "--escape-formulas").stdout == b't,n\n"\'=1+1",-1\n'
+FORMULAS = ["=1+1", "-2+3", "+cmd|' /C x'!A0", "@SUM(1,2)", "\t=A1", "'=A1", "''=A1"]
+HARMLESS = ["-5", "+49 30 123456", "-", "@ada", "'tis", "a=b"]
+
+
+@pytest.fixture
+def texts(sql):
+    pq.write_table(pa.table({"=name": FORMULAS + HARMLESS}), sql.folder / "texts.parquet")
+    return "from 'texts.parquet'"
+
+
+def cells(content):
+    return [cell for (cell,) in csv.reader(io.StringIO(content.decode()))]
+
+
+@pytest.mark.parametrize("way", ["output", "redirection", "flag"])
+def test_a_csv_file_runs_no_formula_and_reads_back_unchanged(sql, texts, way):
+    if way == "output":
+        ran = sql(texts, "-o", "a.csv")
+    elif way == "flag":
+        sql.save("a.csv", (ran := sql(texts, "--escape-formulas")).stdout)
+    else:
+        with open(sql.folder / "a.csv", "wb") as file:
+            command = [*sql.start, texts]
+            ran = subprocess.run(command, cwd=sql.folder, stdout=file, stderr=subprocess.PIPE)
+    escaped = [f"'{text}" for text in ["=name", *FORMULAS]] + HARMLESS
+    assert cells((sql.folder / "a.csv").read_bytes()) == escaped
+    assert b"them: 7" in ran.stderr and b"--keep-formulas" in ran.stderr
+    assert sql.rows("from 'a.csv'") == sql.rows(texts)
+    assert [row["'=name"] for row in sql.rows("from 'a.csv'", "--keep-formulas")] == escaped[1:]
+
+
+def test_formulas_go_down_a_pipe_as_they_are(sql, texts):
+    sql(texts, "-o", "a.csv", "--keep-formulas", check=True)
+    for content in [sql(texts).stdout, (sql.folder / "a.csv").read_bytes()]:
+        assert cells(content) == ["=name", *FORMULAS, *HARMLESS]
 
 
 def test_a_script_comes_from_a_file_or_standard_input(sql):
@@ -161,11 +196,59 @@ def test_an_empty_parquet_file_is_named(sql):
     assert "cut.parquet" in sql.error("from '*.parquet'")
 
 
-def test_an_amount_beyond_a_double_keeps_its_digits(sql):
-    sql.save("a.csv", "id,amount\n1,0.5\n2,1234567890123456.78\n" + "3,0.5\n" * 20)
-    assert sql.rows("select amount from 'a.csv' where id = 2") == [
-        {"amount": "1234567890123456.78"}
-    ]
+def save_numbers(sql, name, numbers):
+    """The same numbers, as they are spelled, in the column `n` of a file of any kind."""
+    header, row = {
+        "csv": ("k,n\n", "a,{}\n"),
+        "ssv": ("k;n\n", "a;{}\n"),
+        "json": ("", '{{"n": {}}}\n'),
+        "jsonl": ("", '{{"in": [{{"n": {}}}]}}\n'),
+    }[name.split(".")[1]]
+    rows = "".join(map(row.format, numbers))
+    sql.save(name.replace("ssv", "csv"), header + rows.replace(".", "," if ";" in row else "."))
+
+
+def read_numbers(sql, kind):
+    column = "`in`[0].n" if kind == "jsonl" else "n"
+    sql(f"select {column} n from 'in'", "-o", "n.parquet", "--overwrite", check=True)
+    return pq.read_table(sql.folder / "n.parquet")["n"]
+
+
+@pytest.mark.parametrize("kind", ["csv", "ssv", "json", "jsonl"])
+@pytest.mark.parametrize(
+    "long",
+    [
+        "9007199254740993",
+        "-9007199254740993.0",
+        "123456789012345678901234567890",
+        "1234567890123456.78",
+        "123456789012345.01",
+        "0.1234567890123456789012",
+        "33.3333333333333333",
+    ],
+)
+def test_a_number_that_a_double_would_round_makes_its_column_decimal(sql, kind, long):
+    numbers = ["0.25"] * 50 + [long] + ["7"] * 50
+    save_numbers(sql, f"in/a.{kind}", numbers)
+    save_numbers(sql, f"in/b.{kind}", ["1.00625"])
+    assert read_numbers(sql, kind).to_pylist() == list(map(Decimal, [*numbers, "1.00625"]))
+
+
+@pytest.mark.parametrize("kind", ["csv", "json", "jsonl"])
+def test_doubles_as_programs_print_them_stay_doubles(sql, kind):
+    generator = random.Random(1)
+    numbers = [generator.uniform(-1, 1) * 10 ** generator.randint(-20, 14) for _ in range(900)]
+    forms = itertools.cycle(["{!r}", "{:.17g}", "{:.18e}"])
+    save_numbers(sql, f"in/a.{kind}", map(str.format, forms, numbers))
+    assert read_numbers(sql, kind).to_pylist() == numbers
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.json"])
+@pytest.mark.parametrize("long", ["0." + "1234567890" * 4, "1.00000000000000000000000001e300"])
+def test_numbers_that_no_type_holds_are_text_and_pointed_out(sql, name, long):
+    save_numbers(sql, name, ["0.5", long])
+    assert sql.rows(f"select n from '{name}'") == [{"n": "0.5"}, {"n": long}]
+    assert "`n` is read as text" in sql.notices
 
 
 def test_a_row_past_the_limit_is_refused(sql):
@@ -218,6 +301,7 @@ EVERYDAY = {
     "empty column.csv": saved([[*row, ""] for row in (HEADER, *ROWS)]),
     "title.csv": "Sales, by city\n\n" + saved(delimiter=";"),
     "padded title.csv": saved([["Sales", "", "", ""], ["Made:", "today", "", ""], HEADER, *ROWS]),
+    "wide title.csv": saved([["Sales", "by city", "Q1", "2024-04-01"], [""] * 4, HEADER, *ROWS]),
     "title remarks.csv": "# Made, by, a, script\nMade:,on,a,day\n" + saved(),
     "comma after header.csv": saved([[*HEADER, ""], *ROWS]),
     "sep line.csv": "sep=:\n" + saved(delimiter=":"),
@@ -240,6 +324,8 @@ def test_an_everyday_file_gives_the_clean_files_result(sql, name):
     [
         (saved().encode("cp1252"), "not UTF-8", ["--encoding", "windows-1252"]),
         (saved().encode("utf-16-le"), "UTF-8", ["--encoding", "UTF-16LE"]),
+        ("Sales, by city, in euros, 2024\n" + saved(), "header may be line 2", ["--skip", "1"]),
+        ("a,b,c,d\nBy,Al,on,2024-04-01\n" + saved(), "header may be line 3", ["--skip", "2"]),
         (saved() + "Total,,1214.25,\n\n", "line 5 looks like a row of totals", ["--footer", "1"]),
         (saved() + "130,Ro", "line 5 should have 4 fields", ["--bad-rows", "drop"]),
         (saved() + "1,a,2,b,more\n", "line 5 should have 4 fields", ["--bad-rows", "drop"]),
@@ -261,10 +347,25 @@ def test_a_first_row_of_data_is_not_taken_for_names(sql):
     assert sql.rows("select * from 'years.csv'") == [{"_c0": "a", "2023": 1, "2024": 2}]
 
 
-def test_a_title_above_text_alone_is_not_guessed_at(sql):
-    sql.save("a.csv", "Staff\nname,city\nAl,Rome\n")
-    assert "--skip 1" in sql.error("select * from 'a.csv'")
-    assert sql.rows("select * from 'a.csv' with (skip = 1)") == [{"name": "Al", "city": "Rome"}]
+@pytest.mark.parametrize("title", ["Staff\n", "Staff, by city\n,\n"])
+def test_a_title_above_text_alone_is_not_guessed_at(sql, title):
+    sql.save("a.csv", f"{title}name,city\nAl,Rome\n")
+    lines = title.count("\n")
+    assert f"--skip {lines}" in sql.error("select * from 'a.csv'")
+    assert sql.rows(f"from 'a.csv' with (skip = {lines})") == [{"name": "Al", "city": "Rome"}]
+
+
+def test_a_title_above_one_column_is_not_its_name(sql):
+    sql.save("a.csv", "Sales\n\namount\n1\n2\n")
+    assert sql.rows("from 'a.csv'") == [{"amount": 1}, {"amount": 2}]
+    sql.save("a.csv", "Sales\namount\n1\n2\n")
+    assert "--skip 1" in sql.error("from 'a.csv'")
+
+
+@pytest.mark.parametrize("first", ["a,n/a", "a,", "a,-", "a,5 kg", "a,1\nb,many", ",\na,1"])
+def test_odd_first_rows_do_not_pass_for_a_header(sql, first):
+    sql.save("a.csv", f"k,n\n{first}\nc,2\nd,3\n")
+    assert sql.rows("select k from 'a.csv' limit 1") == [{"k": "a"}]
 
 
 @pytest.mark.parametrize(
@@ -295,7 +396,7 @@ def test_a_type_is_chosen_only_if_it_changes_no_value(sql):
     columns = {
         "long": (["9007199254740993", "-1"], [9007199254740993, -1]),
         "huge": (["1" * 30, "2"], [int("1" * 30), 2]),
-        "inexact": (["9007199254740993", "0.5"], None),
+        "inexact": (["9007199254740993", "0.5"], [9007199254740993, Decimal("0.5")]),
         "phone": (["+4930123456", "5"], None),
         "suffix": (["1d", "2f"], None),
         "beyond": (["1e999", "1"], None),
@@ -321,7 +422,6 @@ def test_a_type_is_chosen_only_if_it_changes_no_value(sql):
         ("12", "-"),
         ("1.5", "01.5"),
         ("1.5", "1.5.1"),
-        ("1.5", "9007199254740993"),
         ("2024-01-31", "2023-02-29"),
         ("2024-01-31", "2024-13-01"),
         ("2024-01-31 09:30:00", "2024-01-31 24:30:00"),

@@ -89,6 +89,29 @@ def test_nanoseconds_are_read_unless_digits_would_be_lost(spark, tmp_path):
     assert "nanoseconds" in failure(frame.select("fine").collect)[1]
 
 
+def test_a_view_does_not_read_a_rewritten_file_by_its_old_length(spark, tmp_path):
+    (path := tmp_path / "a.csv").write_text("1\n")
+    spark.read.csv(str(path), "n int").createTempView("listed")
+    with path.open("a") as log:
+        log.write("2\n")
+    assert spark.table("listed").collect() == [(1,)]
+    (tmp_path / "b.csv").write_text("345\n")
+    (tmp_path / "b.csv").replace(path)
+    with pytest.raises(PySparkException, match=r"a\.csv: it was changed"):
+        spark.table("listed").collect()
+
+
+@pytest.mark.parametrize("codec", ["gzip", "zstd"])
+def test_a_large_compressed_file_is_read_whole_or_not_at_all(spark, tmp_path, codec):
+    path = tmp_path / {"gzip": "a.csv.gz", "zstd": "a.csv.zst"}[codec]
+    content = pa.compress("".join(f"{n}\n" for n in range(1_000_000)).encode(), codec, asbytes=True)
+    path.write_bytes(content)
+    assert spark.read.csv(str(path), "n long").groupBy().sum().first()[0] == 499_999_500_000
+    path.write_bytes(content[:-100])
+    with pytest.raises(PySparkException, match=path.name):
+        spark.read.csv(str(path), "n long").count()
+
+
 def test_a_rewritten_file_is_read_afresh(spark, tmp_path):
     for column in ["a", "b"]:
         pq.write_table(pa.table({column: [1]}), tmp_path / "a.parquet")

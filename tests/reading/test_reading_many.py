@@ -56,6 +56,30 @@ def test_a_long_json_document_that_cannot_be_read_is_named(spark, tmp_path, star
         spark.read.json(str(path), multiLine=True).count()
 
 
+@pytest.mark.parametrize("schema", [None, "all array<long>"])
+@pytest.mark.parametrize("options", [{"multiLine": True}, {}], ids=["document", "line"])
+def test_a_long_json_object_is_read_within_the_limit_or_refused(
+    small_server, tmp_path, options, schema
+):
+    spark, outcomes = small_server.session(), set()
+    for count in [200_000, 600_000, 900_000, 2_000_000, 25_000_000]:
+        (path := tmp_path / f"{count}.json").write_text('{"all": [' + "1," * count + "1]}")
+        try:
+            table = spark.read.json(str(path), schema, **options)
+            outcomes.add(table.selectExpr("size(all)").first()[0] - count)
+        except PySparkException as error:
+            assert f"{count}.json" in str(error) and "--memory-limit" in str(error)
+            outcomes.add("refused")
+    assert outcomes == {1, "refused"}
+
+
+@pytest.mark.parametrize("kind", ["csv", "text"])
+def test_a_line_that_outgrows_the_limit_is_refused(small_server, tmp_path, kind):
+    (path := tmp_path / "long.gz").write_bytes(gzip.compress(b"x" * (200 << 20), 1))
+    with pytest.raises(PySparkException, match=r"long\.gz.*does not fit in memory"):
+        small_server.session().read.load(str(path), kind).count()
+
+
 def save(path, n):
     if path.suffix == ".parquet":
         pq.write_table(pa.table({"n": [n]}), path)

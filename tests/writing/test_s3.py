@@ -177,6 +177,62 @@ def test_passing_errors_are_retried(spark, s3, bucket):
         assert sum(bool(re.search(step, line)) for line, _ in s3.requests()) >= 3
 
 
+SLOW_DOWN = "<Error><Key>out/old</Key><Code>SlowDown</Code><Message>Later.</Message></Error>"
+
+
+@pytest.mark.parametrize(
+    ("step", "fault"),
+    [
+        ("list-type", {"status": 200, "breaks": True}),
+        ("delete", {"status": 200, "breaks": True}),
+        ("delete", {"status": 200, "body": f"<DeleteResult>{SLOW_DOWN}</DeleteResult>"}),
+        ("partNumber", {"status": 400, "body": "<Error><Code>RequestTimeout</Code></Error>"}),
+        ("POST .*uploadId", {"status": 404, "lost": True}),
+    ],
+)
+def test_faults_that_the_library_does_not_retry_pass_too(spark, s3, bucket, step, fault):
+    s3.client.put_object(Bucket=bucket, Key="out/old", Body=b"x")
+    s3.interfere(step, times=2, **fault)
+    spark.range(5).write.parquet(f"s3a://{bucket}/out", mode="overwrite")
+    assert stored_ids(s3, bucket) == [0, 1, 2, 3, 4] and "out/old" not in s3.keys(bucket)
+
+
+def test_an_empty_page_of_a_listing_is_no_folder(spark, s3, bucket):
+    page = "<NextContinuationToken>YQ==</NextContinuationToken>"
+    s3.interfere(
+        "list-type", status=200, times=1, body=f"<ListBucketResult>{page}</ListBucketResult>"
+    )
+    with pytest.raises(PySparkException, match="PATH_NOT_FOUND"):
+        spark.read.csv(f"s3a://{bucket}/gone", "n int").count()
+
+
+def test_a_folders_marker_is_no_empty_file(spark, s3, bucket):
+    s3.client.put_object(Bucket=bucket, Key="all/t.parquet/", Body=b"")
+    put_table(s3, bucket, "all/t.parquet/a.parquet", {"id": [1]})
+    query = f"from 's3://{bucket}/all' with (recursiveFileLookup = true)"
+    assert spark.sql(query).collect() == [(1,)]
+
+
+@pytest.mark.parametrize("layout", ["singleFile", "rddLayout"])
+def test_an_old_file_of_the_same_name_does_not_pass_for_the_new_one(spark, s3, bucket, layout):
+    def write(text):
+        writer = spark.sql(f"select '{text}'").write.option(layout, True).mode("overwrite")
+        writer.text(f"s3a://{bucket}/out")
+
+    def stored():
+        (key,) = (key for key in s3.keys(bucket) if "_SUCCESS" not in key)
+        return s3.client.get_object(Bucket=bucket, Key=key)["Body"].read()
+
+    write("old")
+    s3.interfere("POST .*uploadId", status=403)
+    with pytest.raises(PySparkException, match="Injected"):
+        write("new")
+    assert stored() == b"old\n"
+    s3.interfere("POST .*uploadId", status=404, lost=True)
+    write("new")
+    assert stored() == b"new\n"
+
+
 def test_a_failed_query_aborts_its_uploads(spark, s3, bucket):
     spark.range(3).write.parquet(f"s3a://{bucket}/out")
     before = s3.keys(bucket)

@@ -7,8 +7,10 @@ use arrow::array::{Array, ArrayRef, RecordBatch, StringViewArray};
 use keyfold_functions::json::Renderer;
 use keyfold_functions::text::forms::Forms;
 use keyfold_functions::text::{Style, to_text};
+use keyfold_meter::Task;
 use keyfold_types::{DataType, Field, Result, Schema, Semantics};
 
+use crate::formulas;
 use crate::options::Options;
 use crate::text::output::LineWriter;
 
@@ -16,11 +18,17 @@ use crate::text::output::LineWriter;
 pub enum Notation {
     Csv {
         separator: u8,
-        /// Whether a text that starts like a spreadsheet's formula gets an apostrophe before it.
+        /// Whether a text that a spreadsheet would run gets an apostrophe before it.
         escapes_formulas: bool,
     },
     Json,
 }
+
+/// What to tell the user of the texts that were escaped, of which `{count}` is the number.
+pub const ESCAPED: (&str, &str) = (
+    "Texts that a spreadsheet would run as formulas have a ' before them: {count}.",
+    "keyfold sql reads them back without it. --keep-formulas writes them as they are.",
+);
 
 pub struct Export {
     notation: Notation,
@@ -70,47 +78,51 @@ impl Export {
         header
     }
 
-    /// Appends a line for each row.
-    pub fn render(&self, batch: &RecordBatch, text: &mut String) -> Result<()> {
+    /// Appends a line for each row, and says how many formulas it escaped.
+    pub fn render(&self, batch: &RecordBatch, text: &mut String) -> Result<u64> {
         if let Notation::Json = self.notation {
             let members = self.json.members(&self.schema, batch.columns())?;
             for row in 0..batch.num_rows() {
                 self.json.object(&members, row, text);
                 text.push('\n');
             }
-            return Ok(());
+            return Ok(0);
         }
-        let columns = self.texts(batch)?;
+        let (columns, mut escaped) = (self.texts(batch)?, 0);
         for row in 0..batch.num_rows() {
             let cells = columns.iter().zip(&self.schema).map(|(column, field)| {
                 let is_text = matches!(field.data_type, DataType::String);
                 (column.is_valid(row).then(|| column.value(row)), is_text)
             });
-            self.line(cells, text);
+            escaped += self.line(cells, text);
         }
-        Ok(())
+        Ok(escaped)
     }
 
     /// A line of CSV, from values and whether each is text. Null is nothing, and `""` is empty.
-    fn line<'a>(&self, cells: impl Iterator<Item = (Option<&'a str>, bool)>, text: &mut String) {
+    fn line<'a>(
+        &self,
+        cells: impl Iterator<Item = (Option<&'a str>, bool)>,
+        text: &mut String,
+    ) -> u64 {
         let Notation::Csv {
             separator,
             escapes_formulas,
         } = self.notation
         else {
-            return;
+            return 0;
         };
         if self.schema.is_empty() {
-            return;
+            return 0;
         }
-        let start = text.len();
+        let (start, mut escaped) = (text.len(), 0);
         for (position, (value, is_text)) in cells.enumerate() {
             if position > 0 {
                 text.push(separator.into());
             }
             let Some(value) = value else { continue };
-            let is_formula =
-                escapes_formulas && is_text && value.starts_with(['=', '+', '-', '@', '\t', '\r']);
+            let is_formula = escapes_formulas && is_text && formulas::needs_escape(value);
+            escaped += u64::from(is_formula);
             let is_special = |&byte: &u8| byte == separator || matches!(byte, b'"' | b'\n' | b'\r');
             let is_plain = match value.as_bytes() {
                 [] | [..=b' ', ..] | [.., ..=b' '] => false,
@@ -125,6 +137,7 @@ impl Export {
         }
         // Readers pass over an empty line, which would lose the row of a lone null.
         text.push_str(if text.len() == start { "\"\"\n" } else { "\n" });
+        escaped
     }
 }
 
@@ -137,7 +150,7 @@ pub(crate) fn writer(
 ) -> Result<LineWriter> {
     let csv = Notation::Csv {
         separator: options.character("sep", None)?.unwrap_or(b','),
-        escapes_formulas: options.flag("escapeFormulas", false)?,
+        escapes_formulas: options.flag(formulas::OPTION, true)?,
     };
     let (extension, notation) = match format {
         "json" => (".json", Notation::Json),
@@ -145,6 +158,10 @@ pub(crate) fn writer(
     };
     let export = Export::new(notation, schema, semantics)?;
     LineWriter::new(extension, options, export.header(), move |batch, text| {
-        export.render(batch, text)
+        let escaped = export.render(batch, text)?;
+        if escaped > 0 {
+            Task::current().notice(ESCAPED.0, ESCAPED.1, escaped);
+        }
+        Ok(())
     })
 }

@@ -11,6 +11,7 @@ use keyfold_types::{Error, Result, Schema, Semantics};
 use crate::failure::Attempt;
 use crate::options::Options;
 use crate::storage::Entry;
+use crate::text::room::Room;
 use crate::{csv, exact, json, parquet, text};
 
 /// Wide rows make for fewer in a batch.
@@ -39,6 +40,8 @@ pub(crate) struct Selection {
     pub(crate) table: Schema,
     /// Positions in `table`.
     pub(crate) columns: Vec<usize>,
+    /// Which rows of a row group, if not all.
+    pub(crate) part: Option<Range<usize>>,
     /// The batches to give. Text is a dictionary here only if the format offered its codes.
     pub(crate) output: SchemaRef,
 }
@@ -54,6 +57,16 @@ pub(crate) trait Reader: Send + Sync {
 
     fn split(&self, file: &Entry) -> Result<Vec<Extent>>;
 
+    /// Whatever it took a pass over the file to learn, for a reader in another process.
+    fn findings(&self, _: &Entry) -> Result<Vec<u8>> {
+        Ok(Vec::new())
+    }
+
+    /// Takes the [`Self::findings`] of a reader with the same options, in place of that pass.
+    fn adopt(&self, _: &Entry, _findings: &[u8]) -> Result<()> {
+        Ok(())
+    }
+
     fn read(&self, file: &Entry, extent: &Extent, selection: Selection) -> Attempt<Decoded>;
 }
 
@@ -61,15 +74,21 @@ pub(crate) fn reader(
     name: &str,
     options: &Options,
     semantics: &Semantics,
+    room: &Room,
 ) -> Result<Arc<dyn Reader>> {
     Ok(match name.to_lowercase().as_str() {
         "parquet" => Arc::new(parquet::ParquetReader::new(options, semantics)?),
-        "csv" if options.is_exact()? => Arc::new(exact::ExactCsv::new(options, semantics)?),
-        "csv" => Arc::new(csv::CsvReader::new(options, semantics)?),
-        "json" => Arc::new(json::JsonReader::new(options, semantics)?),
-        "text" => Arc::new(text::TextReader::new(options)?),
-        _ => return Err(Error::unsupported(format!("reading the format '{name}'"))),
+        "csv" if options.is_exact()? => Arc::new(exact::ExactCsv::new(options, semantics, room)?),
+        "csv" => Arc::new(csv::CsvReader::new(options, semantics, room)?),
+        "json" => Arc::new(json::JsonReader::new(options, semantics, room)?),
+        "text" => Arc::new(text::TextReader::new(options, room)?),
+        _ => return Err(unknown("reading", name)),
     })
+}
+
+pub(crate) fn unknown(action: &str, name: &str) -> Error {
+    Error::unsupported(format!("{action} the format '{name}'"))
+        .with_hint("The formats are parquet, csv, json and text.")
 }
 
 /// The extension of a path's last name in lower case, and that of any compression after it.

@@ -120,7 +120,7 @@ fn infer_type<'a>(values: impl Iterator<Item = &'a str>, is_exact: bool) -> Resu
             let as_real = |_| value.parse::<f64>().map(|number| format!("{number:?}"));
             as_integer.or_else(as_real).is_ok_and(|text| text == value)
         };
-        infer::number_type(value)
+        keyfold_functions::text::guess::number_type(value)
             .filter(|_| !is_exact || is_plain())
             .or_else(|| date.parse_date(bytes).map(|_| DataType::Date))
             .or_else(|| {

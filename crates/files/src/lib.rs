@@ -8,6 +8,7 @@ mod exact;
 mod export;
 mod failure;
 mod format;
+mod formulas;
 mod hive;
 mod json;
 mod listing;
@@ -23,7 +24,7 @@ mod storage;
 mod text;
 
 pub use self::parquet::{Bounds, StreamedList};
-pub use export::{Export, Notation};
+pub use export::{ESCAPED, Export, Notation};
 pub use format::extensions;
 pub use output::{Output, PartWriter};
 pub use piece::Piece;

@@ -150,7 +150,9 @@ fn roots(path: &str, store: &Store) -> Result<Vec<Entry>> {
     found.dedup();
     if found.is_empty() {
         let hint = match store {
-            Store::Local => "Check the spelling. A relative path starts at the server's folder.",
+            Store::Local => {
+                "Check the spelling. A relative path starts at the folder in which keyfold was started."
+            }
             Store::S3(_) => "Check the spelling, and the endpoint.",
         };
         let path = storage::qualified(path);

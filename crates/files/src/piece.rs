@@ -1,5 +1,6 @@
 //! The units in which files are read.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::format::Extent;
@@ -14,6 +15,8 @@ pub struct Piece {
     /// Its position among the pieces of its file.
     pub(crate) number: usize,
     pub(crate) extent: Extent,
+    /// Which rows of a row group it has, if not all.
+    pub(crate) part: Option<Range<usize>>,
     /// Its bytes on their way from a remote store, once they have been asked for.
     pub(crate) download: Option<Arc<Download>>,
 }
@@ -26,6 +29,10 @@ impl Piece {
 
     /// The number of rows, where it is known without reading them.
     pub fn rows(&self) -> Option<usize> {
+        self.part.as_ref().map(Range::len).or(self.extent_rows())
+    }
+
+    fn extent_rows(&self) -> Option<usize> {
         match self.extent {
             Extent::Counted { rows, .. } => Some(rows),
             _ => self.row_group().map(parquet::RowGroup::rows),
@@ -34,11 +41,22 @@ impl Piece {
 
     /// The bytes that it takes in its file.
     pub fn bytes(&self) -> u64 {
-        match &self.extent {
+        let bytes = match &self.extent {
             Extent::RowGroup(group) => group.bytes(),
             Extent::Lines(range) => range.end - range.start,
             Extent::Counted { bytes, .. } => *bytes,
             Extent::Unreadable(_) => 0,
+        };
+        match (&self.part, self.extent_rows()) {
+            (Some(part), Some(rows)) => (bytes as f64 * part.len() as f64 / rows as f64) as u64,
+            _ => bytes,
+        }
+    }
+
+    pub(crate) fn with_rows(&self, part: Option<Range<usize>>) -> Self {
+        Self {
+            part,
+            ..self.clone()
         }
     }
 

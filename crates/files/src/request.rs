@@ -2,6 +2,9 @@
 //!
 //! Options may hold the keys to S3, so a request has no `Debug`.
 
+use std::sync::Arc;
+
+use keyfold_fold::Memory;
 use keyfold_types::{SaveMode, Schema, Semantics};
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +19,9 @@ pub struct ReadRequest {
     pub semantics: Semantics,
     /// How many threads may read at once to infer the schema.
     pub threads: usize,
+    /// The budget that long records of text are claimed from.
+    #[serde(skip, default = "Memory::unlimited")]
+    pub memory: Arc<Memory>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -21,10 +21,12 @@ use crate::memo::Memo;
 use crate::options::Options;
 use crate::parquet::{self, Bounds};
 use crate::storage::Entry;
+use crate::text::room::Room;
 use crate::{Piece, ReadRequest, hive, listing, parallel};
 
 pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
+#[derive(Clone)]
 pub struct Source {
     /// With the format and the options that `reader` was made from.
     request: ReadRequest,
@@ -34,7 +36,7 @@ pub struct Source {
     schema: Schema,
     /// For each column of `schema`, where its values are.
     origins: Vec<Origin>,
-    /// The columns that are in the files.
+    /// The columns that are in the files. Their structs may lack fields that nobody reads.
     stored: Schema,
     partitions: RecordBatch,
     case_sensitive: bool,
@@ -54,7 +56,8 @@ impl Source {
         let tolerance = Tolerance::new(&options)?;
         // A format that is not supported is refused before a path that is not there.
         let is_named = request.format != "auto";
-        let reader = is_named.then(|| format::reader(&request.format, &options, semantics));
+        let room = Room::new(&request.memory, request.threads);
+        let reader = is_named.then(|| format::reader(&request.format, &options, semantics, &room));
         let reader = reader.transpose()?;
         let mut paths = request.paths.clone();
         paths.extend(options.get("path").map(str::to_owned));
@@ -71,7 +74,7 @@ impl Source {
             Some(reader) => reader,
             None => {
                 request.format = crate::exact::detect::format(&files, &paths, &options)?;
-                format::reader(&request.format, &options, semantics)?
+                format::reader(&request.format, &options, semantics, &room)?
             }
         };
         if let Some(name) = options.get("pathColumn") {
@@ -116,6 +119,25 @@ impl Source {
             case_sensitive: semantics.case_sensitive,
             tolerance,
             request,
+        })
+    }
+
+    pub fn is_parquet(&self) -> bool {
+        self.request.format.eq_ignore_ascii_case("parquet")
+    }
+
+    /// The same table, which may give nulls for the fields of structs that `read` leaves out of
+    /// [`Self::schema`]. `None` if that would save nothing.
+    pub fn reading_only(&self, read: &Schema) -> Option<Self> {
+        let mut stored = self.stored.to_vec();
+        for (field, origin) in read.iter().zip(&self.origins) {
+            if let Origin::Stored(index) = *origin {
+                stored[index] = field.clone();
+            }
+        }
+        (self.is_parquet() && stored != *self.stored).then(|| Self {
+            stored: Schema::new(stored),
+            ..self.clone()
         })
     }
 
@@ -192,7 +214,7 @@ impl Source {
             .iter()
             .filter_map(|&column| self.stored_field(column));
         piece.row_group().map_or(0, |group| {
-            let sizes = fields.map(|field| group.row_bytes(&field.name, self.case_sensitive));
+            let sizes = fields.map(|field| group.row_bytes(field, self.case_sensitive));
             sizes.fold(0, usize::saturating_add)
         })
     }
@@ -217,7 +239,7 @@ impl Source {
         let ranges = || match &piece.extent {
             Extent::RowGroup(group) => (columns.iter())
                 .filter_map(|&column| self.stored_field(column))
-                .flat_map(|field| group.byte_ranges(&field.name, self.case_sensitive))
+                .flat_map(|field| group.byte_ranges(field, self.case_sensitive))
                 .collect(),
             Extent::Lines(lines) => {
                 std::iter::once(lines.start.saturating_sub(1)..lines.end + OVERHANG).collect()
@@ -234,7 +256,10 @@ impl Source {
     /// These columns of a piece, in file order, as batches of the schema `output`.
     pub fn read(&self, piece: &Piece, columns: &[usize], output: &SchemaRef) -> Result<Batches> {
         let Piece {
-            extent, download, ..
+            extent,
+            download,
+            part,
+            ..
         } = self.fetch(piece, columns)?;
         let file = &self.files[piece.file].through(download.as_ref());
         let origins: Vec<_> = columns.iter().map(|&column| self.origins[column]).collect();
@@ -251,6 +276,7 @@ impl Source {
             source: paths.into(),
             table: self.stored.clone(),
             columns,
+            part,
             output: Arc::new(output.project(&slots)?),
         };
         let path = file.path.clone();

@@ -13,6 +13,7 @@ use keyfold_connect::Token;
 use keyfold_engine::Session;
 use keyfold_insight::Origin;
 use keyfold_syntax::{Statement, parse_script};
+use keyfold_types::limits::STACK_BYTES;
 use keyfold_types::{Error, Result};
 use tokio_util::sync::CancellationToken;
 
@@ -21,9 +22,6 @@ use self::reading::ReadingFlags;
 use crate::flags::EngineFlags;
 use crate::serve::allow_many_open_files;
 use crate::watch::WatchFlags;
-
-/// Planning recurses once for each level of a query. Only used pages cost memory.
-const STACK_BYTES: usize = 256 << 20;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -115,7 +113,8 @@ impl Arguments {
     /// A command's answer is shown only if it comes last, so `SET` leaves no rows in a pipe.
     async fn run_all(&self, session: &Session, script: &str) -> Result<()> {
         let statements = recorded(session, script, async |_| parse_script(script)).await?;
-        self.reading.apply(session.settings())?;
+        self.reading
+            .apply(session.settings(), self.output.keep_formulas)?;
         self.output.check(&statements)?;
         let count = statements.len();
         for (number, statement) in (1..).zip(statements) {
@@ -130,7 +129,9 @@ impl Arguments {
                     answer => self.output.print(session, answer).await,
                 },
             };
-            recorded(session, &text, run).await?;
+            recorded(session, &text, run)
+                .await
+                .map_err(with_path_hint)?;
         }
         Ok(())
     }
@@ -151,6 +152,16 @@ async fn recorded<T>(
     outcome
 }
 
+fn with_path_hint(error: Error) -> Error {
+    match error.condition() {
+        "TABLE_OR_VIEW_NOT_FOUND" => {
+            error.with_hint("Put a file's path in single quotes: FROM 'sales.csv'.")
+        }
+        _ => error,
+    }
+}
+
 fn stopped() -> Error {
     Error::execution("OPERATION_CANCELED", "The query was stopped.")
+        .with_hint("No output file has been changed.")
 }

@@ -29,9 +29,13 @@ pub struct OutputFlags {
     #[arg(long, value_name = "N", default_value_t = 1000)]
     max_rows: usize,
 
-    /// In CSV, put ' before a text that a spreadsheet would take for a formula
+    /// In CSV, put ' before a text that a spreadsheet would run [default: in a file, not in a pipe]
     #[arg(long)]
     escape_formulas: bool,
+
+    /// Neither put ' before a formula in a CSV file, nor take it away on reading one
+    #[arg(long, conflicts_with = "escape_formulas")]
+    pub(super) keep_formulas: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -91,7 +95,8 @@ impl OutputFlags {
             Format::Json => Notation::Json,
             Format::Table | Format::Csv => Notation::Csv {
                 separator: b',',
-                escapes_formulas: self.escape_formulas,
+                escapes_formulas: self.escape_formulas
+                    || (!self.keep_formulas && print::goes_to_file()),
             },
         };
         let export = Export::new(notation, &rows.schema, &session.settings().semantics())?;
@@ -127,7 +132,7 @@ impl OutputFlags {
             ("exact", Some("true")),
             ("singleFile", (!is_folder).then_some("true")),
             ("sep", (extension == "tsv").then_some("\t")),
-            ("escapeFormulas", self.escape_formulas.then_some("true")),
+            ("escapeFormulas", self.keep_formulas.then_some("false")),
             ("compression", compression),
         ];
         let given = |(name, value): (&str, Option<&str>)| Some((name.into(), value?.into()));

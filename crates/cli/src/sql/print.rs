@@ -1,11 +1,13 @@
 //! Prints rows. On a terminal, no character of the data acts as a command to it.
 
+use std::fs::File;
 use std::io::{ErrorKind, IsTerminal, Write};
+use std::os::fd::AsFd;
 
 use comfy_table::{CellAlignment, Table};
 use futures::TryStreamExt;
 use keyfold_engine::Output;
-use keyfold_files::Export;
+use keyfold_files::{ESCAPED, Export};
 use keyfold_insight::text::harmless;
 use keyfold_types::{Error, Result};
 
@@ -49,20 +51,33 @@ pub async fn table(export: &Export, mut rows: Output, max_rows: usize) -> Result
 
 pub async fn lines(export: &Export, mut rows: Output, is_terminal: bool) -> Result<()> {
     // The header waits for the first rows, so that a query which fails early prints nothing.
-    let mut text = export.header();
+    let (mut text, mut escaped) = (export.header(), 0);
     loop {
         let batch = rows.batches.try_next().await?;
         if let Some(batch) = &batch {
-            export.render(batch, &mut text)?;
+            escaped += export.render(batch, &mut text)?;
         }
         if is_terminal {
             text = harmless(&text, &['\n']);
         }
         if !print(&text)? || batch.is_none() {
-            return Ok(());
+            break;
         }
         text.clear();
     }
+    if escaped > 0 {
+        let (message, hint) = ESCAPED;
+        let message = message.replace("{count}", &escaped.to_string());
+        eprintln!("warning: {message}\nHint: {hint}");
+    }
+    Ok(())
+}
+
+/// Whether standard output is a file, as after `> sales.csv`.
+pub fn goes_to_file() -> bool {
+    let out = std::io::stdout().as_fd().try_clone_to_owned();
+    out.and_then(|out| File::from(out).metadata())
+        .is_ok_and(|out| out.is_file())
 }
 
 /// False if the reader has left, as `head` does.

@@ -2,6 +2,7 @@
 //!
 //! The formats themselves live in `keyfold-files`. This module spreads them over partitions.
 
+mod fields;
 mod prune;
 mod scan;
 mod sink;
@@ -11,7 +12,9 @@ mod table;
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
+use datafusion::datasource::source_as_provider;
 use datafusion::execution::TaskContext;
+use datafusion::logical_expr::TableScan;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use keyfold_files::{Output, Source};
@@ -21,6 +24,7 @@ use crate::fold::{Consumer, feeding_whales_to};
 use crate::operator::{Plan, gather, only_repartitions, partition_count};
 use crate::resources::memory_of;
 
+pub(crate) use fields::narrow_structs;
 pub(crate) use keyfold_files::{ReadRequest, WriteRequest};
 pub(crate) use scan::FileScan;
 
@@ -118,6 +122,12 @@ pub(crate) fn uris(table: &dyn TableProvider) -> Vec<String> {
         .into_iter()
         .flat_map(|table| table.source.uris())
         .collect()
+}
+
+/// The files that a scan reads, if it is one of files.
+pub(crate) fn source_of(scan: &TableScan) -> Option<Arc<Source>> {
+    let table = source_as_provider(&scan.source).ok()?;
+    Some(table.downcast_ref::<table::FileTable>()?.source.clone())
 }
 
 /// An error about a missing column, with a better hint if one of `tables` was misread.

@@ -19,7 +19,6 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
-use datafusion::physical_plan::coop::cooperative;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType};
 use datafusion::physical_plan::statistics::StatisticsArgs;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -62,7 +61,7 @@ pub(crate) struct FileScan {
 impl FileScan {
     pub(super) fn new(
         source: Arc<Source>,
-        pieces: Vec<Piece>,
+        mut pieces: Vec<Piece>,
         columns: Vec<usize>,
         limit: Option<usize>,
         threads: usize,
@@ -71,10 +70,14 @@ impl FileScan {
         let rows: usize = pieces.iter().filter_map(Piece::rows).sum();
         let bytes: u64 = pieces.iter().map(Piece::bytes).sum();
         let worthwhile = (rows / PARTITION_ROWS).max((bytes / PARTITION_BYTES) as usize);
-        let partitions = match limit {
+        let readers = match limit {
             Some(_) => 1,
-            None => worthwhile.min(pieces.len()).min(threads).max(1),
+            None => worthwhile.min(threads),
         };
+        if readers > 1 {
+            pieces = source.divided(&pieces, readers);
+        }
+        let partitions = readers.min(pieces.len()).max(1);
         Ok(Self {
             source,
             pieces: pieces.into(),
@@ -295,10 +298,14 @@ impl ExecutionPlan for FileScan {
             piece_bytes: 0,
         };
         let batches = futures::stream::iter(std::iter::from_fn(move || reading.next().transpose()));
-        Ok(Box::pin(cooperative(RecordBatchStreamAdapter::new(
+        let batches = futures::StreamExt::then(batches, |batch| async {
+            crate::turns::pause().await;
+            batch
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
             self.schema(),
             batches,
-        ))))
+        )))
     }
 
     fn statistics_from_inputs(

@@ -10,10 +10,10 @@ use keyfold_fold::Reservation;
 use keyfold_meter::Task;
 use keyfold_types::{Error, Result};
 use tokio::task::JoinSet;
-use tokio::task::coop::consume_budget;
 
 use crate::operator::read;
 use crate::resources::memory_of;
+use crate::turns::{carry, pause};
 
 /// The most that a writer buffers, and so the size of its row groups.
 const BUFFER_BYTES: usize = 48 << 20;
@@ -44,7 +44,7 @@ pub(super) async fn drain(
                     part.write(&batch)?;
                     catch_up(part, &mut claim).await?;
                 }
-                consume_budget().await;
+                pause().await;
             }
             let Some(mut part) = part else {
                 return Ok(());
@@ -55,7 +55,7 @@ pub(super) async fn drain(
             part.finish()
         })
     };
-    let mut waiting = partitions.into_iter().map(write);
+    let mut waiting = partitions.into_iter().map(write).map(carry);
     let mut tasks: JoinSet<_> = waiting.by_ref().take(writers).collect();
     while let Some(finished) = tasks.join_next().await {
         if let Err(error) = finished.map_err(Error::internal).flatten() {
@@ -75,6 +75,6 @@ async fn catch_up(part: &mut PartWriter, claim: &mut Reservation) -> Result<()> 
         if !part.catch_up()? {
             return Ok(());
         }
-        consume_budget().await;
+        pause().await;
     }
 }

@@ -4,9 +4,9 @@
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, Extension, LogicalPlan, Volatility};
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::eliminate_cross_join::EliminateCrossJoin;
 use datafusion::optimizer::eliminate_filter::EliminateFilter;
 use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
@@ -15,19 +15,22 @@ use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::push_down_limit::PushDownLimit;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::optimizer::{Optimizer, OptimizerContext, OptimizerRule};
-use keyfold_resolve::{Arrange, Arrangement, PythonStep, is_python, lift_python};
+use keyfold_resolve::{PythonStep, is_fixed_per_query, is_python, lift_python};
 use keyfold_types::Result;
 
+use super::derive::{as_derive, fence_chains, prune_chains};
 use super::python::grouped;
+use crate::files::narrow_structs;
 
-/// Merging consecutive projections takes time cubic in their number.
-const MAX_MERGED_PROJECTIONS: usize = 16;
+/// So few projections cannot grow much when they are inlined.
+const FEW_PROJECTIONS: usize = 4;
 
 pub(crate) fn optimize(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
     let (mut filters, mut joins, mut limits, mut clocks) = (false, false, false, false);
-    let (mut nodes, mut python) = (0, false);
+    let (mut projections, mut python, mut chains) = (0, false, false);
     plan.apply(|node| {
-        nodes += 1;
+        projections += usize::from(matches!(node, LogicalPlan::Projection(_)));
+        chains |= as_derive(node).is_some();
         python |= PythonStep::of(node).is_some();
         filters |= matches!(node, LogicalPlan::Filter(_));
         joins |= matches!(node, LogicalPlan::Join(_));
@@ -40,8 +43,8 @@ pub(crate) fn optimize(plan: LogicalPlan, state: &SessionState) -> Result<Logica
             })
         })
     })?;
-    let plan = if nodes > MAX_MERGED_PROJECTIONS {
-        break_chains(plan)?
+    let plan = if projections > FEW_PROJECTIONS {
+        fence_chains(plan)?
     } else {
         plan
     };
@@ -62,36 +65,11 @@ pub(crate) fn optimize(plan: LogicalPlan, state: &SessionState) -> Result<Logica
         .filter_map(|(wanted, rule)| wanted.then_some(rule));
     let context = OptimizerContext::new_with_config_options(state.config_options().clone());
     let plan = Optimizer::with_rules(rules.collect()).optimize(plan, &context, |_, _| {})?;
+    let plan = if chains { prune_chains(plan)? } else { plan };
+    let plan = narrow_structs(plan)?;
     if !python {
         return Ok(plan);
     }
     let threads = state.config().target_partitions();
     lift_python(plan, &|input, keys| grouped(input, keys, threads))
-}
-
-/// Cuts long chains of projections with a node that does nothing.
-fn break_chains(plan: LogicalPlan) -> Result<LogicalPlan> {
-    let mut chain = 0;
-    let broken = plan.transform_up(|input| {
-        chain = if matches!(input, LogicalPlan::Projection(_)) {
-            chain + 1
-        } else {
-            0
-        };
-        if chain < MAX_MERGED_PROJECTIONS {
-            return Ok(Transformed::no(input));
-        }
-        chain = 0;
-        let node = Arc::new(Arrange {
-            input,
-            arrangement: Arrangement::Coalesce(usize::MAX),
-        });
-        Ok(Transformed::yes(LogicalPlan::Extension(Extension { node })))
-    });
-    Ok(broken?.data)
-}
-
-/// Such as `current_timestamp`, which becomes a constant when it is simplified.
-fn is_fixed_per_query(expression: &Expr) -> bool {
-    matches!(expression, Expr::ScalarFunction(call) if call.func.signature().volatility == Volatility::Stable)
 }

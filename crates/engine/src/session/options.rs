@@ -74,6 +74,7 @@ impl Session {
             schema: read.schema.clone(),
             semantics: self.settings().semantics(),
             threads: self.resources()?.limits.threads,
+            memory: self.resources()?.memory.clone(),
         })
     }
 

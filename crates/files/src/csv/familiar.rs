@@ -5,6 +5,8 @@
 
 use wide::u8x16;
 
+use crate::exact::width::{PRINTED_DIGITS, PRINTED_WHOLE_DIGITS, SAFE_DIGITS};
+
 /// The commonest spelling of the type that a column has so far.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Familiar {
@@ -12,7 +14,7 @@ pub(crate) enum Familiar {
     /// Digits with no zero in front, perhaps after a minus, in up to so many characters. With 19,
     /// those that are sure to fit 64 bits.
     Integer(usize),
-    /// Those of up to 15 characters, and digits around this decimal mark.
+    /// Those of up to 15 characters, and digits around this decimal mark that suit a double.
     Number(u8),
     /// `2024-01-31`.
     Date,
@@ -56,6 +58,17 @@ impl<'a> Window<'a> {
         let digits = (!others & self.all) >> sign;
         let is_padded = (self.bytes[sign] == b'0') & (digits & 2 != 0);
         (others, (digits & 1 != 0) & !is_padded)
+    }
+
+    /// Whether a number whose point is at the bit `point` has no more digits than programs print.
+    #[inline(always)]
+    fn is_printed(&self, point: u64) -> bool {
+        let sign = usize::from(self.bytes[0] == b'-');
+        let is_zero = |at: usize| self.bytes[sign + at] == b'0';
+        let zeros = [0, 2, 3, 4].into_iter().take_while(|&at| is_zero(at));
+        let whole = (point.trailing_zeros() as usize).saturating_sub(sign);
+        let digits = self.length - sign - 1 - zeros.count();
+        (digits <= SAFE_DIGITS) | (whole <= PRINTED_WHOLE_DIGITS) & (digits <= PRINTED_DIGITS)
     }
 
     #[inline(always)]
@@ -112,8 +125,8 @@ impl Familiar {
                 let (others, starts_well) = value.number();
                 let mark = value.bytes[(others | 1 << 32).trailing_zeros() as usize];
                 let has_point = (others & others.wrapping_sub(1) == 0) & (mark == point);
-                let is_short = others < 1 << 16;
-                starts_well & is_short & if others == 0 { length <= 15 } else { has_point }
+                let is_short = length <= SAFE_DIGITS || (others != 0 && value.is_printed(others));
+                starts_well & is_short & ((others == 0) | has_point)
             }
             Self::Date => (length == 10) & (value.others() == DATE_MARKS) & value.has_date(),
             Self::LocalTime => value.time_end(value.others()) == Some(length),

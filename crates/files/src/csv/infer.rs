@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use keyfold_functions::text::Pattern;
+use keyfold_functions::text::guess::csv_type;
 use keyfold_types::{DataType, Error, Field, Result, Schema, same_name};
 
 use super::CsvReader;
@@ -12,8 +13,7 @@ use crate::failure::Attempt;
 use crate::format::Extent;
 use crate::storage::Entry;
 use crate::text::cells::Span;
-use crate::text::infer::{decimal_type, each_piece, number_type, widen};
-use keyfold_functions::text::forms::boolean;
+use crate::text::infer::{each_piece, widen};
 
 pub(super) fn schema(
     reader: &CsvReader,
@@ -204,27 +204,8 @@ impl<'a> Guesser<'a> {
         }
     }
 
-    /// The first type that reads `value`, of those from `so_far` on in Spark's order of trial.
     fn type_of(&self, value: &str, so_far: &DataType) -> DataType {
-        let forms = &self.reader.forms;
-        let number =
-            || number_type(value).or_else(|| forms.special(value).map(|_| DataType::Double));
-        let date = || {
-            self.date
-                .as_ref()?
-                .parse_date(value.as_bytes())
-                .map(|_| DataType::Date)
-        };
-        let timestamp = || forms.is_timestamp(value).then_some(DataType::Timestamp);
-        let flag = || boolean(value).map(|_| DataType::Boolean);
-        let found = match so_far {
-            DataType::Decimal(..) => decimal_type(value).or_else(number),
-            DataType::Boolean => flag(),
-            DataType::Timestamp => timestamp(),
-            DataType::Date => date().or_else(timestamp),
-            _ => number().or_else(date).or_else(timestamp).or_else(flag),
-        };
-        found.unwrap_or(DataType::String)
+        csv_type(value, so_far, self.date.as_ref(), &self.reader.forms)
     }
 
     fn widen(&self, a: &DataType, b: &DataType) -> DataType {

@@ -5,6 +5,7 @@ use crate::failure::Attempt;
 use crate::options::Options;
 use crate::storage::Entry;
 use crate::text::input::{Input, Layout};
+use crate::text::room::Room;
 
 /// How far down a header is looked for.
 const LINES: usize = 30;
@@ -12,7 +13,7 @@ const LINES: usize = 30;
 /// The hint, if `name` is on a line that looks like the header, and that was not read as one.
 pub(crate) fn hint(file: &Entry, options: &Options, name: &str) -> Attempt<Option<String>> {
     let given = Dialect::for_reading(options)?;
-    let mut input = Input::whole(file, &Layout::new(options, false)?)?;
+    let mut input = Input::whole(file, &Layout::new(options, false, &Room::default())?)?;
     let mut first = None;
     for number in 1..=LINES {
         let Some(line) = input.next_line()? else {

@@ -11,6 +11,7 @@ mod write;
 
 use std::sync::Arc;
 
+use keyfold_functions::text::forms::Forms;
 use keyfold_types::{DataType, Result, Schema, Semantics};
 pub(crate) use write::writer;
 
@@ -26,7 +27,7 @@ use crate::storage::Entry;
 use crate::text::batches;
 use crate::text::input::{Input, Layout};
 use crate::text::malformed::{Mode, Verdicts};
-use keyfold_functions::text::forms::Forms;
+use crate::text::room::Room;
 
 pub(crate) struct CsvReader {
     dialect: Dialect,
@@ -40,13 +41,13 @@ pub(crate) struct CsvReader {
 }
 
 impl CsvReader {
-    pub(crate) fn new(options: &Options, semantics: &Semantics) -> Result<Self> {
+    pub(crate) fn new(options: &Options, semantics: &Semantics, room: &Room) -> Result<Self> {
         options.refuse(&["singleVariantColumn"])?;
         options.refuse_unless(&[("unescapedQuoteHandling", "STOP_AT_DELIMITER")])?;
         let is_multi_line = options.flag("multiLine", false)?;
         Ok(Self {
             dialect: Dialect::for_reading(options)?,
-            layout: Layout::new(options, is_multi_line)?,
+            layout: Layout::new(options, is_multi_line, room)?,
             forms: Arc::new(options.forms(semantics)?),
             mode: Mode::new(options)?,
             prunes_columns: options.flag("columnPruning", !is_multi_line)?,

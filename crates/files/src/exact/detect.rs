@@ -7,6 +7,7 @@ use crate::format::extensions;
 use crate::options::Options;
 use crate::storage::Entry;
 use crate::text::input::{Input, Layout};
+use crate::text::room::Room;
 
 /// The one format of all the files that are at `paths`.
 pub(crate) fn format(files: &[Entry], paths: &[String], options: &Options) -> Result<String> {
@@ -56,7 +57,7 @@ fn of_file(file: &Entry, options: &Options) -> Attempt<&'static str> {
 
 /// Excel gives the name `.txt` to the tables that it saves with tabs.
 fn has_tabbed_columns(file: &Entry, options: &Options) -> Attempt<bool> {
-    let mut input = Input::whole(file, &Layout::new(options, false)?)?;
+    let mut input = Input::whole(file, &Layout::new(options, false, &Room::default())?)?;
     let mut tabs = || -> Attempt<_> { Ok(input.next_line()?.map(|l| l.matches('\t').count())) };
     let first = tabs()?;
     Ok(first > Some(0) && tabs()? == first)

@@ -1,26 +1,24 @@
 //! How a CSV file is laid out: its dialect, the lines above its header, and its columns' names.
 //!
-//! `csv-nose` chooses the separator and the quote. It finds a title only by its number of fields,
-//! and spreadsheets pad titles to the table's width, so the header is located here.
+//! `csv-nose` chooses the separator and the quote.
 
 use csv_nose::{Quote, Sniffer};
 use keyfold_types::{Error, Result};
 
-use super::values::{number_kind, time_kind};
+use super::header::{Record, locate, starts_with_data};
 use crate::csv::{Dialect, Fields, Rows};
 use crate::failure::Attempt;
 use crate::format::Extent;
 use crate::options::Options;
 use crate::storage::Entry;
 use crate::text::input::{Input, Layout};
+use crate::text::room::Room;
 
 /// The library would also split dates at `/`, and a column of names at spaces.
 const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
 const SAMPLE_RECORDS: usize = 100;
 /// The library's time grows with what it is shown.
 const SNIFFED_BYTES: usize = 8 << 10;
-/// The most records that stand above a header.
-const TITLES: usize = 30;
 /// Keeps a quote that is never closed from drawing the rest of a large file into memory.
 const LONGEST_RECORD: usize = 32 << 20;
 
@@ -35,16 +33,6 @@ pub(super) struct Head {
     pub(super) names: Vec<String>,
 }
 
-/// A record of the sample that has a value.
-struct Record {
-    /// Where it starts in the sample.
-    start: usize,
-    follows_gap: bool,
-    cells: Vec<String>,
-    is_all_quoted: bool,
-    is_flawed: bool,
-}
-
 /// A way to read the sample.
 struct Reading {
     dialect: Dialect,
@@ -55,8 +43,8 @@ struct Reading {
 }
 
 impl Head {
-    pub(super) fn of(file: &Entry, options: &Options) -> Attempt<Self> {
-        let mut layout = Layout::new(options, false)?;
+    pub(super) fn of(file: &Entry, options: &Options, room: &Room) -> Attempt<Self> {
+        let mut layout = Layout::new(options, false, room)?;
         layout.longest = LONGEST_RECORD;
         layout.footer = options.number("footer")?.unwrap_or(0);
         let mut dialect = Dialect::for_reading(options)?;
@@ -99,7 +87,7 @@ impl Head {
             let hint = format!("Say how many lines precede it: --skip {above} or --skip 0.");
             return Err(doubt(cause, &hint).into());
         }
-        if options.get("header").is_none() && reading.starts_with_data() {
+        if options.get("header").is_none() && starts_with_data(&reading.records[reading.header..]) {
             let cause = format!(
                 "line {} looks like data, not a header: {shown:?}",
                 above + 1
@@ -255,106 +243,5 @@ impl Reading {
         let width = self.width();
         let misfits = |r: &&Record| r.is_flawed || r.cells.len() < width || r.extent() > width;
         self.header + self.records[self.header..].iter().filter(misfits).count()
-    }
-
-    /// Whether the header has a number above each column of numbers, and a date above dates.
-    fn starts_with_data(&self) -> bool {
-        let [header, body @ ..] = &self.records[self.header..] else {
-            return false;
-        };
-        let mut typed = header.over(body).filter(|(_, below)| *below != Class::Text);
-        header.has_values()
-            && (body.is_empty() || header.over(body).any(|(_, below)| below != Class::Text))
-            && typed.all(|(cell, below)| cell.is_empty() || Class::of(cell) == below)
-    }
-}
-
-/// The position of the header, which is the first record to fill the table's columns, and whether
-/// that is in doubt. The first column may lack a name, as an index does.
-fn locate(records: &[Record]) -> (usize, bool) {
-    let extents = || records.iter().map(Record::extent);
-    let shared = extents().filter(|&extent| extents().filter(|&other| other == extent).count() > 1);
-    let reach = shared.max().or_else(|| extents().max()).unwrap_or(0);
-    let is_used = |&position: &usize| records.iter().any(|record| record.fills(position));
-    let used: Vec<_> = (1..reach).filter(is_used).collect();
-    let is_complete = |record: &Record| used.iter().all(|&position| record.fills(position));
-    let is_remark =
-        |record: &Record| record.cells[0].ends_with(':') || record.cells[0].starts_with("# ");
-    let mut candidates = records.iter().take(TITLES);
-    let first = candidates.position(|record| is_complete(record) && !is_remark(record));
-    let (titles, [header, body @ ..]) = records.split_at(first.unwrap_or(0)) else {
-        return (0, false);
-    };
-    let alike = body.iter().filter(|r| r.cells.len() == header.cells.len());
-    if titles.is_empty() || alike.count() * 2 < body.len() {
-        return (0, false);
-    }
-    if header.has_values() {
-        // It is data, so the header is above it and leaves a column without a name.
-        let is_names = |record: &Record| !record.has_values() && record.filled() * 2 >= reach;
-        return (titles.iter().position(is_names).unwrap_or(0), false);
-    }
-    let names_values = |(cell, below)| below != Class::Text && Class::of(cell) == Class::Text;
-    let is_title = |record: &Record| {
-        let is_padded = record.cells.len() == header.cells.len() && record.filled() * 2 <= reach;
-        is_padded || record.cells[0].starts_with('#')
-    };
-    let is_clear =
-        header.over(body).any(names_values) || header.follows_gap || titles.iter().all(is_title);
-    (titles.len(), !is_clear)
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Class {
-    Text,
-    Number,
-    Time,
-}
-
-impl Class {
-    fn of(cell: &str) -> Self {
-        match (number_kind(cell), time_kind(cell.as_bytes())) {
-            (Some(_), _) if cell.contains(|c: char| c.is_ascii_digit()) => Self::Number,
-            (_, Some(_)) => Self::Time,
-            _ => Self::Text,
-        }
-    }
-}
-
-impl Record {
-    fn fills(&self, position: usize) -> bool {
-        self.cells
-            .get(position)
-            .is_some_and(|cell| !cell.is_empty())
-    }
-
-    fn filled(&self) -> usize {
-        self.cells.iter().filter(|cell| !cell.is_empty()).count()
-    }
-
-    /// The number of fields up to its last value.
-    fn extent(&self) -> usize {
-        let last = self.cells.iter().rposition(|cell| !cell.is_empty());
-        last.map_or(0, |last| last + 1)
-    }
-
-    /// Whether it has a number or a date, other than a year, which often names a column.
-    fn has_values(&self) -> bool {
-        let is_year = |cell: &str| cell.parse().is_ok_and(|n| (1900..2100).contains(&n));
-        (self.cells.iter()).any(|cell| Class::of(cell) != Class::Text && !is_year(cell))
-    }
-
-    /// Each cell, with the class of most of the first values below it.
-    fn over<'a>(&'a self, body: &'a [Self]) -> impl Iterator<Item = (&'a str, Class)> {
-        const COMPARED: usize = 20;
-        self.cells.iter().enumerate().map(move |(position, cell)| {
-            let below = body.iter().filter(|record| record.fills(position));
-            let below = below.take(COMPARED).map(|r| Class::of(&r.cells[position]));
-            let below: Vec<_> = below.collect();
-            let is_most =
-                |class: &Class| below.iter().filter(|&c| c == class).count() * 2 > below.len();
-            let class = [Class::Number, Class::Time].into_iter().find(is_most);
-            (cell.as_str(), class.unwrap_or(Class::Text))
-        })
     }
 }

@@ -6,9 +6,11 @@
 
 pub(crate) mod detect;
 mod head;
+mod header;
 mod notices;
 mod survey;
 mod values;
+pub(crate) mod width;
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
@@ -17,16 +19,19 @@ use arrow::array::new_null_array;
 use keyfold_types::{DataType, Field, Result, Schema, Semantics};
 
 use self::survey::{Survey, Tally};
-use self::values::{Kinds, Values};
+use self::values::{Kinds, Values, unmarked};
+use self::width::Width;
 use crate::csv::{self, Fields, Flaw, Rows};
 use crate::failure::Attempt;
 use crate::format::{Decoded, Extent, Reader, Selection, extensions};
 use crate::memo::Memo;
 use crate::options::Options;
-use crate::parallel;
 use crate::storage::Entry;
 use crate::text::batches;
+use crate::text::infer::each_piece;
 use crate::text::malformed::{Mode, Verdicts, bad_record};
+use crate::text::room::Room;
+use crate::{formulas, parallel};
 
 /// Smaller files are surveyed side by side, each by one thread.
 const SHARED_BYTES: u64 = 16 << 20;
@@ -36,28 +41,36 @@ pub(crate) struct ExactCsv {
     values: Arc<Values>,
     mode: Mode,
     infers_types: bool,
+    restores_formulas: bool,
     case_sensitive: bool,
+    room: Room,
 }
 
 impl ExactCsv {
-    pub(crate) fn new(options: &Options, semantics: &Semantics) -> Result<Self> {
+    pub(crate) fn new(options: &Options, semantics: &Semantics, room: &Room) -> Result<Self> {
         Ok(Self {
             options: options.clone(),
             values: Arc::new(Values::new(options, semantics)?),
             // A column of that name is data like any other.
             mode: Mode::new(options)?.without_column(),
             infers_types: options.flag("inferSchema", true)?,
+            restores_formulas: options.flag(formulas::OPTION, true)?,
             case_sensitive: semantics.case_sensitive,
+            room: room.clone(),
         })
     }
 
     fn survey(&self, file: &Entry, threads: usize) -> Result<Arc<Survey>> {
+        self.recall(file, || Survey::of(self, file, threads))
+    }
+
+    fn recall(&self, file: &Entry, learn: impl FnOnce() -> Result<Survey>) -> Result<Arc<Survey>> {
         /// Roughly what a column or a piece weighs in `SURVEYS`.
         const ENTRY_BYTES: usize = 128;
         static SURVEYS: LazyLock<Memo<(Entry, Options), Arc<Survey>>> =
             LazyLock::new(|| Memo::new(16 << 20));
         SURVEYS.recall(&(file.clone(), self.options.clone()), || {
-            let survey = Survey::of(self, file, threads)?;
+            let survey = learn()?;
             let weight = (8 + survey.columns.len() + survey.pieces.len()) * ENTRY_BYTES;
             Ok((Arc::new(survey), weight))
         })
@@ -73,7 +86,14 @@ impl ExactCsv {
 
     /// The position and name of each column. One with neither a name nor a value is padding.
     fn columns(&self, survey: &Survey) -> impl Iterator<Item = (usize, String)> {
-        let given = survey.head.names.iter().map(String::as_str);
+        let given = survey
+            .head
+            .names
+            .iter()
+            .map(|name| match self.restores_formulas {
+                true => formulas::unescaped(name),
+                false => name,
+            });
         let given: Vec<_> = given
             .map(|name| Some(name).filter(|n| !n.is_empty()))
             .collect();
@@ -85,11 +105,46 @@ impl ExactCsv {
         };
         names.filter(move |(position, _)| !is_padding(*position))
     }
+
+    /// Reads the files once more, for the digits of the numbers in the columns with these keys.
+    fn widths(&self, files: &[Entry], keys: &[String], threads: usize) -> Result<Vec<Width>> {
+        let measure = |file: &Entry, extent: &Extent| {
+            let (survey, mut widths) = (self.survey(file, 1)?, vec![Width::default(); keys.len()]);
+            let place = |name: &str| keys.iter().position(|key| *key == self.key(name));
+            let wanted = self
+                .columns(&survey)
+                .filter_map(|(at, name)| Some((at, place(&name)?)));
+            let (mut rows, places): (_, Vec<_>);
+            rows = survey.head.rows(file, extent)?;
+            (rows.wanted, places) = wanted.unzip();
+            while rows.fill()? {
+                for (index, (&position, &place)) in rows.wanted.iter().zip(&places).enumerate() {
+                    let has_commas = has_commas(&survey, &survey.columns[position]);
+                    let (cells, point) = (rows.cells(index), self.values.point(has_commas));
+                    let numbers = cells
+                        .spans
+                        .iter()
+                        .filter_map(|&s| unmarked(cells.text(s)?, point));
+                    widths[place] = numbers
+                        .map(|n| Width::of(&n))
+                        .fold(widths[place], Width::or);
+                }
+            }
+            Ok(widths)
+        };
+        let pieces = each_piece(files, |file| self.split(file), threads, measure)?;
+        let of_all = |place: usize| {
+            pieces
+                .iter()
+                .fold(Width::default(), |all, p| all.or(p[place]))
+        };
+        Ok((0..keys.len()).map(of_all).collect())
+    }
 }
 
 /// Whether a column has decimal commas, as spreadsheets write them where semicolons separate.
 fn has_commas(survey: &Survey, tally: &Tally) -> bool {
-    let others = values::INTEGER | values::COMMA_THREE;
+    let others = values::INTEGER | values::COMMA_THREE | values::BEYOND_DOUBLE;
     survey.head.dialect.separator == ";" && tally.kinds & !others == values::COMMA
 }
 
@@ -109,14 +164,25 @@ impl Reader for ExactCsv {
                 });
                 let tally = &survey.columns[position];
                 columns[place].1 |= match has_commas(&survey, tally) {
-                    true => values::REAL,
+                    true => values::REAL | tally.kinds & values::BEYOND_DOUBLE,
                     false => tally.kinds,
                 };
             }
         }
-        let field = |(name, kinds)| match self.infers_types {
-            true => Field::new(name, self.values.data_type(kinds), true),
-            false => Field::new(name, DataType::String, true),
+        let is_long = |kinds: Kinds| self.infers_types && values::needs_decimal(kinds);
+        let long = columns.iter().filter(|(_, kinds)| is_long(*kinds));
+        let long: Vec<_> = long.map(|(name, _)| self.key(name)).collect();
+        let mut widths = match long.is_empty() {
+            true => Vec::new().into_iter(),
+            false => self.widths(files, &long, threads)?.into_iter(),
+        };
+        let field = |(name, kinds)| {
+            let data_type = match self.infers_types {
+                false => DataType::String,
+                true if is_long(kinds) => widths.next().unwrap_or_default().data_type(),
+                true => self.values.data_type(kinds),
+            };
+            Field::new(name, data_type, true)
         };
         Ok((!columns.is_empty()).then(|| columns.into_iter().map(field).collect()))
     }
@@ -127,6 +193,15 @@ impl Reader for ExactCsv {
 
     fn split(&self, file: &Entry) -> Result<Vec<Extent>> {
         Ok(self.survey(file, 1)?.pieces.clone())
+    }
+
+    fn findings(&self, file: &Entry) -> Result<Vec<u8>> {
+        self.survey(file, 1)?.encode()
+    }
+
+    fn adopt(&self, file: &Entry, findings: &[u8]) -> Result<()> {
+        self.recall(file, || Survey::decode(self, file, findings))
+            .map(drop)
     }
 
     fn read(&self, file: &Entry, extent: &Extent, selection: Selection) -> Attempt<Decoded> {
@@ -155,6 +230,7 @@ impl Reader for ExactCsv {
             }
         }
         let (values, mode) = (self.values.clone(), self.mode.clone());
+        let restores_formulas = self.restores_formulas;
         Ok(batches(move || {
             if !rows.fill()? {
                 return Ok(None);
@@ -167,7 +243,11 @@ impl Reader for ExactCsv {
                 };
                 let has_commas = has_commas(&survey, &survey.columns[position]);
                 let cells = rows.cells(index);
-                columns.push(values.convert(cells, data_type, has_commas, &mut malformed)?);
+                let column = values.convert(cells, data_type, has_commas, &mut malformed)?;
+                columns.push(match restores_formulas {
+                    true => formulas::restore(column, &selection.source),
+                    false => column,
+                });
                 index += 1;
             }
             let verdicts = Verdicts {

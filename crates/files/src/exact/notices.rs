@@ -51,6 +51,10 @@ pub(super) fn of_column(
             1,
         );
     }
+    if field.data_type == DataType::String && values::needs_decimal(tally.kinds) {
+        let message = format!("`{name}` is read as text, since no type holds all its numbers.");
+        task.notice(&message, "A cast to double rounds them.", 1);
+    }
     let is_unexplained = field.data_type == DataType::String && tally.kinds & values::CODE == 0;
     if let Some((value, place)) = tally.oddity.as_ref().filter(|_| is_unexplained)
         && let Some(mut hint) = remedy(value, tally)

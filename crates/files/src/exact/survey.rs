@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use keyfold_types::{Error, Result};
+use serde::{Deserialize, Serialize};
 
 use super::head::{Head, doubt};
 use super::values::{self, Kinds, Values};
@@ -39,7 +40,7 @@ pub(super) struct Survey {
 }
 
 /// What a column holds.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Tally {
     pub(super) kinds: Kinds,
     pub(super) texts: usize,
@@ -58,7 +59,8 @@ struct Findings {
 
 impl Survey {
     pub(super) fn of(reader: &ExactCsv, file: &Entry, threads: usize) -> Result<Self> {
-        let head = Head::of(file, &reader.options).map_err(|f| f.reading(&file.path))?;
+        let head =
+            Head::of(file, &reader.options, &reader.room).map_err(|f| f.reading(&file.path))?;
         let examine = |pieces: &[Extent]| {
             parallel::map(pieces, threads, |piece| {
                 examine(reader, &head, file, piece).map_err(|f| f.reading(&file.path))
@@ -89,6 +91,28 @@ impl Survey {
             pieces,
             columns: all.columns,
             empty: all.empty,
+        })
+    }
+
+    /// All but the head, which the first lines tell.
+    pub(super) fn encode(&self) -> Result<Vec<u8>> {
+        let lines = self.pieces.iter().filter_map(|piece| match piece {
+            Extent::Lines(range) => Some(range),
+            _ => None,
+        });
+        let sent = (Vec::from_iter(lines), &self.columns, self.empty);
+        postcard::to_stdvec(&sent).map_err(Error::internal)
+    }
+
+    pub(super) fn decode(reader: &ExactCsv, file: &Entry, bytes: &[u8]) -> Result<Self> {
+        let (lines, columns, empty): (Vec<_>, _, _) =
+            postcard::from_bytes(bytes).map_err(Error::internal)?;
+        Ok(Self {
+            head: Head::of(file, &reader.options, &reader.room)
+                .map_err(|f| f.reading(&file.path))?,
+            pieces: lines.into_iter().map(Extent::Lines).collect(),
+            columns,
+            empty,
         })
     }
 }

@@ -8,6 +8,7 @@ use keyfold_functions::text::forms::{Forms, boolean};
 use keyfold_functions::text::{Pattern, Zone, parse_date, parse_timestamp_ntz};
 use keyfold_types::{DataType, MAX_DECIMAL_PRECISION, Result, Semantics};
 
+use super::width::{SAFE_DIGITS, suits_double};
 use crate::csv::Familiar;
 use crate::options::Options;
 use crate::text::cells::Cells;
@@ -34,16 +35,23 @@ const BOOLEAN: Kinds = 1 << 10;
 /// Digits that a number would not give back, such as `007` or `+4930123456`.
 pub(super) const CODE: Kinds = 1 << 11;
 pub(super) const TEXT: Kinds = 1 << 12;
-pub(super) const NUMBERS: Kinds = INTEGER | WIDE | HUGE | REAL | POINT_THREE | COMMA | COMMA_THREE;
+/// Goes with `REAL` or `COMMA`, for a number that a double would round.
+const LONG: Kinds = 1 << 13;
+pub(super) const BEYOND_DOUBLE: Kinds = WIDE | HUGE | LONG;
+pub(super) const NUMBERS: Kinds =
+    INTEGER | BEYOND_DOUBLE | REAL | POINT_THREE | COMMA | COMMA_THREE;
 
-/// The most digits that a double always holds.
-const SAFE_DIGITS: usize = 15;
-/// The most that a program needs to print one.
-const PRINTED_DIGITS: usize = 17;
+/// Whether a column has fractions, and also digits that a double would lose.
+pub(super) fn needs_decimal(kinds: Kinds) -> bool {
+    let fractions = REAL | POINT_THREE;
+    kinds & !(INTEGER | fractions | BEYOND_DOUBLE) == 0
+        && kinds & fractions != 0
+        && kinds & BEYOND_DOUBLE != 0
+}
 
 pub(super) struct Values {
     /// The decimal mark, if the user named it.
-    pub(super) point: Option<u8>,
+    point: Option<u8>,
     date: Option<Pattern>,
     timestamp: Option<(Pattern, Kinds)>,
     forms: Arc<Forms>,
@@ -131,7 +139,12 @@ impl Values {
         found.map_or(DataType::String, |(_, data_type)| data_type)
     }
 
-    /// As [`Cells::convert`]. `has_commas` says that the column's decimal mark is a comma.
+    /// `has_commas` says that the column was found to have a comma as its decimal mark.
+    pub(super) fn point(&self, has_commas: bool) -> u8 {
+        self.point.unwrap_or(if has_commas { b',' } else { b'.' })
+    }
+
+    /// As [`Cells::convert`].
     pub(super) fn convert(
         &self,
         cells: Cells,
@@ -139,7 +152,7 @@ impl Values {
         has_commas: bool,
         misfits: &mut Vec<usize>,
     ) -> Result<ArrayRef> {
-        let point = self.point.unwrap_or(if has_commas { b',' } else { b'.' });
+        let point = self.point(has_commas);
         let mut unread = Vec::new();
         let column = match data_type {
             DataType::Long => {
@@ -205,23 +218,25 @@ pub(super) fn number_kind(text: &str) -> Option<Kinds> {
     if matches!(unsigned, "NaN" | "nan" | "inf" | "Inf" | "Infinity") {
         return Some(REAL);
     }
+    let long = || if suits_double(text) { 0 } else { LONG };
     let parts = unsigned.split_once(['.', ',']);
     let Some((whole, fraction)) = parts.filter(|(a, b)| are_digits(a) && are_digits(b)) else {
         // An id such as `12e999` is beyond a double.
         let number: f64 = text.parse().ok().filter(|n: &f64| n.is_finite())?;
         let is_lost = number == 0.0 && unsigned.starts_with(|c| matches!(c, '1'..='9'));
-        return Some(if is_padded || is_lost { CODE } else { REAL });
+        return Some(if is_padded || is_lost {
+            CODE
+        } else {
+            REAL | long()
+        });
     };
     let may_be_thousands = fraction.len() == 3 && whole.len() <= 3 && whole != "0";
-    // A double would round such an amount in its units or cents.
-    let digits = whole.len() + fraction.trim_end_matches('0').len();
-    let is_too_long = whole.len() > SAFE_DIGITS && digits > PRINTED_DIGITS;
     Some(match (unsigned.contains(','), may_be_thousands) {
-        _ if is_padded || is_too_long => CODE,
+        _ if is_padded => CODE,
         (true, true) => COMMA_THREE,
-        (true, false) => COMMA,
+        (true, false) => COMMA | long(),
         (false, true) => POINT_THREE,
-        (false, false) => REAL,
+        (false, false) => REAL | long(),
     })
 }
 

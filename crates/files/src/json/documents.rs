@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 
 use keyfold_functions::json::tape::{Grammar, Kind, Tape, Value};
+use keyfold_types::Result;
+use memchr::memchr3;
 
 use super::members::Members;
 use crate::failure::{Attempt, Failure};
@@ -15,6 +17,11 @@ const LONGEST_TOKEN: usize = 16;
 
 /// A longer array is not held whole, and so cannot become one malformed row.
 const LONGEST_ARRAY: usize = 8 << 20;
+
+/// What a value takes beside its text: its node in the tape, and its place in a column.
+const VALUE_BYTES: usize = 72;
+/// The values of a shorter block take too little to be worth counting.
+const COUNTED_BYTES: usize = 1 << 19;
 
 /// Where one document ends and the next starts.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -86,6 +93,46 @@ impl Documents {
         }
     }
 
+    fn read_more(&mut self) -> Attempt<bool> {
+        let has_grown = self.input.read_more()?;
+        if self.framing != Framing::Whole {
+            self.afford_values()?;
+        }
+        Ok(has_grown)
+    }
+
+    /// Claims the memory that parsing the rest of the block takes.
+    fn afford_values(&mut self) -> Result<()> {
+        let text = self.input.rest().as_bytes();
+        if text.len() < COUNTED_BYTES {
+            return Ok(());
+        }
+        // One of these comes before each value and each key, outside of strings.
+        let (mut values, mut at) = (0, 0);
+        while let Some(&byte) = text.get(at) {
+            values += usize::from(matches!(byte, b',' | b':' | b'[' | b'{'));
+            at += 1;
+            if byte == b'"' {
+                at = past_string(text, at);
+            }
+        }
+        self.input.afford(values * VALUE_BYTES)
+    }
+
+    /// Reads the rest of the file. False if it is an array that is too long to be held.
+    fn read_whole(&mut self) -> Attempt<bool> {
+        let is_array = self.input.rest().trim_ascii_start().starts_with('[');
+        while self.input.read_more()? {
+            if is_array && self.input.rest().len() > LONGEST_ARRAY {
+                return Ok(false);
+            }
+        }
+        match self.afford_values() {
+            Err(_) if is_array => Ok(false),
+            other => Ok(other.map(|()| true)?),
+        }
+    }
+
     fn next_parsed(&mut self, is_first: bool) -> Attempt<Option<Row>> {
         let mut has_tail = false;
         loop {
@@ -96,19 +143,16 @@ impl Documents {
                     ..object(record)
                 }));
             }
-            if self.input.rest().is_empty() && !(is_first && self.input.read_more()?) {
+            if self.input.rest().is_empty() && !(is_first && self.read_more()?) {
                 return Ok(None);
             }
-            let length = match self.framing {
+            let framing = self.framing;
+            let length = match framing {
+                Framing::Whole if self.read_whole()? => self.input.rest().len(),
                 Framing::Whole => {
-                    while self.input.read_more()? {
-                        let text = self.input.rest();
-                        if text.len() > LONGEST_ARRAY && text.trim_ascii_start().starts_with('[') {
-                            self.framing = Framing::Stream;
-                            return self.next_in_stream(is_first);
-                        }
-                    }
-                    self.input.rest().len()
+                    self.input.rewind()?;
+                    self.framing = Framing::Stream;
+                    return self.next_in_stream(is_first);
                 }
                 _ => self.input.line_length(),
             };
@@ -148,7 +192,7 @@ impl Documents {
                     if let Some(row) = self.object_in_stream()? {
                         return Ok(Some(row));
                     }
-                    if is_first && self.input.read_more()? {
+                    if is_first && self.read_more()? {
                         continue;
                     }
                     if is_first && (self.is_in_array || !self.input.rest().is_empty()) {
@@ -188,6 +232,20 @@ impl Documents {
                     line, --bad-rows drop of keyfold sql leaves out the other lines.";
         bad_record(&self.input, record, "", fault, hint)
     }
+}
+
+/// The position after the string in which `at` lies. A line's end closes one that is broken.
+fn past_string(text: &[u8], mut at: usize) -> usize {
+    while let Some(found) = text
+        .get(at..)
+        .and_then(|rest| memchr3(b'"', b'\\', b'\n', rest))
+    {
+        if text[at + found] != b'\\' {
+            return at + found + 1;
+        }
+        at += found + 2;
+    }
+    text.len()
 }
 
 fn object(record: Span) -> Row {

@@ -4,12 +4,12 @@
 mod documents;
 mod infer;
 mod members;
+mod numbers;
 mod write;
 
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use keyfold_functions::json::Shape;
 use keyfold_functions::json::build::{self, Fit};
 use keyfold_functions::json::tape::{Grammar, Tape};
 use keyfold_functions::text::forms::Forms;
@@ -23,10 +23,11 @@ use crate::failure::Attempt;
 use crate::format::{self, BATCH_BYTES, BATCH_ROWS, Decoded, Extent, Reader, Selection};
 use crate::options::Options;
 use crate::storage::Entry;
+use crate::text::batches;
 use crate::text::cells::{Cells, Span};
 use crate::text::input::{Ending, Input, Layout};
 use crate::text::malformed::{Mode, Verdicts};
-use crate::text::{self, batches};
+use crate::text::room::Room;
 
 const FAULT: &str = "is not one JSON object that fits the schema";
 /// A document that spans lines takes several times its size once it is parsed.
@@ -43,10 +44,10 @@ pub(crate) struct JsonReader {
 }
 
 impl JsonReader {
-    pub(crate) fn new(options: &Options, semantics: &Semantics) -> Result<Self> {
+    pub(crate) fn new(options: &Options, semantics: &Semantics, room: &Room) -> Result<Self> {
         options.refuse(&["singleVariantColumn", "explodeEmbeddedArray"])?;
         Ok(Self {
-            layout: Layout::new(options, options.flag("multiLine", false)?)?,
+            layout: Layout::new(options, options.flag("multiLine", false)?, room)?,
             grammar: Grammar {
                 comments: options.flag("allowComments", false)?,
                 bare_keys: options.flag("allowUnquotedFieldNames", false)?,
@@ -145,10 +146,14 @@ impl JsonReader {
             && found & bits(&[Integer, Real]) != 0
         {
             let message = format!(
-                "`{}` is read as text, since it has more than numbers.",
+                "`{}` is read as text, since no other type holds all its values.",
                 field.name
             );
-            Task::current().notice(&message, "try_cast makes the others null.", 1);
+            Task::current().notice(
+                &message,
+                "try_cast gives the numbers, and makes the others null.",
+                1,
+            );
         }
         if found & !simple == 0 {
             let cells = Cells {
@@ -168,12 +173,9 @@ impl JsonReader {
 
 impl Reader for JsonReader {
     fn infer(&self, files: &[Entry], threads: usize) -> Result<Option<Schema>> {
-        let mut shape = Shape::Unknown;
-        let examine = |file: &Entry, extent: &Extent| infer::shape(self, file, extent);
-        let shapes = text::infer::each_piece(files, |file| self.split(file), threads, examine)?;
-        shapes.into_iter().for_each(|found| shape.merge(found));
-        let drops_nulls = self.options.flag("dropFieldIfAllNull", false)?;
-        Ok((!files.is_empty()).then(|| shape.schema(drops_nulls)))
+        (!files.is_empty())
+            .then(|| infer::schema(self, files, threads))
+            .transpose()
     }
 
     fn check(&self, schema: &Schema) -> Result<()> {

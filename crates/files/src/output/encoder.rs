@@ -1,12 +1,12 @@
 //! What a file format provides for writing, and the one list of the formats that do.
 
 use arrow::array::RecordBatch;
-use keyfold_types::{Error, Result, Schema, Semantics};
+use keyfold_types::{Result, Schema, Semantics};
 
 use super::PartFile;
 use crate::failure::Attempt;
 use crate::options::Options;
-use crate::{csv, json, parquet, text};
+use crate::{csv, format, json, parquet, text};
 
 pub(crate) trait Writer: Send + Sync {
     /// How the name of a part file ends, such as `.snappy.parquet`.
@@ -55,6 +55,6 @@ pub(crate) fn writer(
         "csv" => Box::new(csv::writer(schema, options, semantics)?),
         "json" => Box::new(json::writer(schema, options, semantics)?),
         "text" => Box::new(text::writer(schema, options)?),
-        _ => return Err(Error::unsupported(format!("writing the format '{name}'"))),
+        _ => return Err(format::unknown("writing", name)),
     })
 }

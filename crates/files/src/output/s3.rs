@@ -3,7 +3,7 @@
 //! Publishing removes `_SUCCESS`, completes the uploads, only then deletes the old objects, and
 //! puts `_SUCCESS` back. If an upload cannot be completed, the new objects are deleted instead.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::{self, Write};
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use object_store::aws::AmazonS3;
 use object_store::multipart::{MultipartStore, PartId};
 use object_store::path::Path as Key;
-use object_store::{ObjectStore, ObjectStoreExt};
+use object_store::{ObjectStore, ObjectStoreExt, PutPayload};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
@@ -21,7 +21,8 @@ use crate::storage::s3::{self, Bucket};
 
 /// The least that S3 takes, since each open file holds a part in memory.
 const PART_BYTES: usize = 5 << 20;
-/// An upload has at most 10,000 parts, so after each of this many they grow by `PART_BYTES`.
+const MOST_PARTS: usize = 10_000;
+/// After each of this many, parts grow by `PART_BYTES`, so that a file may have 268 GiB.
 const PARTS_OF_A_SIZE: usize = 1000;
 const BYTES_IN_FLIGHT: usize = 4 * PART_BYTES;
 const MOST_REQUESTS: usize = 32;
@@ -49,6 +50,16 @@ struct Upload {
     parts: Mutex<BTreeMap<usize, String>>,
 }
 
+/// What the target holds before a write is published.
+#[derive(Default)]
+struct Before {
+    /// The objects to delete once the new ones are there.
+    outgoing: Vec<Key>,
+    /// Those whose names new ones take, and their tags.
+    replaced: HashMap<Key, Option<String>>,
+    has_marker: bool,
+}
+
 impl S3Stage {
     pub(super) fn new(bucket: Bucket, target: &str, commit: Commit) -> io::Result<Self> {
         let shared = Arc::new(Shared {
@@ -65,98 +76,102 @@ impl S3Stage {
         Ok(Self { commit, shared })
     }
 
-    /// The objects that publishing `files` deletes, and whether the target has a `_SUCCESS`.
-    fn outgoing(&self, files: &[Staged]) -> io::Result<(Vec<Key>, bool)> {
+    fn before(&self, files: &[Staged]) -> io::Result<Before> {
         let Shared { bucket, target, .. } = &*self.shared;
-        let existing = self.commit.existing;
-        if self.commit.is_file {
-            return Ok((Vec::new(), false));
+        let (existing, marker) = (self.commit.existing, self.shared.key(SUCCESS)?);
+        let old = match existing {
+            _ if self.commit.is_file => Vec::from_iter(bucket.head(target.clone())?.wait()?),
+            Existing::Kept => Vec::from_iter(bucket.head(marker.clone())?.wait()?),
+            _ => bucket.objects(target)?,
+        };
+        if existing == Existing::Refused && !old.is_empty() {
+            return Err(io::ErrorKind::AlreadyExists.into());
         }
-        let marker = self.shared.key(SUCCESS)?;
-        if existing == Existing::Kept {
-            let has_marker = bucket.send(|client| exists(client, marker))?;
-            return Ok((Vec::new(), has_marker.wait()?));
-        }
-        let mut old: Vec<_> = (bucket.objects(target)?.into_iter())
-            .map(|object| object.location)
-            .collect();
-        let has_marker = old.contains(&marker);
-        match existing {
-            Existing::Refused if !old.is_empty() => return Err(io::ErrorKind::AlreadyExists.into()),
-            Existing::ReplacedByFolder => {
-                let folders = files.iter().map(|f| self.shared.key(folder_of(&f.path)));
-                let folders = folders.collect::<io::Result<HashSet<_>>>()?;
-                let above = |key: &Key| std::iter::successors(key.parent(), Key::parent);
-                old.retain(|key| above(key).any(|folder| folders.contains(&folder)));
+        let keys = |path: fn(&Staged) -> &str| -> io::Result<HashSet<_>> {
+            files
+                .iter()
+                .map(|file| self.shared.key(path(file)))
+                .collect()
+        };
+        let (new, folders) = (
+            keys(|file| &file.path)?,
+            keys(|file| folder_of(&file.path))?,
+        );
+        let is_outgoing = |key: &Key| {
+            existing != Existing::ReplacedByFolder
+                || s3::folders_above(key).any(|folder| folders.contains(&folder))
+        };
+        let mut before = Before::default();
+        for object in old {
+            match object.location {
+                key if key == marker => before.has_marker = true,
+                key if new.contains(&key) => drop(before.replaced.insert(key, object.e_tag)),
+                key => before.outgoing.extend(is_outgoing(&key).then_some(key)),
             }
-            // The target itself may be an object.
-            Existing::Replaced => old.push(target.clone()),
-            _ => {}
         }
-        let new = files.iter().map(|file| self.shared.key(&file.path));
-        let new = new.collect::<io::Result<HashSet<_>>>()?;
-        old.retain(|key| *key != marker && !new.contains(key));
-        Ok((old, has_marker))
+        // The target itself may be an object.
+        if existing == Existing::Replaced && !self.commit.is_file {
+            before.outgoing.push(target.clone());
+        }
+        Ok(before)
     }
 
     /// Completes the uploads, and stops at the first failure with none in flight.
-    fn complete(&self, files: &[Staged]) -> io::Result<()> {
+    fn complete(&self, files: &[Staged], before: &Before) -> io::Result<()> {
         let backlog = Backlog::new(MOST_REQUESTS);
         let started = files.iter().try_for_each(|file| {
             let (key, file) = (self.shared.key(&file.path)?, file.clone());
-            let is_new = !self.commit.is_file;
-            let complete = |client: AmazonS3| async move {
-                let parts = file.parts.into_iter();
-                let parts = parts.map(|content_id| PartId { content_id }).collect();
-                match client.complete_multipart(&key, &file.holder, parts).await {
-                    Ok(_) => Ok(()),
-                    // It was sent again because the answer was lost.
-                    Err(_) if is_new && matches!(exists(client, key).await, Ok(true)) => Ok(()),
-                    Err(error) => Err(error),
-                }
-            };
-            backlog.add(1, self.shared.bucket.send(complete)?)
+            let old_tag = before.replaced.get(&key).cloned();
+            let send = move |client| complete(client, key.clone(), file.clone(), old_tag.clone());
+            backlog.add(1, self.shared.bucket.send(send)?)
         });
         backlog.settle().and(started)
     }
 
+    /// The library sends a thousand keys in a request, which is the most that S3 takes.
     fn delete(&self, keys: Vec<Key>) -> io::Result<()> {
-        let delete = |client: AmazonS3| async move {
-            let keys = stream::iter(keys).map(Ok).boxed();
-            client
-                .delete_stream(keys)
-                .try_for_each(async |_| Ok(()))
-                .await
+        let delete = move |client: AmazonS3| {
+            let keys = stream::iter(keys.clone()).map(Ok).boxed();
+            client.delete_stream(keys).try_for_each(async |_| Ok(()))
         };
         self.shared.bucket.send(delete)?.wait()
     }
 
     fn mark_success(&self) -> io::Result<()> {
         let marker = self.shared.key(SUCCESS)?;
-        let put = |client: AmazonS3| async move { client.put(&marker, Default::default()).await };
+        let put = move |client: AmazonS3| {
+            let marker = marker.clone();
+            async move { client.put(&marker, Default::default()).await }
+        };
         self.shared.bucket.send(put)?.wait().map(drop)
     }
 
     /// Makes the new objects visible, or else leaves the target as it was. Gives the old ones.
     fn add(&self, files: &[Staged]) -> io::Result<Vec<Key>> {
-        let (old, had_marker) = self.outgoing(files)?;
-        if had_marker {
+        let before = self.before(files)?;
+        if before.has_marker {
             let unmarked = self.delete(vec![self.shared.key(SUCCESS)?]);
             // Keys that may only add objects can still append.
             if self.commit.existing != Existing::Kept {
                 unmarked?;
             }
         }
-        let Err(error) = self.complete(files) else {
-            return Ok(old);
+        let Err(error) = self.complete(files, &before) else {
+            return Ok(before.outgoing);
         };
-        if !self.commit.is_file {
-            let new = files.iter().map(|file| self.shared.key(&file.path));
-            let undone = self.delete(new.collect::<io::Result<_>>()?);
-            undone
-                .map_err(|_| io::Error::other(format!("{error}. Some new files remain there.")))?;
+        if self.commit.is_file {
+            return Err(error);
         }
-        if had_marker {
+        let new = files.iter().map(|file| self.shared.key(&file.path));
+        let mut new = new.collect::<io::Result<Vec<_>>>()?;
+        // Under an old name there is now the old file or the new one, and no other copy.
+        new.retain(|key| !before.replaced.contains_key(key));
+        if self.delete(new).is_err() || !before.replaced.is_empty() {
+            return Err(io::Error::other(format!(
+                "{error}. Some new files may remain there."
+            )));
+        }
+        if before.has_marker {
             let _ = self.mark_success();
         }
         Err(error)
@@ -232,10 +247,13 @@ impl Shared {
         let backlog = Backlog::new(MOST_REQUESTS);
         let _ = files.into_iter().try_for_each(|file| {
             let key = self.key(&file.path)?;
-            let abort = |client: AmazonS3| async move {
-                match client.abort_multipart(&key, &file.holder).await {
-                    Err(object_store::Error::NotFound { .. }) => Ok(()),
-                    other => other,
+            let abort = move |client: AmazonS3| {
+                let (key, id) = (key.clone(), file.holder.clone());
+                async move {
+                    match client.abort_multipart(&key, &id).await {
+                        Err(object_store::Error::NotFound { .. }) => Ok(()),
+                        other => other,
+                    }
                 }
             };
             backlog.add(1, self.bucket.send(abort)?)
@@ -252,10 +270,22 @@ impl Drop for Shared {
     }
 }
 
-async fn exists(client: AmazonS3, key: Key) -> object_store::Result<bool> {
-    match client.head(&key).await {
-        Err(object_store::Error::NotFound { .. }) => Ok(false),
-        found => found.map(|_| true),
+/// `old_tag` is that of the object which has the name now, if one has.
+async fn complete(
+    client: AmazonS3,
+    key: Key,
+    file: Staged,
+    old_tag: Option<Option<String>>,
+) -> object_store::Result<()> {
+    let parts = file.parts.into_iter();
+    let parts = parts.map(|content_id| PartId { content_id }).collect();
+    let Err(error) = client.complete_multipart(&key, &file.holder, parts).await else {
+        return Ok(());
+    };
+    // If an answer is lost and the request is made again, the upload is no longer known.
+    match s3::head(client, key).await {
+        Ok(Some(object)) if Some(&object.e_tag) != old_tag.as_ref() => Ok(()),
+        _ => Err(error),
     }
 }
 
@@ -271,15 +301,21 @@ impl UploadFile {
         let (bytes, number) = (std::mem::take(&mut self.part), self.sent);
         self.sent += 1;
         let weight = bytes.capacity().max(BYTES_IN_FLIGHT / MOST_REQUESTS);
-        let upload = self.upload.clone();
-        let put = |client: AmazonS3| async move {
-            let begin = || client.create_multipart(&upload.key);
-            let id = upload.id.get_or_try_init(begin).await?;
-            let part = client
-                .put_part(&upload.key, id, number, bytes.into())
-                .await?;
-            upload.parts.lock().insert(number, part.content_id);
-            Ok(())
+        if number == MOST_PARTS {
+            return Err(io::Error::other(
+                "a file has outgrown the parts that an upload may have",
+            ));
+        }
+        let (upload, bytes) = (self.upload.clone(), PutPayload::from(bytes));
+        let put = move |client: AmazonS3| {
+            let (upload, bytes) = (upload.clone(), bytes.clone());
+            async move {
+                let begin = || client.create_multipart(&upload.key);
+                let id = upload.id.get_or_try_init(begin).await?;
+                let part = client.put_part(&upload.key, id, number, bytes).await?;
+                upload.parts.lock().insert(number, part.content_id);
+                Ok(())
+            }
         };
         self.shared
             .backlog

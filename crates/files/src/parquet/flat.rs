@@ -16,7 +16,7 @@ use parquet::basic::{Encoding, Type};
 use parquet::column::page::{Page, PageReader};
 use parquet::file::metadata::ColumnChunkMetaData;
 
-use super::runs::Runs;
+use super::runs::{Runs, cut_short};
 use crate::failure::{Attempt, Failure};
 
 /// Reads the next so many rows of a column chunk.
@@ -246,10 +246,6 @@ fn text_dictionary(page: Bytes, count: usize) -> Attempt<ArrayRef> {
     Ok(Arc::new(entries.finish()))
 }
 
-fn cut_short() -> Failure {
-    Failure::damaged("a column holds fewer values than the footer declares")
-}
-
 fn split(bytes: &mut Bytes, length: usize) -> Attempt<Bytes> {
     let enough = length <= bytes.len();
     enough.then(|| bytes.split_to(length)).ok_or_else(cut_short)
@@ -283,6 +279,26 @@ impl Cursor {
             values: Values::Plain(Bytes::new()),
             rows_in_page: 0,
         }
+    }
+
+    /// Passes, without reading them, the pages that hold only rows before `row`. Says how many
+    /// rows of the next page come before it.
+    pub(super) fn skip_pages(&mut self, mut row: usize) -> Attempt<usize> {
+        while row > 0 {
+            let next = self.pages.peek_next_page()?.ok_or_else(cut_short)?;
+            match next.num_levels {
+                _ if next.is_dict => {
+                    let page = self.pages.get_next_page()?.ok_or_else(cut_short)?;
+                    self.dictionary = Some((page.buffer().clone(), page.num_values() as usize));
+                }
+                Some(rows) if rows <= row => {
+                    self.pages.skip_next_page()?;
+                    row -= rows;
+                }
+                _ => break,
+            }
+        }
+        Ok(row)
     }
 
     /// The next `rows` values without a copy, if the page already has them as Arrow would.

@@ -4,10 +4,13 @@
 mod bounds;
 mod buffer;
 mod calendar;
+mod checksum;
+mod columns;
 mod conform;
 mod encode;
 mod flat;
 mod footer;
+mod leaves;
 mod merge;
 mod pages;
 mod repair;

@@ -7,7 +7,8 @@ use arrow::array::{ArrayRef, RecordBatch, new_null_array};
 use arrow::datatypes::DataType as Arrow;
 use keyfold_fold::with_plain_numbers;
 use keyfold_operators::batch_of;
-use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
+use keyfold_types::Field;
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups, RowSelection};
 use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::basic::Type;
 use parquet::column::page::{PageIterator, PageReader};
@@ -17,7 +18,7 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMeta
 use super::conform::Conform;
 use super::flat::{self, Cursor, FlatReader};
 use super::footer::Footer;
-use super::{calendar, pages};
+use super::{calendar, leaves, pages};
 use crate::failure::{Attempt, Failure};
 use crate::format::{BATCH_BYTES, BATCH_ROWS, Decoded, Selection};
 use crate::storage::Blob;
@@ -76,16 +77,27 @@ impl RowGroup {
         all.get(first[field]..end).unwrap_or_default()
     }
 
+    /// The positions of the chunks that hold a column, or those of its fields that it names.
+    fn leaves(&self, column: &Field, case_sensitive: bool) -> Vec<usize> {
+        let Some(field) = self.footer.find(&column.name, case_sensitive) else {
+            return Vec::new();
+        };
+        let needed = leaves::needed(self.footer.fields[field].data_type(), &column.data_type);
+        let all = self.footer.first_leaves[field]..self.metadata().num_columns();
+        all.zip(needed)
+            .filter_map(|(leaf, is_needed)| is_needed.then_some(leaf))
+            .collect()
+    }
+
     /// About what an average row of a column takes once it is read.
-    pub(crate) fn row_bytes(&self, column: &str, case_sensitive: bool) -> usize {
-        let field = self.footer.find(column, case_sensitive);
-        field.map_or(0, |field| self.field_bytes(field) / self.rows())
+    pub(crate) fn row_bytes(&self, column: &Field, case_sensitive: bool) -> usize {
+        self.decoded_bytes(&self.leaves(column, case_sensitive)) / self.rows()
     }
 
     /// Where the chunks of a column lie in the file.
-    pub(crate) fn byte_ranges(&self, column: &str, case_sensitive: bool) -> Vec<Range<u64>> {
-        let field = self.footer.find(column, case_sensitive);
-        let chunks = field.into_iter().flat_map(|field| self.chunks(field));
+    pub(crate) fn byte_ranges(&self, column: &Field, case_sensitive: bool) -> Vec<Range<u64>> {
+        let leaves = self.leaves(column, case_sensitive).into_iter();
+        let chunks = leaves.map(|leaf| self.metadata().column(leaf));
         let range = |chunk: &ColumnChunkMetaData| {
             let dictionary = chunk.dictionary_page_offset().filter(|&offset| offset > 0);
             let start = u64::try_from(dictionary.unwrap_or(chunk.data_page_offset())).ok()?;
@@ -95,7 +107,7 @@ impl RowGroup {
     }
 
     /// The elements of lists may be stored in next to no bytes, so they count by their number too.
-    fn field_bytes(&self, field: usize) -> usize {
+    fn decoded_bytes(&self, leaves: &[usize]) -> usize {
         let bytes = |chunk: &ColumnChunkMetaData| {
             let element = match chunk.column_type() {
                 _ if chunk.column_descr().max_rep_level() == 0 => 0,
@@ -105,9 +117,9 @@ impl RowGroup {
             let elements = chunk.num_values().max(0).saturating_mul(element);
             elements.saturating_add(chunk.uncompressed_size().max(0)) as usize
         };
-        self.chunks(field)
+        leaves
             .iter()
-            .map(bytes)
+            .map(|&leaf| bytes(self.metadata().column(leaf)))
             .fold(0, usize::saturating_add)
     }
 
@@ -133,24 +145,28 @@ impl RowGroup {
         case_sensitive: bool,
     ) -> Attempt<Decoded> {
         let (mut decoders, mut left_to_library, mut bytes) = (Vec::new(), Vec::new(), 0);
-        for wanted in selection.output.fields() {
+        let part = selection.part.clone().unwrap_or(0..self.rows());
+        for (wanted, &column) in selection.output.fields().iter().zip(&selection.columns) {
             let Some(field) = self.footer.find(wanted.name(), case_sensitive) else {
                 decoders.push(Decoder::Nulls);
                 continue;
             };
-            bytes += self.field_bytes(field);
-            decoders.push(match self.flat_reader(blob, field, wanted.data_type())? {
-                Some(reader) => Decoder::Flat(reader),
-                None => {
-                    left_to_library.push(field);
-                    Decoder::Library(self.footer.fields[field].name().clone())
-                }
-            });
+            let mut leaves = self.leaves(&selection.table[column], case_sensitive);
+            bytes += self.decoded_bytes(&leaves);
+            decoders.push(
+                match self.flat_reader(blob, field, wanted.data_type(), part.start)? {
+                    Some(reader) => Decoder::Flat(reader),
+                    None => {
+                        left_to_library.append(&mut leaves);
+                        Decoder::Library(self.footer.fields[field].name().clone())
+                    }
+                },
+            );
         }
         let batch_rows = (BATCH_BYTES / (bytes / self.rows()).max(1)).clamp(1, BATCH_ROWS);
-        let mut library = self.library_reader(blob, left_to_library, batch_rows)?;
+        let mut library = self.library_reader(blob, left_to_library, batch_rows, &part)?;
 
-        let (total, is_legacy) = (self.rows(), calendar::is_legacy(&self.footer));
+        let is_legacy = calendar::is_legacy(&self.footer);
         let mut next_batch = move |rows| -> Attempt<RecordBatch> {
             let decoded = library.as_mut().and_then(Iterator::next).transpose()?;
             let mut columns = Vec::with_capacity(decoders.len());
@@ -174,9 +190,9 @@ impl RowGroup {
             }
             Ok(batch_of(&selection.output, columns, rows)?)
         };
-        let starts = (0..total).step_by(batch_rows);
+        let starts = part.clone().step_by(batch_rows);
         Ok(Box::new(starts.map(move |start| {
-            next_batch(batch_rows.min(total - start))
+            next_batch(batch_rows.min(part.end - start))
         })))
     }
 
@@ -185,41 +201,49 @@ impl RowGroup {
         blob: &Blob,
         field: usize,
         wanted: &Arrow,
+        first_row: usize,
     ) -> Attempt<Option<FlatReader>> {
         let [chunk] = self.chunks(field) else {
             return Ok(None);
         };
         let stored = self.footer.fields[field].data_type();
-        let cursor = || -> Attempt<_> {
-            let pages = pages::open(blob, self.metadata(), self.footer.first_leaves[field])?;
-            Ok(Cursor::new(pages, chunk))
-        };
         let as_codes =
             matches!(wanted, Arrow::Dictionary(_, entries) if self.holds_codes(field, entries));
-        Ok(if flat::holds_numbers(chunk, stored) {
-            Some(flat::numbers(cursor()?, chunk, stored.clone(), as_codes))
-        } else if as_codes {
-            Some(flat::text_codes(cursor()?))
-        } else {
-            None
-        })
+        let has_numbers = flat::holds_numbers(chunk, stored);
+        if !has_numbers && !as_codes {
+            return Ok(None);
+        }
+        let pages = pages::open(blob, self.metadata(), self.footer.first_leaves[field])?;
+        let mut cursor = Cursor::new(pages, chunk);
+        let in_page = cursor.skip_pages(first_row)?;
+        let mut reader = match has_numbers {
+            true => flat::numbers(cursor, chunk, stored.clone(), as_codes),
+            false => flat::text_codes(cursor),
+        };
+        for start in (0..in_page).step_by(BATCH_ROWS) {
+            reader(BATCH_ROWS.min(in_page - start))?;
+        }
+        Ok(Some(reader))
     }
 
     fn library_reader(
         &self,
         blob: &Blob,
-        fields: Vec<usize>,
+        leaves: Vec<usize>,
         batch_rows: usize,
+        part: &Range<usize>,
     ) -> Attempt<Option<ParquetRecordBatchReader>> {
-        if fields.is_empty() {
+        if leaves.is_empty() {
             return Ok(None);
         }
         let descriptor = self.metadata().schema_descr();
-        let mask = ProjectionMask::roots(descriptor, fields);
+        let mask = ProjectionMask::leaves(descriptor, leaves);
         let levels = parquet_to_arrow_field_levels(descriptor, mask, Some(&self.footer.fields))?;
         let pages = Opened { group: self, blob };
+        let rows = (part.len() < self.rows())
+            .then(|| RowSelection::from_consecutive_ranges([part.clone()].into_iter(), part.end));
         let reader =
-            ParquetRecordBatchReader::try_new_with_row_groups(&levels, &pages, batch_rows, None);
+            ParquetRecordBatchReader::try_new_with_row_groups(&levels, &pages, batch_rows, rows);
         Ok(Some(reader?))
     }
 }

@@ -28,8 +28,8 @@ enum Run {
     Packed { start: usize, read: usize },
 }
 
-fn cut_short() -> Failure {
-    Failure::damaged("a page holds fewer values than it declares")
+pub(super) fn cut_short() -> Failure {
+    Failure::damaged("a column holds fewer values than it declares")
 }
 
 impl Runs {
@@ -125,6 +125,14 @@ pub(super) fn read_varint(bytes: &[u8]) -> Option<(usize, usize)> {
     let length = bytes.iter().take(5).position(|byte| byte & 0x80 == 0)? + 1;
     let digits = bytes[..length].iter().map(|byte| usize::from(byte & 0x7f));
     Some((digits.rfold(0, |high, low| high << 7 | low), length))
+}
+
+pub(super) fn write_varint(mut value: usize, page: &mut Vec<u8>) {
+    while value >= 0x80 {
+        page.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    page.push(value as u8);
 }
 
 /// Fills `values` from the packed values at `first` and after.

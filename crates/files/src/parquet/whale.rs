@@ -13,16 +13,18 @@ use arrow::datatypes::Field;
 use bytes::Bytes;
 use keyfold_fold::Memory;
 use keyfold_types::Result;
+use parquet::arrow::arrow_writer::{ArrowWriter, ArrowWriterOptions};
 use parquet::basic::{Compression, Encoding};
-use parquet::column::page::{CompressedPage, Page, PageWriter};
+use parquet::column::page::{CompressedPage, Page};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::properties::EnabledStatistics;
 use parquet::file::reader::{FileReader, SerializedFileReader};
-use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
+use parquet::file::writer::TrackedWrite;
 
+use super::checksum::unexpected;
 use super::runs::read_varint;
 use super::scratch::Scratch;
-use super::{ParquetWriter, encode};
+use super::{ParquetWriter, checksum, encode};
 use crate::failure::{Attempt, Failure};
 use crate::output::PartFile;
 
@@ -74,9 +76,7 @@ impl ParquetWriter {
         }
         self.encode(&whole, &mut chunks, |_, chunk| chunk.levels == 0)?;
 
-        let properties = Arc::new(self.properties().build());
-        let mut writer =
-            SerializedFileWriter::new(file, self.descriptor.root_schema_ptr(), properties)?;
+        let mut writer = self.open(file, self.properties())?;
         let mut group = writer.next_row_group()?;
         for (chunk, column) in chunks.into_iter().zip(self.descriptor.columns()) {
             let bytes = chunk.pages.bytes_written() as i64;
@@ -106,7 +106,12 @@ impl ParquetWriter {
             .set_compression(Compression::UNCOMPRESSED)
             .set_dictionary_enabled(false)
             .set_statistics_enabled(EnabledStatistics::None);
-        let mut writer = self.open(Vec::new(), properties)?;
+        let options = ArrowWriterOptions::new()
+            .with_properties(properties.build())
+            .with_parquet_schema(self.descriptor.clone())
+            .with_skip_arrow_metadata(true);
+        let mut writer =
+            ArrowWriter::try_new_with_options(Vec::new(), self.stored.clone(), options)?;
         writer.write(&self.to_stored(row)?)?;
         let reader = SerializedFileReader::new(Bytes::from(writer.into_inner()?))?;
         let group = reader.get_row_group(0)?;
@@ -144,7 +149,6 @@ impl Chunk {
     }
 
     fn add(&mut self, mut page: Page, continues_list: bool) -> Attempt<()> {
-        let unexpected = || Failure::damaged("a list was encoded in an unexpected form");
         let Page::DataPage { buf, .. } = &mut page else {
             return Err(unexpected());
         };
@@ -163,9 +167,8 @@ impl Chunk {
             .map_err(Failure::damaged)?
             .into();
         let page = CompressedPage::new(page, bytes.len());
-        let written = SerializedPageWriter::new(&mut self.pages).write_page(page)?;
-        self.levels += i64::from(written.num_values);
-        self.uncompressed_bytes += written.uncompressed_size as i64;
+        self.levels += i64::from(page.num_values());
+        self.uncompressed_bytes += checksum::write_page(page, &mut self.pages)? as i64;
         Ok(())
     }
 }

@@ -10,13 +10,14 @@ use arrow::datatypes::{
 };
 use arrow::row::{RowConverter, SortField};
 use keyfold_types::{Result, Schema};
-use parquet::arrow::arrow_writer::ArrowWriterOptions;
-use parquet::arrow::{ArrowSchemaConverter, ArrowWriter};
+use parquet::arrow::ArrowSchemaConverter;
 use parquet::basic::Type;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
+use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::SchemaDescriptor;
 
+use super::columns::Columns;
 use super::encode::FlatEncoder;
 use super::footer::SPARK_SCHEMA_KEY;
 use super::tuning::Tuning;
@@ -83,19 +84,16 @@ impl ParquetWriter {
         )?)
     }
 
-    pub(super) fn open<W: std::io::Write + Send>(
+    pub(super) fn open(
         &self,
-        sink: W,
+        file: Box<dyn PartFile>,
         properties: WriterPropertiesBuilder,
-    ) -> Attempt<ArrowWriter<W>> {
-        let options = ArrowWriterOptions::new()
-            .with_properties(properties.build())
-            .with_parquet_schema(self.descriptor.clone())
-            .with_skip_arrow_metadata(true);
-        Ok(ArrowWriter::try_new_with_options(
-            sink,
-            self.stored.clone(),
-            options,
+    ) -> Attempt<SerializedFileWriter<Box<dyn PartFile>>> {
+        let (schema, properties) = (self.descriptor.root_schema_ptr(), properties.build());
+        Ok(SerializedFileWriter::new(
+            file,
+            schema,
+            Arc::new(properties),
         )?)
     }
 }
@@ -122,7 +120,7 @@ impl Writer for ParquetWriter {
     }
 }
 
-/// The library's writer, for nested columns and tuned layouts.
+/// The library's encoders, for nested columns and tuned layouts.
 ///
 /// It holds its first rows back until they are enough to choose the encodings by.
 struct ParquetEncoder {
@@ -130,11 +128,11 @@ struct ParquetEncoder {
     /// Until `writer` takes it.
     file: Option<Box<dyn PartFile>>,
     sample: Vec<RecordBatch>,
-    writer: Option<ArrowWriter<Box<dyn PartFile>>>,
+    writer: Option<Columns>,
 }
 
 impl ParquetEncoder {
-    fn writer(&mut self) -> Attempt<&mut ArrowWriter<Box<dyn PartFile>>> {
+    fn writer(&mut self) -> Attempt<&mut Columns> {
         if let Some(file) = self.file.take() {
             let mut samples = vec![Vec::new(); self.format.descriptor.num_columns()];
             for batch in &self.sample {
@@ -163,7 +161,10 @@ impl ParquetEncoder {
                         properties.set_column_dictionary_enabled(column.path().clone(), true);
                 }
             }
-            let writer = self.writer.insert(self.format.open(file, properties)?);
+            let writer = self.writer.insert(Columns::new(
+                self.format.open(file, properties)?,
+                self.format.stored.clone(),
+            ));
             self.sample
                 .drain(..)
                 .try_for_each(|batch| writer.write(&batch))?;
@@ -182,7 +183,7 @@ impl Encoder for ParquetEncoder {
             self.sample.push(batch);
             return Ok(());
         }
-        Ok(self.writer()?.write(&batch)?)
+        self.writer()?.write(&batch)
     }
 
     fn buffered(&self) -> usize {
@@ -191,27 +192,30 @@ impl Encoder for ParquetEncoder {
             .iter()
             .map(RecordBatch::get_array_memory_size)
             .sum();
-        sample + self.writer.as_ref().map_or(0, ArrowWriter::memory_size)
+        sample + self.writer.as_ref().map_or(0, Columns::buffered)
     }
 
     fn flush(&mut self) -> Attempt<()> {
         // Encoding the sample frees it, and its rows need no row group of their own.
         let is_sampling = self.writer.is_none();
         let writer = self.writer()?;
-        Ok(if is_sampling { Ok(()) } else { writer.flush() }?)
+        if is_sampling { Ok(()) } else { writer.flush() }
     }
 
     fn is_full(&self) -> bool {
         let row_groups = self
             .writer
             .as_ref()
-            .map_or(0, |writer| writer.flushed_row_groups().len());
+            .map_or(0, |writer| writer.file.flushed_row_groups().len());
         row_groups * self.format.descriptor.num_columns() > MOST_CHUNKS
     }
 
     fn finish(mut self: Box<Self>) -> Attempt<()> {
-        self.writer()?;
-        let file = self.writer.map(ArrowWriter::into_inner).transpose()?;
+        self.writer()?.flush()?;
+        let file = self
+            .writer
+            .map(|writer| writer.file.into_inner())
+            .transpose()?;
         Ok(file.map_or(Ok(()), PartFile::close)?)
     }
 }

@@ -1,6 +1,7 @@
 //! Some pieces of a table as bytes, for another process to read without listing or inferring.
 
 use std::convert::identity;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, UInt64Array};
@@ -15,6 +16,7 @@ use super::{Origin, Source};
 use crate::failure::{Failure, Tolerance};
 use crate::options::Options;
 use crate::storage::{self, Entry, Store};
+use crate::text::room::Room;
 use crate::{Piece, ReadRequest, format};
 
 /// An executor holds the footers of several tasks at once.
@@ -29,15 +31,19 @@ pub struct Extract {
     pub partitions: usize,
 }
 
-/// The files, each piece by its file and its number, and the other fields of an [`Extract`].
-type Encoded = (Files, Vec<(usize, usize)>, Vec<usize>, Option<usize>, usize);
+/// A piece by its file and its number, and which rows of a row group it has.
+type Place = ((usize, usize), Option<Range<usize>>);
+
+/// The files, the pieces, and the other fields of an [`Extract`].
+type Encoded = (Files, Vec<Place>, Vec<usize>, Option<usize>, usize);
 
 impl Extract {
     /// The bytes name only the files of the pieces. They hold the keys to S3.
     pub fn encode(&self) -> Result<Vec<u8>> {
         let (mut files, mut pieces) = (Vec::new(), Vec::new());
         for of_one_file in self.pieces.chunk_by(|a, b| a.file == b.file) {
-            pieces.extend(of_one_file.iter().map(|piece| (files.len(), piece.number)));
+            let place = |piece: &Piece| ((files.len(), piece.number), piece.part.clone());
+            pieces.extend(of_one_file.iter().map(place));
             files.push(of_one_file[0].file);
         }
         let (files, columns) = (self.source.describe(&files)?, self.columns.clone());
@@ -52,10 +58,10 @@ impl Extract {
         let source = Source::described(files)?;
         let files = Vec::from_iter(0..source.files.len());
         let all = source.chosen_pieces(&files, 1, FOOTER_BYTES, identity)?;
-        let find = |place: &(usize, usize)| {
+        let find = |(place, part): &Place| {
             let found = all.binary_search_by_key(place, |piece| (piece.file, piece.number));
             let changed = |_| Failure::Io(storage::changed()).reading(&source.files[place.0].path);
-            found.map(|index| all[index].clone()).map_err(changed)
+            Ok(all[found.map_err(changed)?].with_rows(part.clone()))
         };
         Ok(Self {
             pieces: wanted.iter().map(find).collect::<Result<_>>()?,
@@ -70,6 +76,8 @@ impl Extract {
 #[derive(Serialize, Deserialize)]
 struct Files {
     request: ReadRequest,
+    /// The limit of the request's memory, which does not travel.
+    budget: usize,
     description: String,
     stores: Vec<Store>,
     /// Each with its place in `stores`, which is not repeated for every file.
@@ -79,9 +87,24 @@ struct Files {
     stored: Schema,
     /// An Arrow stream.
     partitions: Vec<u8>,
+    /// What the reader has learned of each file.
+    findings: Vec<Vec<u8>>,
 }
 
 impl Source {
+    /// Whether the job says that its files are only on the driver's machine.
+    pub fn is_on_driver(&self) -> bool {
+        Options::new(&self.request.options).get("keyfoldOnDriver") == Some("true")
+    }
+
+    /// The path of a file that is no longer as it was listed.
+    pub fn changed_file(&self) -> Option<String> {
+        let has_changed = |file: &&Entry| {
+            (file.store.find(&file.path)).is_ok_and(|now| now.as_ref() != Some(file))
+        };
+        Some(self.files.iter().find(has_changed)?.path.clone())
+    }
+
     /// The files at these rows of [`Self::partitions`].
     fn describe(&self, files: &[usize]) -> Result<Files> {
         let mut stores = Vec::new();
@@ -96,10 +119,15 @@ impl Source {
             (place, file)
         };
         let entries = files.iter().map(|&file| detach(&self.files[file]));
+        let findings = files
+            .iter()
+            .map(|&file| self.reader.findings(&self.files[file]));
         Ok(Files {
+            findings: findings.collect::<Result<_>>()?,
             files: entries.collect(),
             stores,
             request: self.request.clone(),
+            budget: self.request.memory.limit(),
             description: self.description.clone(),
             schema: self.schema.clone(),
             origins: self.origins.clone(),
@@ -108,7 +136,7 @@ impl Source {
         })
     }
 
-    /// A table of just those files, in that order. It touches none of them.
+    /// A table of just those files, in that order.
     fn described(extract: Files) -> Result<Self> {
         let damaged = || Error::internal("A list of files arrived damaged.");
         let (request, stores) = (extract.request, extract.stores);
@@ -118,9 +146,10 @@ impl Source {
         };
         let mut partitions = StreamReader::try_new(&extract.partitions[..], None)?;
         let options = Options::new(&request.options);
-        Ok(Self {
+        let room = Room::new(&request.memory.share(extract.budget), 1);
+        let source = Self {
             description: extract.description,
-            reader: format::reader(&request.format, &options, &request.semantics)?,
+            reader: format::reader(&request.format, &options, &request.semantics, &room)?,
             files: extract
                 .files
                 .into_iter()
@@ -133,7 +162,11 @@ impl Source {
             tolerance: Tolerance::new(&options)?,
             case_sensitive: request.semantics.case_sensitive,
             request,
-        })
+        };
+        for (file, findings) in source.files.iter().zip(&extract.findings) {
+            source.reader.adopt(file, findings)?;
+        }
+        Ok(source)
     }
 }
 

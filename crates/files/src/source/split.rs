@@ -5,7 +5,11 @@ use keyfold_types::Result;
 use super::Source;
 use crate::failure::Failure;
 use crate::format::Extent;
+use crate::storage::Store;
 use crate::{Piece, parallel, storage};
+
+/// Each part of a row group reads its dictionaries again, and passes over the rows before it.
+const LEAST_PART_ROWS: usize = 1 << 17;
 
 impl Source {
     /// The pieces, in order, of the files at these rows of [`Self::partitions`].
@@ -24,6 +28,7 @@ impl Source {
                     number,
                     file,
                     extent,
+                    part: None,
                     download: None,
                 })
         });
@@ -52,6 +57,29 @@ impl Source {
             chosen.append(&mut pieces);
         }
         Ok(chosen)
+    }
+
+    /// The same rows, with each row group that is more than one reader's share cut into parts.
+    /// A remote one stays whole, since finding a row in it takes a request for each page.
+    pub fn divided(&self, pieces: &[Piece], readers: usize) -> Vec<Piece> {
+        let total: usize = pieces.iter().filter_map(Piece::rows).sum();
+        let share = (total / readers.max(1)).max(LEAST_PART_ROWS);
+        let mut divided = Vec::with_capacity(pieces.len());
+        for piece in pieces {
+            let is_local = self.files[piece.file].store == Store::Local;
+            let rows = piece.rows().filter(|_| is_local).unwrap_or(0);
+            let (parts, first) = (
+                (rows + share / 2) / share,
+                piece.part.clone().unwrap_or(0..0).start,
+            );
+            let start = |part: usize| first + rows * part / parts;
+            match parts {
+                ..2 => divided.push(piece.clone()),
+                _ => divided
+                    .extend((0..parts).map(|n| piece.with_rows(Some(start(n)..start(n + 1))))),
+            }
+        }
+        divided
     }
 
     /// The piece with all that reading it takes.

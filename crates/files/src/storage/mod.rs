@@ -10,6 +10,7 @@ use std::fs::File;
 use std::hash::{Hash, Hasher};
 use std::io;
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::sync::{Arc, Weak};
 use std::time::SystemTime;
 
@@ -115,7 +116,10 @@ impl Entry {
             return Ok(Blob::remote(download, self.size));
         }
         let file = File::open(&self.path)?;
-        if file.metadata()?.len() < self.size {
+        let now = file.metadata()?;
+        // A log that has only grown still starts with the bytes that were listed.
+        let has_grown = now.len() > self.size && self.identity == Identity::Inode(now.ino());
+        if !has_grown && (now.len(), now.modified().ok()) != (self.size, self.modified) {
             return Err(changed());
         }
         Ok(Blob::local(file, self.size))

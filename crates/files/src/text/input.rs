@@ -9,8 +9,10 @@ use std::sync::Arc;
 use keyfold_types::{Error, Result};
 use memchr::{memchr2, memmem, memrchr};
 
+use super::ahead::Ahead;
 use super::cells::Span;
 use super::encoding::Encoding;
+use super::room::{Claim, Room};
 use crate::failure::Attempt;
 use crate::format::{Extent, extensions};
 use crate::options::Options;
@@ -22,6 +24,8 @@ const PIECE_BYTES: u64 = 4 << 20;
 const BLOCK_BYTES: usize = 256 << 10;
 /// Keeps a position in a block within 32 bits, however its text grows in decoding.
 const LONGEST_RECORD: usize = 512 << 20;
+/// A record is held as bytes, as text, as the values found in it, and in their columns.
+const COPIES: usize = 4;
 
 /// How a format's files hold their text.
 #[derive(Clone)]
@@ -34,6 +38,7 @@ pub(crate) struct Layout {
     pub(crate) footer: usize,
     /// The most bytes that a record may have.
     pub(crate) longest: usize,
+    room: Room,
 }
 
 /// Where a block may end.
@@ -48,7 +53,7 @@ pub(crate) enum Ending {
 }
 
 impl Layout {
-    pub(crate) fn new(options: &Options, is_whole: bool) -> Result<Self> {
+    pub(crate) fn new(options: &Options, is_whole: bool, room: &Room) -> Result<Self> {
         let ending = match options.get("lineSep") {
             None | Some("\n" | "\r\n" | "\r") => Ending::Line,
             Some("") => return Err(options.invalid("lineSep", "one or more characters")),
@@ -63,6 +68,7 @@ impl Layout {
             is_whole,
             footer: 0,
             longest: LONGEST_RECORD,
+            room: room.clone(),
         })
     }
 
@@ -110,6 +116,7 @@ pub(crate) struct Input {
     /// How much text came before `text`.
     passed: usize,
     is_drained: bool,
+    claim: Claim,
 }
 
 impl Input {
@@ -127,7 +134,8 @@ impl Input {
             line_start(&blob, range.end)?,
         );
         let stored = blob.reader_from(start).take(end - start);
-        let bytes: Box<dyn Read + Send> = match extensions(&file.path).1.as_deref() {
+        let (_, compression) = extensions(&file.path);
+        let mut bytes: Box<dyn Read + Send> = match compression.as_deref() {
             None => Box::new(stored),
             Some("gz") => Box::new(flate2::read::MultiGzDecoder::new(stored)),
             Some("deflate") => Box::new(flate2::read::ZlibDecoder::new(stored)),
@@ -135,6 +143,9 @@ impl Input {
             Some("bz2") => Box::new(bzip2::read::MultiBzDecoder::new(stored)),
             Some(other) => return Err(Error::unsupported(format!("text in .{other} files")).into()),
         };
+        if compression.is_some() && layout.room.has_threads {
+            bytes = Box::new(Ahead::new(bytes));
+        }
         let mut layout = layout.clone();
         if end < file.size {
             layout.footer = 0;
@@ -143,6 +154,7 @@ impl Input {
             bytes: layout.encoding.stream(bytes, start == 0),
             file: file.clone(),
             range: range.clone(),
+            claim: layout.room.claim(),
             layout,
             buffer: Vec::new(),
             filled: 0,
@@ -151,6 +163,17 @@ impl Input {
             passed: 0,
             is_drained: false,
         })
+    }
+
+    /// Goes back to the start of the piece.
+    pub(crate) fn rewind(&mut self) -> Attempt<()> {
+        *self = Self::open(&self.file, &Extent::Lines(self.range.clone()), &self.layout)?;
+        Ok(())
+    }
+
+    /// Claims the memory of [`Self::rest`], and `more` that parsing it will take.
+    pub(crate) fn afford(&mut self, more: usize) -> Result<()> {
+        self.claim.raise(COPIES * self.rest().len() + more)
     }
 
     pub(crate) fn starts_file(&self) -> bool {
@@ -249,6 +272,7 @@ impl Input {
         if self.is_drained {
             (self.buffer, self.filled) = (Vec::new(), 0);
         }
+        self.afford(0)?;
         Ok(has_grown)
     }
 
@@ -268,6 +292,8 @@ impl Input {
         // Growing with the record keeps the time spent on a huge one linear.
         let wanted =
             self.filled + BLOCK_BYTES.max((pending / 2).min(self.layout.longest - pending));
+        // Of what is read now, the file may have little left, and so it counts once.
+        self.claim.raise(COPIES * pending + wanted - self.filled)?;
         if self.buffer.len() < wanted {
             self.buffer.resize(wanted, 0);
         }
@@ -311,7 +337,7 @@ impl Input {
 }
 
 /// A position in the text of a piece.
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Place {
     range: Range<u64>,
     offset: usize,

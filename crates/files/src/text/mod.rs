@@ -1,5 +1,6 @@
 //! What the line-based formats share, and the plainest of them: `text`, a row for each line.
 
+mod ahead;
 pub(crate) mod cells;
 pub(crate) mod digits;
 mod encoding;
@@ -7,6 +8,7 @@ pub(crate) mod infer;
 pub(crate) mod input;
 pub(crate) mod malformed;
 pub(crate) mod output;
+pub(crate) mod room;
 
 use std::sync::Arc;
 
@@ -16,6 +18,7 @@ use keyfold_types::{DataType, Error, Field, Result, Schema};
 
 use self::input::{Input, Layout};
 use self::output::LineWriter;
+use self::room::Room;
 use crate::failure::Attempt;
 use crate::format::{self, BATCH_ROWS, Decoded, Extent, Reader, Selection};
 use crate::options::Options;
@@ -28,8 +31,8 @@ pub(crate) struct TextReader {
 }
 
 impl TextReader {
-    pub(crate) fn new(options: &Options) -> Result<Self> {
-        let layout = Layout::new(options, options.flag("wholetext", false)?)?;
+    pub(crate) fn new(options: &Options, room: &Room) -> Result<Self> {
+        let layout = Layout::new(options, options.flag("wholetext", false)?, room)?;
         let keeps_empty = options.flag("keepEmptyFiles", false)?;
         Ok(Self {
             layout,

@@ -6,6 +6,7 @@ mod whale;
 use std::path::Path;
 
 use keyfold_files::{ReadRequest, Source};
+use keyfold_fold::Memory;
 use keyfold_types::{Result, Semantics};
 
 fn open_parquet(path: &Path) -> Result<Source> {
@@ -16,5 +17,6 @@ fn open_parquet(path: &Path) -> Result<Source> {
         schema: None,
         semantics: Semantics::default(),
         threads: 1,
+        memory: Memory::unlimited(),
     })
 }

@@ -7,6 +7,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, AtFlags, CWD, XattrFlags};
+use rustix::io::Errno;
 
 use crate::storage::background::{Backlog, Pending};
 
@@ -56,15 +57,17 @@ pub(super) fn create_durably(folder: &Path) -> io::Result<()> {
 /// Whether the file system cannot or may not do such a thing, as opposed to having failed at it.
 pub(super) fn is_declined(error: &io::Error) -> bool {
     use io::ErrorKind::*;
-    matches!(
-        error.kind(),
-        InvalidInput
-            | Unsupported
-            | CrossesDevices
-            | PermissionDenied
-            | ResourceBusy
-            | TooManyLinks
-    )
+    // macOS has a second number for it, to which the standard library gives no kind.
+    Errno::from_io_error(error) == Some(Errno::NOTSUP)
+        || matches!(
+            error.kind(),
+            InvalidInput
+                | Unsupported
+                | CrossesDevices
+                | PermissionDenied
+                | ResourceBusy
+                | TooManyLinks
+        )
 }
 
 pub(super) fn check_writable(path: &Path) -> io::Result<()> {

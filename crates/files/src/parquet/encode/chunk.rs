@@ -4,15 +4,15 @@ use arrow::array::{Array, ArrayRef};
 use arrow::buffer::NullBuffer;
 use bytes::Bytes;
 use parquet::basic::{Compression, Encoding, PageType};
-use parquet::column::page::{CompressedPage, Page, PageWriter};
+use parquet::column::page::{CompressedPage, Page};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::file::metadata::{ColumnChunkMetaData, PageEncodingStats};
-use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
 use super::codes;
 use super::values::Values;
 use crate::failure::{Attempt, Failure};
+use crate::parquet::checksum;
 use crate::parquet::tuning::Tuning;
 
 /// A page stays in the L2 cache while it is compressed, and when it is read.
@@ -58,7 +58,7 @@ pub(super) fn encode(
             is_sorted: false,
         })?;
     }
-    let (rows, data_offset, mut done) = (array.len(), pages.written.bytes_written(), 0);
+    let (rows, data_offset, mut done) = (array.len(), pages.written.len(), 0);
     let page_rows = (PAGE_BYTES / (value_bytes / rows).max(1)).clamp(1, PAGE_ROWS);
     for start in (0..rows).step_by(page_rows) {
         let (count, page) = (page_rows.min(rows - start), &mut pages.next);
@@ -98,7 +98,7 @@ pub(super) fn encode(
         encoding,
         rows.div_ceil(page_rows) as i32,
     );
-    let bytes = Bytes::from(pages.written.into_inner()?);
+    let bytes = Bytes::from(pages.written);
     let metadata = ColumnChunkMetaData::builder(column.clone())
         .set_compression(tuning.compression)
         .set_encodings(vec![Encoding::PLAIN, Encoding::RLE, encoding])
@@ -144,7 +144,7 @@ struct Pages {
     /// The page being filled.
     next: Vec<u8>,
     snappy: snap::raw::Encoder,
-    written: TrackedWrite<Vec<u8>>,
+    written: Vec<u8>,
     uncompressed_bytes: usize,
 }
 
@@ -154,7 +154,7 @@ impl Pages {
             codec,
             next: Vec::new(),
             snappy: snap::raw::Encoder::new(),
-            written: TrackedWrite::new(Vec::with_capacity(expected_bytes + expected_bytes / 32)),
+            written: Vec::with_capacity(expected_bytes + expected_bytes / 32),
             uncompressed_bytes: 0,
         }
     }
@@ -174,8 +174,7 @@ impl Pages {
             _ => self.next.clone(),
         };
         let page = CompressedPage::new(describe(stored.into()), self.next.len());
-        let written = SerializedPageWriter::new(&mut self.written).write_page(page)?;
-        self.uncompressed_bytes += written.uncompressed_size;
+        self.uncompressed_bytes += checksum::write_page(page, &mut self.written)?;
         self.next.clear();
         Ok(())
     }

@@ -4,6 +4,8 @@ use std::hash::Hash;
 
 use foldhash::{HashMap, HashMapExt};
 
+use crate::parquet::runs::write_varint;
+
 /// A dictionary of more entries outgrows the cache of whoever writes or reads it.
 const MOST_ENTRIES: usize = 1 << 17;
 /// How many values tell whether hashing the rest is worth it.
@@ -125,11 +127,3 @@ const _: () = assert!(
     MOST_ENTRIES <= 1 << 17,
     "`write_packed` takes codes of up to 17 bits"
 );
-
-fn write_varint(mut value: usize, page: &mut Vec<u8>) {
-    while value >= 0x80 {
-        page.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    page.push(value as u8);
-}

@@ -8,8 +8,6 @@ mod chunk;
 mod codes;
 mod values;
 
-use std::sync::Arc;
-
 use arrow::array::RecordBatch;
 use arrow::compute::concat;
 use keyfold_operators::tighten_batch;
@@ -44,10 +42,8 @@ impl FlatEncoder {
     }
 
     pub(super) fn new(format: ParquetWriter, file: Box<dyn PartFile>) -> Attempt<Self> {
-        let properties = Arc::new(format.properties().build());
-        let schema = format.descriptor.root_schema_ptr();
         Ok(Self {
-            file: SerializedFileWriter::new(file, schema, properties)?,
+            file: format.open(file, format.properties())?,
             format,
             batches: Vec::new(),
             rows: 0,

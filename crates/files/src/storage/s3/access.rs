@@ -5,6 +5,7 @@
 //! client, and are passed over. No error repeats a value.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use keyfold_types::{Error, ErrorKind, REDACTED, Result};
 use object_store::RetryConfig;
@@ -25,6 +26,11 @@ const VIRTUAL_HOST: &str = "aws_virtual_hosted_style_request";
 const ENCRYPTION: &str = "aws_server_side_encryption";
 const CUSTOMER_KEY: &str = "aws_sse_customer_key_base64";
 const PROXY: &str = "proxy_url";
+
+/// The library's 30 seconds are for a whole request, and too few for a part on a slow link.
+const REQUEST_TIME: &str = "3m";
+/// Longer than that, or a request that stalls would never be made again.
+const RETRY_TIME: Duration = Duration::from_secs(5 * 60);
 
 const REFUSED: [&str; 9] = [
     "acl.default",
@@ -56,7 +62,7 @@ pub(crate) struct Access {
     pub(super) bucket: String,
     /// Under the library's names.
     settings: BTreeMap<String, String>,
-    retries: usize,
+    pub(super) retries: usize,
 }
 
 /// The `fs.s3a.*` options as one bucket sees them.
@@ -100,8 +106,7 @@ impl Access {
             settings: BTreeMap::new(),
             retries: retries.unwrap_or(RetryConfig::default().max_retries),
         };
-        // The library's 30 seconds are for a whole request, and too few for a part on a slow link.
-        access.set("timeout", "3m");
+        access.set("timeout", REQUEST_TIME);
         access.read_variables();
         access.choose_credentials(&hadoop)?;
         access.choose_endpoint(&hadoop)?;
@@ -284,6 +289,7 @@ impl Access {
         let build = || {
             let mut builder = AmazonS3Builder::new().with_retry(RetryConfig {
                 max_retries: self.retries,
+                retry_timeout: RETRY_TIME,
                 ..Default::default()
             });
             for (name, value) in &self.settings {

@@ -225,10 +225,10 @@ impl Object {
             ..Default::default()
         };
         let key = self.key.clone();
-        let get = |client: object_store::aws::AmazonS3| async move {
-            client.get_opts(&key, options).await?.bytes().await
-        };
-        self.bucket.send(get)
+        self.bucket.send(move |client| {
+            let (key, options) = (key.clone(), options.clone());
+            async move { client.get_opts(&key, options).await?.bytes().await }
+        })
     }
 }
 

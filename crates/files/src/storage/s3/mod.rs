@@ -4,7 +4,9 @@
 
 mod access;
 mod download;
+mod retry;
 
+use std::collections::HashSet;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 use std::{fmt, io};
@@ -41,36 +43,30 @@ impl Bucket {
         &self.0.0
     }
 
-    /// Starts requests in the background.
-    pub(crate) fn send<T, F>(&self, requests: impl FnOnce(AmazonS3) -> F) -> io::Result<Pending<T>>
+    /// Starts requests in the background. They may be made again, and so must bear repeating.
+    pub(crate) fn send<T, F>(
+        &self,
+        requests: impl Fn(AmazonS3) -> F + Send + 'static,
+    ) -> io::Result<Pending<T>>
     where
         T: Send + 'static,
         F: Future<Output = object_store::Result<T>> + Send + 'static,
     {
-        let (answer, bucket) = (requests(self.0.1.clone()), self.clone());
+        let (client, bucket) = (self.0.1.clone(), self.clone());
+        let answer = retry::persisting(self.access().retries, move || requests(client.clone()));
         Pending::spawn(async move { answer.await.map_err(|error| bucket.explain(&error)) })
+    }
+
+    /// The object with this key, if there is one.
+    pub(crate) fn head(&self, key: Key) -> io::Result<Pending<Option<ObjectMeta>>> {
+        self.send(move |client| head(client, key.clone()))
     }
 
     pub(super) fn find(&self, path: &str) -> io::Result<Option<Entry>> {
         let key = key(path)?;
         let prefix = (!key.is_root()).then(|| format!("{key}/"));
-        let object = self.send(|client| async move {
-            if key.is_root() {
-                return Ok(None);
-            }
-            match client.head(&key).await {
-                Err(object_store::Error::NotFound { .. }) => Ok(None),
-                found => found.map(Some),
-            }
-        })?;
-        let is_folder = self.send(|client| async move {
-            let first = PaginatedListOptions {
-                max_keys: Some(1),
-                ..Default::default()
-            };
-            let page = client.list_paginated(prefix.as_deref(), first).await?;
-            Ok(prefix.is_none() || !page.result.objects.is_empty() || page.page_token.is_some())
-        })?;
+        let object = self.head(key)?;
+        let is_folder = self.send(move |client| has_objects(client, prefix.clone()))?;
         // Keys may allow the one request and not the other. A listing's refusal says more, and
         // some tools mark a folder with an empty object.
         let object = match object.wait() {
@@ -85,8 +81,10 @@ impl Bucket {
 
     pub(super) fn children(&self, folder: &str) -> io::Result<Vec<Entry>> {
         let key = key(folder)?;
-        let listed =
-            self.send(|client| async move { client.list_with_delimiter(Some(&key)).await })?;
+        let listed = self.send(move |client| {
+            let key = key.clone();
+            async move { client.list_with_delimiter(Some(&key)).await }
+        })?;
         let listed = listed.wait()?;
         let folders = listed.common_prefixes.iter();
         let mut entries: Vec<_> = folders.map(|key| self.folder(url(folder, key))).collect();
@@ -95,12 +93,18 @@ impl Bucket {
     }
 
     pub(super) fn descendants(&self, folder: &str) -> io::Result<Vec<Entry>> {
-        Ok(self.files_in(folder, self.objects(&key(folder)?)?))
+        let mut objects = self.objects(&key(folder)?)?;
+        // The library takes the slash from a folder's marker, which would pass for an empty file.
+        let folders: HashSet<_> =
+            (objects.iter().flat_map(|o| folders_above(&o.location))).collect();
+        objects.retain(|object| object.size > 0 || !folders.contains(&object.location));
+        Ok(self.files_in(folder, objects))
     }
 
     /// Every object in a folder at any depth, through as many pages as it takes.
     pub(crate) fn objects(&self, folder: &Key) -> io::Result<Vec<ObjectMeta>> {
-        self.send(|client| client.list(Some(folder)).try_collect())?
+        let folder = folder.clone();
+        self.send(move |client| client.list(Some(&folder)).try_collect())?
             .wait()
     }
 
@@ -150,11 +154,10 @@ impl Bucket {
                 (Other, format!("S3 answered {code}: {message}"))
             }
             (_, None) => {
-                let causes =
-                    std::iter::successors(Some(error as &dyn std::error::Error), |error| {
-                        error.source()
-                    });
-                let root = causes.last().map(ToString::to_string).unwrap_or_default();
+                let root = retry::causes(error)
+                    .last()
+                    .map(ToString::to_string)
+                    .unwrap_or_default();
                 let whole = match text.contains(&root) {
                     true => text.clone(),
                     false => format!("{text}: {root}"),
@@ -199,6 +202,40 @@ impl fmt::Debug for Bucket {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.access().bucket)
     }
+}
+
+pub(crate) async fn head(client: AmazonS3, key: Key) -> object_store::Result<Option<ObjectMeta>> {
+    if key.is_root() {
+        return Ok(None);
+    }
+    match client.head(&key).await {
+        Err(object_store::Error::NotFound { .. }) => Ok(None),
+        found => found.map(Some),
+    }
+}
+
+/// Without a prefix, whether the bucket can be listed.
+async fn has_objects(client: AmazonS3, prefix: Option<String>) -> object_store::Result<bool> {
+    let mut page_token = None;
+    loop {
+        let options = PaginatedListOptions {
+            max_keys: Some(1),
+            page_token,
+            ..Default::default()
+        };
+        let page = client.list_paginated(prefix.as_deref(), options).await?;
+        let is_found = prefix.is_none() || !page.result.objects.is_empty();
+        // A bucket with versions answers with empty pages while it passes over deleted objects.
+        page_token = page.page_token.filter(|token| !token.is_empty());
+        if is_found || page_token.is_none() {
+            return Ok(is_found);
+        }
+    }
+}
+
+/// From the nearest up.
+pub(crate) fn folders_above(key: &Key) -> impl Iterator<Item = Key> + use<> {
+    std::iter::successors(key.parent(), Key::parent)
 }
 
 /// The tidy form of `scheme://rest`.
