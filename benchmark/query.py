@@ -1,5 +1,6 @@
 """How a query is declared: once in SQL, with other forms only where a peer has a better one."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -34,12 +35,15 @@ class Query:
     ties: bool = False
     # For a suite with engines of its own: the job as they run it. `sql` then only checks it.
     program: Callable[..., Any] | None = None
-    # Further tables, each of which the SQL names in braces.
-    others: Sequence[str] = ()
     # The order of the rows counts. The first column is an integer that identifies them.
     ordered: bool = False
     # The only peers that offer what the query uses, if not all of its suite's.
     peers: Sequence[str] | None = None
+
+    @property
+    def others(self) -> list[str]:
+        """Further tables, each of which the SQL names in braces."""
+        return [name for name in dict.fromkeys(re.findall(r"{(\w+)}", self.sql)) if name != "table"]
 
     def texts(self, engine: str, table: str, name: Callable[[str], str]) -> list[str]:
         """The forms for an engine, which calls the table `table` and each other one `name(it)`."""

@@ -7,8 +7,7 @@ from benchmark.query import PolarsForm, Query, Suite
 
 
 def _query(name: str, sql: str, polars: PolarsForm, **details: Any) -> Query:
-    others = [other for other in ("products", "customers", "shipments") if f"{{{other}}}" in sql]
-    return Query(name, "orders", sql, polars, others=others, **details)
+    return Query(name, "orders", sql, polars, **details)
 
 
 def _join(name: str, other: str, key: str, columns: str, how: str = "inner") -> Query:
