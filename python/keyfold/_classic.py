@@ -12,8 +12,8 @@ import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from keyfold._client import extend, quicken
 from keyfold._context import SparkContext
-from keyfold._versions import can_shuffle
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -92,6 +92,7 @@ def _accept_context_in_constructors() -> None:
 def supply_context(session: SparkSession) -> None:
     """Gives a session `sparkContext`, and its DataFrames `rdd`."""
     _extend_connect()
+    quicken()
     vars(session).setdefault("sparkContext", SparkContext._of(session))
 
 
@@ -122,18 +123,8 @@ def _extend_connect() -> None:
         (DataFrameReader, "csv", _parse),
     ]
     for owner, name, extension in extensions:
-        # Older clients lack some.
-        if hasattr(owner, name):
-            setattr(owner, name, _extended(getattr(owner, name), extension))
+        extend(owner, name, extension)
     DataFrame.rdd = property(_rdd_of)  # type: ignore[assignment, method-assign]
-
-
-def _extended(method: Callable[..., Any], extension: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(method)
-    def extended(*args: Any, **kwargs: Any) -> Any:
-        return extension(method, *args, **kwargs)
-
-    return extended
 
 
 def _rdd_of(frame: Any) -> Any:
@@ -177,7 +168,7 @@ def _derive_session(method: Any, session: Any, *args: Any, **kwargs: Any) -> Any
 
 def _visit(method: Any, frame: Any, f: Any) -> Any:
     """Through an RDD, which makes rows faster and sends none back."""
-    if (context := _context_of(frame.sparkSession)) and can_shuffle():
+    if context := _context_of(frame.sparkSession):
         return getattr(_new_rdd(context, frame, is_read_once=True), method.__name__)(f)
     return method(frame, f)
 

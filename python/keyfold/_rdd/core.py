@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, TypeVar
 
 from pyspark.storagelevel import StorageLevel
 
+from keyfold import _collector
 from keyfold._rdd.keyed import Grouped
 from keyfold._rdd.lineage import Cache, Node, Partitioner, Step
 from keyfold._refusal import unsupported
-from keyfold._shuffle.task import seldom_collecting
 
 if TYPE_CHECKING:
     from keyfold._context import SparkContext
@@ -63,7 +63,7 @@ class Core(Generic[T]):
         return self._then(name, apply)._fetch(name)
 
     def _fetch(self, name: str, only: Container[int] | None = None) -> list[T]:
-        with seldom_collecting():
+        with _collector.seldom():
             return list(chain.from_iterable(self._node.fetch(name, only)))
 
     @property

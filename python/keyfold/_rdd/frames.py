@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 from pyspark.errors import PySparkTypeError, PySparkValueError
 from pyspark.sql import types
-from pyspark.sql.conversion import LocalDataToArrowConversion
 from pyspark.sql.types import DataType, StructType
 
+from keyfold import _collector
+from keyfold._rdd import tables
 from keyfold._rdd.accumulators import has_accumulators
 from keyfold._rdd.lineage import Cache, Node, Pipeline
 from keyfold._shuffle import Task, pieces
 from keyfold._shuffle.stage import Named
-from keyfold._shuffle.task import partition_index, seldom_collecting
+from keyfold._shuffle.task import partition_index
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -41,7 +42,7 @@ def as_frame(node: Node, schema: StructType, encode: Encode, name: str) -> DataF
 def _encoded(
     pipeline: Pipeline, encode: Encode, batches: Iterator[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
-    with seldom_collecting():
+    with _collector.seldom():
         for piece in pieces(pipeline.records(Task(partition_index(), batches))):
             yield from encode(piece).to_batches()
 
@@ -56,14 +57,14 @@ def to_frame(
     if isinstance(schema, str):
         schema = spark._parse_ddl(schema)
     if isinstance(schema, StructType):
-        encode = partial(_declared, schema, verify)
+        encode = partial(tables.declared, schema, verify)
     elif isinstance(schema, DataType):
         schema = StructType().add("value", schema)
-        rdd, encode = rdd.map(lambda value: (value,)), partial(_declared, schema, verify)
+        rdd, encode = rdd.map(lambda value: (value,)), partial(tables.declared, schema, verify)
     elif schema is None or isinstance(schema, (list, tuple)):
         names = list(schema or ())
         found = _infer(spark, rdd, names, ratio)
-        encode = partial(_inferred, found)
+        encode = partial(tables.inferred, found)
         schema = _renamed(found, names)
     else:
         raise PySparkTypeError(
@@ -106,51 +107,3 @@ def _infer(spark: SparkSession, rdd: RDD[Any], names: list[str], ratio: float | 
     if types._has_nulltype(schema):
         raise PySparkValueError(errorClass="CANNOT_DETERMINE_TYPE", messageParameters={})
     return schema
-
-
-# The one Python type that each of these takes as it is.
-_PLAIN: dict[DataType, type] = {
-    types.LongType(): int,
-    types.IntegerType(): int,
-    types.DoubleType(): float,
-    types.StringType(): str,
-    types.BooleanType(): bool,
-}
-
-
-def _plain_table(schema: StructType, records: list[Any]) -> pa.Table | None:
-    """The common case, tuples of numbers and text, with no Python call for each record."""
-    from pyspark.sql.pandas.types import to_arrow_type
-
-    kinds = set(map(type, records))
-    if not all(issubclass(kind, tuple) for kind in kinds) or set(map(len, records)) != {
-        len(schema)
-    }:
-        return None
-    arrays = []
-    for field, values in zip(schema.fields, zip(*records, strict=True), strict=True):
-        allowed = {_PLAIN.get(field.dataType), type(None) if field.nullable else None}
-        if field.dataType not in _PLAIN or not set(map(type, values)) <= allowed:
-            return None
-        arrays.append(pa.array(values, to_arrow_type(field.dataType)))
-    return pa.Table.from_arrays(arrays, schema.names) if arrays else None
-
-
-def _declared(schema: StructType, verify: bool, records: list[Any]) -> pa.Table:
-    if (table := _plain_table(schema, records)) is not None:
-        return table
-    if verify:
-        _check(types._make_type_verifier(schema), records)
-    return LocalDataToArrowConversion.convert(records, schema, False)
-
-
-def _check(verify: Callable[[Any], None], records: Iterable[Any]) -> None:
-    for record in records:
-        verify(record)
-
-
-def _inferred(schema: StructType, records: list[Any]) -> pa.Table:
-    """Spark makes a null of a value that is not of the inferred type. Here it is an error."""
-    if (table := _plain_table(schema, records)) is not None:
-        return table
-    return _declared(schema, True, list(map(types._create_converter(schema), records)))

@@ -11,15 +11,14 @@ from collections import namedtuple
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, repeat
-from operator import methodcaller
 from typing import TYPE_CHECKING, Any
 
-from pyspark.sql.conversion import ArrowTableToRowsConversion
 from pyspark.sql.types import DataType, Row, YearMonthIntervalType, _has_type
 
 from keyfold._rdd.fields import fields_read
 from keyfold._refusal import months_in_python
 from keyfold._shuffle import Task
+from keyfold._values import values_of
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -117,17 +116,8 @@ def _columns(
     types: Sequence[DataType], as_bytes: bool, task: Task
 ) -> Iterator[tuple[int, list[list[Any]]]]:
     """The length and the columns of each batch, with values as `collect` gives them."""
-    converters = [
-        ArrowTableToRowsConversion._create_converter(
-            kind, none_on_identity=True, binary_as_bytes=as_bytes
-        )
-        for kind in types
-    ]
-    # Newer versions have a faster way with nested columns.
-    to_list = getattr(ArrowTableToRowsConversion, "_to_pylist", methodcaller("to_pylist"))
     for batch in task.batches:
-        columns = zip(map(to_list, batch.columns), converters, strict=True)
-        yield len(batch), [list(map(to, values)) if to else values for values, to in columns]
+        yield len(batch), list(map(values_of, batch.columns, types, repeat(as_bytes)))
 
 
 def _read_rows(columns: Columns, names: tuple[str, ...], task: Task) -> Iterator[Row]:

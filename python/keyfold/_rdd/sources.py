@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -21,11 +20,8 @@ if TYPE_CHECKING:
 # Spark deals a list out in whole batches of at most this many, which fixes where partitions end.
 _BATCH_RECORDS = 1024
 
-# The steps, as `explain` names them, whose rows are in the same places whichever columns are read.
-_STEADY = frozenset(
-    {"FileScan", "InMemoryTableScan", "LocalTableScan", "Range"}
-    | {"Explode", "Filter", "NumberRows", "Project", "Python", "Union"}
-)
+# With this hint, a checkpoint stores only rows that another query could find in other places.
+_STEADY = "keyfold_steady"
 
 
 def _cuts(length: int, partitions: int, unit: int = 1) -> list[tuple[int, int]]:
@@ -93,8 +89,8 @@ class Frame(Origin):
 
     def _fixed(self) -> DataFrame:
         with self._fixing:
-            if not (self._is_fixed or _is_steady(self._frame)):
-                self._frame = checkpoint(self._frame)
+            if not self._is_fixed:
+                self._frame = checkpoint(self._frame.hint(_STEADY))
             self._is_fixed = True
         return self._frame
 
@@ -105,14 +101,6 @@ class Frame(Origin):
 
     def open(self, steps: Sequence[Step] = ()) -> tuple[DataFrame, Read]:
         return rows.reading(self._fixed(), readers(steps))
-
-
-def _is_steady(frame: DataFrame) -> bool:
-    # Under a function, the plan has every step that decides where a row goes.
-    staged: Any = frame.mapInArrow(lambda batches: batches, "unused int")
-    lines = staged._explain_string().splitlines()[1:]
-    names = (found[1] for line in lines if (found := re.match(r"[ |:]*\+- (\w+)", line)))
-    return _STEADY.issuperset(names)
 
 
 class Column(Frame):

@@ -11,8 +11,6 @@ Every stage emits rows of the same columns.
 
 from __future__ import annotations
 
-import contextlib
-import gc
 import pickle
 import struct
 from collections import deque
@@ -24,6 +22,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from keyfold import _collector
 from keyfold._shuffle.chunks import dumps
 from keyfold._shuffle.sizes import PIECE_BYTES
 from keyfold._shuffle.spool import Place, Spool
@@ -44,9 +43,6 @@ REPORTS = -1
 _WAITING_BYTES = 16 << 20
 # What a row takes in Python besides its bytes.
 _ROW_BYTES = 160
-# Records are many small containers that live until a flush. At its default threshold, the
-# collector spends longer on looking at them than the task does on making them.
-_GC_THRESHOLDS = (200_000, 50, 100)
 
 _ORDER = struct.Struct(">HIQ")
 # The start of an `order` that names its bucket.
@@ -185,20 +181,10 @@ def partition_index() -> int:
     return context.partitionId()
 
 
-@contextlib.contextmanager
-def seldom_collecting() -> Iterator[None]:
-    before = gc.get_threshold()
-    gc.set_threshold(*_GC_THRESHOLDS)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*before)
-
-
 def perform(work: Work, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """The function that `mapInArrow` calls."""
     task = Task(partition_index(), batches)
-    with seldom_collecting():
+    with _collector.seldom():
         for _ in work(task) or ():
             if task._waiting:
                 yield from task._release()

@@ -12,6 +12,7 @@ import ctypes
 import gc
 import importlib
 import json
+import logging
 import os
 import selectors
 import signal
@@ -21,6 +22,7 @@ import sys
 import warnings
 from typing import NoReturn
 
+from keyfold._collector import paused
 from keyfold._worker.wire import Wire
 
 _PR_SET_PDEATHSIG = 1
@@ -72,13 +74,14 @@ class Parent:
         for name in modules:
             if name not in self._tried:
                 self._tried.add(name)
-                gc.disable()
+                # The job has imported the module too, and has shown what that logs.
+                logging.disable(logging.WARNING)
                 # A worker that needs the module fails in the same way, and can tell the user.
-                with contextlib.suppress(Exception):
+                with paused(), contextlib.suppress(Exception):
                     importlib.import_module(name)
-                # A collection in a worker would otherwise copy every page of these objects.
-                gc.freeze()
-                gc.enable()
+                    # A collection in a worker would otherwise copy every page of these objects.
+                    gc.freeze()
+                logging.disable(logging.NOTSET)
 
     def _fork(self, messages: socket.socket, leash: socket.socket) -> None:
         parent = os.getpid()

@@ -13,9 +13,10 @@ import pandas  # noqa: F401
 import pyarrow as pa
 from pyspark.errors import PySparkTypeError
 from pyspark.sql import types
-from pyspark.sql.conversion import ArrowTableToRowsConversion, LocalDataToArrowConversion
+from pyspark.sql.conversion import LocalDataToArrowConversion
 from pyspark.sql.pandas.types import from_arrow_type
 
+from keyfold._values import values_of
 from keyfold._versions import call_with_known
 from keyfold._worker.arrays import Arrays, Cut
 from keyfold._worker.channel import Channel
@@ -42,14 +43,8 @@ class Values(Arrays):
         self._is_lenient = is_lenient
 
     def column(self, array: pa.Array, name: str) -> list[Any]:
-        convert = call_with_known(
-            ArrowTableToRowsConversion._create_converter,
-            from_arrow_type(array.type, prefer_timestamp_ntz=True),
-            none_on_identity=True,
-            binary_as_bytes=self.channel.flag("pyspark.binaryAsBytes", True),
-        )
-        values: list[Any] = array.to_pylist()
-        return values if convert is None else list(map(convert, values))
+        kind = from_arrow_type(array.type, prefer_timestamp_ntz=True)
+        return values_of(array, kind, self.channel.flag("pyspark.binaryAsBytes", True))
 
     def cutter(self, array: pa.Array | pa.ChunkedArray, name: str, overlap: bool = False) -> Cut:
         values = self.column(array, name)
