@@ -124,9 +124,9 @@ def test_take_computes_no_more_than_it_needs(sc):
 
 def test_a_long_lineage_runs(sc):
     pairs = sc.parallelize([(0, 0)], 1)
-    for _ in range(sys.getrecursionlimit() // 4):
+    for _ in range(250):
         pairs = pairs.reduceByKey(operator.add).mapValues(lambda n: n + 1)
-    assert pairs.collect() == [(0, sys.getrecursionlimit() // 4)]
+    assert pairs.collect() == [(0, 250)]
 
 
 def test_a_view_outlives_the_rdd_that_it_was_made_of(sc, spark):
@@ -273,3 +273,20 @@ def test_json_lines_are_an_rdd(sc, spark):
 def test_a_broadcast_that_no_request_could_hold_is_refused_at_once(sc):
     with pytest.raises(ValueError, match="the limit is 120 MiB"):
         sc.broadcast(bytes(121 << 20))
+
+
+@pytest.mark.parametrize(("function", "odd"), [(sum, 0.5), (min, float("nan")), (max, "text")])
+def test_mixed_values_do_not_repeat_the_effects_of_a_large_job(sc, tmp_path, function, odd):
+    def pairs(task):
+        with open(tmp_path / "log", "a") as log:
+            log.write(".")
+        yield from ((f"{n % 2}".ljust(1000), n + task) for n in range(5000))
+        yield "0".ljust(1000) if function is not max else "other", odd
+        yield "0".ljust(1000), -1
+
+    results = sc.range(2, numSlices=2).flatMap(pairs).groupByKey().mapValues(function).collect()
+    assert (tmp_path / "log").read_text() == ".."
+    groups = {}
+    for key, value in [*pairs(0), *pairs(1)]:
+        groups.setdefault(key, []).append(value)
+    assert dict(results) == {key: function(values) for key, values in groups.items()}

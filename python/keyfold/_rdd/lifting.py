@@ -1,12 +1,13 @@
 """`groupByKey().mapValues(f)` for `sum`, `len`, `min` and `max`, combined before the shuffle.
 
 That gives the same result only for some values: floats round differently when they are added in
-another grouping, and a NaN makes `min` depend on where it stands. So tasks check every value. One
-that starts with unsuitable values groups them as usual. If tasks turn out to disagree, the stage's
-states are dropped, and the pairs are grouped after all.
+another grouping, and a NaN makes `min` depend on where it stands. So a task checks every value, and
+from the first unsuitable one on it groups them as usual. A state is then one more value of its
+group, in the place of those that it stands for.
 
-A task keeps a copy of its pairs while they are few, so that the job's functions need not run again
-for that, or for another use of the same groups.
+That changes no `min` or `max`. A sum that has met a float rounds once for such a run of integers,
+and not for each. So a task keeps a copy of its pairs while they are few, from which they are
+grouped after all. It also spares the job's functions a second run for another use of the groups.
 """
 
 from __future__ import annotations
@@ -30,7 +31,7 @@ from keyfold._shuffle import (
     read_combined,
     read_groups,
 )
-from keyfold._shuffle.writer import Pair, Writer, unzip
+from keyfold._shuffle.writer import Pair, Writer, as_tuples
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -98,14 +99,14 @@ def lift_of(function: Callable[[Any], Any]) -> Lift | None:
 
 
 class _Kinds(NamedTuple):
-    """The kinds of values that a task met. It grouped them if the only one is `None`."""
+    """The kinds of values that a task combined, and `None` if it grouped any."""
 
     met: frozenset[Hashable]
     is_copied: bool
 
 
 class _Choosing(Writer):
-    """Combines or groups, as its first piece allows."""
+    """Combines while the values are of one suitable kind, and then groups."""
 
     def __init__(self, route: Route, lift: Lift, task: Task) -> None:
         super().__init__(task, route)
@@ -127,25 +128,27 @@ class _Choosing(Writer):
             self._copy = None
 
     def _take(self, piece: list[Pair]) -> None:
+        piece = as_tuples(piece)
         if self._copy is not None:
-            piece = list(zip(*unzip(piece), strict=True))
             self._keep(self._copy, piece)
-        if not isinstance(self._chosen, GroupWriter):
-            kind: Hashable = "any"
-            if self._lift.kind_of:
-                keys, values = unzip(piece)
-                kind, piece = self._lift.kind_of(values), list(zip(keys, values, strict=True))
-            self._kinds.add(kind)
-        if not self._chosen:
-            combines = None not in self._kinds
-            combining = partial(CombineWriter, combiner=self._lift.combiner)
-            self._chosen = (combining if combines else GroupWriter)(self._task, self._route)
-            self._chosen.meter = ShuffleMeter("rdd", "groupByKey", combines=combines)
-        if len(self._kinds) == 1:
-            self._chosen.write(piece)
+        if None not in self._kinds:
+            kind_of = self._lift.kind_of
+            kind = kind_of(list(map(operator.itemgetter(1), piece))) if kind_of else "any"
+            if kind not in self._kinds:
+                self._choose(None if self._kinds else kind)
+        assert self._chosen
+        self._chosen.write(piece)
+
+    def _choose(self, kind: Hashable) -> None:
+        if self._chosen:
+            self._chosen.close()
+        self._kinds.add(kind)
+        combining = partial(CombineWriter, combiner=self._lift.combiner)
+        self._chosen = (combining if kind else GroupWriter)(self._task, self._route)
+        self._chosen.meter = ShuffleMeter("rdd", "groupByKey", combines=bool(kind))
 
     def _flush(self) -> None:
-        if self._chosen and len(self._kinds) == 1:
+        if self._chosen:
             self._chosen.close()
         task = self._task
         for chunk in self._copy or ():
@@ -180,13 +183,15 @@ class Lifted(Staged):
             written = grouped.stored(partial(_Choosing, grouped.route, self._lift))
             notes = (note for report in written.stored.reports for note in report.notes)
             tasks = [note for note in notes if isinstance(note, _Kinds)]
-            if all(task.is_copied for task in tasks):
+            if is_copied := all(task.is_copied for task in tasks):
                 grouped.count(written)
                 grouped.parents = [Node(_Copy(written.stored))]
             kinds = set[Hashable]().union(*(task.met for task in tasks))
-            if len(kinds) <= 1:
+            if len(kinds) <= 1 and None not in kinds:
                 combined = partial(read_combined, combiner=self._lift.combiner)
-                return grouped.exchanged(written), plainly if None in kinds else combined
+                return grouped.exchanged(written), combined
+            if len(kinds) == 1 or not is_copied:
+                return grouped.exchanged(written), plainly
         grouped.run()
         return grouped.open()[0], plainly
 

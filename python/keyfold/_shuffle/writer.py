@@ -141,10 +141,16 @@ def _flattened(lists: Keyed, length: int) -> Iterator[Keyed]:
         yield Keyed(lists.keys[first:last], inside.tolist(), values[start:end], 0, lists.weight)
 
 
+def as_tuples(pairs: list[Pair]) -> list[Pair]:
+    """A record that is no pair fails as unpacking it would."""
+    if set(map(type, pairs)) == {tuple} and set(map(len, pairs)) == {2}:
+        return pairs
+    return [(key, value) for key, value in pairs]
+
+
 def unzip(pairs: list[Pair]) -> tuple[list[Any], list[Any]]:
-    """The keys and the values. A record that is no pair fails as unpacking it would."""
-    if set(map(type, pairs)) != {tuple} or set(map(len, pairs)) != {2}:
-        pairs = [(key, value) for key, value in pairs]
+    """The keys and the values."""
+    pairs = as_tuples(pairs)
     return list(map(itemgetter(0), pairs)), list(map(itemgetter(1), pairs))
 
 
