@@ -137,6 +137,9 @@ class PrivateServer:
             for session in list(self._sessions):
                 session.client.close()
 
+    def is_running(self) -> bool:
+        return not self._lifeline.closed and self._process.poll() is None
+
     def stop(self) -> None:
         """Returns once the server has removed its files and exited."""
         if self._lifeline.closed:

@@ -127,6 +127,41 @@ class Merges(beam.CombineFn):
         return state["tasks"], state["most"]
 
 
+class MergesBesideASideInput(beam.CombineFn):
+    def __init__(self):
+        self.plain = Merges()
+
+    def setup(self):
+        self.plain.setup()
+
+    def create_accumulator(self, side):
+        return self.plain.create_accumulator()
+
+    def add_input(self, state, value, side):
+        return self.plain.add_input(state, value)
+
+    def merge_accumulators(self, states, side):
+        assert side == "side"
+        return self.plain.merge_accumulators(list(states))
+
+    def compact(self, state, side):
+        return state
+
+    def extract_output(self, state, side):
+        return self.plain.extract_output(state)
+
+
+def test_a_combine_with_a_side_input_is_merged_in_a_tree(collect, new_pipeline):
+    def build(pipeline):
+        side = beam.pvalue.AsSingleton(pipeline | "Side" >> beam.Create(["side"]))
+        pairs = pipeline | beam.Create([("a", number) for number in range(70)])
+        return pairs | beam.CombinePerKey(MergesBesideASideInput(), side)
+
+    [(_, (tasks, most))] = collect(build, new_pipeline("--keyfold_partitions=70"))
+    assert tasks == 70
+    assert 1 < most <= 64
+
+
 def test_no_task_merges_more_than_64_accumulators_of_a_key(collect, new_pipeline):
     combine = beam.Create(range(70)) | beam.CombineGlobally(Merges())
     [(tasks, most)] = collect(combine, new_pipeline("--keyfold_partitions=70"))

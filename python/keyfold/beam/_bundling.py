@@ -13,10 +13,19 @@ from typing import Any
 
 from apache_beam.io import WriteToParquet, WriteToText
 from apache_beam.portability.api import beam_runner_api_pb2 as api
-from apache_beam.runners.portability.fn_api_runner import translations
 from apache_beam.transforms import core, util
 
-from keyfold.beam._messages import FLATTEN, PAR_DO, RESHUFFLE, is_a, load_dofn, only, parts_of
+from keyfold.beam._messages import (
+    FLATTEN,
+    PAR_DO,
+    RESHUFFLE,
+    add_transform,
+    collection_like,
+    is_a,
+    load_dofn,
+    only,
+    parts_of,
+)
 
 # Larger batches could be too few, and too unequal, to keep the tasks busy.
 _LARGEST_BATCH = 100
@@ -61,11 +70,6 @@ def _makes_small_batches(transform: Any, components: Any) -> bool:
 def _deal_after(batcher: Any, components: Any) -> None:
     last = parts_of(batcher, components)[-1]
     [(tag, dealt)] = last.outputs.items()
-    batches = last.outputs[tag] = translations.unique_name(components.pcollections, dealt)
-    components.pcollections[batches].CopyFrom(components.pcollections[dealt])
-    label = f"{batcher.unique_name}/Reshuffle"
-    name = translations.unique_name(components.transforms, label)
-    reshuffle = api.PTransform(unique_name=label, inputs={"": batches}, outputs={"": dealt})
-    reshuffle.spec.urn = RESHUFFLE
-    components.transforms[name].CopyFrom(reshuffle)
-    batcher.subtransforms.append(name)
+    batches = last.outputs[tag] = collection_like(dealt, components)
+    reshuffle = add_transform(f"{batcher.unique_name}/Reshuffle", batcher, components)
+    reshuffle.spec.urn, reshuffle.inputs[""], reshuffle.outputs[""] = RESHUFFLE, batches, dealt

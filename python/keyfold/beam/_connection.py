@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from keyfold._job import attach
 from keyfold._origin import tell_origins
-from keyfold._server import PrivateServer, ServerError, find_binary
+from keyfold._server import PrivateServer, ServerError
 from keyfold._session import _import_connect, builder_class
 from keyfold.beam._options import KeyfoldOptions, refuse_flags, server_flags
+from keyfold.beam._spare import Lease
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -19,10 +20,7 @@ _PRELOAD = ["keyfold.beam._task"]
 
 
 class Connection:
-    """Starts a private server at once, unless the options name another or `keyfold run` has one.
-
-    It must be closed.
-    """
+    """Takes a private server at once, unless the options name one or `keyfold run` has one."""
 
     def __init__(self, options: KeyfoldOptions) -> None:
         self._open = contextlib.ExitStack()
@@ -34,9 +32,9 @@ class Connection:
             refuse_flags(flags, "`keyfold run` has its own", "`keyfold run`, before the script")
             self._address = PrivateServer.of_script().address
         else:
-            server = PrivateServer(find_binary(), flags, preload=_PRELOAD)
-            self._address = server.address
-            self._open.callback(server.stop)
+            lease = Lease(flags, _PRELOAD)
+            self._address = lease.server.address
+            self._open.push(lambda failure, *_: lease.end(has_succeeded=failure is None))
 
     def open(self) -> tuple[SparkSession, int]:
         """A session, and how many tasks the server runs at once."""
@@ -65,5 +63,8 @@ class Connection:
         tell_origins(spark)
         return spark, tasks
 
-    def close(self) -> None:
-        self._open.close()
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: Any) -> None:
+        self._open.__exit__(*failure)

@@ -6,10 +6,16 @@ text crosses the engine, so the client never unpickles an error and imports noth
 
 from __future__ import annotations
 
+import ast
 import contextlib
-import json
 import re
 from collections.abc import Iterator
+
+# A worker sends only the two ends of a long traceback, and the last must hold the whole line, in
+# which an escape takes up to ten letters. The traceback has more of the message.
+_LETTERS = 2000
+# The types whose `repr` is always a literal.
+_PLAIN = (str, bytes, int, bool, type(None))
 
 
 class UnsupportedError(NotImplementedError):
@@ -20,11 +26,17 @@ class UnsupportedError(NotImplementedError):
 
 
 class StepError(Exception):
-    """In a worker: one line that gives the class and the message of a step's exception."""
+    """In a worker: one line that gives the class and the arguments of a step's exception."""
 
     def __init__(self, error: BaseException, label: str) -> None:
-        message = f"{error} [while running '{label}']"
-        super().__init__(json.dumps([_full_name(type(error)), message]))
+        message, *others = error.args or [type(error).__name__]
+        are_plain = isinstance(message, str) and all(type(other) in _PLAIN for other in others)
+        if not are_plain or len(ascii(others)) > _LETTERS:
+            message, others = str(error), []
+        if len(message) > _LETTERS:
+            message = f"{message[: _LETTERS // 2]} ... {message[-_LETTERS // 2 :]}"
+        message = f"{message} [while running '{label}']"
+        super().__init__(repr([_full_name(type(error)), message, *others]))
 
 
 class WorkerTraceback(Exception):
@@ -51,13 +63,13 @@ def users_error(failure: Exception) -> Exception | None:
     found = list(_STEP_ERROR.finditer(report))
     if not found:
         return None
-    name, message = json.loads(found[-1][1])
-    error: Exception = RuntimeError(f"{name}: {message}")
+    name, message, *others = ast.literal_eval(found[-1][1])
+    error: Exception = RuntimeError(f"{name.removeprefix('builtins.')}: {message}")
     # A class that a function defines anew on each call has namesakes. The last is the live one.
     for kind in _descendants(Exception):
         if _full_name(kind) == name:
-            # Some classes need more than a message.
+            # Some classes need other arguments than those that they keep.
             with contextlib.suppress(Exception):
-                error = kind(message)
+                error = kind(message, *others)
     error.__cause__ = WorkerTraceback("\n" + report.rpartition(_CHAINED)[0].strip())
     return error

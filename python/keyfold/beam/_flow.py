@@ -87,7 +87,7 @@ class Part:
                 return action(*arguments)
         except StepError:
             raise
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             raise StepError(error, self.label) from error
 
     def start(self) -> None:

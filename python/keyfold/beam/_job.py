@@ -19,7 +19,7 @@ from keyfold.beam._messages import load_dofn, only
 from keyfold.beam._metrics import Metrics
 from keyfold.beam._plan import Kind, Plan, Shuffle, Stage
 from keyfold.beam._printing import show
-from keyfold.beam._side_inputs import LARGE_BYTES, copied_rows
+from keyfold.beam._side_inputs import copied_rows, large_ones
 from keyfold.beam._task import StageWork
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ class Job:
         inputs = [self._rows(stage.source)] if stage.source and is_fed else []
         tasks = self._partitions if is_fed else 1
         sizes = {name: sum(o.traffic.bytes for o in self._kept[name]) for name in stage.side_inputs}
-        large = [name for name, size in sizes.items() if size > LARGE_BYTES]
+        large = large_ones(sizes)
         small = {name: self._chunks(name) for name in sizes if name not in large}
         for number, name in enumerate(large):
             rows = union([output.rows for output in self._kept[name]])

@@ -28,6 +28,7 @@ GROUP_BY_KEY = common_urns.primitives.GROUP_BY_KEY.urn
 COMBINE_PER_KEY = common_urns.composites.COMBINE_PER_KEY.urn
 RESHUFFLE = common_urns.composites.RESHUFFLE.urn
 CO_GROUP = "keyfold:transform:co_group:v1"
+GROUP_NEIGHBOURS = "keyfold:transform:group_neighbours:v1"
 FANOUT = "keyfold:transform:combine_with_fanout:v1"
 
 # A larger `DoFn` holds data, and is not worth loading to see whether it only adds up.
@@ -37,6 +38,25 @@ _INSPECTED_BYTES = 16 << 10
 def main_inputs(transform: Any) -> list[str]:
     sides = translations.side_inputs(transform)
     return [collection for tag, collection in transform.inputs.items() if tag not in sides]
+
+
+def replace_main_input(transform: Any, collection: str) -> None:
+    tag = only(transform.inputs.keys() - translations.side_inputs(transform).keys())
+    transform.inputs[tag] = collection
+
+
+def collection_like(collection: str, components: Any) -> str:
+    """Adds one with the same coder and windowing."""
+    name: str = translations.unique_name(components.pcollections, collection)
+    components.pcollections[name].CopyFrom(components.pcollections[collection])
+    return name
+
+
+def add_transform(label: str, parent: Any, components: Any) -> Any:
+    name = translations.unique_name(components.transforms, label)
+    parent.subtransforms.append(name)
+    components.transforms[name].unique_name = label
+    return components.transforms[name]
 
 
 def load_dofn(payload: Any) -> tuple[core.DoFn, Any, Any]:

@@ -28,10 +28,12 @@ from keyfold.beam._messages import (
     FANOUT,
     FLATTEN,
     GROUP_BY_KEY,
+    GROUP_NEIGHBOURS,
     IMPULSE,
     PAR_DO,
     RESHUFFLE,
     SPLIT,
+    collection_like,
     foreign,
     grouped_input,
     in_order,
@@ -42,8 +44,10 @@ from keyfold.beam._messages import (
     parts_of,
     reduction,
     refuse_unbounded,
+    replace_main_input,
 )
 from keyfold.beam._transforms import GROUP_BY_KEY_SORTED
+from keyfold.beam._tree import add_trees
 
 
 class Kind(enum.Enum):
@@ -74,6 +78,8 @@ class Shuffle:
     takes_groups: bool = False
     # For advice: the function, such as "sum", that is all that its groups are used for.
     reduced_by: str | None = None
+    # A level of a tree: pairs go to a partition by the task that they come from, and not by key.
+    joins_neighbours: bool = False
 
 
 @dataclass
@@ -163,6 +169,7 @@ class _Planner:
             keyed_as = grouped_input(transform, self._components) or inputs[0]
             output = only(transform.outputs.values())
             shuffle = Shuffle(kind, label, inputs, output, keyed_as, payload=payload)
+            shuffle = replace(shuffle, joins_neighbours=urn == GROUP_NEIGHBOURS)
             if kind is Kind.GROUP and len(self._readers[output]) == 1:
                 shuffle = replace(shuffle, reduced_by=reduction(self._readers[output][0]))
             self._shuffle(self._after_merging(shuffle) if kind is Kind.SORTED else shuffle)
@@ -230,14 +237,14 @@ class _Planner:
             # Reading the shuffle again is cheaper, and keeps its groups lazy.
             again = self._like(main)
             self._begin(stage.source, again, self._needs[home].copy())
-            _replace_main_input(transform, again)
+            replace_main_input(transform, again)
         else:
             self._shuffle_input(transform, Kind.SPREAD, main)
 
     def _shuffle_input(self, transform: Any, kind: Kind, collection: str) -> None:
         output = self._like(collection)
         self._shuffle(Shuffle(kind, transform.unique_name, (collection,), output, collection))
-        _replace_main_input(transform, output)
+        replace_main_input(transform, output)
 
     def _fuse(self, transform: Any) -> set[int]:
         homes = {home for main in main_inputs(transform) for home in self._homes[main]}
@@ -269,10 +276,9 @@ class _Planner:
         return found
 
     def _like(self, collection: str, coder: str | None = None) -> str:
-        collections = self._components.pcollections
-        name: str = translations.unique_name(collections, collection)
-        collections[name].CopyFrom(collections[collection])
-        collections[name].coder_id = coder or collections[collection].coder_id
+        name = collection_like(collection, self._components)
+        if coder:
+            self._components.pcollections[name].coder_id = coder
         return name
 
     def _pair_coder(self, collection: str, second: str) -> str:
@@ -285,16 +291,12 @@ class _Planner:
 
 _KINDS = {
     GROUP_BY_KEY: Kind.GROUP,
+    GROUP_NEIGHBOURS: Kind.GROUP,
     COMBINE_PER_KEY: Kind.COMBINE,
     FANOUT: Kind.COMBINE,
     RESHUFFLE: Kind.SPREAD,
     GROUP_BY_KEY_SORTED: Kind.SORTED,
 }
-
-
-def _replace_main_input(transform: Any, collection: str) -> None:
-    tag = only(transform.inputs.keys() - translations.side_inputs(transform).keys())
-    transform.inputs[tag] = collection
 
 
 def _check_size(stage: Stage) -> None:
@@ -304,10 +306,11 @@ def _check_size(stage: Stage) -> None:
         check_sendable(b"".join(messages.values()), f"'{largest}', with the data that it holds,")
 
 
-def plan(pipeline: Any, options: Any) -> Plan:
-    """Takes the pipeline's message apart."""
+def plan(pipeline: Any, options: Any, tasks: int) -> Plan:
+    """Takes the pipeline's message apart, for stages of this many tasks."""
     refuse_unbounded(pipeline)
     mark_composites(pipeline.components)
+    add_trees(pipeline.components, tasks)
     # Beam keeps a combine whole anyway, and packs none that it is told are the runner's.
     whole = frozenset({*_KINDS, CO_GROUP, COMBINE_VALUES} - {COMBINE_PER_KEY})
     if options.is_compat_version_prior_to("2.65.0"):

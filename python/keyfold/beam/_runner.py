@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-
 from apache_beam.options.pipeline_options import PipelineOptions, TypeOptions
 from apache_beam.pipeline import Pipeline
 from apache_beam.runners.pipeline_utils import group_by_key_input_visitor
@@ -51,17 +49,18 @@ class KeyfoldRunner(PipelineRunner):  # type: ignore[misc]
         own = options.view_as(KeyfoldOptions)
         tasks = partitions(own)
         # The workers import Beam while the pipeline is planned.
-        with contextlib.closing(Connection(own)) as connection:
+        with Connection(own) as connection:
             any_key_coder = options.view_as(TypeOptions).allow_non_deterministic_key_coders
             pipeline.visit(group_by_key_input_visitor(not any_key_coder))
             message = pipeline.to_runner_api(default_environment=self.default_environment(options))
-            planned = plan(message, options)
-            context = Context(planned.components, options)
             spark, at_once = connection.open()
+            tasks = tasks or at_once
+            planned = plan(message, options, tasks)
+            context = Context(planned.components, options)
             try:
-                return KeyfoldResult(Job(spark, planned, context, tasks or at_once).run())
+                return KeyfoldResult(Job(spark, planned, context, tasks).run())
             except Exception as failure:
                 error = users_error(failure)
                 if error is None:
                     raise
-        raise error
+            raise error

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import chain
+from itertools import accumulate, chain
 from typing import TYPE_CHECKING, Any
 
 from apache_beam.portability import common_urns
@@ -24,8 +24,14 @@ from keyfold.beam._flow import each
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-# In coded bytes.
-LARGE_BYTES = 2 << 20
+# What a stage's small side inputs take in all, in coded bytes.
+_SMALL_BYTES = 2 << 20
+
+
+def large_ones(sizes: dict[str, int]) -> list[str]:
+    names = sorted(sizes, key=sizes.__getitem__)
+    totals = accumulate(map(sizes.__getitem__, names))
+    return [name for name, total in zip(names, totals, strict=True) if total > _SMALL_BYTES]
 
 
 def copied_rows(rows: DataFrame, number: int, partition: int) -> DataFrame:

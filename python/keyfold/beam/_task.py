@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
@@ -17,6 +18,7 @@ from apache_beam.utils.counters import CounterFactory
 
 from keyfold._insight import name_stage
 from keyfold._shuffle import Route, Task, pieces
+from keyfold._shuffle.combine import FAN_IN
 from keyfold._shuffle.sizes import TABLE_BYTES
 from keyfold.beam import _messages
 from keyfold.beam._context import Context
@@ -32,8 +34,11 @@ from keyfold.beam._readers import ElementReader, Impulse, KeyedReader
 from keyfold.beam._side_inputs import SideInput, take_rows
 from keyfold.beam._splittable import RestrictionStep, SplitStep
 from keyfold.beam._state import StatefulStep
+from keyfold.beam._tree import MERGES_ONLY, MergeFn
 from keyfold.beam._windows import AssignStep
 from keyfold.beam._writers import ElementWriter, KeyedWriter
+
+_CALLS_PER_STEP = 8
 
 
 @dataclass(frozen=True)
@@ -63,11 +68,15 @@ class StageWork:
         # It tells `Metrics` whose code is running. Its thread, which only times, is not started.
         sampler = statesampler.StateSampler("keyfold", CounterFactory())
         statesampler.set_current_tracker(sampler)
+        # Each step calls the next, and the last must have as much room as the first.
+        depth = sys.getrecursionlimit()
+        sys.setrecursionlimit(depth + _CALLS_PER_STEP * len(self.stage.transforms))
         try:
             with self.context.entered(), printing_to(task, self.stage.printed):
                 yield from _Bundle(self, task, sides, sampler).run()
         finally:
             statesampler.set_current_tracker(None)
+            sys.setrecursionlimit(depth)
 
 
 class _FlattenStep(Step):
@@ -181,7 +190,10 @@ class _Bundle:
             collection = transform.inputs[tag]
             chunks = self._sides[collection]
             sides.append(SideInput(payload.side_inputs[tag], self._context, collection, chunks))
-        call = self._call(transform, *_messages.load_dofn(payload), sides)
+        dofn, args, kwargs = _messages.load_dofn(payload)
+        if MERGES_ONLY in transform.annotations:
+            dofn = MergeFn(dofn._combine_fn)
+        call = self._call(transform, dofn, args, kwargs, sides)
         if payload.state_specs or payload.timer_family_specs:
             return StatefulStep(call)
         if payload.restriction_coder_id:
@@ -205,6 +217,8 @@ class _Bundle:
         tables = sum(shuffle.kind is not Kind.SPREAD for shuffle, _ in stage.writes)
         for output, (shuffle, tag) in enumerate(stage.writes):
             collection, route = shuffle.inputs[tag], Route(self._work.partitions, output, tag)
+            if shuffle.joins_neighbours:
+                route = replace(route, partition_of=lambda _: task.index // FAN_IN)
             step: Step
             if shuffle.kind is Kind.SPREAD:
                 elements = context.elements(collection)

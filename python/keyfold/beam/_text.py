@@ -6,6 +6,7 @@ same lines for the usual options, and Beam's keeps the rest.
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -44,7 +45,12 @@ def line_chunks(source: Any, range_tracker: Any) -> Iterator[list[Any]]:
                 block += file.readline()
             position += len(block)
             block = block.replace(b"\r\n", b"\n").removesuffix(b"\n")
-            if type(text._coder) is StrUtf8Coder:
-                yield block.decode().split("\n")
-            else:
-                yield [text._coder.decode(line) for line in block.split(b"\n")]
+            yield _lines(block, text._coder)
+
+
+def _lines(block: bytes, coder: Any) -> list[Any]:
+    if type(coder) is StrUtf8Coder:
+        # The coder's own error quotes the line, and not the block.
+        with contextlib.suppress(UnicodeDecodeError):
+            return block.decode().split("\n")
+    return [coder.decode(line) for line in block.split(b"\n")]

@@ -30,7 +30,7 @@ _BY_TIME_ALONE = (
     windows.SlidingWindows,
     windows.Sessions,
 )
-_LENGTH_BYTES = 2
+_LENGTH_BYTES = 4
 _ON_TIME = windowed_value.PaneInfoTiming.ON_TIME
 
 
