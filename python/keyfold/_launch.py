@@ -12,6 +12,7 @@ import atexit
 import functools
 import importlib.machinery
 import os
+import re
 import signal
 import sys
 import threading
@@ -20,7 +21,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from keyfold._classic import supply_context, supply_names
+from keyfold._collector import paused
 from keyfold._context import SparkContext
+from keyfold._depth import allow_deep_plans
 from keyfold._server import PrivateServer
 from keyfold._session import builder_class
 
@@ -28,6 +31,14 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
     Build = Callable[[SparkSession.Builder], SparkSession]
+
+# A script with these words will need workers, whose imports can then run beside its own.
+_SIGNS = {
+    "keyfold._rdd.rdd": rb"\.rdd\b|\.parallelize\(|\.textFile\(",
+    "keyfold._worker.values": rb"\budt?f\b|\bcombiner\(",
+    "keyfold._worker.frames": rb"pandas_udf|InPandas\(",
+    "keyfold._worker.arrays": rb"arrow_udf|InArrow\(",
+}
 
 
 class Redirection:
@@ -37,13 +48,14 @@ class Redirection:
     and the environment that the script has set up by then.
     """
 
-    def __init__(self, binary: str, flags: Sequence[str]) -> None:
-        self._binary, self._flags = binary, flags
+    def __init__(self, binary: str, flags: Sequence[str], preload: Sequence[str]) -> None:
+        self._binary, self._flags, self._preload = binary, flags, preload
         self._server: PrivateServer | None = None
         self._starting = threading.Lock()
 
     def install(self) -> None:
         builder = builder_class()
+        allow_deep_plans()
         # PySpark refuses a master beside a Connect address. Here the master means nothing.
         builder._validate_startup_urls = lambda self: None  # type: ignore[method-assign]
         for name in ("getOrCreate", "create"):
@@ -60,7 +72,9 @@ class Redirection:
         @functools.wraps(build)
         def redirected(builder: SparkSession.Builder) -> SparkSession:
             server = self._started()
-            spark = build(builder.remote(server.address))
+            # The first session imports most of PySpark, and pandas.
+            with paused():
+                spark = build(builder.remote(server.address))
             server.adopt(spark)
             supply_context(spark)
             return spark
@@ -71,7 +85,7 @@ class Redirection:
         with self._starting:
             if self._server is None:
                 self._server = PrivateServer(
-                    self._binary, self._flags, on_death=_end_script, attended=True
+                    self._binary, self._flags, _end_script, self._preload, attended=True
                 )
                 # Programs that the script starts find the same server.
                 os.environ["SPARK_REMOTE"] = self._server.address
@@ -105,17 +119,17 @@ def _end_script(status: int) -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
-def run_as_main(script: str, arguments: Sequence[str]) -> None:
+def run_as_main(script: str, source: bytes, arguments: Sequence[str]) -> None:
     """Unlike `runpy`, leaves the script as `__main__` for its threads and exit handlers too."""
     path = os.path.abspath(script)
     module = types.ModuleType("__main__")
     module.__file__ = path
-    module.__loader__ = loader = importlib.machinery.SourceFileLoader("__main__", path)
+    module.__loader__ = importlib.machinery.SourceFileLoader("__main__", path)
     sys.modules["__main__"] = module
     sys.argv = [script, *arguments]
     sys.path.insert(0, os.path.dirname(os.path.realpath(script)))
     try:
-        exec(compile(loader.get_data(path), path, "exec", dont_inherit=True), module.__dict__)
+        exec(compile(source, path, "exec", dont_inherit=True), module.__dict__)
     except BaseException:
         _hide_launcher_frames(path)
         raise
@@ -139,11 +153,14 @@ def main() -> None:
     split = sys.argv.index("--")
     binary, *flags = sys.argv[1:split]
     script, *arguments = sys.argv[split + 1 :]
+    with open(script, "rb") as file:
+        source = file.read()
+    preload = [module for module, sign in _SIGNS.items() if re.search(sign, source)]
     try:
-        Redirection(binary, flags).install()
+        Redirection(binary, flags, preload).install()
     except ModuleNotFoundError as error:
         sys.exit(f"error: {error}")
-    run_as_main(script, arguments)
+    run_as_main(script, source, arguments)
 
 
 if __name__ == "__main__":
