@@ -10,7 +10,8 @@ use arrow::buffer::NullBuffer;
 use arrow::datatypes::DataType;
 use keyfold_types::Result;
 
-use super::states::{Cell, count_for, heap_bytes};
+use super::cells::{Cell, Cells};
+use super::states::count_for;
 use super::{Method, States};
 use crate::column::{Codec, Lane, Ranks, Shape, copy_bytes, without_nulls};
 use crate::table::Groups;
@@ -47,9 +48,8 @@ impl Choice {
                 codec: codec.clone(),
                 tie_kind: ties,
                 heads: Vec::new(),
-                values: Vec::new(),
-                ties: Vec::new(),
-                heap: 0,
+                values: Cells::default(),
+                ties: Cells::default(),
             })
         })))
     }
@@ -78,10 +78,9 @@ struct Chosen {
     tie_kind: Ties,
     heads: Vec<Head>,
     /// Empty if the values are in the heads.
-    values: Vec<Cell>,
+    values: Cells,
     /// Empty unless ties are [`Ties::Kept`].
-    ties: Vec<Cell>,
-    heap: usize,
+    ties: Cells,
 }
 
 impl Chosen {
@@ -89,10 +88,10 @@ impl Chosen {
         if count > self.heads.len() {
             self.heads.resize(count, Head::default());
             if self.small_width().is_none() {
-                self.values.resize(count, Cell::new());
+                self.values.grow(count);
             }
             if self.tie_kind == Ties::Kept {
-                self.ties.resize(count, Cell::new());
+                self.ties.grow(count);
             }
         }
     }
@@ -137,14 +136,10 @@ impl Chosen {
         (head.prefix, head.has_row, head.has_value) = (prefix, true, value.is_some());
         match is_small {
             true => copy_bytes(value.unwrap_or_default(), &mut head.small),
-            false => overwrite(
-                &mut self.values[group],
-                value.unwrap_or_default(),
-                &mut self.heap,
-            ),
+            false => self.values.overwrite(group, value.unwrap_or_default()),
         }
         if self.tie_kind == Ties::Kept {
-            overwrite(&mut self.ties[group], tie, &mut self.heap);
+            self.ties.overwrite(group, tie);
         }
     }
 
@@ -188,14 +183,6 @@ impl Chosen {
     fn value_lane(&self, groups: impl ExactSizeIterator<Item = usize>) -> Result<Lane> {
         Lane::of_cells(self.codec.shape(), groups.map(|group| self.value(group)))
     }
-}
-
-fn overwrite(cell: &mut Cell, bytes: &[u8], heap: &mut usize) {
-    *heap -= heap_bytes(cell);
-    cell.clear();
-    cell.reserve_exact(bytes.len());
-    cell.extend_from_slice(bytes);
-    *heap += heap_bytes(cell);
 }
 
 impl States for Chosen {
@@ -283,11 +270,9 @@ impl States for Chosen {
         self.heads.clear();
         self.values.clear();
         self.ties.clear();
-        self.heap = 0;
     }
 
     fn bytes(&self) -> usize {
-        let cells = self.values.len() + self.ties.len();
-        size_of_val(self.heads.as_slice()) + cells * size_of::<Cell>() + self.heap
+        size_of_val(self.heads.as_slice()) + self.values.bytes() + self.ties.bytes()
     }
 }

@@ -5,6 +5,7 @@
 //! the group's distinct values. Grouped, global, spilled and windowed runs share each function.
 
 mod call;
+mod cells;
 mod choice;
 mod frames;
 mod functions;
@@ -173,7 +174,7 @@ impl Aggregate {
     pub(crate) fn state_bytes(&self) -> usize {
         let bytes = |shape| match shape {
             Shape::Fixed(width) => width,
-            Shape::Varying => size_of::<states::Cell>(),
+            Shape::Varying => size_of::<cells::Cell>(),
         };
         match &self.method {
             Method::Mergeable(states) => states().shapes().into_iter().map(bytes).sum(),

@@ -42,14 +42,6 @@ pub(crate) trait States: Send {
     fn bytes(&self) -> usize;
 }
 
-/// A state's value of any length. Most are short enough to need no allocation.
-pub(super) type Cell = smallvec::SmallVec<[u8; 16]>;
-
-/// What a cell has allocated.
-pub(super) fn heap_bytes(cell: &Cell) -> usize {
-    if cell.spilled() { cell.capacity() } else { 0 }
-}
-
 /// Calls `visit` with each row that `mask` doesn't null, and its group.
 #[inline(always)]
 pub(super) fn for_each_row(

@@ -15,8 +15,9 @@ use keyfold_types::{Result, normalize};
 use twox_hash::XxHash64;
 
 use super::sum::is_wide;
+use crate::aggregate::cells::{Cell, Cells};
 use crate::aggregate::registry::Function;
-use crate::aggregate::states::{Cell, count_for, for_each_row, heap_bytes};
+use crate::aggregate::states::{count_for, for_each_row};
 use crate::aggregate::{Aggregate, Call, Method, States};
 use crate::column::{Codec, Lane, Number, Shape, without_nulls};
 use crate::cpu::vectorised;
@@ -39,8 +40,7 @@ fn approx_count_distinct(call: &Call) -> Result<Aggregate> {
     let states = move || {
         Box::new(Sketches {
             bits: bits as u32,
-            sketches: Vec::new(),
-            heap: 0,
+            sketches: Cells::default(),
         }) as Box<dyn States>
     };
     let (inputs, method) = (
@@ -85,8 +85,7 @@ struct Sketches {
     /// There are `1 << bits` registers.
     bits: u32,
     /// A byte for each register or, while that is shorter, four for each update.
-    sketches: Vec<Cell>,
-    heap: usize,
+    sketches: Cells,
 }
 
 /// Raises a register, in the high 24 bits, to the value in the low 8.
@@ -107,14 +106,9 @@ fn raise(registers: &mut [u8], update: Update) {
 }
 
 impl Sketches {
-    fn grow(&mut self, count: usize) {
-        self.sketches
-            .resize(count.max(self.sketches.len()), Cell::new());
-    }
-
     #[inline(always)]
     fn add(&mut self, group: usize, update: Update) {
-        let sketch = &mut self.sketches[group];
+        let sketch = self.sketches.in_place(group);
         match sketch.len() == 1 << self.bits {
             true => raise(sketch, update),
             false => self.add_to_sparse(group, update),
@@ -126,21 +120,18 @@ impl Sketches {
         if self.sketches[group].len() + size_of::<Update>() == 1 << self.bits {
             return raise(self.registers(group), update);
         }
-        let sketch = &mut self.sketches[group];
-        self.heap -= heap_bytes(sketch);
-        sketch.extend_from_slice(&update.to_le_bytes());
-        self.heap += heap_bytes(sketch);
+        self.sketches.change(group, |sketch| {
+            sketch.extend_from_slice(&update.to_le_bytes())
+        });
     }
 
     fn registers(&mut self, group: usize) -> &mut [u8] {
-        let sketch = &mut self.sketches[group];
-        if sketch.len() < 1 << self.bits {
+        if self.sketches[group].len() < 1 << self.bits {
             let mut registers = Cell::from_elem(0, 1 << self.bits);
-            updates(sketch).for_each(|update| raise(&mut registers, update));
-            self.heap = self.heap + heap_bytes(&registers) - heap_bytes(sketch);
-            *sketch = registers;
+            updates(&self.sketches[group]).for_each(|update| raise(&mut registers, update));
+            self.sketches.change(group, |sketch| *sketch = registers);
         }
-        sketch
+        self.sketches.in_place(group)
     }
 
     fn absorb(&mut self, group: usize, other: &[u8]) {
@@ -221,7 +212,7 @@ impl States for Sketches {
         inputs: &[ArrayRef],
         mask: Option<&NullBuffer>,
     ) -> Result<()> {
-        self.grow(groups.count);
+        self.sketches.grow(groups.count);
         let (hashes, bits) = (hashes(&inputs[0])?, self.bits);
         let update = move |hash: u64| {
             let zeros = (hash << bits | 1 << (bits - 1)).leading_zeros();
@@ -233,9 +224,9 @@ impl States for Sketches {
             #[inline(always)]
             move || pairs.for_each(|(out, hash)| *out = update(hash)),
         );
-        match (without_nulls(mask, inputs), &mut self.sketches[..]) {
+        match (without_nulls(mask, inputs), &self.sketches[..]) {
             (None, [only]) if only.len() == 1 << bits => {
-                let registers = only.as_mut_slice();
+                let registers = self.sketches.in_place(0);
                 updates.iter().for_each(|&update| raise(registers, update));
             }
             (mask, _) => for_each_row(
@@ -253,7 +244,7 @@ impl States for Sketches {
     }
 
     fn export(&mut self, groups: &[u32]) -> Result<Vec<Lane>> {
-        self.grow(count_for(groups));
+        self.sketches.grow(count_for(groups));
         let sketches = groups
             .iter()
             .map(|&group| Some(&self.sketches[group as usize][..]));
@@ -261,7 +252,7 @@ impl States for Sketches {
     }
 
     fn merge(&mut self, groups: Groups, states: &[Lane]) -> Result<()> {
-        self.grow(groups.count);
+        self.sketches.grow(groups.count);
         for_each_row(groups, None, |row, group| {
             self.absorb(group, states[0].cell(row).unwrap_or_default())
         });
@@ -269,14 +260,14 @@ impl States for Sketches {
     }
 
     fn merge_within(&mut self, pairs: &[(u32, u32)], count: usize) {
-        self.grow(count);
+        self.sketches.grow(count);
         for &(into, from) in pairs {
             self.absorb(into as usize, &self.sketches[from as usize].clone());
         }
     }
 
     fn finish(&mut self, groups: Range<usize>) -> Result<ArrayRef> {
-        self.grow(groups.end);
+        self.sketches.grow(groups.end);
         let mut sorted = Vec::new();
         let count = |sketch: &Cell| {
             estimate(self.bits, &self.histogram(sketch, &mut sorted)).round() as i64
@@ -288,10 +279,9 @@ impl States for Sketches {
 
     fn clear(&mut self) {
         self.sketches.clear();
-        self.heap = 0;
     }
 
     fn bytes(&self) -> usize {
-        size_of_val(self.sketches.as_slice()) + self.heap
+        self.sketches.bytes()
     }
 }

@@ -12,7 +12,8 @@ use keyfold_sketches::Sketch;
 use keyfold_types::{Error, Result, normalize};
 
 use crate::aggregate::States;
-use crate::aggregate::states::{Cell, count_for, heap_bytes};
+use crate::aggregate::cells::{Allocating, Cell, Cells};
+use crate::aggregate::states::count_for;
 use crate::column::{Codec, Lane, Shape, without_nulls};
 use crate::table::Groups;
 
@@ -56,14 +57,22 @@ enum State {
     Built(Box<dyn Sketch>),
 }
 
-impl State {
+impl Default for State {
+    fn default() -> Self {
+        Self::Raw(Cell::new())
+    }
+}
+
+impl Allocating for State {
     fn heap_bytes(&self) -> usize {
         match self {
-            Self::Raw(raw) => heap_bytes(raw),
+            Self::Raw(raw) => raw.heap_bytes(),
             Self::Built(sketch) => sketch.size(),
         }
     }
+}
 
+impl State {
     fn with_sketch(
         &mut self,
         recipe: &Recipe,
@@ -106,8 +115,7 @@ impl State {
 
 pub(super) struct SketchStates {
     recipe: Recipe,
-    states: Vec<State>,
-    heap: usize,
+    states: Cells<State>,
     /// What went wrong in `merge_within`, which `finish` reports.
     failure: Option<Error>,
 }
@@ -116,15 +124,9 @@ impl SketchStates {
     pub fn new(recipe: Recipe) -> Self {
         Self {
             recipe,
-            states: Vec::new(),
-            heap: 0,
+            states: Cells::default(),
             failure: None,
         }
-    }
-
-    fn grow(&mut self, count: usize) {
-        let count = count.max(self.states.len());
-        self.states.resize_with(count, || State::Raw(Cell::new()));
     }
 
     fn change(
@@ -132,11 +134,8 @@ impl SketchStates {
         group: u32,
         change: impl FnOnce(&mut State, &Recipe) -> Result<()>,
     ) -> Result<()> {
-        let state = &mut self.states[group as usize];
-        self.heap -= state.heap_bytes();
-        let outcome = change(state, &self.recipe);
-        self.heap += state.heap_bytes();
-        outcome
+        self.states
+            .change(group as usize, |state| change(state, &self.recipe))
     }
 }
 
@@ -148,7 +147,7 @@ impl States for SketchStates {
         inputs: &[ArrayRef],
         mask: Option<&NullBuffer>,
     ) -> Result<()> {
-        self.grow(groups.count);
+        self.states.grow(groups.count);
         let encode = |input: &ArrayRef| Codec::new(input.data_type())?.encode(&normalize(input)?);
         let lanes = inputs.iter().map(encode).collect::<Result<Vec<_>>>()?;
         let (valid, mut value) = (without_nulls(mask, inputs), Vec::new());
@@ -169,7 +168,7 @@ impl States for SketchStates {
     }
 
     fn export(&mut self, groups: &[u32]) -> Result<Vec<Lane>> {
-        self.grow(count_for(groups));
+        self.states.grow(count_for(groups));
         let states = groups
             .iter()
             .map(|&group| self.states[group as usize].export());
@@ -181,7 +180,7 @@ impl States for SketchStates {
     }
 
     fn merge(&mut self, groups: Groups, states: &[Lane]) -> Result<()> {
-        self.grow(groups.count);
+        self.states.grow(groups.count);
         for (row, &group) in groups.of_rows.iter().enumerate() {
             let other = states[0].cell(row).unwrap_or_default();
             self.change(group, |state, recipe| state.merge(recipe, other))?;
@@ -190,7 +189,7 @@ impl States for SketchStates {
     }
 
     fn merge_within(&mut self, pairs: &[(u32, u32)], count: usize) {
-        self.grow(count);
+        self.states.grow(count);
         let outcome = pairs.iter().try_for_each(|&(into, from)| {
             let other = self.states[from as usize].export()?;
             self.change(into, |state, recipe| state.merge(recipe, &other))
@@ -200,7 +199,7 @@ impl States for SketchStates {
 
     fn finish(&mut self, groups: Range<usize>) -> Result<ArrayRef> {
         self.failure.take().map_or(Ok(()), Err)?;
-        self.grow(groups.end);
+        self.states.grow(groups.end);
         let mut results = BinaryViewBuilder::with_capacity(groups.len());
         for state in &self.states[groups] {
             results.try_append_value(match state {
@@ -213,10 +212,9 @@ impl States for SketchStates {
 
     fn clear(&mut self) {
         self.states.clear();
-        self.heap = 0;
     }
 
     fn bytes(&self) -> usize {
-        size_of_val(self.states.as_slice()) + self.heap
+        self.states.bytes()
     }
 }
