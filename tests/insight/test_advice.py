@@ -46,6 +46,47 @@ def test_the_advice_on_a_listagg_leaves_out_its_separator(watched):
     assert bounded.select(F.max(F.size(bounded[1]))).first() == (100,)
 
 
+@pytest.mark.parametrize(
+    "key",
+    [
+        "concat('user-', userId)",
+        "concat_ws(', ', userId, '', 'it\\'s (a) \\\\ \"text\"')",
+        "case when at % 10 > 0 then 'the whale' else concat('user-', cast(at as string)) end",
+        "if(at % 10 > 0, 'whale', 'minnow')",
+        "split(concat(`user id`, ','), ',')[0]",
+        "userId like 'wh%'",
+    ],
+)
+def test_advice_quotes_the_texts_and_columns_of_a_key_without_a_name(watched, key):
+    events = watched.events().withColumns({"time": F.col("at"), "user id": F.col("userId")})
+    events = events.localCheckpoint()
+    lists = events.groupBy(F.expr(key)).agg(F.collect_list(F.concat(F.lit("at "), "at")))
+    (advice,) = watched.drain(lists)["advice"]
+    bounded = run_advised_code(advice, events).toDF("key", "values")
+    assert bounded.select("key").exceptAll(lists.select(lists[0])).isEmpty()
+    assert bounded.count() == lists.count()
+    assert bounded.first()["values"][0].startswith("at ")
+
+
+def test_advice_leaves_a_gap_where_a_text_and_a_column_look_alike(watched):
+    key = F.concat("userId", F.lit("userId"))
+    events = watched.events().localCheckpoint()
+    (advice,) = watched.drain(events.groupBy(key).agg(F.collect_list("at")))["advice"]
+    assert 'groupBy(F.expr("…"))' in advice["code"]
+
+
+def test_a_set_that_grows_with_one_key(watched):
+    events = watched.events().withColumnRenamed("at", "time")
+    (advice,) = watched.drain(events.groupBy("userId").agg(F.collect_set("time")))["advice"]
+    assert "“whale”" in advice["message"] and "collect_set(time)" in advice["message"]
+
+    bounded = run_advised_code(advice, events)
+    assert kinds(watched.drain(bounded)) == []
+    assert bounded.select(F.max(F.size(bounded[1]))).first() == (100,)
+    assert kinds(watched.drain(events.groupBy("userId").agg(F.collect_set("shop")))) == []
+    assert kinds(watched.drain(events.groupBy("shop").agg(F.collect_set("time")))) == []
+
+
 def test_short_lists_and_hot_sums_are_healthy(watched):
     assert kinds(watched.drain(watched.events().groupBy("shop").agg(F.collect_list("at")))) == []
     assert kinds(watched.drain(watched.events().groupBy("userId").agg(F.sum("at")))) == []
@@ -132,6 +173,15 @@ def test_a_repartition_before_a_group_by(watched):
     assert "repartition(64, userId)" in profile["advice"][0]["message"]
     assert kinds(watched.drain(spread)) == []
     assert kinds(watched.drain(watched.events().groupBy("userId").count().repartition(4))) == []
+
+
+@pytest.mark.parametrize("side", [0, 1])
+def test_a_repartition_in_a_join_is_advised_with_the_rows_of_its_own_side(watched, side):
+    sides = [watched.events(50_000), watched.events(70_000)]
+    sides[side] = sides[side].repartition(8)
+    left, right = (events.groupBy("shop").count() for events in sides)
+    (advice,) = watched.drain(left.join(right, "shop"))["advice"]
+    assert ["50", "70"][side] in advice["message"]
 
 
 def test_sql_gets_its_advice_in_sql(watched):

@@ -228,10 +228,11 @@ def test_an_rdd_stage_has_its_users_operations_and_keys(watched):
     assert not any(it["heavy_keys"] for profile in profiles for it in profile["steps"])
 
 
-def test_the_total_of_a_rollup_is_no_hot_key(watched):
+@pytest.mark.parametrize(("aggregate", "whale"), [("count", "whale"), ("median", "whale, 0")])
+def test_the_total_of_a_rollup_is_no_hot_key(watched, aggregate, whale):
     def hot(events):
-        steps = watched.drain(events.rollup("userId").count())["steps"]
+        steps = watched.drain(events.rollup("userId").agg({"at": aggregate}))["steps"]
         return [key["key"] for step in steps for key in step["heavy_keys"] if key["hot"]]
 
     assert hot(watched.events(hot=None)) == []
-    assert hot(watched.events()) == ["whale"]
+    assert hot(watched.events()) == [whale]

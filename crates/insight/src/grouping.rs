@@ -12,6 +12,9 @@ use crate::{Api, units};
 const LISTED_AGGREGATES: usize = 50;
 const LISTED_WHALES: usize = 10;
 
+/// The key that has a bit for each key that a grouping set leaves out.
+const GROUPING_ID: &str = "grouping_id";
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Grouping {
     pub keys: Vec<Key>,
@@ -36,6 +39,19 @@ pub struct Grouping {
     pub combining_saved: f64,
     pub key_bytes: u64,
     pub whales: Vec<Whale>,
+    /// Only advice needs them, so no profile has them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub terms: Option<Terms>,
+}
+
+/// What a fold's expressions are made of.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Terms {
+    /// The plan's ids of its keys, which tell it from other folds by keys of the same names.
+    pub key_ids: Vec<String>,
+    pub columns: Vec<String>,
+    /// Its string literals.
+    pub texts: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -135,10 +151,25 @@ impl Grouping {
         self.keys.iter().map(|key| key.name.as_str()).collect()
     }
 
-    /// Whether it makes the levels of a rollup, a cube or grouping sets, all with fixed state.
+    /// Whether it makes the levels of a rollup, a cube or grouping sets.
     pub(crate) fn adds_subtotals(&self) -> bool {
-        self.keys.iter().any(|key| key.name == "grouping_id")
-            && self.aggregates.iter().all(|state| state.growth.is_fixed())
+        self.keys.iter().any(|key| key.name == GROUPING_ID)
+    }
+
+    /// Whether `key` is heavy only because its group takes in copies of other groups' rows or states,
+    /// which is no skew in the data.
+    pub(crate) fn is_subtotal(&self, key: &str) -> bool {
+        let Some(from_end) = self
+            .keys
+            .iter()
+            .rev()
+            .position(|key| key.name == GROUPING_ID)
+        else {
+            return false;
+        };
+        // Fixed states come from a fold below, which has seen the rows and their hot keys.
+        let merges_states = self.aggregates.iter().all(|state| state.growth.is_fixed());
+        merges_states || key.rsplit(", ").nth(from_end) != Some("0")
     }
 
     /// Whether the figures of the exchange are in: they come when a thread has read its input.

@@ -17,11 +17,11 @@ pub mod text;
 pub mod units;
 
 pub use advice::Advice;
-pub use grouping::{AggregateState, Grouping, Growth, Key, KeyedShuffle, Way, Whale};
+pub use grouping::{AggregateState, Grouping, Growth, Key, KeyedShuffle, Terms, Way, Whale};
 pub use history::{History, Totals};
 pub use keys::HeavyKey;
 pub use measure::LayerReport;
-pub use profile::{Api, Failure, Origin, Profile, Status, Summary};
+pub use profile::{Api, Failure, Origin, Profile, Repartition, Status, Summary};
 pub use progress::{Progress, StageProgress};
 pub use recording::{Describe, Recording};
 pub use step::{Figures, Notice, Role, Spread, Step};

@@ -18,10 +18,17 @@ pub struct Profile {
     pub progress: f64,
     pub summary: Summary,
     pub advice: Vec<Advice>,
-    /// The calls of `repartition` that only a group-by reads.
-    pub needless_repartitions: Vec<String>,
     /// One tree for each plan that the query ran, with the result's last.
     pub steps: Vec<Step>,
+}
+
+/// A call of `repartition` that only a group-by reads.
+#[derive(Clone, Debug)]
+pub struct Repartition {
+    /// As the job wrote it.
+    pub call: String,
+    /// The plan's ids of that group-by's keys.
+    pub key_ids: Vec<String>,
 }
 
 /// Where a query came from, as far as its client tells.

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::advice::advise;
 use crate::measure::{additions, measure};
-use crate::{Failure, Origin, Profile, Progress, Role, Status, Step, Summary, Totals};
+use crate::{Failure, Origin, Profile, Progress, Repartition, Role, Status, Step, Summary, Totals};
 
 /// Gives a step's name, its detail and what else the plan alone tells.
 pub type Describe = Box<dyn FnOnce() -> Step + Send>;
@@ -31,7 +31,7 @@ pub struct Recording {
 struct Content {
     operators: Vec<Arc<Operator>>,
     stages: Vec<Stage>,
-    needless_repartitions: Vec<String>,
+    needless_repartitions: Vec<Repartition>,
     cancellation: Option<CancellationToken>,
     end: Option<End>,
     /// Takes the place of all the above.
@@ -101,9 +101,8 @@ impl Recording {
         (operators.len() - 1, meter)
     }
 
-    /// `call` is as the job wrote it.
-    pub fn add_needless_repartition(&self, call: String) {
-        self.content.lock().needless_repartitions.push(call);
+    pub fn add_needless_repartition(&self, repartition: Repartition) {
+        self.content.lock().needless_repartitions.push(repartition);
     }
 
     /// The figures of this process so far, in the form that [`Recording::absorb`] takes.
@@ -216,10 +215,11 @@ impl Recording {
             },
             summary: Summary::of(&steps, self.state.now(), self.state.peak()),
             advice: Vec::new(),
-            needless_repartitions,
             steps,
         };
-        profile.advice = advise(&profile);
+        profile.advice = advise(&profile, &needless_repartitions);
+        let groupings = profile.steps.iter_mut().flat_map(|step| &mut step.grouping);
+        groupings.for_each(|grouping| grouping.terms = None);
         let profile = Arc::new(profile);
         if status != Status::Running {
             let mut content = self.content.lock();

@@ -164,9 +164,9 @@ impl Step {
         }
         let groups = self.grouping.as_ref().map(|grouping| grouping.groups);
         keys::summarise(&mut self.heavy_keys, self.keyed_rows, groups);
-        if self.grouping.as_ref().is_some_and(Grouping::adds_subtotals) {
-            // A total takes in a copy of every row, which is no skew in the data and costs no state.
-            self.heavy_keys.iter_mut().for_each(|key| key.hot = false);
+        if let Some(grouping) = &self.grouping {
+            let keys = self.heavy_keys.iter_mut();
+            keys.for_each(|heavy| heavy.hot &= !grouping.is_subtotal(&heavy.key));
         }
         self.grouping.iter_mut().for_each(Grouping::summarise);
         self.shuffles.iter_mut().for_each(KeyedShuffle::summarise);

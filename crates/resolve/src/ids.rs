@@ -5,12 +5,13 @@
 //! user_id, 3  →  user_id__3        sum(x), 4  →  sum__28_x__29___4
 //! ```
 
-/// A longer name is cut short.
-const LETTERS: usize = 48;
+/// A longer name is cut short, and ends in `…`.
+const LETTERS: usize = 120;
 
 pub fn column_id(name: &str, number: usize) -> String {
-    let mut id = String::with_capacity(LETTERS);
-    for letter in name.chars().take(LETTERS) {
+    let mut id = String::with_capacity(48);
+    let cut = name.chars().nth(LETTERS).map(|_| '…');
+    for letter in name.chars().take(LETTERS).chain(cut) {
         if matches!(letter, 'a'..='z' | '0'..='9') || letter == '_' && !id.ends_with('_') {
             id.push(letter);
         } else {

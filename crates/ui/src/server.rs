@@ -14,6 +14,7 @@ use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Router};
 use keyfold_insight::Recording;
+use keyfold_types::limits::STACK_BYTES;
 use keyfold_types::{Error, Result};
 use url::form_urlencoded;
 
@@ -22,9 +23,6 @@ use crate::{Subject, json, metrics};
 
 /// After this many ports that are taken, any free one will do.
 const PORT_TRIES: u16 = 100;
-
-/// Describing an expression recurses as deep as it is. Only used pages cost memory.
-const STACK_BYTES: usize = 256 << 20;
 
 type IsToken = Arc<dyn Fn(&[u8]) -> bool + Send + Sync>;
 

@@ -4,12 +4,15 @@
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
+use datafusion::common::ScalarValue;
 use datafusion::physical_expr::PhysicalExprRef;
-use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::expressions::{Column, Literal};
+use itertools::Itertools;
 use keyfold_fold::Query;
-use keyfold_insight::{AggregateState, Describe, Grouping, Key, Step};
+use keyfold_insight::{AggregateState, Describe, Grouping, Key, Step, Terms};
+use keyfold_types::quote_if_needed;
 
-use super::pipeline::{Pipeline, Stage};
+use crate::compact::{Pipeline, Stage};
 use crate::profile::{column_name, computed, listed, written};
 
 /// `schema` is that of the groups, unless the fold is a top N and gives rows.
@@ -41,19 +44,17 @@ pub(super) fn describe(
                 bytes: 0,
             }
         });
-        let filters = pipeline
-            .stages
-            .iter()
-            .rev()
-            .filter_map(|(stage, _)| match stage {
-                Stage::Filter(condition) => Some(written(condition)),
-                Stage::Project(_) => None,
-            });
+        let key_ids = schema.iter().flat_map(|it| it.fields()).take(keys.len());
         let grouping = Grouping {
             keys: keys.iter().enumerate().map(key).collect(),
-            filters: filters.collect(),
+            filters: pipeline.filters().collect(),
             computes: listed(computations(&pipeline)),
             aggregates: aggregates.collect(),
+            terms: Some(Terms {
+                key_ids: key_ids.map(|field| field.name().clone()).collect(),
+                columns: columns(&pipeline).unique().collect(),
+                texts: texts(&pipeline),
+            }),
             ..Grouping::default()
         };
         let names = listed(grouping.keys.iter().map(|key| key.name.clone()));
@@ -68,6 +69,36 @@ pub(super) fn describe(
             grouping: Some(grouping),
             ..Step::new("Fold", detail)
         }
+    })
+}
+
+/// The names of the columns that the fold reads, and of those that the job computes and names.
+fn columns(pipeline: &Pipeline) -> impl Iterator<Item = String> {
+    let schemas = pipeline.stages.iter().rev().map(|(_, schema)| schema);
+    schemas.enumerate().flat_map(|(stage, schema)| {
+        let names = schema.fields().iter().map(|it| column_name(it.name()));
+        names.filter(move |name| stage == 0 || quote_if_needed(name) == *name)
+    })
+}
+
+/// The string literals of the fold's projections.
+fn texts(pipeline: &Pipeline) -> Vec<String> {
+    let (mut waiting, mut texts): (Vec<_>, _) = (projections(pipeline).flatten().collect(), vec![]);
+    while let Some(expression) = waiting.pop() {
+        let value = expression.downcast_ref().map(Literal::value);
+        if let Some(ScalarValue::Utf8View(Some(text))) = value {
+            texts.push(text);
+        }
+        waiting.extend(expression.children());
+    }
+    texts.into_iter().unique().cloned().collect()
+}
+
+/// The last first.
+fn projections(pipeline: &Pipeline) -> impl Iterator<Item = &Vec<PhysicalExprRef>> {
+    pipeline.stages.iter().filter_map(|(stage, _)| match stage {
+        Stage::Project(expressions) => Some(expressions),
+        Stage::Filter(_) => None,
     })
 }
 
@@ -87,12 +118,8 @@ fn computations(pipeline: &Pipeline) -> impl Iterator<Item = String> {
 
 /// The name of one of the fold's columns, and the expression that it comes from.
 fn trace(pipeline: &Pipeline, mut position: usize) -> Key {
-    let projections = pipeline.stages.iter().filter_map(|(stage, _)| match stage {
-        Stage::Project(expressions) => Some(expressions),
-        Stage::Filter(_) => None,
-    });
     let mut name = None;
-    for expressions in projections {
+    for expressions in projections(pipeline) {
         let expression: &PhysicalExprRef = &expressions[position];
         let name = name.get_or_insert_with(|| written(expression));
         let Some(column) = expression.downcast_ref::<Column>() else {

@@ -1,34 +1,37 @@
 //! Finds the calls of `repartition` that only a group-by reads. The planner leaves most of them out,
 //! so no operator is there to tell of them.
 
-use datafusion::logical_expr::LogicalPlan;
-use keyfold_insight::Recording;
+use datafusion::logical_expr::{Aggregate, LogicalPlan};
+use keyfold_insight::{Recording, Repartition};
 use keyfold_resolve::{Arrange, Arrangement, Shared};
 
 use super::readable;
 
 pub(crate) fn note_needless_repartitions(recording: &Recording, plan: &LogicalPlan) {
-    // Each is a node, and whether a group-by is the first thing to look at its layout.
-    let mut waiting = vec![(plan, false)];
-    while let Some((plan, is_grouped)) = waiting.pop() {
+    // Each is a node, and the group-by that is the first thing to look at its layout, if one is.
+    let mut waiting = vec![(plan, None::<&Aggregate>)];
+    while let Some((plan, reader)) = waiting.pop() {
         let passes_on = match plan {
-            LogicalPlan::Aggregate(aggregate) => !aggregate.group_expr.is_empty(),
+            LogicalPlan::Aggregate(aggregate) => Some(aggregate),
             LogicalPlan::Projection(_) | LogicalPlan::Filter(_) | LogicalPlan::SubqueryAlias(_) => {
-                is_grouped
+                reader
             }
             LogicalPlan::Extension(extension) => {
                 let node = extension.node.as_any();
                 if node.is::<Shared>() {
                     continue;
                 }
-                let arrange = node.downcast_ref::<Arrange>().filter(|_| is_grouped);
-                if let Some(call) = arrange.and_then(|arrange| call(&arrange.arrangement)) {
-                    recording.add_needless_repartition(call);
+                if let Some((arrange, reader)) = node.downcast_ref::<Arrange>().zip(reader)
+                    && let Some(call) = call(&arrange.arrangement)
+                {
+                    let keys = &reader.schema.fields()[..reader.group_expr.len()];
+                    let key_ids = keys.iter().map(|key| key.name().clone()).collect();
+                    recording.add_needless_repartition(Repartition { call, key_ids });
                 }
                 // It may depend on the layout, as the node behind `spark_partition_id` does.
-                false
+                None
             }
-            _ => false,
+            _ => None,
         };
         waiting.extend(plan.inputs().into_iter().map(|input| (input, passes_on)));
     }

@@ -1,9 +1,9 @@
 //! Advice on the engine's own aggregations.
 
-use super::code::{first_argument, parts, python_column, python_columns, sql_column, sql_columns};
+use super::code::{first_argument, parts};
 use super::{Advice, FEW_ROWS, Subject};
 use crate::units::{bytes, count, counted, key, percent, ratio, roughly};
-use crate::{Api, Grouping, Growth, Key, Profile};
+use crate::{Api, Grouping, Growth, HeavyKey, Key, Profile};
 
 /// One key's list is worth bounding if it has this many values and dwarfs the others', or if it is
 /// this large whatever the others are.
@@ -25,7 +25,7 @@ fn fold<'a>(subject: Subject<'a>) -> Option<&'a Grouping> {
 }
 
 pub(super) fn growing_list(subject: Subject) -> Option<Advice> {
-    let grouping = fold(subject)?;
+    let grouping = fold(subject).filter(|grouping| !grouping.adds_subtotals())?;
     let lists = grouping.aggregates.iter().filter(|aggregate| {
         matches!(
             parts(&aggregate.call).0,
@@ -34,33 +34,17 @@ pub(super) fn growing_list(subject: Subject) -> Option<Advice> {
     });
     let list = lists.max_by_key(|list| list.bytes)?;
     let heaviest = subject.step.heavy_keys.first()?;
-    let whale = grouping
-        .whales
-        .iter()
-        .find(|whale| whale.key == heaviest.key);
     let size = (list.bytes as f64 * heaviest.share) as u64;
-    let ordinary = grouping.rows.saturating_sub(heaviest.rows) / (grouping.groups.max(2) - 1);
     // A list that skips most of its key's rows has fewer bytes than they are.
-    let is_long = heaviest.rows.min(size) >= LONG_LIST.max(LONG_LIST_FACTOR * ordinary);
-    if !grouping.has_exchanged() || !(is_long || whale.is_some() || size >= LARGE_LIST_BYTES) {
+    if !is_outsized(
+        grouping,
+        heaviest,
+        heaviest.rows.min(size),
+        grouping.rows,
+        size,
+    ) {
         return None;
     }
-    let (keys, value) = (grouping.key_names(), first_argument(&list.call));
-    let code = if subject.is_sql() {
-        let (keys, value) = (sql_columns(&keys), sql_column(value));
-        format!(
-            "SELECT {keys}, collect_list({value})\n\
-             FROM (SELECT *, row_number() OVER (PARTITION BY {keys} ORDER BY time DESC) AS place FROM …)\n\
-             WHERE place <= 100 GROUP BY {keys}"
-        )
-    } else {
-        let (keys, value) = (python_columns(&keys), python_column(value));
-        format!(
-            "latest = Window.partitionBy({keys}).orderBy(F.desc(\"time\"))  # your column of times\n\
-             last_100 = df.withColumn(\"place\", F.row_number().over(latest)).where(\"place <= 100\")\n\
-             last_100.groupBy({keys}).agg(F.collect_list({value}))"
-        )
-    };
     Some(Advice {
         kind: "growing_list",
         title: "One key's list grows without bound",
@@ -73,8 +57,77 @@ pub(super) fn growing_list(subject: Subject) -> Option<Advice> {
             roughly(heaviest.rows),
             bytes(size),
         ),
-        code,
+        code: last_values(subject, "collect_list", &list.call)?,
         step: subject.index,
+    })
+}
+
+pub(super) fn growing_set(subject: Subject) -> Option<Advice> {
+    let grouping = fold(subject).filter(|grouping| !grouping.adds_subtotals())?;
+    let aggregates = grouping.aggregates.iter();
+    let distinct = aggregates.filter(|aggregate| aggregate.growth == Growth::DistinctValues);
+    let sets = (distinct.clone()).filter(|aggregate| parts(&aggregate.call).0 == "collect_set");
+    let set = sets.max_by_key(|set| set.bytes)?;
+    let heaviest = subject.step.heavy_keys.first()?;
+    // The fold counts the distinct values of all its aggregates together.
+    let part = ratio(set.bytes, distinct.map(|aggregate| aggregate.bytes).sum());
+    let all = (grouping.distinct_values as f64 * part) as u64;
+    let values = surplus(all, grouping.rows.saturating_sub(heaviest.rows))
+        .unwrap_or(all / grouping.groups.max(1));
+    let size = (set.bytes as f64 * ratio(values, all)) as u64;
+    if !is_outsized(grouping, heaviest, values, all, size) {
+        return None;
+    }
+    Some(Advice {
+        kind: "growing_list",
+        title: "One key's set grows without bound",
+        message: format!(
+            "{} keeps every distinct value, and the key {} has about {} of them, or {}. If the \
+             values of each key's last N rows will do, keep only those, and the state is fixed. If \
+             you need only their number, approx_count_distinct keeps none.",
+            set.call,
+            key(&heaviest.key),
+            roughly(values),
+            bytes(size),
+        ),
+        code: last_values(subject, "collect_set", &set.call)?,
+        step: subject.index,
+    })
+}
+
+/// Whether one key's `values`, which take `size` bytes and are among `all`, are worth bounding.
+fn is_outsized(grouping: &Grouping, heavy: &HeavyKey, values: u64, all: u64, size: u64) -> bool {
+    let ordinary = all.saturating_sub(values) / (grouping.groups.max(2) - 1);
+    let is_long = values >= LONG_LIST.max(LONG_LIST_FACTOR * ordinary);
+    let is_whale = grouping.whales.iter().any(|whale| whale.key == heavy.key);
+    grouping.has_exchanged() && (is_long || is_whale || size >= LARGE_LIST_BYTES)
+}
+
+/// The distinct values that must be one key's, if they are most of `all`. The other keys have one
+/// for each of their `other_rows` at most.
+fn surplus(all: u64, other_rows: u64) -> Option<u64> {
+    (all >= 2 * other_rows).then(|| all - other_rows)
+}
+
+/// Code that gives `function` the value of `call`, from only the last rows of each key.
+fn last_values(subject: Subject, function: &str, call: &str) -> Option<String> {
+    let grouping = subject.step.grouping.as_ref()?;
+    let code = subject.code(grouping)?;
+    let (keys, value) = (
+        code.columns(&grouping.key_names()),
+        code.column(first_argument(call)),
+    );
+    Some(match code.is_sql {
+        true => format!(
+            "SELECT {keys}, {function}({value})\n\
+             FROM (SELECT *, row_number() OVER (PARTITION BY {keys} ORDER BY time DESC) AS place FROM …)\n\
+             WHERE place <= 100 GROUP BY {keys}"
+        ),
+        false => format!(
+            "latest = Window.partitionBy({keys}).orderBy(F.desc(\"time\"))  # your column of times\n\
+             last_100 = df.withColumn(\"place\", F.row_number().over(latest)).where(\"place <= 100\")\n\
+             last_100.groupBy({keys}).agg(F.{function}({value}))"
+        ),
     })
 }
 
@@ -86,19 +139,19 @@ pub(super) fn exact_distinct(subject: Subject) -> Option<Advice> {
     let all: u64 = counts.clone().map(|count| count.bytes).sum();
     let largest = counts.clone().max_by_key(|count| count.bytes)?;
     let share = ratio(all, grouping.state_bytes());
-    // The other keys have one value for each of their rows at most, so the rest are the hot key's.
     let hot = subject.step.heavy_keys.first().filter(|heavy| heavy.hot);
     let others = hot.map(|hot| grouping.rows.saturating_sub(hot.rows) * counts.count() as u64);
     let has_large_groups = grouping.distinct_values >= SKETCHED_VALUES * grouping.groups
-        || others.is_some_and(|others| grouping.distinct_values >= 2 * others);
+        || others.is_some_and(|others| surplus(grouping.distinct_values, others).is_some());
     if share < 0.5 || all < LARGE_DISTINCT_BYTES || grouping.groups == 0 || !has_large_groups {
         return None;
     }
     let value = parts(&largest.call).1;
     // The sketch takes one value, so several become a struct.
-    let value = match value.contains(", ") && !value.contains('(') {
-        true => format!("struct({value})"),
-        false => value.to_owned(),
+    let code = subject.code(grouping)?;
+    let value = match value == first_argument(&largest.call) {
+        true => code.column(value),
+        false => code.column(&format!("struct({value})")),
     };
     Some(Advice {
         kind: "exact_distinct",
@@ -110,12 +163,9 @@ pub(super) fn exact_distinct(subject: Subject) -> Option<Advice> {
             bytes(largest.bytes),
             percent(ratio(largest.bytes, grouping.state_bytes())),
         ),
-        code: match subject.is_sql() {
-            true => format!("approx_count_distinct({}, 0.02)", sql_column(&value)),
-            false => format!(
-                "F.approx_count_distinct({}, rsd=0.02)",
-                python_column(&value)
-            ),
+        code: match code.is_sql {
+            true => format!("approx_count_distinct({value}, 0.02)"),
+            false => format!("F.approx_count_distinct({value}, rsd=0.02)"),
         },
         step: subject.index,
     })
@@ -138,7 +188,8 @@ pub(super) fn wide_pivot(subject: Subject) -> Option<Advice> {
     let long = fold_below(subject.profile, subject.index, |below| {
         below.keys.len() > grouping.keys.len()
     });
-    let keys = long.map_or_else(|| grouping.key_names(), |(_, long)| long.key_names());
+    let finest = long.map_or(grouping, |(_, long)| long);
+    let (keys, code) = (finest.key_names(), subject.code(finest)?);
     let filled = ratio(grouping.rows, grouping.groups * slots as u64).min(1.0);
     Some(Advice {
         kind: "wide_pivot",
@@ -149,15 +200,15 @@ pub(super) fn wide_pivot(subject: Subject) -> Option<Advice> {
             count(columns as u64),
             percent(filled),
         ),
-        code: match (subject.is_sql(), keys.split_last()) {
-            (true, _) => format!("SELECT {0}, … GROUP BY {0}", sql_columns(&keys)),
+        code: match (code.is_sql, keys.split_last()) {
+            (true, _) => format!("SELECT {0}, … GROUP BY {0}", code.columns(&keys)),
             (false, Some((pivoted, rest))) if long.is_some() => format!(
                 "df.groupBy({}).agg(…)\ndf.groupBy({}).pivot({}, [\"a\", \"b\"]).agg(…)",
-                python_columns(&keys),
-                python_columns(rest),
-                python_column(pivoted),
+                code.columns(&keys),
+                code.columns(rest),
+                code.column(pivoted),
             ),
-            (false, _) => format!("df.groupBy({}, pivoted).agg(…)", python_columns(&keys)),
+            (false, _) => format!("df.groupBy({}, pivoted).agg(…)", code.columns(&keys)),
         },
         step: subject.index,
     })
@@ -182,7 +233,7 @@ pub(super) fn salting(subject: Subject) -> Option<Advice> {
         .iter()
         .map(|aggregate| aggregate.call.as_str())
         .collect();
-    let keys = outer.key_names();
+    let (keys, code) = (outer.key_names(), subject.code(inner)?);
     Some(Advice {
         kind: "needless_salt",
         title: "The salt is not needed",
@@ -192,16 +243,16 @@ pub(super) fn salting(subject: Subject) -> Option<Advice> {
             counted(inner.rows, "row"),
             salt(inner)?,
         ),
-        code: match subject.is_sql() {
+        code: match code.is_sql {
             true => format!(
                 "SELECT {0}, {1} FROM … GROUP BY {0}",
-                sql_columns(&keys),
-                calls.join(", ")
+                code.columns(&keys),
+                code.columns(&calls)
             ),
             false => format!(
                 "df.groupBy({}).agg({})",
-                python_columns(&keys),
-                python_columns(&calls)
+                code.columns(&keys),
+                code.columns(&calls)
             ),
         },
         step: index,
@@ -238,13 +289,16 @@ fn is_salt(key: &Key) -> bool {
 
 pub(super) fn repartition(subject: Subject) -> Option<Advice> {
     let grouping = fold(subject).filter(|grouping| !grouping.keys.is_empty())?;
-    let call = subject.profile.needless_repartitions.first()?;
-    // One piece of advice is enough, however many folds follow.
-    if fold_below(subject.profile, subject.index, |below| {
-        below.rows >= FEW_ROWS
-    })
-    .is_some()
-    {
+    let code = subject.code(grouping)?;
+    let mut repartitions = subject.needless_repartitions.iter();
+    let call = &repartitions
+        .find(|it| it.key_ids == code.terms.key_ids)?
+        .call;
+    // Only the first of the folds by these keys reads the repartition.
+    let has_same_keys = |below: &Grouping| {
+        (below.terms.as_ref()).is_some_and(|terms| terms.key_ids == code.terms.key_ids)
+    };
+    if fold_below(subject.profile, subject.index, has_same_keys).is_some() {
         return None;
     }
     let keys = grouping.key_names();
@@ -256,9 +310,9 @@ pub(super) fn repartition(subject: Subject) -> Option<Advice> {
              moves only what is left, so it gains nothing from the call. Delete it.",
             counted(grouping.rows, "row"),
         ),
-        code: match subject.is_sql() {
-            true => format!("SELECT … FROM … GROUP BY {}", sql_columns(&keys)),
-            false => format!("df.groupBy({}).agg(…)", python_columns(&keys)),
+        code: match code.is_sql {
+            true => format!("SELECT … FROM … GROUP BY {}", code.columns(&keys)),
+            false => format!("df.groupBy({}).agg(…)", code.columns(&keys)),
         },
         step: subject.index,
     })

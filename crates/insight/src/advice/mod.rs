@@ -9,8 +9,9 @@ mod shuffles;
 
 use serde::Serialize;
 
+use self::code::Code;
 use crate::units::{bytes, counted};
-use crate::{Api, Profile, Role, Step};
+use crate::{Api, Grouping, Profile, Repartition, Role, Step};
 
 /// Python takes seconds, and several times the memory, to make objects of a result this large.
 const LARGE_RESULT_ROWS: u64 = 1_000_000;
@@ -37,10 +38,12 @@ struct Subject<'a> {
     profile: &'a Profile,
     index: usize,
     step: &'a Step,
+    needless_repartitions: &'a [Repartition],
 }
 
-const RULES: [fn(Subject) -> Option<Advice>; 8] = [
+const RULES: [fn(Subject) -> Option<Advice>; 9] = [
     folds::growing_list,
+    folds::growing_set,
     folds::exact_distinct,
     folds::wide_pivot,
     folds::salting,
@@ -50,7 +53,7 @@ const RULES: [fn(Subject) -> Option<Advice>; 8] = [
     large_result,
 ];
 
-pub(crate) fn advise(profile: &Profile) -> Vec<Advice> {
+pub(crate) fn advise(profile: &Profile, needless_repartitions: &[Repartition]) -> Vec<Advice> {
     let mut all: Vec<Advice> = Vec::new();
     for rule in RULES {
         for (index, step) in profile.steps.iter().enumerate() {
@@ -58,6 +61,7 @@ pub(crate) fn advise(profile: &Profile) -> Vec<Advice> {
                 profile,
                 index,
                 step,
+                needless_repartitions,
             });
             // On a cluster, both halves of an aggregation may earn the same advice.
             all.extend(advice.filter(|new| all.iter().all(|old| old.code != new.code)));
@@ -67,8 +71,12 @@ pub(crate) fn advise(profile: &Profile) -> Vec<Advice> {
 }
 
 impl Subject<'_> {
-    fn is_sql(self) -> bool {
-        self.profile.origin.api == Api::Sql
+    /// Writes the keys and calls of `grouping` in the language of the job.
+    fn code(self, grouping: &Grouping) -> Option<Code<'_>> {
+        Some(Code {
+            terms: grouping.terms.as_ref()?,
+            is_sql: self.profile.origin.api == Api::Sql,
+        })
     }
 }
 
