@@ -24,10 +24,10 @@ pub struct EngineFlags {
 #[derive(Args)]
 pub struct ResourceFlags {
     /// How many threads compute [default: one for each core]
-    #[arg(long, env = "KEYFOLD_THREADS", value_name = "N")]
+    #[arg(long, env = "KEYFOLD_THREADS", value_name = "N", value_parser = parse_threads)]
     threads: Option<NonZeroUsize>,
 
-    /// The most memory that the server uses, such as 512MiB [default: a safe share of the machine]
+    /// The most memory to use, such as 512MiB [default: 60% of the machine]
     #[arg(long, env = "KEYFOLD_MEMORY_LIMIT", value_name = "SIZE", value_parser = parse_size)]
     memory_limit: Option<u64>,
 
@@ -82,6 +82,11 @@ impl EngineFlags {
             .filter_map(|(flag, value)| Some([flag.into(), value?]));
         given.flatten().collect()
     }
+}
+
+fn parse_threads(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.parse()
+        .map_err(|_| "expected a whole number from 1 up")
 }
 
 /// A lone letter is binary, as in Spark's `4g`.

@@ -5,6 +5,8 @@ mod node;
 mod run;
 mod serve;
 mod sql;
+mod token;
+mod usage;
 mod watch;
 
 use std::process::ExitCode;
@@ -14,10 +16,13 @@ use keyfold_insight::text::harmless;
 use keyfold_types::Error;
 use tracing_subscriber::EnvFilter;
 
+/// The exit status after a mistake in the command line.
+const USAGE_STATUS: u8 = 2;
+
 #[global_allocator]
 static ALLOCATOR: keyfold_fold::Allocator = keyfold_fold::Allocator;
 
-/// Runs PySpark group-by jobs unchanged, on a fast engine with no JVM.
+/// Runs PySpark group-by jobs unchanged, on a fast engine with no JVM
 #[derive(Parser)]
 #[command(version)]
 struct Arguments {
@@ -41,7 +46,13 @@ enum Command {
 
 fn main() -> ExitCode {
     let line = sql::with_comments_shielded(std::env::args_os().collect());
-    let command = Arguments::parse_from(line).command;
+    let command = match usage::parse::<Arguments>(&line) {
+        Ok(arguments) => arguments.command,
+        Err(mistake) => {
+            report(&mistake);
+            return ExitCode::from(USAGE_STATUS);
+        }
+    };
     // Ballista calls it an error whenever a job is cancelled or an executor leaves.
     let asked = std::env::var("KEYFOLD_LOG").unwrap_or_default();
     let filter = EnvFilter::builder().parse_lossy(format!("warn,ballista=off,{asked}"));
@@ -61,16 +72,15 @@ fn main() -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {}", harmless(&describe(&error), &['\n']));
+            report(&error);
             ExitCode::FAILURE
         }
     }
 }
 
 /// Without the condition, which is for programs.
-fn describe(error: &Error) -> String {
-    match error.hint() {
-        Some(hint) => format!("{}\nHint: {hint}", error.message()),
-        None => error.message().to_owned(),
-    }
+fn report(error: &Error) {
+    let hint = error.hint().map(|hint| format!("\nHint: {hint}"));
+    let text = format!("{}{}", error.message(), hint.unwrap_or_default());
+    eprintln!("error: {}", harmless(&text, &['\n']));
 }
