@@ -3,9 +3,14 @@
 import contextlib
 import socket
 import ssl
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
+from pyspark.sql import functions as F
 
+from keyfold._server import find_binary
 from tests.cluster_nodes import Cluster
 
 # An HTTP/2 client's opening, which a server that talks to it answers with its settings.
@@ -77,6 +82,42 @@ def test_the_token_of_spark_connect_will_do(cluster):
     env = {"KEYFOLD_CLUSTER_TOKEN": "", "SPARK_CONNECT_AUTHENTICATE_TOKEN": token}
     ended = cluster.keyfold("sql", cluster.flag, "SELECT sum(id) FROM range(101)", **env)
     assert "5050" in ended.stdout
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_a_function_finds_the_token_in_no_environment_of_a_node(cluster):
+    nodes = [cluster.scheduler.process.pid, cluster.executors[0].process.pid]
+
+    def environments(_):
+        import os
+
+        found = [str(os.environ)]
+        for pid in ["self", os.getppid(), *nodes]:
+            with contextlib.suppress(PermissionError):
+                found.append(Path(f"/proc/{pid}/environ").read_text())
+        return "".join(found)
+
+    seen = cluster.server().session().range(1).select(F.udf(environments)("id")).first()[0]
+    assert "PATH" in seen
+    assert cluster.env["KEYFOLD_CLUSTER_TOKEN"] not in seen
+
+
+def test_a_node_takes_the_token_from_standard_input(cluster):
+    command = [find_binary(), "scheduler", "--port=0", "--token-stdin"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=cluster.env, **pipes) as node:
+        try:
+            node.stdin.write("from a pipe\n")
+            node.stdin.close()
+            query = ["sql", f"--cluster={node.stdout.readline().strip()}", "SHOW VIEWS"]
+            assert "has another token" in cluster.keyfold(*query).stderr
+            assert cluster.keyfold(*query, KEYFOLD_CLUSTER_TOKEN="from a pipe").returncode == 0
+        finally:
+            node.kill()
+
+
+def test_an_endless_token_is_refused(join):
+    assert "4096 bytes at most" in join(KEYFOLD_CLUSTER_TOKEN="x" * 100_000)
 
 
 @pytest.mark.parametrize("address", ["localhost", "http://localhost:1", ":1", "localhost:port"])

@@ -1,11 +1,14 @@
 """Nodes die, and queries are cancelled: results stay exact, and nothing is left behind."""
 
 import os
+import random
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
@@ -125,22 +128,32 @@ def test_an_executor_that_goes_silent_in_a_write_adds_nothing_when_it_wakes(clus
     wait_until(lambda: not cluster.shuffle_files(), "the files are removed")
 
 
-def test_a_cache_that_an_executor_took_with_it_is_computed_again(cluster, spark):
-    cached = spark.range(0, 200_000, 1, 8).cache()
-    assert cached.count() == 200_000
-    holder = next(node for node in cluster.executors if node.shuffle_files())
-    holder.kill()
-    assert cached.select(F.count("*"), F.sum("id")).first() == (200_000, sum(range(200_000)))
+def test_what_python_drew_is_counted_once_though_an_executor_is_killed(cluster, spark):
+    """A task that runs again draws other keys, so its two runs must never be mixed."""
+
+    def drawn(batches):
+        for batch in batches:
+            time.sleep(0.05)
+            keys = random.SystemRandom().choices(range(50), k=len(batch))
+            yield batch.append_column("key", pa.array(keys))
+
+    def has_finished_some():
+        return any(victim.folder.glob("*/*/2/*/*.index"))
+
+    victim, rows = cluster.executors[0], 24_000
+    keyed = spark.range(0, rows, 1, 8).mapInArrow(drawn, "id long, key long").repartition(12, "key")
+    again = keyed.mapInArrow(lambda batches: drawn(b.select(["id"]) for b in batches), keyed.schema)
+    counts = again.select(F.count("*"), F.sum("id"))
+    assert interrupted(counts.first, has_finished_some, victim.kill) == (rows, sum(range(rows)))
 
 
-def test_a_lost_checkpoint_comes_back_with_the_same_ids_and_draws(cluster, spark):
-    drawn = [F.monotonically_increasing_id().alias("number"), F.rand().alias("draw")]
-    fixed = spark.range(3_000_000).select("id", *drawn).localCheckpoint()
-    digest = fixed.select(F.max("number"), F.sum(F.hash("id", "number", "draw")))
-    before = digest.first()
-    assert before[0] >> 33 == 1, "it has a partition for each executor"
-    next(node for node in cluster.executors if node.shuffle_files()).kill()
-    assert digest.first() == before
+def test_rows_that_are_read_as_they_come_are_read_once(cluster, spark):
+    batches = (
+        spark.range(240_000).withColumn("padding", F.repeat(F.lit("p"), 400)).toLocalIterator()
+    )
+    ids = [next(batches).id]
+    cluster.executors[0].kill()
+    assert ids + [row.id for row in batches] == list(range(240_000))
 
 
 def test_a_lost_scheduler_is_an_error_and_the_cluster_forms_again(cluster, spark):

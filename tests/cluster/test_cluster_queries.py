@@ -131,6 +131,14 @@ def test_partition_counts_mean_what_they_say(spark, tmp_path):
     assert len(list(tmp_path.glob("out/part-*"))) == 9
 
 
+def test_small_lists_are_repartitioned_as_asked(spark, tmp_path):
+    lists = spark.table("t").groupBy(F.col("id") % 6).agg(F.collect_list("v"))
+    lists.repartition(6).write.parquet(str(tmp_path / "out"))
+    counts = [pq.read_metadata(path).num_rows for path in tmp_path.glob("out/part-*")]
+    assert sum(counts) == 6
+    assert max(counts) <= 2
+
+
 def test_rows_are_numbered_and_drawn_for_by_their_partition(spark):
     drawn = spark.range(0, 400, 1, 4).select(F.monotonically_increasing_id(), F.rand(1)).collect()
     assert [number for number, _ in drawn] == [(i // 100 << 33) + i % 100 for i in range(400)]
@@ -140,6 +148,46 @@ def test_rows_are_numbered_and_drawn_for_by_their_partition(spark):
 def test_a_large_local_frame_is_shared_out(spark, table):
     frame = spark.createDataFrame(pa.concat_tables([table] * 8))
     assert frame.select(F.count("*"), F.sum("id")).first() == (8 * ROWS, 8 * sum(range(ROWS)))
+    assert len(sizes(frame)) > 1
+
+
+def test_an_iterator_computes_little_more_than_is_read(spark):
+    spark.conf.set("spark.sql.leafNodeDefaultParallelism", 64)
+    rows = spark.range(64 * 200_000)
+    fails_late = rows.select("id", F.assert_true(rows.id < 48 * 200_000), F.repeat(F.lit("p"), 99))
+    assert next(fails_late.toLocalIterator()).id == 0
+
+
+def test_explain_shows_the_stages_and_runs_nothing(spark):
+    spark.conf.set("spark.sql.leafNodeDefaultParallelism", 5)
+    spark.conf.set("spark.sql.shuffle.partitions", 3)
+    failing = spark.range(0, 10, 1, 2).select(F.raise_error("ran").cast("long").alias("k")).cache()
+    query = spark.table("t").join(failing, "k").groupBy("v").count().orderBy("count")
+    plan = query._explain_string()
+    for step in [
+        "Collect: from 3 tasks",
+        "Exchange: from 3 tasks to 3 tasks",
+        "Exchange: from 5 tasks to 3 tasks",
+        "Exchange: from 2 tasks to each of 5 tasks",
+        "InMemoryTableScan: computed first, by 2 tasks",
+        "FileScan",
+    ]:
+        assert step in plan
+
+
+def test_a_deep_plan_and_a_wide_one_run(spark):
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(50_000)
+    try:
+        deep = spark.range(0, 100, 1, 2).toDF("c0")
+        for number in range(1000):
+            deep = deep.withColumn(f"c{number + 1}", F.col(f"c{number}") + 1)
+        assert deep.repartition(3).select(F.sum("c1000")).first()[0] == 100_000 + 4950
+    finally:
+        sys.setrecursionlimit(limit)
+    wide = spark.range(0, 100, 1, 2).selectExpr(*(f"id + {n} AS c{n}" for n in range(5000)))
+    sums = wide.repartition(3).selectExpr(*(f"sum(c{n})" for n in range(5000)))
+    assert list(sums.first()) == [4950 + 100 * n for n in range(5000)]
 
 
 def test_a_cache_is_computed_once(spark):
@@ -206,6 +254,20 @@ def test_run_sends_rdds_and_sql_writes_one_file(cluster, tmp_path):
     )
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_an_rdds_records_are_parsed_with_no_shared_folder(cluster, tmp_path, monkeypatch):
+    (tmp_path / "job.py").write_text(
+        "from pyspark.sql import SparkSession\n"
+        "spark = SparkSession.builder.getOrCreate()\n"
+        "records = spark.sparkContext.parallelize(range(100), 2).map('{{\"n\": {}}}'.format)\n"
+        "print(spark.read.json(records).groupBy().sum().first()[0])\n"
+    )
+    # To each process this is its own working folder, so the executors find no files there.
+    monkeypatch.chdir(tmp_path)
+    ran = cluster.keyfold("run", cluster.flag, tmp_path / "job.py", TMPDIR="/proc/self/cwd")
+    assert ran.stdout == "4950\n", ran.stderr
+
+
 def test_sql_reads_a_csv_file_by_the_drivers_relative_path(cluster, tmp_path, monkeypatch):
     (tmp_path / "sales.csv").write_text("k,v\na,1\nb,2\na,3\n")
     monkeypatch.chdir(tmp_path)
@@ -215,14 +277,16 @@ def test_sql_reads_a_csv_file_by_the_drivers_relative_path(cluster, tmp_path, mo
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/status"), reason="needs Linux")
-@pytest.mark.parametrize("partitions", [8, 1])
-def test_executors_keep_their_memory_limit_with_a_whale(spark, cluster, tmp_path, partitions):
+@pytest.mark.parametrize("layout", [("coalesce", 1), ("repartition", 5), ("repartition", 3, "k")])
+def test_executors_keep_their_memory_limit_with_a_whale(spark, cluster, tmp_path, layout):
     rows, value = 8_000_000, F.concat(F.lit("p" * 40), "id")
     keyed = spark.range(rows).select((F.col("id") % 100 == 0).alias("k"), value.alias("v"))
     counts = keyed.groupBy("k").agg(F.count_distinct("v")).collect()
     assert dict(counts) == {True: rows // 100, False: rows - rows // 100}
     lists = keyed.groupBy("k").agg(F.collect_list("v").alias("vs"))
-    lists.coalesce(partitions).write.parquet(str(tmp_path / "out"))
+    lists = getattr(lists, layout[0])(*layout[1:])
+    assert dict(lists.select("k", F.size("vs")).collect()) == dict(counts)
+    lists.write.parquet(str(tmp_path / "out"))
     files = [pq.read_metadata(path) for path in tmp_path.glob("out/part-*")]
     chunks = [file.row_group(n).column(1) for file in files for n in range(file.num_row_groups)]
     assert sum(chunk.num_values for chunk in chunks) == rows

@@ -10,6 +10,7 @@ use keyfold_types::{Error, Result};
 
 use crate::flags::ResourceFlags;
 use crate::serve::{allow_many_open_files, stop_request};
+use crate::token::TokenFlag;
 
 /// One thread encrypts about as much as this many can shuffle.
 const THREADS_PER_NETWORK_THREAD: usize = 4;
@@ -29,6 +30,9 @@ pub struct SchedulerArguments {
     /// The port, or 0 for any free one
     #[arg(long, env = "KEYFOLD_PORT", default_value_t = 50050)]
     port: u16,
+
+    #[command(flatten)]
+    token: TokenFlag,
 }
 
 #[derive(Args)]
@@ -46,17 +50,21 @@ pub struct ExecutorArguments {
 
     #[command(flatten)]
     resources: ResourceFlags,
+
+    #[command(flatten)]
+    token: TokenFlag,
 }
 
-pub fn scheduler(SchedulerArguments { host, port }: SchedulerArguments) -> Result<()> {
-    until_stopped(SocketAddr::new(host.host, port), 2, async |port| {
+pub fn scheduler(arguments: SchedulerArguments) -> Result<()> {
+    let socket = SocketAddr::new(arguments.host.host, arguments.port);
+    until_stopped(socket, arguments.token.trust()?, 2, async |port| {
         announce(&port.address(), "Scheduling");
         Scheduler::serve(port).await
     })
 }
 
 pub fn executor(arguments: ExecutorArguments) -> Result<()> {
-    let ExecutorArguments { scheduler, .. } = arguments;
+    let (scheduler, trust) = (arguments.scheduler, arguments.token.trust()?);
     let config = arguments.resources.config();
     let folder = config.spill_dir.clone().unwrap_or_else(std::env::temp_dir);
     let engine = Engine::start(config)?;
@@ -64,7 +72,7 @@ pub fn executor(arguments: ExecutorArguments) -> Result<()> {
     let doing = format!("Working for {scheduler} with {threads} threads and {memory} of memory");
     let socket = SocketAddr::new(arguments.host.host, arguments.port);
     let network_threads = threads.div_ceil(THREADS_PER_NETWORK_THREAD);
-    until_stopped(socket, network_threads, async |port| {
+    until_stopped(socket, trust, network_threads, async |port| {
         let on_join = |address: &Address| announce(address, &doing);
         Executor::serve(port, scheduler, engine.clone(), &folder, on_join).await
     })?;
@@ -74,11 +82,11 @@ pub fn executor(arguments: ExecutorArguments) -> Result<()> {
 
 fn until_stopped(
     socket: SocketAddr,
+    trust: Trust,
     threads: usize,
     serve: impl AsyncFnOnce(Port) -> Result<()>,
 ) -> Result<()> {
     allow_many_open_files();
-    let trust = Trust::from_environment()?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads)
         .thread_name("network")

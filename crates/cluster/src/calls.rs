@@ -1,4 +1,4 @@
-//! What keyfold's nodes say to a scheduler beside Ballista's own protocol, on the same port.
+//! What keyfold's nodes say to each other beside Ballista's own protocol, on the same ports.
 //!
 //! Each call is one request and a stream of answers. Whatever a call starts lasts as long as its
 //! stream, so a process that dies takes its jobs, or its place in the cluster, with it.
@@ -49,14 +49,14 @@ pub(crate) type Answers<C> = BoxStream<'static, Result<<C as Call>::Answer>>;
 pub(crate) struct Join {
     pub executor: String,
     pub slots: usize,
-    /// Whether it listens on loopback only.
-    pub is_local: bool,
+    /// Where it listens, which may be on every address of its machine.
+    pub socket: SocketAddr,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Notice {
-    /// The first answer, with the address that the call came from.
-    Welcome(SocketAddr),
+    /// The first answer, with the address by which the other nodes know the executor.
+    Welcome(Address),
     /// It is worth asking for a task now.
     Work,
 }
@@ -66,13 +66,32 @@ impl Call for Join {
     type Answer = Notice;
 }
 
-/// How many tasks can run at once, when any can.
+/// The executors in the order in which they joined, when there are any.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Slots;
+pub(crate) struct Roll;
 
-impl Call for Slots {
-    const PATH: &'static str = "/keyfold.Cluster/Slots";
-    type Answer = usize;
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Member {
+    pub id: String,
+    pub address: Address,
+    pub slots: usize,
+}
+
+impl Call for Roll {
+    const PATH: &'static str = "/keyfold.Cluster/Roll";
+    type Answer = Vec<Member>;
+}
+
+/// Has an executor copy parts from others. The copies stay until the driver hangs up.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Hold {
+    pub holder: Member,
+    pub parts: Vec<Part>,
+}
+
+impl Call for Hold {
+    const PATH: &'static str = "/keyfold.Cluster/Hold";
+    type Answer = Vec<Part>;
 }
 
 #[derive(Serialize, Deserialize)]
@@ -135,7 +154,8 @@ pub(crate) fn answering<C: Call>(
     router.route_service(C::PATH, tower::service_fn(handle))
 }
 
-/// A connection to a scheduler, which is made when it is needed, and made again if it breaks.
+/// A connection to a node, which is made when it is needed, and made again if it breaks.
+/// Its errors speak of a scheduler.
 #[derive(Clone)]
 pub(crate) struct Line {
     pub address: Address,

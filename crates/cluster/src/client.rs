@@ -1,19 +1,20 @@
 //! A driver's way to a cluster.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use async_trait::async_trait;
-use futures::TryStreamExt;
 use futures::stream::BoxStream;
-use keyfold_engine::cluster::{Cluster, Fetch, Job, Outcome, Part, Report};
+use futures::{TryStreamExt, future};
+use keyfold_engine::cluster::{Cluster, Fetch, Job, Members, Outcome, Part, Report, lost};
 use keyfold_types::{Error, Result};
 use parking_lot::Mutex;
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::{Builder, Handle, Runtime};
 
-use crate::calls::{Event, Line, Slots};
+use crate::calls::{Event, Hold, Line, Member, Roll, UNREACHABLE};
 use crate::shuffle::Reader;
 use crate::{Address, Trust};
 
@@ -24,6 +25,10 @@ pub struct Client {
     line: Line,
     reader: Reader,
     slots: AtomicUsize,
+    trust: Trust,
+    /// The ways to the executors that have been asked to hold copies.
+    holders: Mutex<HashMap<Address, Line>>,
+    handle: Handle,
     /// A thread of its own answers pings however busy the engine is. Taken only to shut it down.
     network: Option<Runtime>,
 }
@@ -40,32 +45,73 @@ impl Client {
             .map_err(Error::internal)?;
         let (line, reader, slots) = network.block_on(async {
             let line = Line::new(scheduler, &trust)?;
-            let mut answers = line.call(&Slots).await?;
-            let slots = tokio::time::timeout(GLANCE, answers.try_next()).await;
-            let slots = slots.unwrap_or(Ok(None))?.unwrap_or(0);
-            Ok::<_, Error>((line, Reader::new(&trust, None), slots))
+            let mut answers = line.call(&Roll).await?;
+            let members = tokio::time::timeout(GLANCE, answers.try_next()).await;
+            let slots = slots_of(&members.unwrap_or(Ok(None))?.unwrap_or_default());
+            Ok::<_, Error>((line, Reader::new(&trust), slots))
         })?;
         Ok(Arc::new(Self {
             line,
             reader,
             slots: slots.into(),
+            trust,
+            holders: Mutex::default(),
+            handle: network.handle().clone(),
             network: Some(network),
         }))
     }
+
+    async fn hold(&self, hold: Hold) -> Result<Outcome> {
+        let address = &hold.holder.address;
+        let known = self.holders.lock().get(address).cloned();
+        let line = known.map(Ok).unwrap_or_else(|| {
+            let _driven_there = self.handle.enter();
+            Line::new(address.clone(), &self.trust)
+        })?;
+        self.holders.lock().insert(address.clone(), line.clone());
+        let copied = async {
+            let mut answers = line.call(&hold).await?;
+            let parts = answers.try_next().await?.ok_or_else(|| line.lost())?;
+            let lease = Arc::new(Mutex::new(answers));
+            Ok(Outcome { parts, lease })
+        };
+        copied
+            .await
+            .map_err(|error: Error| match error.condition() {
+                UNREACHABLE => lost(format_args!("{address} cannot be reached")),
+                _ => error,
+            })
+    }
+}
+
+fn slots_of(members: &[Member]) -> usize {
+    members.iter().map(|member| member.slots).sum()
+}
+
+/// Who holds the copies of an executor's parts: the next one, on another machine if any is.
+fn partner<'a>(members: &'a [Member], executor: &str) -> Result<Option<&'a Member>> {
+    let place = members.iter().position(|member| member.id == executor);
+    let place = place.ok_or_else(|| lost("it left the cluster"))?;
+    let mut others = members[place + 1..].iter().chain(&members[..place]);
+    let next = others.clone().next();
+    let is_apart = |other: &&Member| other.address.host != members[place].address.host;
+    Ok(others.find(is_apart).or(next))
 }
 
 impl Fetch for Client {
     fn fetch(&self, parts: Vec<Part>) -> BoxStream<'static, Result<RecordBatch>> {
-        self.reader.read(parts, |_| {})
+        self.reader.read(parts, |_, _| {})
     }
 }
 
 #[async_trait]
 impl Cluster for Client {
-    async fn slots(&self) -> Result<usize> {
-        let slots = self.line.ask(&Slots).await?;
+    async fn members(&self) -> Result<Members> {
+        let members = self.line.ask(&Roll).await?;
+        let slots = slots_of(&members);
         self.slots.store(slots, Ordering::Relaxed);
-        Ok(slots)
+        let executors = members.into_iter().map(|member| member.id).collect();
+        Ok(Members { slots, executors })
     }
 
     fn known_slots(&self) -> usize {
@@ -79,11 +125,29 @@ impl Cluster for Client {
             match events.try_next().await?.ok_or_else(|| self.line.lost())? {
                 Event::Reported(report) => on_report(report),
                 Event::Done(parts) => {
-                    let lease = Box::new(Mutex::new(events));
+                    let lease = Arc::new(Mutex::new(events));
                     return Ok(Outcome { parts, lease });
                 }
             }
         }
+    }
+
+    async fn copy(&self, parts: Vec<Part>) -> Result<Vec<Outcome>> {
+        let members = self.line.ask(&Roll).await?;
+        let is_member = |address: &Address| members.iter().any(|it| it.address == *address);
+        self.holders.lock().retain(|address, _| is_member(address));
+        let mut calls = HashMap::new();
+        for part in parts {
+            if let Some(holder) = partner(&members, &part.holder)? {
+                let call = calls.entry(&holder.id).or_insert_with(|| Hold {
+                    holder: holder.clone(),
+                    parts: Vec::new(),
+                });
+                call.parts.push(part);
+            }
+        }
+        let calls = Vec::from_iter(calls.into_values());
+        future::try_join_all(calls.into_iter().map(|call| self.hold(call))).await
     }
 }
 

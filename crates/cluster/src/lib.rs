@@ -7,7 +7,7 @@
 //! |---|---|
 //! | `scheduler`, `executor` | Ballista's two roles |
 //! | `client` | A driver's way to the scheduler |
-//! | `calls` | What keyfold says to a scheduler beside Ballista's own protocol |
+//! | `calls` | What keyfold's nodes say beside Ballista's own protocol |
 //! | `stages` | A job as a plan of Ballista's, and its codec |
 //! | `shuffle` | Writing and reading shuffle files, in order and in bounded memory |
 //! | `trust`, `network` | Mutual TLS from the shared token, on every connection |

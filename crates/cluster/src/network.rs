@@ -23,6 +23,8 @@ pub(crate) const MOST_MESSAGE_BYTES: usize = 1 << 30;
 
 /// What a stream may have in flight, and so what an unread one holds in memory.
 const STREAM_WINDOW_BYTES: u32 = 2 << 20;
+/// With HTTP/2's default of 16 KiB, each costs a system call.
+const FRAME_BYTES: u32 = 1 << 20;
 /// So large that unread streams never hold up the others of their connection.
 const CONNECTION_WINDOW_BYTES: u32 = 1 << 30;
 
@@ -76,6 +78,7 @@ pub(crate) fn endpoint(peer: &Uri, trust: &Trust) -> Result<Endpoint, tonic::tra
         .keep_alive_while_idle(true)
         .initial_stream_window_size(STREAM_WINDOW_BYTES)
         .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+        .max_frame_size(FRAME_BYTES)
         .tls_config(trust.client())
 }
 
@@ -121,6 +124,9 @@ impl Port {
         let server = Server::builder()
             .http2_keepalive_interval(Some(PING_INTERVAL))
             .http2_keepalive_timeout(Some(PATIENCE))
+            .initial_stream_window_size(STREAM_WINDOW_BYTES)
+            .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+            .max_frame_size(FRAME_BYTES)
             // Peers are trusted, and may hold or give up any number of streams.
             .max_concurrent_streams(None)
             .http2_max_pending_accept_reset_streams(Some(usize::MAX))

@@ -63,16 +63,17 @@ pub(crate) fn plan_of(job: Job) -> Result<Plan> {
 
 fn stage_of(stage: Stage, repeatable: bool) -> Result<Plan> {
     let schema = task_schema();
-    let task = |(number, shares): (u64, _)| {
-        let number = Arc::new(UInt64Array::from_value(number, 1));
+    let task = |(number, shares): (usize, _)| {
+        let number = Arc::new(UInt64Array::from_value(number as u64, 1));
         let shares = Arc::new(LargeBinaryArray::from_iter_values([shares]));
         Ok(vec![RecordBatch::try_new(
             schema.clone(),
             vec![number, shares],
         )?])
     };
-    let tasks = (0..)
-        .zip(stage.tasks)
+    let tasks = stage
+        .tasks
+        .into_iter()
         .map(task)
         .collect::<Result<Vec<_>>>()?;
     let mut children: Vec<Plan> = vec![MemorySourceConfig::try_new_exec(

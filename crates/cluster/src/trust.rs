@@ -42,14 +42,38 @@ impl Trust {
     /// Where the token is looked for, in this order. The second is also that of Spark Connect.
     pub const VARIABLES: [&str; 2] = ["KEYFOLD_CLUSTER_TOKEN", "SPARK_CONNECT_AUTHENTICATE_TOKEN"];
 
-    /// An empty token protects nothing, and so counts as none.
-    pub fn from_environment() -> Result<Self> {
-        let tokens = Self::VARIABLES.iter().flat_map(std::env::var);
-        let token = tokens.into_iter().find(|token| !token.is_empty());
-        Self::new(&token.ok_or_else(|| refusal("A cluster needs a token, and none is set."))?)
+    /// Any pipe holds one of this many bytes.
+    pub const LONGEST_TOKEN: usize = 4096;
+
+    /// Empty if there is none.
+    pub fn token_from_environment() -> String {
+        let mut tokens = Self::VARIABLES.iter().flat_map(std::env::var);
+        tokens.find(|token| !token.is_empty()).unwrap_or_default()
     }
 
-    fn new(token: &str) -> Result<Self> {
+    pub fn from_environment() -> Result<Self> {
+        Self::new(&Self::token_from_environment())
+    }
+
+    /// An empty token protects nothing, and so counts as none.
+    pub fn check(token: &str) -> Result<()> {
+        match token.trim().len() {
+            0 => Err(refusal("A cluster needs a token, and none is set.")),
+            _ if token.len() > Self::LONGEST_TOKEN => Err(refusal(format!(
+                "A token may have {} bytes at most.",
+                Self::LONGEST_TOKEN
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Space around the token does not count. From now on, where the system allows, other processes
+    /// of the same user can neither trace this one nor read its memory or environment.
+    pub fn new(token: &str) -> Result<Self> {
+        Self::check(token)?;
+        #[cfg(target_os = "linux")]
+        nix::sys::prctl::set_dumpable(false).map_err(Error::internal)?;
+        let token = token.trim();
         let mut seed = [0; 32];
         let algorithm = pbkdf2::PBKDF2_HMAC_SHA256;
         pbkdf2::derive(

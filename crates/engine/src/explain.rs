@@ -6,6 +6,7 @@ use keyfold_insight::{Recording, text};
 use keyfold_syntax::ExplainMode;
 use keyfold_types::Result;
 
+use crate::cluster::Driver;
 use crate::plan::{Need, Planner, optimize};
 use crate::profile::{add_steps, readable};
 use crate::query::Query;
@@ -26,9 +27,16 @@ pub(crate) async fn explain(query: Query, plan: LogicalPlan, mode: ExplainMode) 
         let optimized = optimize(plan.clone(), &query.resources.state)?;
         text += &section("Optimized Logical Plan", &optimized);
     }
-    let planner = Planner::dry(&query.resources);
+    let plan = match query.driver() {
+        Some(driver) if Driver::has_work(&plan) => driver.outline(plan).await?,
+        _ => {
+            Planner::dry(&query.resources)
+                .plan(plan, Need::Order)
+                .await?
+        }
+    };
     let recording = Recording::detached();
-    add_steps(&recording, &planner.plan(plan, Need::Order).await?);
+    add_steps(&recording, &plan);
     let steps = text::plan(&recording.profile());
     Ok(format!("{text}== Physical Plan ==\n{steps}"))
 }

@@ -11,7 +11,7 @@ use keyfold_resolve::{Resolved, column_id};
 use keyfold_types::{Error, Result, Schema};
 use parking_lot::Mutex;
 
-use crate::cluster::{Kept, Wishes};
+use crate::cluster::{FirstCut, Lasting};
 use crate::operator::{Series, for_each_partition};
 use crate::plan::{Need, Planner};
 use crate::profile::record;
@@ -63,8 +63,9 @@ impl TableSource for Source {
 /// A plan whose rows are stored when they are first read.
 pub(crate) struct Cached {
     pub(crate) origin: LogicalPlan,
-    /// The slots and settings with which a cluster first computed it.
-    pub(crate) first_cut: OnceLock<(usize, Wishes)>,
+    pub(crate) first_cut: OnceLock<FirstCut>,
+    /// Whether its job counts on never reading the origin again.
+    pub(crate) is_checkpoint: bool,
     in_memory: bool,
     state: Mutex<State>,
     /// Held while filling, so that queries that come meanwhile wait instead of filling too.
@@ -76,16 +77,25 @@ enum State {
     Empty,
     Filled(Arc<Table>),
     /// On the executors of a cluster.
-    Kept(Arc<Kept>),
+    Kept(Arc<Lasting>),
     /// A view may still refer to it, and then reads the origin.
     Released,
 }
 
 impl Cached {
     pub(crate) fn new(origin: LogicalPlan, in_memory: bool) -> Arc<Self> {
+        Self::empty(origin, in_memory, false)
+    }
+
+    pub(crate) fn checkpoint(origin: LogicalPlan) -> Arc<Self> {
+        Self::empty(origin, true, true)
+    }
+
+    fn empty(origin: LogicalPlan, in_memory: bool, is_checkpoint: bool) -> Arc<Self> {
         Arc::new(Self {
             origin,
             first_cut: OnceLock::new(),
+            is_checkpoint,
             in_memory,
             state: Mutex::new(State::Empty),
             filling: Default::default(),
@@ -103,8 +113,7 @@ impl Cached {
     pub(crate) fn rows(&self) -> Option<usize> {
         match &*self.state.lock() {
             State::Filled(table) => Some(table.rows()),
-            State::Kept(kept) => Some(kept.rows()),
-            State::Empty | State::Released => None,
+            _ => self.first_cut.get().map(|first| first.rows),
         }
     }
 
@@ -124,11 +133,11 @@ impl Cached {
     /// As [`Self::table`], on a cluster. Once released, the rows are computed for each reader.
     pub(crate) async fn kept(
         &self,
-        compute: impl Future<Output = Result<Kept>>,
-    ) -> Result<Arc<Kept>> {
+        compute: impl Future<Output = Result<Lasting>>,
+    ) -> Result<Arc<Lasting>> {
         let _filling = self.filling.lock().await;
-        if let State::Kept(kept) = &*self.state.lock() {
-            return Ok(kept.clone());
+        if let Some(kept) = self.lasting() {
+            return Ok(kept);
         }
         let kept = Arc::new(compute.await?);
         let mut state = self.state.lock();
@@ -138,11 +147,11 @@ impl Cached {
         Ok(kept)
     }
 
-    /// For when an executor may have taken some of the rows with it.
-    pub(crate) fn forget_kept(&self) {
-        let mut state = self.state.lock();
-        if matches!(*state, State::Kept(_)) {
-            *state = State::Empty;
+    /// As [`Self::filled`], on a cluster.
+    pub(crate) fn lasting(&self) -> Option<Arc<Lasting>> {
+        match &*self.state.lock() {
+            State::Kept(kept) => Some(kept.clone()),
+            _ => None,
         }
     }
 

@@ -28,10 +28,10 @@ use keyfold_types::{Error, Result};
 use tokio::sync::Notify;
 use tonic::service::Routes;
 
-use crate::calls::{Answers, Join, Line, Notice, UNREACHABLE};
+use crate::calls::{Answers, Hold, Join, Line, Notice, UNREACHABLE, answering};
 use crate::network::{MOST_MESSAGE_BYTES, Port};
-use crate::shuffle::{Reader, executor_id};
-use crate::{Address, Trust, stages};
+use crate::shuffle::{Reader, executor_id, hold};
+use crate::{Address, stages};
 use control::Control;
 use tasks::Tasks;
 
@@ -41,7 +41,7 @@ pub struct Executor {
     engine: Arc<Engine>,
     line: Line,
     socket: SocketAddr,
-    trust: Trust,
+    reader: Reader,
     /// Holds the shuffle files, where no other user can read them, and is removed with them.
     folder: tempfile::TempDir,
     control: Control,
@@ -65,15 +65,20 @@ impl Executor {
             engine,
             line: Line::new(scheduler, &port.trust)?,
             socket: port.socket,
-            trust: port.trust.clone(),
+            reader: Reader::new(&port.trust),
             folder: folder.map_err(keyfold_fold::spill_failed)?,
             control: Control::default(),
         };
         let files = FlightServiceServer::new(BallistaFlightService::new(executor.work_dir()));
         let routes =
             Routes::new(files).add_service(ExecutorGrpcServer::new(executor.control.clone()));
+        let (reader, threads) = (executor.reader.clone(), executor.engine.runtime().clone());
+        let folder = executor.folder.path().to_owned();
+        let router = answering(routes.into_axum_router(), move |call: Hold, _| {
+            hold(call, &reader, &folder, &threads)
+        });
         tokio::select! {
-            served = port.serve(routes) => served,
+            served = port.serve(router.into()) => served,
             refusal = executor.keep_joining(on_join) => Err(refusal),
         }
     }
@@ -116,17 +121,13 @@ impl Executor {
         let join = Join {
             executor: executor_id(&self.work_dir()),
             slots: self.engine.threads(),
-            is_local: self.socket.ip().is_loopback(),
+            socket: self.socket,
         };
         let mut notices = self.line.call(&join).await?;
-        let Some(Notice::Welcome(seen_from)) = notices.try_next().await? else {
+        let Some(Notice::Welcome(address)) = notices.try_next().await? else {
             return Err(self.line.lost());
         };
-        let mut socket = self.socket;
-        if socket.ip().is_unspecified() {
-            socket.set_ip(seen_from.ip());
-        }
-        Ok((join.executor, socket.into(), notices))
+        Ok((join.executor, address, notices))
     }
 
     /// Runs tasks until the scheduler is lost, or has given this executor up.
@@ -142,7 +143,7 @@ impl Executor {
         let tasks = Tasks {
             engine: self.engine.clone(),
             line: self.line.clone(),
-            reader: Reader::new(&self.trust, Some(address.host)),
+            reader: self.reader.at(&address),
             control: self.control.clone(),
             poll_now: poll_now.clone(),
         };

@@ -70,18 +70,19 @@ struct Running {
     folder: PathBuf,
 }
 
-/// Reads a task's inputs, and remembers the first that was lost.
+/// Reads a task's inputs, and remembers the holder and place of the first that was lost.
 #[derive(Clone)]
 struct Inputs {
     reader: Reader,
-    loss: Arc<OnceLock<Place>>,
+    loss: Arc<OnceLock<(String, Place)>>,
 }
 
 impl Fetch for Inputs {
     fn fetch(&self, parts: Vec<Part>) -> BoxStream<'static, Result<RecordBatch>> {
         let loss = self.loss.clone();
-        self.reader
-            .read(parts, move |place| drop(loss.set(place.clone())))
+        self.reader.read(parts, move |holder, place| {
+            drop(loss.set((holder.into(), place.clone())))
+        })
     }
 }
 
@@ -162,11 +163,11 @@ impl QueryStageExecutor for Running {
         };
         // Ballista can compute again what an earlier stage of this job wrote. Any other loss is
         // for the driver to make good.
-        if let Some(place) = inputs.loss.get()
+        if let Some((holder, place)) = inputs.loss.get()
             && self.assignment.repeatable
             && place.job == self.job.as_str()
         {
-            let (executor, cause) = (place.executor.clone(), error.message().into());
+            let (executor, cause) = (holder.clone(), error.message().into());
             let failure = BallistaError::FetchFailed(executor, place.stage, place.partition, cause);
             return Err(failure.into_datafusion());
         }

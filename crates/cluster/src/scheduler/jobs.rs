@@ -10,11 +10,10 @@ use ballista_core::serde::protobuf::JobStatus;
 use ballista_core::serde::protobuf::job_status::Status;
 use ballista_scheduler::cluster::ClusterStateEvent;
 use datafusion::prelude::SessionContext;
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 use keyfold_engine::cluster::{Job, Part, lost};
 use keyfold_types::{Error, Result};
-use parking_lot::Mutex;
-use tokio::sync::mpsc;
+use tokio::sync::{Mutex, mpsc};
 
 use super::Ballista;
 use super::roster::Roster;
@@ -60,27 +59,37 @@ impl Jobs {
     }
 
     /// Passes a task's news on. Ballista would make text of an error, and lose its condition.
-    pub fn tell(&self, Tell { job, news }: Tell) -> Answers<Tell> {
-        if let Some(driver) = self.drivers.lock().get(&job) {
-            let _ = driver.send(news.map(Event::Reported).map_err(Error::from));
-        }
-        stream::iter([Ok(())]).boxed()
+    pub fn tell(self: Arc<Self>, Tell { job, news }: Tell) -> Answers<Tell> {
+        let pass_on = async move {
+            if let Some(driver) = self.drivers.lock().await.get(&job) {
+                let _ = driver.send(news.map(Event::Reported).map_err(Error::from));
+            }
+            Ok(())
+        };
+        pass_on.into_stream().boxed()
     }
 
     async fn hold(&self, job: Job, driver: &Events) -> Result<()> {
         let changes = self.ballista.cluster_state_events().await;
-        let repeatable = job.repeatable;
+        let (repeatable, gone) = (job.repeatable, self.roster.leavers());
         let mut fatal_losses = changes.map_err(Error::internal)?.filter(|change| {
-            let is_loss = matches!(change, ClusterStateEvent::RemovedExecutor { .. });
-            std::future::ready(is_loss && !repeatable)
+            std::future::ready(match change {
+                ClusterStateEvent::RemovedExecutor { executor_id } => {
+                    !repeatable && !gone.contains(executor_id)
+                }
+                _ => false,
+            })
         });
         let (subscriber, statuses) = mpsc::channel(UNREAD_STATUSES);
         let (session, plan) = (self.session.clone(), plan_of(job)?);
+        // A task may have news before Ballista has told the job's id.
+        let mut drivers = self.drivers.lock().await;
         let id = self
             .ballista
             .submit_physical_plan("", session, plan, Some(subscriber));
         let id = id.await.map_err(Error::internal)?;
-        self.drivers.lock().insert(id.to_string(), driver.clone());
+        drivers.insert(id.to_string(), driver.clone());
+        drop(drivers);
 
         let outcome = tokio::select! {
             biased;
@@ -90,7 +99,7 @@ impl Jobs {
             error = self.roster.clone().deserted() => Some(Err(error)),
         };
         drop(fatal_losses);
-        self.drivers.lock().remove(id.as_str());
+        self.drivers.lock().await.remove(id.as_str());
         let has_result = matches!(outcome, Some(Ok(_)));
         if let Some(outcome) = outcome {
             let _ = driver.send(outcome.map(Event::Done));

@@ -23,7 +23,7 @@ use keyfold_types::{Error, Result};
 use tokio::sync::watch;
 use tonic::service::Routes;
 
-use crate::calls::{Join, Slots, Tell, answering};
+use crate::calls::{Join, Roll, Tell, answering};
 use crate::network::{MOST_MESSAGE_BYTES, Port, endpoint_hook};
 use crate::stages;
 use jobs::Jobs;
@@ -51,11 +51,11 @@ impl Scheduler {
         let mut router = Routes::new(service).into_axum_router();
         let (joined, told) = (roster.clone(), jobs.clone());
         router = answering(router, move |join: Join, from| joined.join(join, from));
-        router = answering(router, move |_: Slots, _| {
-            roster.clone().slots().into_stream().boxed()
+        router = answering(router, move |_: Roll, _| {
+            roster.clone().members().into_stream().boxed()
         });
         router = answering(router, move |job: Job, _| jobs.run(job));
-        router = answering(router, move |tell: Tell, _| told.tell(tell));
+        router = answering(router, move |tell: Tell, _| told.clone().tell(tell));
         port.serve(router.into()).await
     }
 }

@@ -1,6 +1,7 @@
-//! Tells drivers how many executors there are, executors when there is work, and Ballista at once
-//! when an executor hangs up, which it would take minutes to notice.
+//! Tells drivers which executors there are, executors when there is work, and Ballista at once when
+//! an executor hangs up, which it would take minutes to notice.
 
+use std::collections::HashSet;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,61 +10,77 @@ use ballista_core::serde::protobuf::ExecutorStoppedParams;
 use ballista_core::serde::protobuf::scheduler_grpc_server::SchedulerGrpc;
 use futures::{StreamExt, stream};
 use keyfold_types::{Error, Result};
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::Ballista;
-use crate::calls::{Answers, Join, Notice};
+use crate::Address;
+use crate::calls::{Answers, Join, Member, Notice};
 
 /// How long a query waits for a first executor, or for another once all have gone.
 const EXECUTOR_PATIENCE: Duration = Duration::from_secs(30);
 
+/// How long to wait after each time that Ballista is told of a departure. Once is not enough: a poll
+/// that was under way registers the executor again, or is given tasks that nobody would ever run.
+const DISMISSALS: [Duration; 3] = [
+    Duration::from_millis(20),
+    Duration::from_secs(2),
+    Duration::from_millis(500),
+];
+
 pub(super) struct Roster {
     ballista: Ballista,
-    slots: watch::Sender<usize>,
+    members: watch::Sender<Vec<Member>>,
+    leavers: Mutex<HashSet<String>>,
     work: watch::Sender<()>,
 }
 
-/// An executor's place, which it has until this is dropped.
-struct Member {
+/// An executor is a member until this is dropped.
+struct Membership {
     roster: Arc<Roster>,
-    join: Join,
-    from: SocketAddr,
+    member: Member,
 }
 
 impl Roster {
     pub fn new(ballista: Ballista, work: watch::Sender<()>) -> Arc<Self> {
         Arc::new(Self {
             ballista,
-            slots: watch::Sender::new(0),
+            members: watch::Sender::default(),
+            leavers: Mutex::default(),
             work,
         })
     }
 
     pub fn join(self: &Arc<Self>, join: Join, from: Option<SocketAddr>) -> Answers<Join> {
         let from = from.ok_or_else(|| Error::internal("A call came from nowhere."));
-        let from = match from.and_then(|from| check_reachable(&join, from)) {
-            Ok(from) => from,
+        let address = match from.and_then(|from| address_of(join.socket, from)) {
+            Ok(address) => address,
             Err(error) => return stream::iter([Err(error)]).boxed(),
         };
-        tracing::info!("An executor joined from {}.", from.ip());
-        self.slots.send_modify(|slots| *slots += join.slots);
-        let roster = self.clone();
-        let next = |(member, mut work): (Member, watch::Receiver<()>)| async move {
-            work.changed().await.ok()?;
-            Some((Ok(Notice::Work), (member, work)))
+        tracing::info!("The executor at {address} has joined.");
+        let member = Member {
+            id: join.executor,
+            address: address.clone(),
+            slots: join.slots,
         };
-        let notices = stream::unfold((Member { roster, join, from }, self.work.subscribe()), next);
-        stream::iter([Ok(Notice::Welcome(from))])
+        self.members.send_modify(|all| all.push(member.clone()));
+        let roster = self.clone();
+        let next = |(membership, mut work): (Membership, watch::Receiver<()>)| async move {
+            work.changed().await.ok()?;
+            Some((Ok(Notice::Work), (membership, work)))
+        };
+        let notices = stream::unfold((Membership { roster, member }, self.work.subscribe()), next);
+        stream::iter([Ok(Notice::Welcome(address))])
             .chain(notices)
             .boxed()
     }
 
     /// Waits a while for there to be any.
-    pub async fn slots(self: Arc<Self>) -> Result<usize> {
-        let mut slots = self.slots.subscribe();
-        let some = slots.wait_for(|slots| *slots > 0);
+    pub async fn members(self: Arc<Self>) -> Result<Vec<Member>> {
+        let mut members = self.members.subscribe();
+        let some = members.wait_for(|members| !members.is_empty());
         match tokio::time::timeout(EXECUTOR_PATIENCE, some).await {
-            Ok(Ok(slots)) => Ok(*slots),
+            Ok(Ok(members)) => Ok(members.clone()),
             _ => {
                 let seconds = EXECUTOR_PATIENCE.as_secs();
                 let message = format!("The cluster has had no executor for {seconds} seconds.");
@@ -73,41 +90,57 @@ impl Roster {
         }
     }
 
+    /// The executors that have left, and that Ballista will report as removed once more.
+    pub fn leavers(&self) -> HashSet<String> {
+        self.leavers.lock().clone()
+    }
+
     /// Completes when the cluster has been without executors for too long.
     pub async fn deserted(self: Arc<Self>) -> Error {
         loop {
-            let _ = self.slots.subscribe().wait_for(|slots| *slots == 0).await;
-            if let Err(error) = self.clone().slots().await {
+            let _ = self.members.subscribe().wait_for(Vec::is_empty).await;
+            if let Err(error) = self.clone().members().await {
                 return error;
             }
         }
     }
-}
 
-fn check_reachable(join: &Join, from: SocketAddr) -> Result<SocketAddr> {
-    if !join.is_local || from.ip().to_canonical().is_loopback() {
-        return Ok(from);
-    }
-    let message = "This executor listens on loopback, where other machines cannot reach it.";
-    Err(Error::execution("CANNOT_BIND_PORT", message)
-        .with_hint(format!("Start it with --host {}.", from.ip())))
-}
-
-impl Drop for Member {
-    fn drop(&mut self) {
-        tracing::warn!("An executor on {} has left.", self.from.ip());
-        let roster = self.roster.clone();
-        roster.slots.send_modify(|slots| *slots -= self.join.slots);
-        let stopped = ExecutorStoppedParams {
-            executor_id: std::mem::take(&mut self.join.executor),
-            reason: "it hung up".into(),
-        };
-        tokio::spawn(async move {
+    async fn dismiss(self: Arc<Self>, executor: String) {
+        for pause in DISMISSALS {
+            let stopped = ExecutorStoppedParams {
+                executor_id: executor.clone(),
+                reason: "it hung up".into(),
+            };
             // This fails only once the scheduler itself is stopping.
-            let _ = roster
-                .ballista
-                .executor_stopped(tonic::Request::new(stopped))
-                .await;
-        });
+            let _ = (self.ballista.executor_stopped(tonic::Request::new(stopped))).await;
+            tokio::time::sleep(pause).await;
+            // Ballista frees its tasks without telling the others.
+            self.work.send_replace(());
+        }
+        self.leavers.lock().remove(&executor);
+    }
+}
+
+/// By which the other nodes reach an executor that listens on `socket` and calls `from` there.
+fn address_of(mut socket: SocketAddr, from: SocketAddr) -> Result<Address> {
+    if socket.ip().is_loopback() && !from.ip().to_canonical().is_loopback() {
+        let message = "This executor listens on loopback, where other machines cannot reach it.";
+        return Err(Error::execution("CANNOT_BIND_PORT", message)
+            .with_hint(format!("Start it with --host {}.", from.ip())));
+    }
+    if socket.ip().is_unspecified() {
+        socket.set_ip(from.ip());
+    }
+    Ok(socket.into())
+}
+
+impl Drop for Membership {
+    fn drop(&mut self) {
+        let Self { roster, member } = self;
+        tracing::warn!("The executor at {} has left.", member.address);
+        roster.leavers.lock().insert(member.id.clone());
+        let stays = |other: &Member| other.id != member.id;
+        roster.members.send_modify(|all| all.retain(stays));
+        tokio::spawn(roster.clone().dismiss(member.id.clone()));
     }
 }

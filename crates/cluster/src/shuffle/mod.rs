@@ -3,6 +3,7 @@
 //! Ballista's own writer chooses the partitions itself, and its reader takes the parts in a random
 //! order and holds each remote one whole. So the engine's rows are written and read here instead.
 
+mod copies;
 mod reader;
 mod writer;
 
@@ -14,15 +15,15 @@ use keyfold_engine::cluster::{Part, encode};
 use keyfold_types::{Error, Result};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use copies::hold;
 pub(crate) use reader::Reader;
 pub(crate) use writer::Writer;
 
 use crate::Address;
 
-/// Where a [`Part`] is.
+/// Where a [`Part`] is on its holder.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Place {
-    pub executor: String,
     address: Address,
     pub job: String,
     pub stage: usize,
@@ -35,11 +36,11 @@ pub(crate) fn executor_id(folder: &str) -> String {
     format!("{}:{folder}", uuid::Uuid::new_v4())
 }
 
-impl Place {
-    fn folder(&self) -> &str {
-        self.executor.split_once(':').unwrap_or_default().1
-    }
+fn folder_of(executor: &str) -> &str {
+    executor.split_once(':').unwrap_or_default().1
+}
 
+impl Place {
     fn partition_id(&self) -> PartitionId {
         PartitionId::new(&self.job.clone().into(), self.stage, self.partition)
     }
@@ -70,7 +71,6 @@ pub(crate) fn parts_of(
             return Err(Error::internal("A shuffle file has no place."));
         };
         let place = Place {
-            executor: executor.id,
             address: Address {
                 host: executor.host,
                 port: executor.port as u16,
@@ -87,6 +87,8 @@ pub(crate) fn parts_of(
             Part {
                 task,
                 rows,
+                digest: stats.num_batches.cast_unsigned(),
+                holder: executor.id,
                 address,
             },
         );

@@ -14,13 +14,13 @@ use ballista_core::serde::scheduler::ShuffleLayout;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
-use keyfold_engine::cluster::{Part, decode, lost};
+use keyfold_engine::cluster::{Part, decode, lost_with};
 use keyfold_types::{Error, Result};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Place;
+use super::{Place, folder_of};
 use crate::network::{MOST_MESSAGE_BYTES, endpoint_hook};
 use crate::{Address, Trust};
 
@@ -28,11 +28,13 @@ use crate::{Address, Trust};
 const OPEN_PARTS: usize = 3;
 
 #[derive(Clone)]
-pub(crate) struct Reader(Arc<State>);
-
-struct State {
+pub(crate) struct Reader {
     /// By which this node is known, if it is an executor.
     host: Option<String>,
+    state: Arc<State>,
+}
+
+struct State {
     endpoints: Arc<BallistaConfigGrpcEndpoint>,
     peers: Mutex<HashMap<Address, BallistaClient>>,
     network: Handle,
@@ -40,36 +42,48 @@ struct State {
 
 impl Reader {
     /// Its connections are driven by the runtime that this is called in.
-    pub fn new(trust: &Trust, host: Option<String>) -> Self {
-        Self(Arc::new(State {
-            host,
+    pub fn new(trust: &Trust) -> Self {
+        let state = Arc::new(State {
             endpoints: Arc::new(BallistaConfigGrpcEndpoint::new(endpoint_hook(trust))),
             peers: Mutex::default(),
             network: Handle::current(),
-        }))
+        });
+        Self { host: None, state }
     }
 
-    /// `on_loss` is told of a part that cannot be read to its end.
+    /// The same connections, for the executor at `address`.
+    pub fn at(&self, address: &Address) -> Self {
+        Self {
+            host: Some(address.host.clone()),
+            state: self.state.clone(),
+        }
+    }
+
+    /// `on_loss` is told of the holder and place of a part that cannot be read to its end.
     pub fn read(
         &self,
         parts: Vec<Part>,
-        on_loss: impl Fn(&Place) + Clone + Send + Sync + 'static,
+        on_loss: impl Fn(&str, &Place) + Clone + Send + Sync + 'static,
     ) -> BoxStream<'static, Result<RecordBatch>> {
         let reader = self.clone();
         let open = move |part: Part| {
             let (reader, on_loss) = (reader.clone(), on_loss.clone());
-            let network = reader.0.network.clone();
+            let network = reader.state.network.clone();
             let opening = network.spawn(async move {
                 let place: Place = decode(&part.address)?;
-                let batches = reader.open(&place).await;
+                let rows = part.rows;
+                let batches = reader.open(&part.holder, &place).await;
                 let failed = move |cause: String| {
                     tracing::debug!("Cannot read from {}: {cause}", place.address);
-                    reader.0.peers.lock().remove(&place.address);
-                    on_loss(&place);
-                    lost(format_args!("the rows on {} cannot be read", place.address))
+                    reader.state.peers.lock().remove(&place.address);
+                    on_loss(&part.holder, &place);
+                    lost_with(
+                        &part.holder,
+                        format_args!("the rows on {} cannot be read", place.address),
+                    )
                 };
                 match batches {
-                    Ok(batches) => Ok(counted(batches, part.rows).map_err(failed)),
+                    Ok(batches) => Ok(counted(batches, rows).map_err(failed)),
                     Err(cause) => Err(failed(cause.to_string())),
                 }
             });
@@ -83,10 +97,15 @@ impl Reader {
             .boxed()
     }
 
-    async fn open(&self, place: &Place) -> Result<SendableRecordBatchStream, BallistaError> {
+    async fn open(
+        &self,
+        holder: &str,
+        place: &Place,
+    ) -> Result<SendableRecordBatchStream, BallistaError> {
         let (id, file) = (place.partition_id(), Some(place.file));
-        if self.0.host.as_ref() == Some(&place.address.host) {
-            let path = create_shuffle_path(place.folder(), &id.job_id, place.stage, 0, file, true)?;
+        if self.host.as_ref() == Some(&place.address.host) {
+            let path =
+                create_shuffle_path(folder_of(holder), &id.job_id, place.stage, 0, file, true)?;
             let index = get_index_path(&path);
             // It may be another user's, or in another container.
             if let Ok(batches) = stream_sort_shuffle_partition(&path, &index, place.partition) {
@@ -94,15 +113,15 @@ impl Reader {
             }
         }
         let mut peer = self.peer(&place.address).await?;
-        peer.fetch_partition(&place.executor, &id, file, ShuffleLayout::Sort, false)
+        peer.fetch_partition(holder, &id, file, ShuffleLayout::Sort, false)
             .await
     }
 
     async fn peer(&self, address: &Address) -> Result<BallistaClient, BallistaError> {
-        if let Some(peer) = self.0.peers.lock().get(address) {
+        if let Some(peer) = self.state.peers.lock().get(address) {
             return Ok(peer.clone());
         }
-        let (Address { host, port }, endpoints) = (address, Some(self.0.endpoints.clone()));
+        let (Address { host, port }, endpoints) = (address, Some(self.state.endpoints.clone()));
         let (tries, pause_millis) = (2, 100);
         let peer = BallistaClient::try_new(
             host,
@@ -116,7 +135,10 @@ impl Reader {
             0,
         );
         let peer = peer.await?;
-        self.0.peers.lock().insert(address.clone(), peer.clone());
+        self.state
+            .peers
+            .lock()
+            .insert(address.clone(), peer.clone());
         Ok(peer)
     }
 }

@@ -45,7 +45,7 @@ impl Writer {
 
     /// Gives the partitions that have rows.
     pub fn finish(mut self) -> Result<Vec<ShuffleWritePartition>> {
-        self.flush()?;
+        self.end_stream()?;
         if let Some(last) = self.written.last() {
             let partitions = last.partition_id as usize + 1;
             let (mut index, mut end) = (ShuffleIndex::new(partitions), 0);
@@ -119,15 +119,19 @@ impl Sink for Writer {
             });
         }
         if let (Some(stream), Some(last)) = (&mut self.stream, self.written.last_mut()) {
-            last.num_batches += 1;
             last.num_rows += batch.num_rows() as u64;
             stream.write(batch).map_err(|cause| self.failed(cause))?;
         }
         Ok(())
     }
 
-    fn flush(&mut self) -> Result<u64> {
+    fn flush(&mut self, digest: u64) -> Result<u64> {
         self.end_stream()?;
+        for part in &mut self.written {
+            // Ballista passes this count on without using it, and has no field to spare. It takes
+            // a number with the top bit set for none.
+            part.num_batches = digest & (u64::MAX >> 1);
+        }
         Ok(self.bytes)
     }
 }

@@ -1,18 +1,16 @@
 //! Runs a session's queries on a cluster, and again whenever an executor took rows with it.
 //!
-//! No row goes to the client, and no file is committed, before the whole result is safe here. So a
-//! second attempt never has to undo anything.
+//! No row goes to the client, and no file is committed, before all the rows that depend on the same
+//! exchange are safe here. So a second attempt never has to undo anything.
 
-use std::any::Any;
 use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::array::AsArray;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use futures::future::BoxFuture;
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use keyfold_files::{Output, WriteRequest};
 use keyfold_insight::{Recording, Role};
 use keyfold_meter::{Figure, Task};
@@ -20,23 +18,24 @@ use keyfold_operators::{Block, Spool};
 use keyfold_resolve::{Arrange, Arrangement};
 use keyfold_types::{Error, Result};
 
-use super::cut::{Cutter, Wishes, extension};
+use super::cut::{Cut, Cutter, Draft, Wishes, extension};
 use super::fragment::Ending;
-use super::job::{Cluster, Job, Outcome, Part, Report, is_lost};
+use super::job::{Cluster, Job, Report, holder_of, is_lost};
+use super::kept::Kept;
 use crate::files::blocking;
 use crate::operator::Batches;
 use crate::plan::{Need, optimize};
 use crate::profile::described;
 use crate::resources::Resources;
-use crate::source::{Cached, Rows, Source};
+use crate::source::{Rows, Source};
 
 /// A query that loses an executor this often is likely to be what kills them.
 const MOST_ATTEMPTS: usize = 4;
 
 #[derive(Clone)]
 pub(crate) struct Driver {
-    cluster: Arc<dyn Cluster>,
-    /// What to cut for, if not the slots that the cluster has at each attempt.
+    pub(super) cluster: Arc<dyn Cluster>,
+    /// What to cut for, if not the slots that the cluster has.
     slots: Option<usize>,
     pub(super) resources: Arc<Resources>,
     pub(super) wishes: Wishes,
@@ -47,23 +46,66 @@ pub(crate) struct Driver {
     meter: Task,
 }
 
-/// Rows that stay on the executors for as long as this lives.
-pub(crate) struct Kept {
-    pub(super) parts: Vec<Part>,
-    pub(super) partitions: usize,
-    _lease: Box<dyn Any + Send + Sync>,
-}
-
-impl Kept {
-    pub(crate) fn rows(&self) -> usize {
-        self.parts.iter().map(|part| part.rows).sum()
-    }
+/// What is wanted of a plan.
+pub(super) struct Goal<'a> {
+    pub need: Need,
+    pub ending: Ending,
+    /// The partitions, if not all. Others may be computed too.
+    pub only: Option<&'a [usize]>,
+    pub rest: Rest,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Rest {
+pub(super) enum Rest {
     OnExecutors,
     Here,
+    /// Here, or not computed yet if each task can run by itself.
+    OnDemand,
+}
+
+impl Goal<'_> {
+    pub fn new(need: Need, ending: Ending) -> Self {
+        Self {
+            need,
+            ending,
+            only: None,
+            rest: Rest::OnExecutors,
+        }
+    }
+}
+
+/// The rows of a plan, wherever its [`Rest`] has them.
+pub(super) struct Made {
+    pub kept: Kept,
+    /// Whether another run would give the same partitions, if its files stay as they are.
+    pub is_steady: bool,
+    blocks: Vec<Block>,
+    postponed: Option<Cut>,
+}
+
+#[derive(Default)]
+pub(super) struct Attempts(usize);
+
+impl Attempts {
+    /// Gives `error` back, unless it is a loss that is worth another attempt.
+    pub fn survive(&mut self, error: Error) -> Result<()> {
+        if !is_lost(&error) {
+            return Err(error);
+        }
+        self.0 += 1;
+        if self.0 < MOST_ATTEMPTS {
+            tracing::warn!("{} Its work is done again.", error.message());
+            return Ok(());
+        }
+        // Not itself a loss, or each query that waits for this one would try it again.
+        let message = format!(
+            "The query failed {MOST_ATTEMPTS} times. {}",
+            error.message()
+        );
+        Err(Error::execution("JOB_ABORTED", message).with_hint(
+            "See why in the executors' logs, and check that they can reach one another.",
+        ))
+    }
 }
 
 impl Driver {
@@ -109,26 +151,63 @@ impl Driver {
 
     /// `sink` is what the profile calls the reader of the rows.
     pub(crate) async fn stream(&self, plan: LogicalPlan, sink: &'static str) -> Result<Batches> {
-        let (_, blocks) = self
-            .run(plan, Need::Order, Ending::GATHER, Rest::Here)
-            .await?;
-        if let Some(recording) = &self.recording {
-            let (_, reader) = recording.add(
-                Role::Sink,
-                vec![self.step],
-                1,
-                described(sink, String::new()),
-            );
-            let give = |block: &Block| self.meter.gave(block.rows() as u64, block.bytes() as u64);
-            reader.task(0).run(|| blocks.iter().for_each(give));
+        let goal = Goal {
+            rest: Rest::OnDemand,
+            ..Goal::new(Need::Order, Ending::GATHER)
+        };
+        let made = self.plan_and_run(plan, goal).await?;
+        let blocks = match made.postponed {
+            Some(cut) => self.clone().in_waves(cut).left_stream(),
+            None => stream::iter([Ok(made.blocks)]).right_stream(),
+        };
+        let reader = self.recording.as_ref().map(|recording| {
+            let describe = described(sink, String::new());
+            let (_, reader) = recording.add(Role::Sink, vec![self.step], 1, describe);
+            reader.task(0)
+        });
+        let (reader, meter) = (reader.unwrap_or_default(), self.meter.clone());
+        let read = move |blocks: Vec<Block>| {
+            let give = |block: &Block| meter.gave(block.rows() as u64, block.bytes() as u64);
+            reader.run(|| blocks.iter().for_each(give));
+            stream::iter(blocks).map(|block| block.read())
+        };
+        Ok(blocks.map_ok(read).try_flatten().boxed())
+    }
+
+    /// Runs the tasks a little ahead of the reader, and twice as many each time. So one who stops
+    /// early has paid for a few times what they read, and one who reads all for few jobs.
+    fn in_waves(self, cut: Cut) -> impl futures::Stream<Item = Result<Vec<Block>>> {
+        let (tasks, first) = (cut.last.tasks, 0..cut.slots.min(cut.last.tasks));
+        let next = move |last: &Range<usize>| {
+            (last.end < tasks).then(|| last.end..tasks.min(last.end + 2 * last.len()))
+        };
+        let shared = Arc::new((self, cut));
+        let run = move |wave: Range<usize>| {
+            let shared = shared.clone();
+            async move { shared.0.wave(&shared.1, &Vec::from_iter(wave)).await }
+        };
+        let later = stream::iter(std::iter::successors(next(&first), next));
+        stream::once(run(first)).chain(later.map(run).buffered(2))
+    }
+
+    async fn wave(&self, cut: &Cut, tasks: &[usize]) -> Result<Vec<Block>> {
+        let mut attempts = Attempts::default();
+        loop {
+            let attempt = async {
+                self.bring(&self.submit(&cut.last, true, Some(tasks)).await?)
+                    .await
+            };
+            match attempt.await {
+                Err(error) => self.recover(error, &cut.caches, &mut attempts).await?,
+                blocks => return blocks,
+            }
         }
-        Ok(stream::iter(blocks).map(|block| block.read()).boxed())
     }
 
     pub(crate) async fn write(&self, mut plan: LogicalPlan, request: WriteRequest) -> Result<()> {
         if request.format.eq_ignore_ascii_case("noop") {
-            let ran = self.run(plan, Need::Layout, Ending::Write(None), Rest::OnExecutors);
-            return ran.await.map(drop);
+            let goal = Goal::new(Need::Layout, Ending::Write(None));
+            return self.plan_and_run(plan, goal).await.map(drop);
         }
         let memory = self.resources.memory.clone();
         let Some(output) = blocking(move || Output::create(&request, memory)).await? else {
@@ -138,105 +217,137 @@ impl Driver {
             let (input, arrangement) = (plan, Arrangement::Coalesce(1));
             plan = extension(Arrange { input, arrangement });
         }
-        let ending = Ending::Write(Some(output.ticket()?.into()));
-        let (_, blocks) = self.run(plan, Need::Layout, ending, Rest::Here).await?;
+        let goal = Goal {
+            rest: Rest::Here,
+            ..Goal::new(Need::Layout, Ending::Write(Some(output.ticket()?.into())))
+        };
+        let blocks = self.plan_and_run(plan, goal).await?.blocks;
         let receipt = |block: &Block| Ok(block.column(0)?.as_binary::<i64>().value(0).to_vec());
         let receipts = blocks.iter().map(receipt).collect::<Result<Vec<_>>>()?;
         blocking(move || output.commit_receipts(&receipts)).await
     }
 
-    /// The rows of a cache, computed now if the executors do not have them.
-    ///
-    /// Row numbers and random values depend on the partitions. So rows that were lost are cut as
-    /// they were the first time, whatever executors and settings there are by now.
-    pub(crate) fn cache<'a>(&'a self, cached: &'a Cached) -> BoxFuture<'a, Result<Arc<Kept>>> {
-        let compute = async {
-            let (slots, wishes) = match cached.first_cut.get() {
-                Some(&(slots, wishes)) => (slots, wishes.with_memory_of(self.wishes)),
-                None => (self.cluster.slots().await?, self.wishes),
-            };
-            let driver = Self {
-                slots: Some(slots),
-                wishes,
-                ..self.clone()
-            };
-            let origin = cached.origin.clone();
-            let ran = driver.run(origin, Need::Layout, Ending::GATHER, Rest::OnExecutors);
-            let (kept, _) = ran.await?;
-            cached.first_cut.get_or_init(|| (slots, wishes));
-            Ok(kept)
-        };
-        cached.kept(compute).boxed()
+    /// The same driver, with the slots and settings of an earlier cut.
+    pub(super) fn cutting_for(&self, slots: usize, wishes: &Wishes) -> Self {
+        Self {
+            slots: Some(slots),
+            wishes: wishes.with_memory_of(&self.wishes),
+            ..self.clone()
+        }
     }
 
-    async fn run(
-        &self,
-        plan: LogicalPlan,
-        need: Need,
-        ending: Ending,
-        rest: Rest,
-    ) -> Result<(Kept, Vec<Block>)> {
-        let mut attempts = 1;
+    pub(super) async fn slots(&self) -> Result<usize> {
+        match self.slots {
+            Some(slots) => Ok(slots),
+            None => Ok(self.cluster.members().await?.slots),
+        }
+    }
+
+    pub(super) fn optimize(&self, plan: LogicalPlan, slots: usize) -> Result<LogicalPlan> {
+        let mut state = self.resources.state.clone();
+        state.config_mut().options_mut().execution.target_partitions = slots;
+        optimize(plan, &state)
+    }
+
+    async fn plan_and_run(&self, plan: LogicalPlan, goal: Goal<'_>) -> Result<Made> {
+        let slots = self.slots().await?;
+        let plan = self.optimize(plan, slots)?;
+        self.cutting_for(slots, &self.wishes).run(&plan, goal).await
+    }
+
+    /// `plan` is optimised.
+    pub(super) async fn run(&self, plan: &LogicalPlan, goal: Goal<'_>) -> Result<Made> {
+        let (mut attempts, mut spares_whales) = (Attempts::default(), false);
         loop {
-            let slots = match self.slots {
-                Some(slots) => slots,
-                None => self.cluster.slots().await?,
-            };
-            let mut state = self.resources.state.clone();
-            state.config_mut().options_mut().execution.target_partitions = slots;
-            let (plan, mut cutter) = (optimize(plan.clone(), &state)?, Cutter::new(self, slots));
-            let attempt = async {
-                let kept = cutter.run(&plan, need, ending.clone()).await?;
-                let blocks = match rest {
-                    Rest::OnExecutors => Vec::new(),
-                    Rest::Here => self.bring(&kept).await?,
-                };
-                Ok((kept, blocks))
-            };
-            match attempt.await {
-                Err(error) if is_lost(&error) && attempts == MOST_ATTEMPTS => {
-                    return Err(given_up(&error));
+            let mut cutter = Cutter::new(self, self.slots().await?);
+            cutter.spares_whales = spares_whales;
+            match self.attempt(&mut cutter, plan, &goal).await {
+                Err(error) if error.condition() == "GROUP_TOO_LARGE" && cutter.exchanges_lists => {
+                    spares_whales = true;
                 }
-                Err(error) if is_lost(&error) => {
-                    tracing::warn!("{} The query runs again.", error.message());
-                    cutter.caches.iter().for_each(|cached| cached.forget_kept());
-                    attempts += 1;
-                }
-                outcome => return outcome,
+                Err(error) => self.recover(error, &cutter.caches, &mut attempts).await?,
+                made => return made,
             }
         }
     }
 
+    async fn attempt(
+        &self,
+        cutter: &mut Cutter<'_>,
+        plan: &LogicalPlan,
+        goal: &Goal<'_>,
+    ) -> Result<Made> {
+        let mut made = Made {
+            kept: Kept::empty(0),
+            is_steady: true,
+            blocks: Vec::new(),
+            postponed: None,
+        };
+        if let (Ending::Keep, Some(scan)) = (&goal.ending, Cutter::upload(plan)) {
+            made.kept = cutter.send(scan, goal.only).await?;
+            return Ok(made);
+        }
+        let cut = cutter.whole(plan, goal.need, goal.ending.clone()).await?;
+        made.is_steady = cut.is_steady;
+        if goal.rest == Rest::OnDemand && cut.is_divisible {
+            made.postponed = Some(cut);
+            return Ok(made);
+        }
+        made.kept = self.submit(&cut.last, cut.repeatable, goal.only).await?;
+        if goal.rest != Rest::OnExecutors {
+            made.blocks = self.bring(&made.kept).await?;
+        }
+        Ok(made)
+    }
+
+    /// Readies another attempt after `error`, or gives it back. An executor that could not be read
+    /// may still count as a member, so these caches stop relying on it.
+    async fn recover(
+        &self,
+        error: Error,
+        caches: &[Arc<super::Lasting>],
+        attempts: &mut Attempts,
+    ) -> Result<()> {
+        let suspect = holder_of(&error).map(String::from);
+        attempts.survive(error)?;
+        for cache in caches {
+            self.restore(cache, suspect.as_deref()).await?;
+        }
+        Ok(())
+    }
+
     async fn bring(&self, kept: &Kept) -> Result<Vec<Block>> {
         let memory = &self.resources.memory;
-        let spool = Spool::new(memory.share(memory.limit() / 4));
+        let spool = Spool::new(memory.share(memory.limit() / 8));
         let blocks = self.fetch(kept).map(|batch| spool.keep(&batch?));
         blocks.try_collect().await
     }
 
     pub(super) fn fetch(&self, kept: &Kept) -> Batches {
-        self.cluster.fetch(kept.parts.clone())
+        self.cluster.fetch(kept.parts(0..kept.partitions()))
     }
 
-    pub(super) async fn submit(&self, job: Job) -> Result<Kept> {
-        let partitions = job.stages.last().map_or(1, |stage| stage.tasks.len());
-        let mut on_report = self.recorder(&job);
-        let Outcome { parts, lease } = self.cluster.run(job, &mut on_report).await?;
-        Ok(Kept {
-            parts,
-            partitions,
-            _lease: lease,
-        })
+    /// Runs `last` and the stages that it reads as one job.
+    pub(super) async fn submit(
+        &self,
+        last: &Draft,
+        repeatable: bool,
+        only: Option<&[usize]>,
+    ) -> Result<Kept> {
+        let (mut stages, mut names) = (Vec::new(), Vec::new());
+        last.add_to(&mut stages, &mut names, only)?;
+        let job = Job { stages, repeatable };
+        let mut on_report = self.recorder(&job, names);
+        let kept = Kept::empty(last.tasks);
+        kept.add(self.cluster.run(job, &mut on_report).await?);
+        Ok(kept)
     }
 
     /// Adds the figures of each of the job's tasks to the query's profile, once.
-    fn recorder(&self, job: &Job) -> impl FnMut(Report) + Send + use<> {
-        static STAGES: AtomicUsize = AtomicUsize::new(0);
-        let first = STAGES.fetch_add(job.stages.len(), Ordering::Relaxed);
-        let name = move |stage: usize| (first + stage).to_string();
+    fn recorder(&self, job: &Job, names: Vec<String>) -> impl FnMut(Report) + Send + use<> {
         let inputs = job.stages.iter().map(|stage| stage.inputs.iter());
         let reads: Vec<Vec<_>> = inputs
-            .map(|inputs| inputs.map(|input| name(input.stage)).collect())
+            .map(|inputs| inputs.map(|input| names[input.stage].clone()).collect())
             .collect();
         let (recording, mut seen) = (self.recording.clone(), HashSet::new());
         let tasks = job.stages.iter().map(|stage| stage.tasks.len() as u64);
@@ -248,15 +359,8 @@ impl Driver {
                 && let Ok(steps) = serde_json::from_slice(&report.figures)
             {
                 meter.add(Figure::WorkDone, 1);
-                recording.absorb(&name(report.stage), &reads[report.stage], steps);
+                recording.absorb(&names[report.stage], &reads[report.stage], steps);
             }
         }
     }
-}
-
-/// Not itself a loss, or each query that waits for this one would try it again.
-fn given_up(last: &Error) -> Error {
-    let message = format!("The query failed {MOST_ATTEMPTS} times. {}", last.message());
-    Error::execution("JOB_ABORTED", message)
-        .with_hint("See why in the executors' logs, and check that they can reach one another.")
 }

@@ -21,6 +21,8 @@ pub(super) struct Fragment {
 pub(super) enum Ending {
     /// All to one of `count` partitions from `first` on. Neighbouring tasks share a partition.
     Move { first: usize, count: usize },
+    /// All to one part, which has a digest.
+    Keep,
     /// Each partition of the plan to that of the same number.
     Spread,
     /// As `Spread`, but each task starts at another partition, so that the remainders even out.
@@ -36,6 +38,7 @@ impl Ending {
     pub fn describe(&self) -> (&'static str, &'static str) {
         match self {
             Self::Move { .. } => ("Send", "each task's rows together"),
+            Self::Keep => ("Cache", "on the executors"),
             Self::Spread | Self::Deal => ("Send", "each partition to its task"),
             Self::Write(Some(_)) => ("Write", "files"),
             Self::Write(None) => ("Write", "noop"),

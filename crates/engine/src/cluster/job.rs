@@ -1,7 +1,9 @@
 //! What the engine asks of a cluster. Everything here is plain data, and opaque to a scheduler.
 
 use std::any::Any;
+use std::collections::HashSet;
 use std::fmt::Display;
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use async_trait::async_trait;
@@ -11,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 const LOST: &str = "EXECUTOR_LOST";
+const HOLDER: &str = "executor";
 
 #[derive(Serialize, Deserialize)]
 pub struct Job {
@@ -24,8 +27,8 @@ pub struct Job {
 #[derive(Serialize, Deserialize)]
 pub struct Stage {
     pub fragment: ByteBuf,
-    /// What each task reads.
-    pub tasks: Vec<ByteBuf>,
+    /// The number of each task, and what it reads. Only a stage without inputs may leave any out.
+    pub tasks: Vec<(usize, ByteBuf)>,
     pub inputs: Vec<Input>,
 }
 
@@ -41,6 +44,10 @@ pub struct Input {
 pub struct Part {
     pub task: usize,
     pub rows: usize,
+    /// That of the task's rows, if they are to last.
+    pub digest: u64,
+    /// The executor that has them.
+    pub holder: String,
     /// Where they are, in the cluster's own terms.
     pub address: ByteBuf,
 }
@@ -58,7 +65,15 @@ pub struct Outcome {
     /// In the order of their tasks.
     pub parts: Vec<Part>,
     /// The parts are removed when this is dropped.
-    pub lease: Box<dyn Any + Send + Sync>,
+    pub lease: Arc<dyn Any + Send + Sync>,
+}
+
+/// The executors of a cluster, of which there is at least one.
+pub struct Members {
+    /// How many tasks can run at once.
+    pub slots: usize,
+    /// One that leaves never comes back under the same name.
+    pub executors: HashSet<String>,
 }
 
 pub trait Fetch: Send + Sync {
@@ -70,20 +85,23 @@ pub trait Fetch: Send + Sync {
 pub trait Sink: Send {
     fn write(&mut self, partition: usize, batch: &RecordBatch) -> Result<()>;
 
-    /// Ends the last partition, and gives the bytes written.
-    fn flush(&mut self) -> Result<u64>;
+    /// Ends the last partition, and gives the bytes written. Each part will bear `digest`.
+    fn flush(&mut self, digest: u64) -> Result<u64>;
 }
 
 #[async_trait]
 pub trait Cluster: Fetch {
-    /// How many tasks can run at once, which is at least one.
-    async fn slots(&self) -> Result<usize>;
+    /// Waits a while for there to be any.
+    async fn members(&self) -> Result<Members>;
 
-    /// The same as last seen, without asking. Zero if no executor has been seen.
+    /// The slots as last seen, without asking. Zero if no executor has been seen.
     fn known_slots(&self) -> usize;
 
     /// Dropping the future cancels the job.
     async fn run(&self, job: Job, on_report: &mut (dyn FnMut(Report) + Send)) -> Result<Outcome>;
+
+    /// Copies each part to another executor than its holder, if there is one.
+    async fn copy(&self, parts: Vec<Part>) -> Result<Vec<Outcome>>;
 }
 
 /// Rows went with an executor. The driver answers this by computing them again.
@@ -91,6 +109,16 @@ pub fn lost(cause: impl Display) -> Error {
     Error::execution(LOST, format!("An executor was lost: {cause}."))
 }
 
-pub fn is_lost(error: &Error) -> bool {
+/// As [`lost`], where it is known which executor could not be read.
+pub fn lost_with(holder: &str, cause: impl Display) -> Error {
+    lost(cause).with_parameter(HOLDER, holder)
+}
+
+pub(super) fn holder_of(loss: &Error) -> Option<&str> {
+    let holder = loss.parameters().iter().find(|(name, _)| *name == HOLDER);
+    holder.map(|(_, holder)| holder.as_str())
+}
+
+pub(super) fn is_lost(error: &Error) -> bool {
     error.condition() == LOST
 }

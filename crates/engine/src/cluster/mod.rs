@@ -7,16 +7,22 @@
 //! is left to a [`Cluster`].
 
 mod cut;
+mod digest;
 mod driver;
 mod fragment;
 mod job;
+mod kept;
+mod lasting;
 mod ranges;
 mod task;
 mod wire;
 
-pub(crate) use cut::Wishes;
-pub(crate) use driver::{Driver, Kept};
-pub use job::{Cluster, Fetch, Input, Job, Outcome, Part, Report, Sink, Stage, is_lost, lost};
+pub(crate) use cut::{Layouts, Wishes};
+pub(crate) use driver::Driver;
+pub use job::{
+    Cluster, Fetch, Input, Job, Members, Outcome, Part, Report, Sink, Stage, lost, lost_with,
+};
+pub(crate) use lasting::{FirstCut, Lasting};
 pub use task::Task;
 pub(crate) use task::partition_number;
 pub use wire::{Failure, decode, encode};

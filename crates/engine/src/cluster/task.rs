@@ -24,6 +24,7 @@ use parking_lot::Mutex;
 use serde_bytes::ByteBuf;
 
 use super::cut::scan_of;
+use super::digest::digest;
 use super::fragment::{Ending, Fragment, Share};
 use super::job::{Fetch, Part, Sink};
 use super::wire::decode;
@@ -87,8 +88,7 @@ impl Task {
         );
         let ended = meter.clone().carry(ending).await;
         engine.trim_when_idle();
-        ended?;
-        meter.add(Figure::ShuffledBytes, sink.flush()?);
+        meter.add(Figure::ShuffledBytes, sink.flush(ended?)?);
         let mut steps = recording.steps();
         // What an operator passes between its own phases never leaves the task.
         let within = steps.iter_mut().filter(|step| step.role != Role::Sink);
@@ -157,19 +157,17 @@ impl Task {
                 received(fetch.fetch(parts.clone()), rows_of(parts))
             }
         };
-        Ok(scan_of(
-            provider_as_source(Arc::new(Planned { plan, rows })),
-            schema,
-        ))
+        Ok(planned(plan, rows, schema))
     }
 
+    /// Gives the digest of the rows, if they are to last.
     async fn end(
         &self,
         plan: Plan,
         (ending, tasks): (Ending, usize),
         context: &Arc<TaskContext>,
         sink: &mut dyn Sink,
-    ) -> Result<()> {
+    ) -> Result<u64> {
         let partitions = partition_count(plan.as_ref());
         let routes = (0..partitions).map(|next| match ending {
             Ending::Move { first, count } => (next, first + self.number * count / tasks),
@@ -177,28 +175,39 @@ impl Task {
                 (next + partitions - self.number % partitions) % partitions,
                 next,
             ),
+            Ending::Keep => (next, 0),
             Ending::Spread => (next, next),
             Ending::Write(_) => (next, self.number),
         });
         let routes: Vec<_> = routes.collect();
+        let mut sum = 0_u64;
         match ending {
-            Ending::Write(None) => files::write_parts(plan, context.clone(), None).await,
+            Ending::Write(None) => files::write_parts(plan, context.clone(), None).await?,
             Ending::Write(Some(ticket)) => {
                 let receipt = files::write_attempt(plan, routes, context.clone(), &ticket).await?;
                 let receipt = Arc::new(LargeBinaryArray::from_iter_values([receipt]));
-                sink.write(0, &RecordBatch::try_from_iter([("receipt", receipt as _)])?)
+                sink.write(0, &RecordBatch::try_from_iter([("receipt", receipt as _)])?)?;
             }
             _ => {
                 for (source, target) in routes {
                     let mut batches = read(&plan, source, context);
                     while let Some(batch) = batches.try_next().await? {
-                        sink.write(target, &tighten_batch(&batch)?)?;
+                        let batch = tighten_batch(&batch)?;
+                        if matches!(ending, Ending::Keep) {
+                            sum = sum.wrapping_add(digest(&batch)?);
+                        }
+                        sink.write(target, &batch)?;
                     }
                 }
-                Ok(())
             }
         }
+        Ok(sum)
     }
+}
+
+/// A scan that the planner turns into `plan`, of about `rows` rows.
+pub(super) fn planned(plan: Plan, rows: usize, schema: DFSchemaRef) -> LogicalPlan {
+    scan_of(provider_as_source(Arc::new(Planned { plan, rows })), schema)
 }
 
 /// A leaf that is already planned, as a table.

@@ -6,6 +6,8 @@
 //! | Some over distinct values | Each task's distinct keys and values, by both, so that a whale spreads. Then states. |
 //! | Any that is holistic | The rows' keys and arguments, by key. |
 
+use std::ops::RangeInclusive;
+
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, LogicalPlan, Projection, lit};
 use itertools::Itertools;
@@ -21,16 +23,21 @@ use crate::plan::{Need, estimate};
 const FAN_IN: usize = 32;
 
 impl Cutter<'_> {
-    /// The groups are finished by at most `most` tasks.
-    pub(super) async fn aggregate(&mut self, node: &Aggregate, most: usize) -> Result<Flow> {
+    /// The groups are finished by a number of tasks that is `allowed`, or by one if there is no key.
+    pub(super) async fn aggregate(
+        &mut self,
+        node: &Aggregate,
+        allowed: RangeInclusive<usize>,
+    ) -> Result<Flow> {
         let measures: Vec<_> = node.aggr_expr.iter().map(Measure::of).try_collect()?;
         let is_ordered = measures.iter().any(Measure::is_ordered);
         let need = if is_ordered { Need::Order } else { Need::Rows };
         let (flow, keys) = (self.cut(&node.input, need).await?, &node.group_expr);
-        if self.stays(&flow, keys) && flow.tasks <= most {
+        if self.stays(&flow, keys) && allowed.contains(&flow.tasks) {
             return flow.then(&LogicalPlan::Aggregate(node.clone()));
         }
-        let tasks = self.partitions(estimate::rows(&node.input)).min(most);
+        let tasks = self.partitions(estimate::rows(&node.input));
+        let tasks = tasks.clamp(*allowed.start(), *allowed.end());
         let (flow, calls) = if let Some((starts, states)) = split(&measures)? {
             let flow = flow.grouped(keys.clone(), starts)?;
             self.merged(flow, keys.len(), &states, tasks)?

@@ -12,9 +12,9 @@ use keyfold_types::Result;
 use serde_bytes::ByteBuf;
 
 use super::flow::Flow;
-use super::states::Measure;
+use super::leaves::{Leaf, Origin};
+use super::lists::Lists;
 use super::{Cutter, extension};
-use crate::cluster::fragment::Ending;
 use crate::cluster::ranges::RangeFunction;
 use crate::plan::{Need, estimate};
 
@@ -55,7 +55,15 @@ impl Cutter<'_> {
     pub(super) async fn arrange(&mut self, arrange: &Arrange, need: Need) -> Result<Flow> {
         let Arrange { input, arrangement } = arrange;
         let node = extension(arrange.clone());
-        let by_default = self.partitions(estimate::rows(input));
+        // Asked only once the input is cut, since that fills its caches and so tells their sizes.
+        let count = |cutter: &Self, asked: &Option<usize>| {
+            asked.unwrap_or_else(|| cutter.partitions(estimate::rows(input)))
+        };
+        if let Some(lists) = Lists::of(&node)
+            && (need < Need::Layout) == lists.is_repartitioned
+        {
+            return self.lists(lists).await;
+        }
         match arrangement {
             Arrangement::Tail(_) => {
                 let tails = self.cut(input, Need::Order).await?.then(&node)?;
@@ -66,16 +74,22 @@ impl Cutter<'_> {
             Arrangement::Coalesce(_) if need < Need::Layout => self.cut(input, need).await,
             Arrangement::Coalesce(1)
             | Arrangement::RoundRobin(Some(1))
-            | Arrangement::Hash(_, Some(1)) => self.coalesce(input, Need::Order, 1).await,
-            Arrangement::Coalesce(tasks) => self.coalesce(input, need, *tasks).await,
+            | Arrangement::Hash(_, Some(1)) => {
+                let flow = self.cut(input, Need::Order).await?;
+                self.gather(flow, 1)
+            }
+            Arrangement::Coalesce(tasks) => {
+                let flow = self.cut(input, need).await?;
+                self.gather(flow, *tasks)
+            }
             Arrangement::RoundRobin(asked) => {
-                let tasks = asked.unwrap_or(by_default);
                 let flow = self.cut(input, Need::Rows).await?;
+                let tasks = count(self, asked);
                 self.spread(flow, Arrangement::RoundRobin(Some(tasks)), tasks)
             }
             Arrangement::Hash(keys, asked) => {
                 let flow = self.cut(input, Need::Order).await?;
-                self.by_keys(flow, keys, asked.unwrap_or(by_default))
+                self.by_keys(flow, keys, count(self, asked))
             }
             Arrangement::ById(_, tasks) => {
                 let flow = self.cut(input, Need::Order).await?;
@@ -83,7 +97,7 @@ impl Cutter<'_> {
             }
             Arrangement::Range(order, asked) => {
                 let flow = self.cut(input, Need::Rows).await?;
-                let tasks = asked.unwrap_or(by_default);
+                let tasks = count(self, asked);
                 // On one machine each range also comes out sorted.
                 let sorted = extension(Arrange {
                     input: input.clone(),
@@ -92,28 +106,6 @@ impl Cutter<'_> {
                 self.by_range(flow, order, Some(tasks)).await?.then(&sorted)
             }
         }
-    }
-
-    /// A whale's list cannot be exchanged. So if `input` may have one, its groups are finished by
-    /// no more than `tasks` in the first place.
-    async fn coalesce(&mut self, input: &LogicalPlan, need: Need, tasks: usize) -> Result<Flow> {
-        let (mut above, mut below) = (Vec::new(), input);
-        while let LogicalPlan::Projection(Projection { input, .. })
-        | LogicalPlan::Filter(Filter { input, .. }) = below
-        {
-            above.push(std::mem::replace(&mut below, input));
-        }
-        let has_lists = |call| {
-            Measure::of(call).is_ok_and(|measure| measure.function.aggregate.streams_whales())
-        };
-        let flow = match below {
-            LogicalPlan::Aggregate(node) if node.aggr_expr.iter().any(has_lists) => {
-                let groups = self.aggregate(node, tasks).await?;
-                above.into_iter().try_rfold(groups, Flow::then)?
-            }
-            _ => self.cut(input, need).await?,
-        };
-        self.gather(flow, tasks)
     }
 
     /// Gives each task one range of the keys, and the tasks are in order. The rows are computed
@@ -125,16 +117,22 @@ impl Cutter<'_> {
         tasks: Option<usize>,
     ) -> Result<Flow> {
         let schema = flow.plan.schema().clone();
+        if self.is_dry {
+            let tasks = tasks.unwrap_or(flow.tasks.max(self.slots));
+            let range = range_of(order, &schema, Some(Vec::new()))?;
+            return self.spread(flow, Arrangement::ById(range, tasks), tasks);
+        }
         let kept = self.keep(flow).await?;
+        let read_by = |tasks| Leaf::flow(Origin::all_of(kept.clone(), &schema), &schema, tasks);
         let rows = kept.rows();
         let tasks = tasks.unwrap_or_else(|| self.partitions(rows as f64));
         if tasks == 1 || order.is_empty() {
-            return Ok(Flow::of_kept(&kept, &schema, 1));
+            return Ok(read_by(1));
         }
-        let all = || Flow::of_kept(&kept, &schema, kept.partitions);
+        let all = || read_by(kept.partitions());
         let stride = (rows / tasks / SAMPLES_PER_RANGE).max(1);
         let sample = sampled(all(), stride, range_of(order, &schema, None)?)?;
-        let sample = self.submit(sample, Ending::GATHER).await?;
+        let sample = self.keep(sample).await?;
         let sample: Vec<_> = self.driver.fetch(&sample).try_collect().await?;
         let range = range_of(order, &schema, Some(bounds(&sample, tasks)))?;
         self.spread(all(), Arrangement::ById(range, tasks), tasks)

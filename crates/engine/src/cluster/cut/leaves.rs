@@ -9,37 +9,46 @@ use arrow::datatypes::SchemaRef;
 use arrow::ipc::writer::StreamWriter;
 use datafusion::common::DFSchemaRef;
 use datafusion::logical_expr::{LogicalPlan, TableScan, TableSource};
-use futures::TryStreamExt;
 use keyfold_operators::tighten_batch;
-use keyfold_types::Result;
+use keyfold_types::{Error, Result};
 
-use super::Cutter;
 use super::flow::Flow;
-use crate::cluster::driver::Kept;
+use super::{Cutter, Draft};
 use crate::cluster::fragment::Share;
-use crate::cluster::job::Input;
+use crate::cluster::kept::Kept;
 use crate::cluster::wire::unsendable;
 use crate::files::FileScan;
-use crate::operator::{Series, gather, partition_count, read};
+use crate::operator::{Series, partition_count};
 use crate::plan::{Need, Planner, estimate};
-use crate::source::{Rows, Source};
+use crate::source::{Cached, Rows, Source};
 
-/// A task is handed at most about this much of the client's own rows.
-const INLINE_BYTES: usize = 8 << 20;
-
+#[derive(Clone)]
 pub(super) enum Origin {
     Files(FileScan),
     Range(Series),
     Rows(Vec<RecordBatch>),
+    /// With the columns to read.
     Kept(Arc<Kept>, Vec<usize>),
-    Stage(Input),
+    Stage {
+        draft: Arc<Draft>,
+        broadcast: bool,
+    },
+    /// Only in an outline: the name of rows that a run would keep first, and their stage, unless the
+    /// driver sends them.
+    Pending(&'static str, Option<Arc<Draft>>),
+}
+
+impl Origin {
+    pub fn all_of(kept: Arc<Kept>, schema: &DFSchemaRef) -> Self {
+        Self::Kept(kept, (0..schema.fields().len()).collect())
+    }
 }
 
 pub(super) struct Leaf {
-    origin: Origin,
-    schema: SchemaRef,
+    pub origin: Origin,
+    pub schema: SchemaRef,
     /// The tasks that share it are this many, from `first` on.
-    tasks: usize,
+    pub tasks: usize,
     first: AtomicUsize,
 }
 
@@ -62,14 +71,6 @@ pub(crate) fn scan_of(source: Arc<dyn TableSource>, schema: DFSchemaRef) -> Logi
     })
 }
 
-impl Flow {
-    /// All of `kept`. With fewer tasks than it has partitions, neighbours share one.
-    pub(super) fn of_kept(kept: &Arc<Kept>, schema: &DFSchemaRef, tasks: usize) -> Self {
-        let columns = (0..schema.fields().len()).collect();
-        Leaf::flow(Origin::Kept(kept.clone(), columns), schema, tasks)
-    }
-}
-
 impl Leaf {
     pub fn flow(origin: Origin, schema: &DFSchemaRef, tasks: usize) -> Flow {
         let leaf = Arc::new(Self {
@@ -87,26 +88,17 @@ impl Leaf {
         self.first.store(first, Ordering::Relaxed);
     }
 
-    /// What each of a stage's tasks reads. An earlier stage is added to its `inputs`.
-    pub fn shares(&self, tasks: usize, inputs: &mut Vec<Input>) -> Result<Vec<Share>> {
-        if let Origin::Stage(input) = self.origin {
-            inputs.push(input);
-            return Ok((0..tasks).map(|_| Share::Input(inputs.len() - 1)).collect());
-        }
-        let first = self.first.load(Ordering::Relaxed);
-        let share = |task: usize| match task.checked_sub(first) {
-            Some(task) if task < self.tasks => self.share(task),
-            _ => Ok(Share::Nothing),
-        };
-        (0..tasks).map(share).collect()
-    }
-
-    fn share(&self, task: usize) -> Result<Share> {
+    /// What a task reads. An earlier stage is the one at `input` among the inputs of this one. Where
+    /// kept rows have more partitions than there are tasks, neighbours share one.
+    pub fn share(&self, task: usize, input: usize) -> Result<Share> {
+        let task = task.wrapping_sub(self.first.load(Ordering::Relaxed));
         let stretch = |total: u64| {
             let boundary = |task| (u128::from(total) * task as u128 / self.tasks as u128) as u64;
             boundary(task)..boundary(task + 1)
         };
         Ok(match &self.origin {
+            Origin::Stage { .. } => Share::Input(input),
+            _ if task >= self.tasks => Share::Nothing,
             Origin::Files(scan) => Share::Files(scan.only(&[task]).encode()?.into()),
             Origin::Range(Series { start, step, rows }) => {
                 let own = stretch(*rows);
@@ -121,15 +113,13 @@ impl Leaf {
                 rows_of(batches, stretch(rows as u64))?
             }
             Origin::Kept(kept, columns) => {
-                let own = stretch(kept.partitions as u64);
-                let parts = kept.parts.iter();
-                let parts = parts.filter(|part| own.contains(&(part.task as u64)));
+                let own = stretch(kept.partitions() as u64);
                 Share::Kept {
-                    parts: parts.cloned().collect(),
+                    parts: kept.parts(own.start as usize..own.end as usize),
                     columns: columns.clone(),
                 }
             }
-            Origin::Stage(_) => Share::Nothing,
+            Origin::Pending(..) => return Err(Error::internal("An outline has no tasks.")),
         })
     }
 }
@@ -153,49 +143,84 @@ fn rows_of(batches: &[RecordBatch], wanted: Range<u64>) -> Result<Share> {
 }
 
 impl Cutter<'_> {
-    pub(super) async fn scan(&mut self, scan: &TableScan, need: Need) -> Result<Flow> {
-        let (schema, driver) = (&scan.projected_schema, self.driver);
-        let node = LogicalPlan::TableScan(scan.clone());
-        let rows = estimate::rows(&node);
-        let least = match need {
-            Need::Layout => 1,
-            _ => driver.wishes.least_scan_tasks,
-        };
+    /// `node` is `scan`.
+    pub(super) async fn scan(
+        &mut self,
+        node: &LogicalPlan,
+        scan: &TableScan,
+        need: Need,
+    ) -> Result<Flow> {
+        let (schema, rows) = (&scan.projected_schema, estimate::rows(node));
         let source = scan.source.downcast_ref::<Source>();
+        let columns = || {
+            let all = || (0..schema.fields().len()).collect();
+            scan.projection.clone().unwrap_or_else(all)
+        };
         let (origin, tasks) = match source.map(|source| &source.rows) {
+            _ if Self::upload(node).is_some() => self.sent(scan, rows).await?,
             Some(Rows::Range(series, asked)) => {
                 let asked = asked.filter(|_| need == Need::Layout);
-                let tasks = asked.unwrap_or_else(|| self.tasks_for(rows, 0).max(least));
+                let tasks = asked.unwrap_or_else(|| self.scan_tasks(rows, 0, need));
                 (Origin::Range(*series), tasks)
             }
             Some(Rows::Cached(cached)) => {
-                let kept = driver.cache(cached).await?;
-                self.caches.push(cached.clone());
-                self.kept.push(kept.clone());
-                let all = || (0..schema.fields().len()).collect();
-                let (columns, tasks) =
-                    (scan.projection.clone().unwrap_or_else(all), kept.partitions);
-                (Origin::Kept(kept, columns), tasks)
+                let (origin, partitions) = self.cached(cached, columns()).await?;
+                let tasks = match need {
+                    Need::Layout => partitions,
+                    _ => partitions.min(self.scan_tasks(estimate::rows(node), 0, need)),
+                };
+                (origin, tasks)
             }
-            Some(Rows::Local(_) | Rows::Stored(_)) => {
-                let plan = Planner::new(&driver.resources)
-                    .scan(scan, Need::Order)
+            Some(Rows::Local(batches)) => {
+                let columns = columns();
+                let batches = batches.iter().map(|batch| batch.project(&columns));
+                let batches = batches.collect::<Result<_, _>>()?;
+                (Origin::Rows(batches), self.scan_tasks(rows, 0, need))
+            }
+            _ => {
+                let plan = Planner::new(&self.driver.resources)
+                    .scan(scan, need)
                     .await?;
-                let batches = read(&gather(plan, 1), 0, &driver.resources.context);
-                let batches: Vec<_> = batches.try_collect().await?;
-                let bytes: usize = batches.iter().map(RecordBatch::get_array_memory_size).sum();
-                let tasks = self.tasks_for(rows, 0).max(bytes / INLINE_BYTES);
-                (Origin::Rows(batches), tasks.max(least))
-            }
-            None => {
-                let plan = Planner::new(&driver.resources).scan(scan, need).await?;
                 let files = plan.downcast_ref::<FileScan>();
                 let files = files.ok_or_else(|| unsendable(plan.name()))?;
-                let files = files.spread_over(self.tasks_for(rows, files.bytes()).max(least));
+                let files = files.spread_over(self.scan_tasks(rows, files.bytes(), need));
                 let tasks = partition_count(&files);
                 (Origin::Files(files), tasks)
             }
         };
         Ok(Leaf::flow(origin, schema, tasks))
+    }
+
+    /// The rows of an upload, and their partitions.
+    async fn sent(&mut self, scan: &TableScan, rows: f64) -> Result<(Origin, usize)> {
+        if self.is_dry {
+            let origin = Origin::Pending("LocalTableScan", None);
+            return Ok((origin, self.tasks_for(rows, 0)));
+        }
+        self.has_run = true;
+        let kept = self.send(scan, None).await?;
+        let partitions = kept.partitions();
+        Ok((
+            Origin::all_of(kept.into(), &scan.projected_schema),
+            partitions,
+        ))
+    }
+
+    /// Some columns of a cache, and its partitions.
+    async fn cached(&mut self, cached: &Cached, columns: Vec<usize>) -> Result<(Origin, usize)> {
+        let lasting = match cached.lasting() {
+            Some(lasting) if self.is_dry => lasting,
+            None if self.is_dry => {
+                let origin = self.driver.optimize(cached.origin.clone(), self.slots)?;
+                let flow = self.cut(&origin, Need::Layout).await?;
+                let tasks = flow.tasks;
+                return Ok((self.pending("InMemoryTableScan", flow)?, tasks));
+            }
+            _ => self.driver.cache(cached).await?,
+        };
+        let kept = lasting.kept.clone();
+        self.caches.push(lasting);
+        let partitions = kept.partitions();
+        Ok((Origin::Kept(kept, columns), partitions))
     }
 }

@@ -5,12 +5,16 @@
 //! it gives on one machine.
 
 mod aggregate;
+mod draft;
 mod flow;
 mod join;
 mod layout;
 mod leaves;
+mod lists;
+mod outline;
 mod stages;
 mod states;
+mod upload;
 mod window;
 mod wishes;
 
@@ -20,31 +24,50 @@ use std::sync::Arc;
 use datafusion::logical_expr::{Extension, LogicalPlan, Union, UserDefinedLogicalNode};
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use keyfold_resolve::{Arrange, Expand, NumberRows, PythonStep, Shared};
+use keyfold_resolve::{Arrange, Derive, Expand, NumberRows, PythonStep, Shared};
 use keyfold_types::Result;
 
+pub(super) use draft::Draft;
 pub(super) use leaves::scan_of;
-pub(crate) use wishes::Wishes;
+pub(crate) use wishes::{Layouts, Wishes};
 
-use super::driver::{Driver, Kept};
+use super::Lasting;
+use super::driver::Driver;
 use super::fragment::Ending;
-use super::job::Stage;
 use super::wire::unsendable;
 use crate::plan::Need;
-use crate::source::Cached;
 use flow::Flow;
+use leaves::{Leaf, Origin};
+use lists::Lists;
 
 pub(super) struct Cutter<'a> {
     driver: &'a Driver,
     slots: usize,
-    /// Each is taken when a job is made of it.
-    stages: Vec<Option<Stage>>,
+    /// Whether it runs nothing, and only outlines the stages.
+    is_dry: bool,
+    /// As [`super::Job`] has it, for all the stages so far.
     repeatable: bool,
-    /// What earlier jobs of this query left on the executors, and must stay until it ends.
-    kept: Vec<Arc<Kept>>,
-    shared: HashMap<Shared, Arc<Kept>>,
+    /// Whether it has run jobs whose rows only cutting the plan again would bring back.
+    has_run: bool,
+    shared: HashMap<Shared, (Origin, usize)>,
     /// The caches that the query reads.
-    pub caches: Vec<Arc<Cached>>,
+    pub caches: Vec<Arc<Lasting>>,
+    /// Whether a write does without a `repartition` of lists, but for the number of partitions.
+    pub spares_whales: bool,
+    /// Whether that would make a difference.
+    pub exchanges_lists: bool,
+}
+
+/// A plan as stages.
+pub(super) struct Cut {
+    pub last: Draft,
+    pub slots: usize,
+    pub repeatable: bool,
+    /// Whether another run would give the same partitions.
+    pub is_steady: bool,
+    /// Whether each task can run as a job of its own, at any time and as often as need be.
+    pub is_divisible: bool,
+    pub caches: Vec<Arc<Lasting>>,
 }
 
 impl<'a> Cutter<'a> {
@@ -52,18 +75,36 @@ impl<'a> Cutter<'a> {
         Self {
             driver,
             slots,
-            stages: Vec::new(),
+            is_dry: false,
             repeatable: true,
-            kept: Vec::new(),
+            has_run: false,
             shared: HashMap::new(),
             caches: Vec::new(),
+            spares_whales: false,
+            exchanges_lists: false,
         }
     }
 
-    /// Runs `plan`, and leaves what its tasks end in on the executors.
-    pub async fn run(&mut self, plan: &LogicalPlan, need: Need, ending: Ending) -> Result<Kept> {
-        let flow = self.cut(plan, need).await?;
-        self.submit(flow, ending).await
+    /// Runs whatever the cut depends on: caches, shared subplans and the samples of sorts.
+    pub async fn whole(&mut self, plan: &LogicalPlan, need: Need, ending: Ending) -> Result<Cut> {
+        let is_written = matches!(ending, Ending::Write(_));
+        let flow = match Lists::of(plan).filter(|lists| is_written && lists.is_repartitioned) {
+            Some(lists) if self.spares_whales => self.lists(lists).await?,
+            lists => {
+                self.exchanges_lists = lists.is_some();
+                self.cut(plan, need).await?
+            }
+        };
+        let is_steady = flow.steady && self.repeatable && !self.has_run;
+        let last = Draft::new(flow, ending, self.driver)?;
+        Ok(Cut {
+            is_divisible: !self.has_run && !last.reads_stages(),
+            last,
+            slots: self.slots,
+            repeatable: self.repeatable,
+            is_steady,
+            caches: self.caches.clone(),
+        })
     }
 
     fn cut<'b>(&'b mut self, plan: &'b LogicalPlan, need: Need) -> BoxFuture<'b, Result<Flow>> {
@@ -72,7 +113,7 @@ impl<'a> Cutter<'a> {
 
     async fn translate(&mut self, plan: &LogicalPlan, need: Need) -> Result<Flow> {
         match plan {
-            LogicalPlan::TableScan(scan) => self.scan(scan, need).await,
+            LogicalPlan::TableScan(scan) => self.scan(plan, scan, need).await,
             LogicalPlan::EmptyRelation(_) | LogicalPlan::Values(_) => {
                 Ok(Flow::new(plan.clone(), 1))
             }
@@ -83,7 +124,7 @@ impl<'a> Cutter<'a> {
                 Some(top) => top.then(plan),
                 None => self.cut(&filter.input, need).await?.then(plan),
             },
-            LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate, usize::MAX).await,
+            LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate, 1..=usize::MAX).await,
             LogicalPlan::Window(window) => self.window(window, None).await,
             LogicalPlan::Join(join) => self.join(join).await,
             LogicalPlan::Sort(sort) => self.sort(sort, need).await,
@@ -105,6 +146,8 @@ impl<'a> Cutter<'a> {
         let any = node.as_any();
         if let Some(arrange) = any.downcast_ref::<Arrange>() {
             self.arrange(arrange, need).await
+        } else if let Some(Derive { input, .. }) = any.downcast_ref() {
+            self.cut(input, need).await?.then(plan)
         } else if let Some(Expand { input, .. }) = any.downcast_ref() {
             self.cut(input, need).await?.then(plan)
         } else if let Some(NumberRows { input, .. }) = any.downcast_ref() {
@@ -112,15 +155,17 @@ impl<'a> Cutter<'a> {
         } else if let Some(PythonStep { input, .. }) = any.downcast_ref() {
             self.cut(input, Need::Layout).await?.then(plan)
         } else if let Some(shared) = any.downcast_ref::<Shared>() {
-            let kept = match self.shared.get(shared) {
-                Some(kept) => kept.clone(),
-                None => {
-                    let flow = self.cut(&shared.input, Need::Layout).await?;
-                    self.keep(flow).await?
-                }
-            };
-            self.shared.insert(shared.clone(), kept.clone());
-            Ok(Flow::of_kept(&kept, plan.schema(), kept.partitions))
+            if !self.shared.contains_key(shared) {
+                let flow = self.cut(&shared.input, Need::Layout).await?;
+                let tasks = flow.tasks;
+                let origin = match self.is_dry {
+                    true => self.pending("Replay", flow)?,
+                    false => Origin::all_of(self.keep(flow).await?, plan.schema()),
+                };
+                self.shared.insert(shared.clone(), (origin, tasks));
+            }
+            let (origin, tasks) = self.shared[shared].clone();
+            Ok(Leaf::flow(origin, plan.schema(), tasks))
         } else {
             Err(unsendable(node.name()))
         }

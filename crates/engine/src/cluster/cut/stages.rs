@@ -1,19 +1,17 @@
-//! Ends a fragment at an exchange, and makes jobs of the stages.
+//! Ends a fragment at an exchange, or runs it ahead of the rest.
 
 use std::sync::Arc;
 
 use datafusion::logical_expr::{Expr, ExprSchemable};
 use keyfold_functions::{Typed, normalize};
 use keyfold_resolve::{Arrange, Arrangement};
-use keyfold_types::{DataType, Error, Result, Semantics, needs_normalizing};
+use keyfold_types::{DataType, Result, Semantics, needs_normalizing};
 
 use super::flow::Flow;
 use super::leaves::{Leaf, Origin};
-use super::{Cutter, extension};
-use crate::cluster::driver::Kept;
-use crate::cluster::fragment::{Ending, Fragment};
-use crate::cluster::job::{Input, Job, Stage};
-use crate::cluster::wire::{PackedPlan, encode};
+use super::{Cutter, Draft, extension};
+use crate::cluster::fragment::Ending;
+use crate::cluster::kept::Kept;
 
 impl Cutter<'_> {
     /// The rows of `flow`, as `tasks` new tasks read them once `ending` has placed them.
@@ -80,62 +78,24 @@ impl Cutter<'_> {
 
     fn read(&mut self, flow: Flow, ending: Ending, tasks: usize, broadcast: bool) -> Result<Flow> {
         let (schema, steady) = (flow.plan.schema().clone(), flow.steady);
-        let stage = self.seal(flow, ending)?;
-        let origin = Origin::Stage(Input { stage, broadcast });
+        let draft = Arc::new(Draft::new(flow, ending, self.driver)?);
+        let origin = Origin::Stage { draft, broadcast };
         let mut flow = Leaf::flow(origin, &schema, tasks);
         (flow.steady, flow.leaf) = (steady, None);
         Ok(flow)
     }
 
-    /// Runs `flow` now, as a job of its own, and holds its rows until the query ends.
+    /// Runs `flow` now, as a job of its own.
     pub(super) async fn keep(&mut self, flow: Flow) -> Result<Arc<Kept>> {
-        let kept = Arc::new(self.submit(flow, Ending::GATHER).await?);
-        self.kept.push(kept.clone());
-        Ok(kept)
+        self.has_run = true;
+        let draft = Draft::new(flow, Ending::GATHER, self.driver)?;
+        let kept = self.driver.submit(&draft, self.repeatable, None).await?;
+        Ok(Arc::new(kept))
     }
 
-    pub(super) async fn submit(&mut self, flow: Flow, ending: Ending) -> Result<Kept> {
-        let (last, mut stages) = (self.seal(flow, ending)?, Vec::new());
-        self.take(last, &mut stages)?;
-        let repeatable = self.repeatable;
-        self.driver.submit(Job { stages, repeatable }).await
-    }
-
-    /// Moves a stage into a job after all that it reads, and gives its number there.
-    fn take(&mut self, stage: usize, job: &mut Vec<Stage>) -> Result<usize> {
-        let stage = self.stages[stage].take();
-        let mut stage = stage.ok_or_else(|| Error::internal("A stage has two readers."))?;
-        for input in &mut stage.inputs {
-            input.stage = self.take(input.stage, job)?;
-        }
-        job.push(stage);
-        Ok(job.len() - 1)
-    }
-
-    fn seal(&mut self, flow: Flow, ending: Ending) -> Result<usize> {
-        let mut sources = Vec::new();
-        let plan = PackedPlan::new(&flow.plan, |scan| sources.push(scan.source.clone()))?;
-        let (mut shares, mut inputs) = (Vec::new(), Vec::new());
-        shares.resize_with(flow.tasks, Vec::new);
-        for source in &sources {
-            let leaf = source.downcast_ref::<Leaf>();
-            let leaf = leaf.ok_or_else(|| Error::internal("A scan was not cut."))?;
-            for (of_task, share) in shares.iter_mut().zip(leaf.shares(flow.tasks, &mut inputs)?) {
-                of_task.push(share);
-            }
-        }
-        let fragment = Fragment {
-            plan,
-            ending,
-            tasks: flow.tasks,
-            memory: self.driver.wishes.memory,
-            batch_rows: self.driver.resources.limits.batch_rows,
-        };
-        self.stages.push(Some(Stage {
-            fragment: encode(&fragment)?,
-            tasks: shares.iter().map(encode).collect::<Result<_>>()?,
-            inputs,
-        }));
-        Ok(self.stages.len() - 1)
+    /// What an outline has in place of running `flow` now.
+    pub(super) fn pending(&self, name: &'static str, flow: Flow) -> Result<Origin> {
+        let draft = Draft::new(flow, Ending::GATHER, self.driver)?;
+        Ok(Origin::Pending(name, Some(Arc::new(draft))))
     }
 }

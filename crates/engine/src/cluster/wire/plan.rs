@@ -14,7 +14,7 @@ use datafusion::logical_expr::{
 };
 use datafusion_proto::protobuf::{self, DfSchema};
 use itertools::Itertools;
-use keyfold_resolve::{Arrange, Arrangement, Expand, NumberRows, PythonStep};
+use keyfold_resolve::{Arrange, Arrangement, Derive, Expand, NumberRows, PythonStep};
 use keyfold_types::{Error, Result};
 use keyfold_workers::Stage;
 use serde::{Deserialize, Serialize};
@@ -72,6 +72,7 @@ enum Node {
     },
     Union,
     Expand(Vec<Vec<Value>>),
+    Derive(Vec<(String, Value)>),
     NumberRows(String),
     Python {
         stage: Arc<Stage>,
@@ -202,6 +203,12 @@ impl Node {
                 projections.iter().map(pack_all).try_collect()?,
             ));
         }
+        if let Some(Derive { values, .. }) = any.downcast_ref() {
+            let packed = |(name, value): &(String, Expr)| Ok((name.clone(), pack(value)?));
+            return Ok(Self::Derive(
+                values.iter().map(packed).collect::<Result<_>>()?,
+            ));
+        }
         if let Some(NumberRows { column, .. }) = any.downcast_ref() {
             return Ok(Self::NumberRows(column.clone()));
         }
@@ -325,6 +332,14 @@ impl Node {
                 projections: rows(projections)?,
                 schema,
             }),
+            Self::Derive(named) => {
+                let unpacked = |(name, packed)| Ok((name, value(packed)?));
+                extension(Derive {
+                    input: input()?,
+                    values: named.into_iter().map(unpacked).collect::<Result<_>>()?,
+                    schema,
+                })
+            }
             Self::NumberRows(column) => extension(NumberRows::try_new(input()?, column)?),
             Self::Python {
                 stage,

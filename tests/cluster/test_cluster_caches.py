@@ -1,0 +1,169 @@
+"""Caches and checkpoints lose executors: a query gets the rows that the first got, or an error."""
+
+import os
+import random
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from pyspark.errors import PySparkException
+from pyspark.sql import functions as F
+
+from tests.cluster_nodes import Cluster
+from tests.waiting import wait_until
+
+ROWS = 200_000
+IRRECOVERABLE = "CHECKPOINT_RDD_BLOCK_ID_NOT_FOUND"
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    with Cluster(tmp_path) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def spark(cluster):
+    return cluster.server().session()
+
+
+def living(cluster):
+    return [node for node in cluster.executors if node.process.poll() is None]
+
+
+def lose_one(cluster):
+    max(living(cluster), key=lambda node: len(node.shuffle_files())).kill()
+
+
+def lose_all(cluster):
+    for node in living(cluster):
+        node.kill()
+    cluster.add_executor()
+
+
+def digest(frame):
+    """Changes if any row does, or moves to another partition."""
+    return frame.select(F.count("*"), F.sum(F.hash(F.spark_partition_id(), "*"))).first()
+
+
+def write(path, first):
+    """Every such file has the same size."""
+    values = range(first, first + 1000)
+    if path.suffix == ".csv":
+        path.write_text("".join(f"{value}\n" for value in values))
+    else:
+        pq.write_table(pa.table({"v": values}), path, compression="none")
+
+
+def load(spark, path):
+    return spark.read.load(str(path), format=path.suffix[1:])
+
+
+def drawn_in_python(spark):
+    draw = F.udf(lambda _: random.SystemRandom().random(), "double")
+    return spark.range(0, 1000, 1, 4).select("id", draw("id").alias("draw"))
+
+
+def test_a_checkpoint_outlasts_its_file_and_one_executor_after_another(cluster, spark, tmp_path):
+    write(path := tmp_path / "t.parquet", 1000)
+    fixed = load(spark, path).localCheckpoint()
+    before = digest(fixed)
+    write(path, 2000)
+    for _ in range(2):
+        lose_one(cluster)
+        assert digest(fixed) == before
+        cluster.add_executor()
+        assert digest(fixed) == before
+
+
+@pytest.mark.parametrize(("keep", "name"), [("cache", "t.parquet"), ("localCheckpoint", "t.csv")])
+def test_lost_rows_of_a_rewritten_file_are_an_error_that_names_it(cluster, spark, keep, name):
+    write(path := cluster.folder / name, 1000)
+    kept = getattr(load(spark, path), keep)()
+    assert kept.count() == 1000
+    write(path, 2000)
+    lose_all(cluster)
+    for _ in range(2):
+        with pytest.raises(PySparkException, match=f"{path} has changed") as failure:
+            kept.collect()
+        assert failure.value.getCondition() == IRRECOVERABLE
+
+
+def test_what_python_drew_stays_or_else_is_an_error(cluster, spark):
+    drawn = drawn_in_python(spark).cache()
+    before = digest(drawn)
+    lose_one(cluster)
+    assert digest(drawn) == before
+    lose_all(cluster)
+    with pytest.raises(PySparkException, match="gave other rows") as failure:
+        drawn.count()
+    assert failure.value.getCondition() == IRRECOVERABLE
+    assert drawn.unpersist().cache().count() == 1000
+
+
+def test_rows_come_back_with_their_ids_draws_clock_and_partitions(cluster, spark):
+    drawn = [F.monotonically_increasing_id(), F.rand(), F.uuid(), F.current_timestamp()]
+    inner = spark.range(ROWS).groupBy((F.col("id") % 60_000).alias("k")).count().cache()
+    fixed = inner.repartition("k").select("*", *drawn).toDF(*"abcdef").localCheckpoint()
+    before = digest(fixed)
+    assert fixed.select(F.max("c")).first()[0] >> 33 == 1, "it has a partition for each executor"
+    inner.unpersist()
+    lose_all(cluster)
+    assert digest(fixed) == before
+
+
+def test_only_the_lost_partitions_are_computed_again(cluster, spark):
+    cached = spark.range(0, 8 * ROWS, 1, 8).selectExpr("id", "sha1(string(id)) AS text").cache()
+    before = digest(cached)
+
+    def parts(node):
+        folders = os.walk(node.folder)
+        return {path for path, _, names in folders if "data.arrow" in names}
+
+    wait_until(lambda: sum(map(len, map(parts, cluster.executors))) == 8, "only the cache is left")
+    survivor, victim = sorted(cluster.executors, key=lambda node: len(parts(node)), reverse=True)
+    held = parts(survivor)
+    victim.kill()
+    assert digest(cached) == before
+    wait_until(lambda: len(parts(survivor)) == 8, "only the cache is left")
+    assert held <= parts(survivor)
+
+
+def test_a_cache_whose_files_were_removed_under_its_executors_is_computed_again(cluster, spark):
+    cached = spark.range(0, ROWS, 1, 4).cache()
+    before = digest(cached)
+    for path in list(cluster.folder.glob("executor-*/*/*/*/*/data.arrow")):
+        path.unlink(missing_ok=True)
+    assert len(cached.collect()) == ROWS
+    assert digest(cached) == before
+
+
+def test_a_table_keeps_its_partitions_while_executors_come_and_go(cluster, spark):
+    """An RDD reads its DataFrame once for each stage, and counts on that."""
+    rows = spark.range(ROWS)
+    before = digest(rows)
+    cluster.add_executor()
+    assert digest(rows) == before
+
+
+def test_a_large_local_frame_is_sent_once_and_again_if_it_is_lost(cluster, spark):
+    frame = spark.createDataFrame(pa.table({"id": pa.array(range(10 * ROWS))}))
+    assert frame.select(F.sum("id")).first()[0] == sum(range(10 * ROWS))
+    before = digest(frame)
+
+    def stored():
+        sizes = (path.stat().st_size for path in cluster.folder.glob("executor-*/*/*/*/*/*.arrow"))
+        return sum(size for size in sizes if size > 1 << 20)
+
+    assert 8 <= stored() / (10 * ROWS) < 9
+    lose_one(cluster)
+    assert digest(frame) == before
+    assert frame.toArrow()["id"].to_pylist() == list(range(10 * ROWS))
+
+
+def test_copies_go_with_their_cache(cluster, spark):
+    drawn = drawn_in_python(spark).cache()
+    drawn.count()
+    assert any(cluster.folder.glob("executor-*/*/copies-*"))
+    drawn.unpersist()
+    wait_until(lambda: not cluster.shuffle_files(), "the files are removed")
