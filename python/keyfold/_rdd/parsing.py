@@ -38,6 +38,9 @@ def parse(read: Callable[..., DataFrame], reader: Any, *args: Any, **kwargs: Any
     reader = copy.copy(reader)
     reader._options = {k: v for k, v in reader._options.items() if not _is_layout(k)}
 
+    # On a cluster no executor has the files.
+    reader._options["keyfoldOnDriver"] = "true"
+
     records, header = _records(rdd), b""
     if read.__name__ == "csv" and str(options.get("header")).lower() == "true":
         records, header = _without_header(records, (options.get("comment") or "").encode())
