@@ -1,12 +1,15 @@
-//! `keyfold serve`: a Spark Connect server on loopback.
+//! `keyfold serve`: a Spark Connect server, on loopback or behind TLS.
 
 use std::io::Write;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
-use keyfold_connect::{Options, Server, Token};
+use keyfold_connect::{Listener, Options, Tls, Token};
 use keyfold_engine::Engine;
+use keyfold_types::limits::STACK_BYTES;
 use keyfold_types::{Error, Result};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
@@ -15,16 +18,46 @@ use tokio::sync::oneshot;
 use crate::flags::EngineFlags;
 use crate::watch::WatchFlags;
 
-/// A shared server frees the views and caches of a client that has been silent for this long.
-const SESSION_TIMEOUT: Duration = Duration::from_secs(24 * 60 * 60);
-/// Decoding a plan recurses once for each call in the client's chain. Only used pages cost memory.
-const GRPC_STACK_BYTES: usize = 256 << 20;
+/// The web UI shows the queries of all sessions. With a token here, it takes no other.
+const UI_TOKEN: &str = "KEYFOLD_UI_TOKEN";
+
+const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 
 #[derive(Args)]
 pub struct Arguments {
-    /// The port on localhost, or 0 for any free one
+    /// The port, or 0 for any free one
     #[arg(long, env = "KEYFOLD_PORT", default_value_t = 15002)]
     port: u16,
+
+    /// The address to listen on. Any but loopback needs --tls-cert and --tls-key
+    #[arg(long, env = "KEYFOLD_HOST", value_name = "IP", default_value_t = LOOPBACK)]
+    host: IpAddr,
+
+    /// Serve TLS with this certificate chain, in PEM
+    #[arg(
+        long,
+        env = "KEYFOLD_TLS_CERT",
+        value_name = "FILE",
+        requires = "tls_key"
+    )]
+    tls_cert: Option<PathBuf>,
+
+    /// The certificate's private key, in PEM
+    #[arg(
+        long,
+        env = "KEYFOLD_TLS_KEY",
+        value_name = "FILE",
+        requires = "tls_cert"
+    )]
+    tls_key: Option<PathBuf>,
+
+    /// End a session that has been idle for this long, and free its views and caches
+    #[arg(long, env = "KEYFOLD_SESSION_TIMEOUT", value_name = "TIME", default_value = "24h", value_parser = parse_time)]
+    session_timeout: Duration,
+
+    /// Stop a query whose client has been disconnected for this long
+    #[arg(long, env = "KEYFOLD_RECONNECT_TIMEOUT", value_name = "TIME", default_value = "30s", value_parser = parse_time)]
+    reconnect_timeout: Duration,
 
     #[command(flatten)]
     engine: EngineFlags,
@@ -35,6 +68,13 @@ pub struct Arguments {
     /// Serve the process that holds standard input: stop when it closes, and never end a session
     #[arg(long, hide = true)]
     private: bool,
+}
+
+fn parse_time(text: &str) -> Result<Duration, &'static str> {
+    const YEAR: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+    let time = humantime::parse_duration(text).ok();
+    let time = time.filter(|time| (Duration::from_secs(1)..=YEAR).contains(time));
+    time.ok_or("expected a time such as 30s, 10min or 24h, from a second to a year")
 }
 
 pub fn serve(arguments: Arguments) -> Result<()> {
@@ -51,7 +91,7 @@ pub fn serve(arguments: Arguments) -> Result<()> {
     let runtime = runtime.map_err(Error::internal)?;
     let thread = std::thread::Builder::new()
         .name("grpc".into())
-        .stack_size(GRPC_STACK_BYTES);
+        .stack_size(STACK_BYTES);
     let serving = engine.clone();
     let thread = thread.spawn(move || runtime.block_on(listen(serving, &arguments)));
     let outcome = thread.map_err(Error::internal)?.join();
@@ -71,15 +111,23 @@ pub fn allow_many_open_files() {
 
 async fn listen(engine: Arc<Engine>, arguments: &Arguments) -> Result<()> {
     let stop = stop_request(arguments.private).map_err(Error::internal)?;
-    let server = Server::bind(arguments.port).await?;
-
-    // PySpark sends a token without TLS only to a host spelled `localhost`.
-    let mut address = format!("sc://localhost:{}", server.port());
     let token = Token::from_environment().unwrap_or_else(Token::random);
-    if let Some(secret) = token.made_up() {
-        address += &format!("/;token={secret}");
-    }
-    let watch = arguments.watch.start(&engine, &token, arguments.private)?;
+    // A private server is its owner's alone, whatever the environment says of shared ones.
+    let (host, files) = match arguments.private {
+        true => (LOOPBACK, None),
+        false => (
+            arguments.host,
+            Option::zip(arguments.tls_cert.as_ref(), arguments.tls_key.as_ref()),
+        ),
+    };
+    let tls = files.map(|(certificate, key)| Tls::read(certificate, key));
+    let socket = SocketAddr::new(host, arguments.port);
+    let listener = Listener::bind(socket, tls.transpose()?, &token).await?;
+
+    let mut address = address(&listener, &token);
+    let ui_token = Token::from_variable(UI_TOKEN).filter(|_| !arguments.private);
+    let ui_token = ui_token.as_ref().unwrap_or(&token);
+    let watch = (arguments.watch).start(&engine, ui_token, arguments.private)?;
     if let Some(link) = watch.link.as_ref().filter(|_| arguments.private) {
         address = format!("{link}\n{address}");
     }
@@ -98,18 +146,34 @@ async fn listen(engine: Arc<Engine>, arguments: &Arguments) -> Result<()> {
             .for_each(|link| eprintln!("Watch its queries at {link}"));
     }
 
-    let session_timeout = (!arguments.private).then_some(SESSION_TIMEOUT);
-    let served = server
-        .serve(
-            engine,
-            Options {
-                token,
-                session_timeout,
-            },
-            stop,
-        )
-        .await;
+    let options = Options {
+        token,
+        session_timeout: (!arguments.private).then_some(arguments.session_timeout),
+        reconnect_timeout: arguments.reconnect_timeout,
+    };
+    let served = keyfold_connect::serve(listener, engine, options, stop).await;
     served.and(watch.finish())
+}
+
+/// What a client connects to. A token that the user chose is not ours to print.
+fn address(listener: &Listener, token: &Token) -> String {
+    let socket = listener.socket();
+    let named = |host: &str| format!("sc://{host}:{}", socket.port());
+    let mut address = match socket.ip() {
+        // PySpark sends a token without TLS only to a host spelled `localhost`.
+        _ if listener.is_localhost() => named("localhost"),
+        ip if ip.is_unspecified() => {
+            named(&sysinfo::System::host_name().unwrap_or_else(|| "localhost".into()))
+        }
+        _ => format!("sc://{socket}"),
+    };
+    let tls = listener.has_tls().then(|| ";use_ssl=true".to_owned());
+    let secret = token.made_up().map(|secret| format!(";token={secret}"));
+    if tls.is_some() || secret.is_some() {
+        address.push('/');
+        address.extend(tls.into_iter().chain(secret));
+    }
+    address
 }
 
 /// Completes on Ctrl-C or SIGTERM, or when a private server's owner has gone.

@@ -1,13 +1,14 @@
 //! Uploads: modules and files for Python functions, and the large inputs that `createDataFrame`
 //! sends ahead, named by their hash.
 //!
-//! An artifact is stored only once it is whole and every chunk's checksum has matched.
+//! An artifact is stored only once it is whole and every chunk's checksum has matched. A file goes
+//! to disk as it comes, so its size is not bounded by memory.
 
 use bytes::{Bytes, BytesMut};
 use keyfold_protocol::add_artifacts_request::{ArtifactChunk, Payload};
 use keyfold_protocol::add_artifacts_response::ArtifactSummary;
 use keyfold_types::{Error, Result};
-use keyfold_workers::Artifacts;
+use keyfold_workers::Incoming;
 
 use crate::sessions::Session;
 use crate::translate::{malformed, required};
@@ -30,7 +31,13 @@ pub struct Upload<'a> {
 struct Partial {
     name: String,
     total_bytes: i64,
-    data: BytesMut,
+    received: i64,
+    content: Content,
+}
+
+enum Content {
+    Rows(BytesMut),
+    File(Incoming),
 }
 
 impl<'a> Upload<'a> {
@@ -45,18 +52,11 @@ impl<'a> Upload<'a> {
     pub fn receive(&mut self, payload: Option<Payload>) -> Result<()> {
         match (required(payload, "payload")?, self.partial.take()) {
             (Payload::Batch(batch), None) => batch.artifacts.into_iter().try_for_each(|artifact| {
-                let data = verified(&artifact.name, artifact.data)?;
-                self.store(artifact.name, data)
+                let bytes = artifact.data.as_ref().map_or(0, |chunk| chunk.data.len());
+                self.extend(self.begin(artifact.name, bytes as i64)?, artifact.data)
             }),
             (Payload::BeginChunk(begin), None) => {
-                if !begin.name.starts_with(ROWS_FOLDER) {
-                    Artifacts::check(&begin.name)?;
-                }
-                let partial = Partial {
-                    name: begin.name,
-                    total_bytes: begin.total_bytes,
-                    data: BytesMut::new(),
-                };
+                let partial = self.begin(begin.name, begin.total_bytes)?;
                 self.extend(partial, begin.initial_chunk)
             }
             (Payload::Chunk(chunk), Some(partial)) => self.extend(partial, Some(chunk)),
@@ -72,21 +72,46 @@ impl<'a> Upload<'a> {
         }
     }
 
+    fn begin(&self, name: String, total_bytes: i64) -> Result<Partial> {
+        let content = if name.starts_with(ROWS_FOLDER) {
+            Content::Rows(BytesMut::new())
+        } else {
+            Content::File(self.session.engine.artifacts().begin(&name)?)
+        };
+        Ok(Partial {
+            name,
+            total_bytes,
+            received: 0,
+            content,
+        })
+    }
+
     fn extend(&mut self, mut partial: Partial, chunk: Option<ArtifactChunk>) -> Result<()> {
-        partial
-            .data
-            .extend_from_slice(&verified(&partial.name, chunk)?);
-        if partial.data.len() as i64 == partial.total_bytes {
-            return self.store(partial.name, partial.data.freeze());
+        let data = verified(&partial.name, chunk)?;
+        partial.received += data.len() as i64;
+        if partial.received > partial.total_bytes {
+            return Err(partial.wrong_size());
+        }
+        match &mut partial.content {
+            Content::Rows(rows) => rows.extend_from_slice(&data),
+            Content::File(file) => file.write(&data)?,
+        }
+        if partial.received == partial.total_bytes {
+            return self.store(partial);
         }
         self.partial = Some(partial);
         Ok(())
     }
 
-    fn store(&mut self, name: String, data: Bytes) -> Result<()> {
-        match name.strip_prefix(ROWS_FOLDER) {
-            Some(hash) => self.session.engine.upload(hash.into(), data)?,
-            None => self.session.engine.add_artifact(&name, &data)?,
+    fn store(&mut self, Partial { name, content, .. }: Partial) -> Result<()> {
+        match content {
+            Content::Rows(rows) => {
+                let hash = name.strip_prefix(ROWS_FOLDER).unwrap_or(&name);
+                for (hash, chunk) in crate::translate::upload_chunks(hash, rows.freeze())? {
+                    self.session.engine.upload(hash, chunk)?;
+                }
+            }
+            Content::File(file) => self.session.engine.artifacts().finish(file)?,
         }
         self.stored.push(ArtifactSummary {
             name,
@@ -98,7 +123,7 @@ impl<'a> Upload<'a> {
 
 impl Partial {
     fn wrong_size(&self) -> Error {
-        let (name, found, total) = (&self.name, self.data.len(), self.total_bytes);
+        let (name, found, total) = (&self.name, self.received, self.total_bytes);
         malformed(format_args!(
             "{found} bytes of the artifact {name}, which has {total}"
         ))

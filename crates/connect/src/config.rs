@@ -5,7 +5,6 @@ use keyfold_protocol::config_request::operation::OpType;
 use keyfold_protocol::{ConfigResponse, KeyValue};
 use keyfold_types::Result;
 
-use crate::execution::size_limit;
 use crate::sessions::Session;
 use crate::translate::required;
 
@@ -18,7 +17,7 @@ pub fn config(session: &Session, operation: Option<Operation>) -> Result<ConfigR
     let mut pairs = Vec::new();
     let mut warnings = Vec::new();
     let mut answer = |key: String, value| {
-        size_limit::note_setting_read(session, &key);
+        session.next_reader.note_setting_read(&key);
         pairs.push(KeyValue { key, value });
     };
     match required(

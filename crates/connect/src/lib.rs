@@ -6,7 +6,9 @@
 mod analyze;
 mod artifacts;
 mod config;
+mod connection;
 mod execution;
+mod listener;
 mod recent;
 mod server;
 mod service;
@@ -16,6 +18,8 @@ mod status;
 mod tasks;
 mod token;
 mod translate;
+mod unreadable;
 
-pub use server::{Options, Server};
+pub use listener::{Listener, Tls};
+pub use server::{Options, serve};
 pub use token::Token;

@@ -1,123 +1,102 @@
-//! Listens on loopback, and serves until it is told to stop.
+//! Serves until it is told to stop, and meanwhile frees what clients have left behind.
 
-use std::io::{self, ErrorKind as IoKind};
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::stream::select_all;
 use keyfold_engine::Engine;
 use keyfold_protocol::spark_connect_service_server::SparkConnectServiceServer;
-use keyfold_types::{Error, Result};
-use tokio::net::TcpListener;
+use keyfold_types::{Error, Result, limits};
+use tokio::time::{sleep, timeout};
 use tonic::service::interceptor::InterceptedService;
-use tonic::transport::server::TcpIncoming;
+use tower::util::MapResponse;
 
-use crate::Token;
 use crate::service::Service;
 use crate::sessions::Sessions;
 use crate::tasks::Tasks;
+use crate::{Listener, Token, unreadable};
 
-/// The most that a protobuf message can hold. Only callers with the token get as far as sending
-/// one.
-const MAX_MESSAGE_BYTES: usize = i32::MAX as usize;
 /// Wide enough that an upload never waits for an acknowledgement.
 const WINDOW_BYTES: u32 = 8 << 20;
 /// How often to look for sessions and executions whose client has gone.
-const SWEEP_PERIOD: Duration = Duration::from_secs(30);
-/// How long cancelled queries get to remove their files when the server stops.
+const SWEEP_PERIOD: Duration = Duration::from_secs(1);
+/// When the server stops, clients get this long to hear of it, and then queries to clean up.
 const STOP_PATIENCE: Duration = Duration::from_secs(3);
-/// A free IPv4 port is seldom taken on IPv6, so a few tries are enough.
-const FREE_PORT_TRIES: usize = 16;
+/// A client makes a few more calls before it raises an error, and would retry them for ten minutes.
+const LAST_CALLS: Duration = Duration::from_millis(500);
+/// A client that has no call under way may take some seconds to answer a ping.
+const LEAST_PING_PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Options {
     pub token: Token,
-    /// A session that makes no call for this long is closed.
+    /// A session that is idle for this long is closed. `None` is for a server with one owner, who is
+    /// waited for however long it is silent, as under a debugger.
     pub session_timeout: Option<Duration>,
+    /// A query whose client has had no connection for this long is stopped.
+    pub reconnect_timeout: Duration,
 }
 
-/// Holds its port from `bind` on: a client that connects before `serve` waits its turn.
-pub struct Server {
-    listeners: Vec<TcpListener>,
-    port: u16,
+/// Serves until `stop` completes, then fails every query and waits for them to clean up.
+///
+/// Messages are decoded by recursion on the calling runtime, whose threads need large stacks.
+pub async fn serve(
+    listener: Listener,
+    engine: Arc<Engine>,
+    options: Options,
+    stop: impl Future<Output = ()>,
+) -> Result<()> {
+    let tasks = Tasks::new(&engine);
+    let sessions = Arc::new(Sessions::new(engine));
+    let service = SparkConnectServiceServer::new(Service::new(sessions.clone(), tasks.clone()))
+        .max_decoding_message_size(limits::MESSAGE_BYTES.most);
+    let service = MapResponse::new(service, unreadable::explained);
+    let is_shared = options.session_timeout.is_some();
+    // A machine that loses its power or its network closes no connection.
+    let ping = is_shared.then_some(options.reconnect_timeout);
+    let (server, incoming) = listener.open();
+    let serving = server
+        .initial_stream_window_size(WINDOW_BYTES)
+        .initial_connection_window_size(WINDOW_BYTES)
+        .http2_keepalive_interval(ping)
+        .http2_keepalive_timeout(ping.map(|time| time.max(LEAST_PING_PATIENCE)));
+    let service = InterceptedService::new(service, options.token.clone());
+    let mut serving = pin!(serving.serve_with_incoming(service, incoming));
+    let stopping = async {
+        stop.await;
+        sessions.stop();
+        if is_shared {
+            drop(timeout(STOP_PATIENCE, take_leave(&sessions)).await);
+        }
+    };
+    let outcome = tokio::select! {
+        outcome = &mut serving => outcome.map_err(Error::internal),
+        () = sweep(&sessions, &tasks, &options) => Ok(()),
+        () = stopping => Ok(()),
+    };
+    sessions.close_all();
+    if timeout(STOP_PATIENCE, tasks.finish()).await.is_err() {
+        tracing::warn!("stopping while a cancelled query is still running");
+    }
+    outcome
 }
 
-impl Server {
-    /// Port 0 stands for any free port.
-    pub async fn bind(port: u16) -> Result<Self> {
-        let mut bound = Self::bind_loopback(port).await;
-        for _ in 1..FREE_PORT_TRIES {
-            if port == 0 && bound.is_err() {
-                bound = Self::bind_loopback(port).await;
-            }
+async fn sweep(sessions: &Sessions, tasks: &Tasks, options: &Options) {
+    loop {
+        sleep(SWEEP_PERIOD).await;
+        sessions.abandon_executions(options.reconnect_timeout);
+        let expired = options.session_timeout.map(|time| sessions.expire(time));
+        for session in expired.into_iter().flatten() {
+            tasks.spawn(async { drop(session) });
         }
-        bound.map_err(|error| {
-            let message = format!("Cannot listen on port {port}: {error}.");
-            Error::execution("CANNOT_LISTEN", message)
-                .with_hint("Choose another with --port, or any free one with --port 0.")
-        })
     }
+}
 
-    /// Clients dial `localhost`, which names two addresses. Whoever held the other one would be
-    /// handed the token, so both are taken.
-    async fn bind_loopback(port: u16) -> io::Result<Self> {
-        let first = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
-        let port = first.local_addr()?.port();
-        let mut listeners = vec![first];
-        match TcpListener::bind((Ipv6Addr::LOCALHOST, port)).await {
-            Ok(second) => listeners.push(second),
-            Err(error) if error.kind() == IoKind::AddrInUse => return Err(error),
-            Err(error) => tracing::debug!("no IPv6 loopback: {error}"),
+/// Lets the clients of the queries that were stopped hear why.
+async fn take_leave(sessions: &Sessions) {
+    if sessions.owe_answers() {
+        while sessions.owe_answers() {
+            sleep(LAST_CALLS / 50).await;
         }
-        Ok(Self { listeners, port })
-    }
-
-    pub fn port(&self) -> u16 {
-        self.port
-    }
-
-    /// Serves until `stop` completes, then cancels every query and waits for them to clean up.
-    ///
-    /// Messages are decoded by recursion on the calling runtime, whose threads need large stacks.
-    pub async fn serve(
-        self,
-        engine: Arc<Engine>,
-        options: Options,
-        stop: impl Future<Output = ()>,
-    ) -> Result<()> {
-        let tasks = Tasks::new(engine.runtime().clone());
-        let sessions = Arc::new(Sessions::new(engine));
-        let service = SparkConnectServiceServer::new(Service::new(sessions.clone(), tasks.clone()))
-            .max_decoding_message_size(MAX_MESSAGE_BYTES);
-        let incoming = self
-            .listeners
-            .into_iter()
-            .map(|listener| TcpIncoming::from(listener).with_nodelay(Some(true)));
-        let serving = tonic::transport::Server::builder()
-            .initial_stream_window_size(WINDOW_BYTES)
-            .initial_connection_window_size(WINDOW_BYTES)
-            .serve_with_incoming(
-                InterceptedService::new(service, options.token),
-                select_all(incoming),
-            );
-        let sweeping = async {
-            loop {
-                tokio::time::sleep(SWEEP_PERIOD).await;
-                sessions.sweep(options.session_timeout);
-            }
-        };
-        let outcome = tokio::select! {
-            outcome = serving => outcome.map_err(Error::internal),
-            () = sweeping => Ok(()),
-            () = stop => Ok(()),
-        };
-        sessions.close_all();
-        if tokio::time::timeout(STOP_PATIENCE, tasks.finish())
-            .await
-            .is_err()
-        {
-            tracing::warn!("stopping while a cancelled query is still running");
-        }
-        outcome
+        sleep(LAST_CALLS).await;
     }
 }

@@ -1,6 +1,7 @@
 //! The gRPC methods. Each finds its session and hands over; none computes on the gRPC thread.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
@@ -16,6 +17,7 @@ use tonic::{Request, Response, Status, Streaming};
 use uuid::Uuid;
 
 use crate::artifacts::{self, Upload};
+use crate::connection::Peer;
 use crate::execution::{self, Responses};
 use crate::sessions::{Session, SessionKey, Sessions};
 use crate::status::status;
@@ -28,15 +30,13 @@ type ResponseStream = BoxStream<'static, Result<ExecutePlanResponse, Status>>;
 
 /// The session of a request. Every request names it by the same fields, but they share no type.
 macro_rules! session {
-    ($service:expr, $request:expr) => {
-        $service
-            .sessions
-            .open(
-                SessionKey::new(&$request.user_context, &$request.session_id),
-                $request.client_observed_server_side_session_id.as_deref(),
-            )
-            .map_err(status)?
-    };
+    ($service:expr, $request:expr, $peer:expr) => {{
+        let key = SessionKey::new(&$request.user_context, &$request.session_id);
+        let observed = $request.client_observed_server_side_session_id.as_deref();
+        let session = $service.sessions.open(key, observed).map_err(status)?;
+        session.hear(&$peer);
+        session
+    }};
 }
 
 pub struct Service {
@@ -75,25 +75,28 @@ impl SparkConnectService for Service {
     type ReattachExecuteStream = ResponseStream;
 
     async fn execute_plan(&self, request: Request<ExecutePlanRequest>) -> Reply<ResponseStream> {
-        let request = request.into_inner();
-        let session = session!(self, request);
-        reply_with_stream(
-            &session,
-            execution::start(session.clone(), request, &self.tasks),
-        )
+        let (peer, request) = Peer::of(request);
+        let session = session!(self, request, peer);
+        self.sessions.refuse_if_stopping().map_err(status)?;
+        let client = (self.sessions.backlog.clone(), peer);
+        let responses = execution::start(session.clone(), request, &self.tasks, client);
+        reply_with_stream(&session, responses)
     }
 
     async fn reattach_execute(
         &self,
         request: Request<ReattachExecuteRequest>,
     ) -> Reply<ResponseStream> {
-        let request = request.into_inner();
-        let session = session!(self, request);
+        let (peer, request) = Peer::of(request);
+        let key = SessionKey::new(&request.user_context, &request.session_id);
+        let is_new = self.sessions.find(&key).is_none();
+        let session = session!(self, request, peer);
+        (session.may_be_successor).fetch_or(is_new, Ordering::Relaxed);
         let execution = session.executions.get(&request.operation_id);
         let after = request.last_response_id.as_deref();
         reply_with_stream(
             &session,
-            execution.and_then(|execution| execution.reattach(after)),
+            execution.and_then(|execution| execution.reattach(after, &peer)),
         )
     }
 
@@ -101,24 +104,22 @@ impl SparkConnectService for Service {
         &self,
         request: Request<ReleaseExecuteRequest>,
     ) -> Reply<ReleaseExecuteResponse> {
-        let request = request.into_inner();
+        let (peer, request) = Peer::of(request);
         let mut response = ReleaseExecuteResponse {
             session_id: request.session_id.clone(),
             ..Default::default()
         };
         // Releases are sent from other threads, and may come after their execution or session has
         // gone.
-        if let Some(session) = self
-            .sessions
-            .find(&SessionKey::new(&request.user_context, &request.session_id))
-            && let Ok(execution) = session.executions.get(&request.operation_id)
-        {
+        let key = SessionKey::new(&request.user_context, &request.session_id);
+        if let Some(session) = self.sessions.find(&key) {
+            session.hear(&peer);
             match required(request.release, "release").map_err(status)? {
-                Release::ReleaseAll(_) => session
-                    .executions
-                    .release_where(|held| held.id == execution.id),
+                Release::ReleaseAll(_) => session.executions.release(&request.operation_id),
                 Release::ReleaseUntil(until) => {
-                    execution.acknowledge(&until.response_id).map_err(status)?;
+                    if let Ok(execution) = session.executions.get(&request.operation_id) {
+                        (execution.acknowledge(&until.response_id, &peer)).map_err(status)?;
+                    }
                 }
             }
             response.server_side_session_id = session.server_id.clone();
@@ -128,8 +129,8 @@ impl SparkConnectService for Service {
     }
 
     async fn interrupt(&self, request: Request<InterruptRequest>) -> Reply<InterruptResponse> {
-        let request = request.into_inner();
-        let session = session!(self, request);
+        let (peer, request) = Peer::of(request);
+        let session = session!(self, request, peer);
         let executions = &session.executions;
         let interrupted_ids = match (request.interrupt_type(), &request.interrupt) {
             (InterruptType::All, _) => executions.interrupt_where(|_| true),
@@ -149,8 +150,8 @@ impl SparkConnectService for Service {
     }
 
     async fn get_status(&self, request: Request<GetStatusRequest>) -> Reply<GetStatusResponse> {
-        let request = request.into_inner();
-        let session = session!(self, request);
+        let (peer, request) = Peer::of(request);
+        let session = session!(self, request, peer);
         let states = session.executions.states();
         let ids = match request.operation_status {
             Some(asked) if asked.operation_ids.is_empty() => states.keys().cloned().collect(),
@@ -177,8 +178,8 @@ impl SparkConnectService for Service {
         &self,
         request: Request<AnalyzePlanRequest>,
     ) -> Reply<AnalyzePlanResponse> {
-        let request = request.into_inner();
-        let session = session!(self, request);
+        let (peer, request) = Peer::of(request);
+        let session = session!(self, request, peer);
         let engine = session.engine.clone();
         let work = async move { analyze::analyze(&engine, request.analyze).await };
         let response = self
@@ -194,8 +195,8 @@ impl SparkConnectService for Service {
     }
 
     async fn config(&self, request: Request<ConfigRequest>) -> Reply<ConfigResponse> {
-        let request = request.into_inner();
-        let session = session!(self, request);
+        let (peer, request) = Peer::of(request);
+        let session = session!(self, request, peer);
         reply(&session, config::config(&session, request.operation))
     }
 
@@ -203,11 +204,11 @@ impl SparkConnectService for Service {
         &self,
         requests: Request<Streaming<AddArtifactsRequest>>,
     ) -> Reply<AddArtifactsResponse> {
-        let mut requests = requests.into_inner();
+        let (peer, mut requests) = Peer::of(requests);
         let Some(first) = requests.message().await? else {
             return Ok(Response::new(AddArtifactsResponse::default()));
         };
-        let session = session!(self, first);
+        let session = session!(self, first, peer);
         let owner = session.clone();
         let work = async move {
             let mut upload = Upload::new(&owner);
@@ -235,8 +236,8 @@ impl SparkConnectService for Service {
         &self,
         request: Request<ArtifactStatusesRequest>,
     ) -> Reply<ArtifactStatusesResponse> {
-        let request = request.into_inner();
-        let session = session!(self, request);
+        let (peer, request) = Peer::of(request);
+        let session = session!(self, request, peer);
         let statuses = request.names.into_iter().map(|name| {
             let exists = artifacts::exists(&session, &name);
             (name, ArtifactStatus { exists })
@@ -252,8 +253,8 @@ impl SparkConnectService for Service {
         &self,
         request: Request<FetchErrorDetailsRequest>,
     ) -> Reply<FetchErrorDetailsResponse> {
-        let request = request.into_inner();
-        let session = session!(self, request);
+        let (peer, request) = Peer::of(request);
+        let session = session!(self, request, peer);
         let error = session.long_errors.fetch(&request.error_id);
         Ok(Response::new(FetchErrorDetailsResponse {
             session_id: session.id.clone(),
@@ -267,8 +268,8 @@ impl SparkConnectService for Service {
         &self,
         request: Request<CloneSessionRequest>,
     ) -> Reply<CloneSessionResponse> {
-        let request = request.into_inner();
-        let session = session!(self, request);
+        let (peer, request) = Peer::of(request);
+        let session = session!(self, request, peer);
         let id = request
             .new_session_id
             .unwrap_or_else(|| Uuid::new_v4().to_string());
@@ -284,6 +285,7 @@ impl SparkConnectService for Service {
             .sessions
             .begin(key, session.engine.fork().map_err(status)?)
             .map_err(status)?;
+        clone.hear(&peer);
         Ok(Response::new(CloneSessionResponse {
             session_id: session.id.clone(),
             server_side_session_id: session.server_id.clone(),
@@ -299,11 +301,12 @@ impl SparkConnectService for Service {
         let request = request.into_inner();
         let key = SessionKey::new(&request.user_context, &request.session_id);
         let session = self.sessions.close(&key, request.allow_reconnect);
+        // Freeing its caches takes time, which the gRPC thread does not have.
+        let freed = async { Ok(session.map(|session| session.server_id.clone())) };
+        let server_id = self.tasks.run(freed).await.map_err(status)?;
         Ok(Response::new(ReleaseSessionResponse {
             session_id: request.session_id,
-            server_side_session_id: session
-                .map(|session| session.server_id.clone())
-                .unwrap_or_default(),
+            server_side_session_id: server_id.unwrap_or_default(),
         }))
     }
 }

@@ -1,8 +1,10 @@
 //! The clients' sessions. One begins with its first call, and a closed one never silently restarts.
+//!
+//! All that a session holds goes with the last reference to it: caches, views, files and workers.
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use keyfold_engine::Engine;
@@ -11,9 +13,17 @@ use keyfold_types::{Error, Result};
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use crate::execution::Executions;
+use crate::connection::Peer;
+use crate::execution::size_limit::NextReader;
+use crate::execution::{Backlog, Executions};
 use crate::recent::Recent;
 use crate::status::LongErrors;
+
+/// How long a session outlasts its client's connection, unless the timeout is shorter. Most scripts
+/// exit without stopping theirs.
+const DISCONNECTED_TIMEOUT: Duration = Duration::from_secs(60 * 60);
+/// gRPC hangs up by itself after half an hour without a call. Its client is still there.
+const RESTING_AFTER: Duration = Duration::from_secs(25 * 60);
 
 /// Who a request says that it is from.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -42,13 +52,48 @@ pub struct Session {
     pub engine: Arc<keyfold_engine::Session>,
     pub executions: Executions,
     pub long_errors: LongErrors,
-    /// Whether the next result may be for `toLocalIterator`. See `execution::size_limit`.
-    pub may_iterate: AtomicBool,
-    last_call: Mutex<Instant>,
+    pub next_reader: NextReader,
+    /// Its first call asked after an operation, which an earlier server may therefore have run.
+    pub may_be_successor: AtomicBool,
+    contact: Mutex<Contact>,
+}
+
+struct Contact {
+    last_used: Instant,
+    /// The connections that it was used through. Closed ones go when another comes.
+    peers: Vec<Peer>,
+}
+
+impl Session {
+    /// Notes a call.
+    pub fn hear(&self, peer: &Peer) {
+        let mut contact = self.contact.lock();
+        contact.last_used = Instant::now();
+        if !contact.peers.contains(peer) {
+            contact.peers.retain(|known| known.closed_at().is_none());
+            contact.peers.push(peer.clone());
+        }
+    }
+
+    fn has_expired(self: &Arc<Self>, timeout: Duration) -> bool {
+        let mut contact = self.contact.lock();
+        // Each call, stream and running query has a reference, beside the table's.
+        if Arc::strong_count(self) > 1 {
+            contact.last_used = Instant::now();
+        }
+        let has_left = |peer: &Peer| {
+            let closed_at = peer.closed_at();
+            closed_at.is_some_and(|at| at.duration_since(contact.last_used) < RESTING_AFTER)
+        };
+        let idle = contact.last_used.elapsed();
+        idle > timeout || (idle > DISCONNECTED_TIMEOUT && contact.peers.iter().all(has_left))
+    }
 }
 
 pub struct Sessions {
     engine: Arc<Engine>,
+    pub backlog: Arc<Backlog>,
+    is_stopping: AtomicBool,
     table: Mutex<Table>,
 }
 
@@ -61,6 +106,8 @@ struct Table {
 impl Sessions {
     pub fn new(engine: Arc<Engine>) -> Self {
         Self {
+            backlog: Backlog::new(engine.memory_limit()),
+            is_stopping: AtomicBool::new(false),
             engine,
             table: Mutex::default(),
         }
@@ -74,7 +121,7 @@ impl Sessions {
             (None, None) => self.begin(key, self.engine.session()),
             _ => {
                 self.table.lock().refuse_closed(&key)?;
-                let problem = "belongs to a server that has since stopped";
+                let problem = "has expired, or belongs to a server that has since stopped";
                 Err(session_error(
                     "INVALID_HANDLE.SESSION_CHANGED",
                     &key,
@@ -85,9 +132,7 @@ impl Sessions {
     }
 
     pub fn find(&self, key: &SessionKey) -> Option<Arc<Session>> {
-        let session = self.table.lock().open.get(key).cloned()?;
-        *session.last_call.lock() = Instant::now();
-        Some(session)
+        self.table.lock().open.get(key).cloned()
     }
 
     /// Begins a session with this state, unless another call has just begun it.
@@ -112,8 +157,12 @@ impl Sessions {
                 engine,
                 executions: Executions::default(),
                 long_errors: LongErrors::default(),
-                may_iterate: AtomicBool::new(false),
-                last_call: Mutex::new(Instant::now()),
+                next_reader: NextReader::default(),
+                may_be_successor: AtomicBool::new(false),
+                contact: Mutex::new(Contact {
+                    last_used: Instant::now(),
+                    peers: Vec::new(),
+                }),
             })
         });
         Ok(session.clone())
@@ -126,32 +175,65 @@ impl Sessions {
         if !reusable {
             table.closed.remember(key.clone(), ());
         }
-        session.executions.release_where(|_| true);
+        session.executions.abandon_where(|_| true);
         Some(session)
     }
 
-    pub fn close_all(&self) {
-        for (key, _) in self.all() {
-            self.close(&key, false);
+    /// Ends the executions whose clients have gone.
+    pub fn abandon_executions(&self, reconnect_timeout: Duration) {
+        for session in self.all() {
+            let executions = &session.executions;
+            executions.abandon_where(|execution| execution.is_abandoned(reconnect_timeout));
         }
     }
 
-    /// Frees what clients left behind when they died.
-    pub fn sweep(&self, timeout: Option<Duration>) {
-        for (key, session) in self.all() {
+    /// Closes the sessions that have been idle for too long, and gives them to be dropped.
+    pub fn expire(&self, timeout: Duration) -> Vec<Arc<Session>> {
+        let Table { open, closed } = &mut *self.table.lock();
+        let expired = open.extract_if(|_, session| session.has_expired(timeout));
+        let close = |(key, session)| {
+            closed.remember(key, ());
             session
-                .executions
-                .release_where(|execution| execution.is_abandoned());
-            let idle = session.last_call.lock().elapsed();
-            if session.executions.is_empty() && timeout.is_some_and(|timeout| idle > timeout) {
-                self.close(&key, false);
-            }
+        };
+        expired.map(close).collect()
+    }
+
+    /// Fails every execution, and all that are yet to come. Other calls are still answered.
+    pub fn stop(&self) {
+        self.is_stopping.store(true, Ordering::Relaxed);
+        for session in self.all() {
+            session.executions.fail_all(&stopping());
         }
     }
 
-    fn all(&self) -> HashMap<SessionKey, Arc<Session>> {
-        self.table.lock().open.clone()
+    pub fn refuse_if_stopping(&self) -> Result<()> {
+        match self.is_stopping.load(Ordering::Relaxed) {
+            true => Err(stopping()),
+            false => Ok(()),
+        }
     }
+
+    /// Whether a client that is still connected has yet to hear how an execution ended.
+    pub fn owe_answers(&self) -> bool {
+        let owes = |session: &Arc<Session>| session.executions.any(|it| it.is_connected());
+        self.all().iter().any(owes)
+    }
+
+    pub fn close_all(&self) {
+        let open = std::mem::take(&mut self.table.lock().open);
+        for session in open.into_values() {
+            session.executions.abandon_where(|_| true);
+        }
+    }
+
+    fn all(&self) -> Vec<Arc<Session>> {
+        self.table.lock().open.values().cloned().collect()
+    }
+}
+
+fn stopping() -> Error {
+    Error::execution("SPARK_JOB_CANCELLED", "The server is shutting down.")
+        .with_hint("Run the query again in a new session, once the server is back.")
 }
 
 impl Table {

@@ -6,27 +6,30 @@
 use std::panic::AssertUnwindSafe;
 
 use futures::FutureExt;
+use keyfold_engine::Engine;
 use keyfold_types::{Error, Result};
 use tokio::runtime::Handle;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 #[derive(Clone)]
 pub struct Tasks {
-    runtime: Handle,
+    main: Handle,
+    express: Handle,
     tracker: TaskTracker,
 }
 
 impl Tasks {
-    pub fn new(runtime: Handle) -> Self {
+    pub fn new(engine: &Engine) -> Self {
         Self {
-            runtime,
+            main: engine.runtime().clone(),
+            express: engine.express_runtime().clone(),
             tracker: TaskTracker::new(),
         }
     }
 
     /// Starts work that outlives the call.
     pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        self.tracker.spawn_on(work, &self.runtime);
+        self.tracker.spawn_on(work, self.runtime());
     }
 
     /// Does work that stops if the caller hangs up.
@@ -34,7 +37,7 @@ impl Tasks {
         &self,
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Result<T> {
-        let task = self.tracker.spawn_on(catch_panic(work), &self.runtime);
+        let task = self.tracker.spawn_on(catch_panic(work), self.runtime());
         AbortOnDropHandle::new(task)
             .await
             .map_err(Error::internal)?
@@ -44,6 +47,14 @@ impl Tasks {
     pub async fn finish(&self) {
         self.tracker.close();
         self.tracker.wait().await;
+    }
+
+    /// Work that comes while other work is under way must not wait for that one's threads.
+    fn runtime(&self) -> &Handle {
+        match self.tracker.is_empty() {
+            true => &self.main,
+            false => &self.express,
+        }
     }
 }
 

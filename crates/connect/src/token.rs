@@ -18,9 +18,13 @@ impl Token {
     /// Where both the client and the server look for a token.
     pub const VARIABLE: &str = "SPARK_CONNECT_AUTHENTICATE_TOKEN";
 
-    /// The token in the environment. An empty one protects nothing, and so counts as none.
     pub fn from_environment() -> Option<Self> {
-        let secret = std::env::var(Self::VARIABLE).ok()?;
+        Self::from_variable(Self::VARIABLE)
+    }
+
+    /// An empty token protects nothing, and so counts as none.
+    pub fn from_variable(name: &str) -> Option<Self> {
+        let secret = std::env::var(name).ok()?;
         (!secret.is_empty()).then(|| Self {
             secret: secret.into(),
             is_made_up: false,

@@ -7,33 +7,29 @@ use std::time::Duration;
 use keyfold_fold::{Memory, SpillFolder};
 use keyfold_insight::History;
 use keyfold_types::{Error, Result};
-use parking_lot::Mutex;
-use tokio::runtime::{Builder, Handle, Runtime};
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::runtime::Handle;
 
 use crate::cluster::Cluster;
 use crate::config::{Config, Limits};
 use crate::resources::Resources;
 use crate::session::{Session, Views};
+use crate::threads::Threads;
+use crate::turns::Turns;
 use crate::watch::watch;
-
-/// Plans are trees that can be thousands deep. Only the pages that are touched cost memory.
-const STACK_BYTES: usize = 256 << 20;
 
 /// Memory stays warm for a query that follows sooner than this.
 const IDLE_DELAY: Duration = Duration::from_secs(1);
 
 pub struct Engine {
-    /// Taken only to shut it down.
-    runtime: Mutex<Option<Runtime>>,
-    handle: Handle,
+    threads: Threads,
     pub(crate) resources: Arc<Resources>,
     pub(crate) global_views: Views,
     pub(crate) cluster: OnceLock<Arc<dyn Cluster>>,
     pub(crate) tables: Views,
     history: Arc<History>,
-    turns: Semaphore,
-    turns_taken: AtomicUsize,
+    pub(crate) turns: Arc<Turns>,
+    /// Counts the calls of [`Engine::trim_when_idle`].
+    uses: AtomicUsize,
     trim_pending: AtomicBool,
 }
 
@@ -55,24 +51,18 @@ impl Engine {
             })?;
         }
         keyfold_workers::set_spill_folder(folder);
-        watch(&memory, limits.memory, limits.threads)?;
-        let runtime = Builder::new_multi_thread()
-            .worker_threads(limits.threads)
-            .thread_name("keyfold")
-            .thread_stack_size(STACK_BYTES)
-            .enable_all()
-            .build()
-            .map_err(Error::internal)?;
+        let threads = Threads::start(limits.threads)?;
+        let turns = Turns::new(limits, &threads);
+        watch(memory.clone(), &turns, limits)?;
         Ok(Arc::new(Self {
-            handle: runtime.handle().clone(),
-            runtime: Mutex::new(Some(runtime)),
+            threads,
             resources: Resources::new(limits, memory)?,
             global_views: Views::default(),
             cluster: OnceLock::new(),
             tables: Views::default(),
             history: Arc::default(),
-            turns: Semaphore::new(limits.queries()),
-            turns_taken: AtomicUsize::new(0),
+            turns,
+            uses: AtomicUsize::new(0),
             trim_pending: AtomicBool::new(false),
         }))
     }
@@ -99,14 +89,17 @@ impl Engine {
     /// its files before the process ends. Not for the engine's own threads to call.
     pub fn stop(&self) {
         const PATIENCE: Duration = Duration::from_secs(3);
-        if let Some(runtime) = self.runtime.lock().take() {
-            runtime.shutdown_timeout(PATIENCE);
-        }
+        self.threads.stop(PATIENCE);
     }
 
     /// The threads that run queries.
     pub fn runtime(&self) -> &Handle {
-        &self.handle
+        &self.threads.main
+    }
+
+    /// The threads for a request that comes while others run. Its queries move if they are large.
+    pub fn express_runtime(&self) -> &Handle {
+        &self.threads.express
     }
 
     /// The queries that are running, and the last ones that ended.
@@ -122,56 +115,30 @@ impl Engine {
         self.resources.limits.memory as u64
     }
 
-    /// Waits until there is room for one more query to work. A query that waits for its client
-    /// must give its turn up, since that client may be waiting for another query.
-    pub(crate) async fn turn(self: &Arc<Self>) -> Result<SemaphorePermit<'_>> {
-        let turn = self.turns.acquire().await.map_err(Error::internal)?;
-        self.trim_when_idle();
-        Ok(turn)
-    }
-
     /// Gives freed memory back to the system, once no query has worked for a while.
     pub(crate) fn trim_when_idle(self: &Arc<Self>) {
-        self.turns_taken.fetch_add(1, Ordering::Relaxed);
+        self.uses.fetch_add(1, Ordering::Relaxed);
         if self.trim_pending.swap(true, Ordering::AcqRel) {
             return;
         }
         let engine = Arc::downgrade(self);
-        self.handle.spawn(async move {
+        self.threads.main.spawn(async move {
             let mut quiet_at = None;
             loop {
                 tokio::time::sleep(IDLE_DELAY / 2).await;
                 let Some(engine) = engine.upgrade() else {
                     return;
                 };
-                let quiet = engine.turns.available_permits() == engine.resources.limits.queries();
-                let now = quiet.then(|| engine.turns_taken.load(Ordering::Relaxed));
+                let quiet = engine.turns.is_quiet(IDLE_DELAY / 2);
+                let now = quiet.then(|| engine.uses.load(Ordering::Relaxed));
                 if now.is_some() && now == quiet_at {
                     engine.trim_pending.store(false, Ordering::Release);
-                    return engine.trim();
+                    // Each thread has a heap of its own.
+                    let memory = engine.resources.memory.clone();
+                    return engine.threads.on_each(move || memory.trim());
                 }
                 quiet_at = now;
             }
         });
-    }
-
-    fn trim(&self) {
-        for _ in 0..self.threads() {
-            let memory = self.resources.memory.clone();
-            self.handle.spawn(async move {
-                memory.trim();
-                // Each thread has a heap of its own. Staying busy leaves the next task to another.
-                std::thread::sleep(Duration::from_millis(1));
-            });
-        }
-    }
-}
-
-impl Drop for Engine {
-    /// The last reference may go on one of the runtime's own threads, which cannot wait for itself.
-    fn drop(&mut self) {
-        if let Some(runtime) = self.runtime.get_mut().take() {
-            runtime.shutdown_background();
-        }
     }
 }

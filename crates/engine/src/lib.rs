@@ -20,10 +20,13 @@ mod session;
 mod settings;
 mod show;
 mod source;
+mod threads;
+mod turns;
 mod watch;
 
 pub use config::Config;
 pub use engine::Engine;
+pub use query::interrupted;
 pub use session::{Output, Session, StorageLevel};
 pub use settings::Settings;
 pub use watch::resident_memory;

@@ -6,8 +6,8 @@ use arrow::array::RecordBatch;
 use datafusion::logical_expr::LogicalPlan;
 use futures::{StreamExt, TryStreamExt, stream};
 use keyfold_insight::Recording;
-use keyfold_meter::Task;
-use keyfold_types::{Result, without_secrets};
+use keyfold_operators::weight;
+use keyfold_types::{Error, Result, without_secrets};
 
 use crate::cluster::{Driver, Wishes};
 use crate::engine::Engine;
@@ -17,7 +17,12 @@ use crate::plan::{Need, Planner};
 use crate::profile::{note_needless_repartitions, record};
 use crate::resources::Resources;
 use crate::source::Cached;
+use crate::turns::{Admission, Ticket};
 
+/// A trial holds its rows until it has them all.
+const TRIAL_RESULT_BYTES: u64 = 4 << 20;
+
+#[derive(Clone)]
 pub(crate) struct Query {
     pub(crate) engine: Arc<Engine>,
     pub(crate) resources: Arc<Resources>,
@@ -28,8 +33,8 @@ pub(crate) struct Query {
 
 impl Query {
     /// On a cluster a query takes no turn, since it only waits here.
-    fn driver(&self) -> Option<Driver> {
-        let (cluster, wishes) = (self.engine.cluster.get()?.clone(), self.wishes?);
+    pub(crate) fn driver(&self) -> Option<Driver> {
+        let (cluster, wishes) = (self.engine.cluster.get()?.clone(), self.wishes.clone()?);
         let (resources, recording) = (self.resources.clone(), self.recording.clone());
         Some(Driver::new(cluster, resources, wishes, recording))
     }
@@ -47,21 +52,56 @@ impl Query {
         {
             return driver.stream(plan, sink).await;
         }
-        let turn = self.engine.turn().await?;
+        let ticket = self.enter(&plan, true);
+        let mut admission = ticket.admission().await;
+        if admission.is_trial() {
+            let trial = self.clone().trial(plan.clone(), sink);
+            if let Some(batches) = admission.try_out(trial).await? {
+                return Ok(stream::iter(batches).map(Ok).boxed());
+            }
+            admission = ticket.admission().await;
+        }
+        let engine = self.engine.clone();
+        let batches = admission.run(self.begin(plan, sink)).await?;
+        let next = |(engine, admission, mut batches): (Arc<Engine>, Admission, Batches)| async {
+            engine.trim_when_idle();
+            let next = async { Ok(batches.try_next().await?.map(|batch| (batch, batches))) };
+            let next = admission.run(next).await?;
+            Ok(next.map(|(batch, batches)| (batch, (engine, admission, batches))))
+        };
+        Ok(stream::try_unfold((engine, admission, batches), next).boxed())
+    }
+
+    async fn begin(self, plan: LogicalPlan, sink: &'static str) -> Result<Batches> {
         let plan = gather(self.planner().plan(plan, Need::Order).await?, 1);
-        drop(turn);
         // The text of `show` is made while its plan is resolved, by the query that matters.
         let recording = self.recording.as_deref();
         let recording = recording.filter(|recording| recording.is_empty() || !is_ready_made(&plan));
         let task = record(recording, &plan, sink, String::new());
-        let batches = read(&plan, 0, &self.resources.context);
-        let next = |(engine, task, mut batches): (Arc<Engine>, Task, Batches)| async move {
-            let turn = engine.turn().await?;
-            let batch = task.clone().carry(batches.try_next()).await?;
-            drop(turn);
-            Ok(batch.map(|batch| (batch, (engine, task, batches))))
-        };
-        Ok(stream::try_unfold((self.engine, task, batches), next).boxed())
+        let mut batches = read(&plan, 0, &self.resources.context);
+        Ok(stream::poll_fn(move |context| task.run(|| batches.poll_next_unpin(context))).boxed())
+    }
+
+    /// The whole result, if it is small. A trial that ends without one leaves no mark on the profile.
+    async fn trial(
+        mut self,
+        plan: LogicalPlan,
+        sink: &'static str,
+    ) -> Result<Option<Vec<RecordBatch>>> {
+        let own = Recording::detached();
+        let recording = self.recording.replace(own.clone());
+        let (mut batches, mut result, mut bytes) = (self.begin(plan, sink).await?, Vec::new(), 0);
+        while let Some(batch) = batches.try_next().await? {
+            bytes += weight(&batch);
+            if bytes > TRIAL_RESULT_BYTES {
+                return Ok(None);
+            }
+            result.push(batch);
+        }
+        if let Some(recording) = recording {
+            recording.absorb("trial", &[], own.steps());
+        }
+        Ok(Some(result))
     }
 
     pub(crate) async fn collect(self, plan: LogicalPlan) -> Result<Vec<RecordBatch>> {
@@ -73,19 +113,29 @@ impl Query {
         if let Some(driver) = self.driver() {
             return driver.write(plan, request).await;
         }
-        let _turn = self.engine.turn().await?;
-        let plan = self.planner().plan(plan, Need::Layout).await?;
-        let task = record(self.recording.as_deref(), &plan, "Write", target(&request));
-        let context = self.resources.context.clone();
-        task.carry(files::write(plan, context, request)).await
+        let admission = self.enter(&plan, false).admission().await;
+        let work = async move {
+            let plan = self.planner().plan(plan, Need::Layout).await?;
+            let task = record(self.recording.as_deref(), &plan, "Write", target(&request));
+            let context = self.resources.context.clone();
+            task.carry(files::write(plan, context, request)).await
+        };
+        admission.run(work).await
     }
 
-    pub(crate) async fn fill(self, cached: &Cached) -> Result<()> {
+    pub(crate) async fn fill(self, cached: &Arc<Cached>) -> Result<()> {
         if let Some(driver) = self.driver() {
             return driver.cache(cached).await.map(drop);
         }
-        let _turn = self.engine.turn().await?;
-        cached.table(&self.planner()).await.map(drop)
+        let admission = self.enter(&cached.origin, false).admission().await;
+        let cached = cached.clone();
+        let work = async move { cached.table(&self.planner()).await.map(drop) };
+        admission.run(work).await
+    }
+
+    fn enter(&self, plan: &LogicalPlan, only_reads: bool) -> Arc<Ticket> {
+        self.engine.trim_when_idle();
+        (self.engine.turns).enter(plan, only_reads, self.resources.limits.memory)
     }
 
     /// Tells the profile what only the job's own plan shows.
@@ -98,6 +148,12 @@ impl Query {
     fn planner(&self) -> Planner<'_> {
         Planner::new(&self.resources).recorded(self.recording.as_deref())
     }
+}
+
+/// The error of a query that was cancelled.
+pub fn interrupted() -> Error {
+    Error::execution("OPERATION_CANCELED", "The operation was interrupted.")
+        .with_hint("Run it again if you still want it. A write has left all of its files or none.")
 }
 
 /// Whether `plan` only hands over rows that it has.

@@ -2,7 +2,8 @@
 //!
 //! They lie in a private folder that goes away with the session. No name can leave that folder.
 
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, BufReader, Read, Write};
 use std::path::{Component, Path, PathBuf};
 
 use keyfold_types::{Error, ErrorKind, Result};
@@ -24,41 +25,68 @@ struct Folder {
     names: Vec<String>,
 }
 
-impl Artifacts {
-    /// Refuses a name that [`Artifacts::add`] would refuse, before its contents are uploaded.
-    pub fn check(name: &str) -> Result<()> {
-        file_name(name).map(drop)
-    }
+/// An artifact on its way. A running function must never see half a file, so it has no name yet.
+pub struct Incoming {
+    name: String,
+    path: PathBuf,
+    file: NamedTempFile,
+}
 
-    pub fn add(&self, name: &str, data: &[u8]) -> Result<()> {
+impl Incoming {
+    pub fn write(&mut self, data: &[u8]) -> Result<()> {
+        self.file.write_all(data).map_err(failed)
+    }
+}
+
+impl Artifacts {
+    /// `name` is the one that Spark Connect gives a module, a file or an archive.
+    pub fn begin(&self, name: &str) -> Result<Incoming> {
         let file = file_name(name)?;
         let mut folder = self.0.lock();
         let folder = match &mut *folder {
             Some(folder) => folder,
             None => folder.insert(Folder::new().map_err(failed)?),
         };
-        let path = folder.path.path().join(file);
-        if !path.exists() {
-            // A running function must never see half a file.
-            let mut whole = NamedTempFile::new_in(&folder.path).map_err(failed)?;
-            whole.write_all(data).map_err(failed)?;
-            whole.persist(&path).map_err(|cause| failed(cause.error))?;
-        } else if !std::fs::read(&path).is_ok_and(|known| known == data) {
-            let message = format!("The artifact {name} already exists, with other contents.");
-            return Err(
-                Error::new(ErrorKind::Runtime, "ARTIFACT_ALREADY_EXISTS", message)
-                    .with_hint("Give the file another name, or start a new session."),
-            );
+        Ok(Incoming {
+            name: name.to_owned(),
+            path: folder.path.path().join(file),
+            file: NamedTempFile::new_in(&folder.path).map_err(failed)?,
+        })
+    }
+
+    /// The same contents may come twice, as they do when a client retries.
+    pub fn finish(&self, Incoming { name, path, file }: Incoming) -> Result<()> {
+        match file.persist_noclobber(&path) {
+            Ok(_) => {}
+            Err(refusal) if refusal.error.kind() != io::ErrorKind::AlreadyExists => {
+                return Err(failed(refusal.error));
+            }
+            Err(refusal) if is_same(refusal.file.path(), &path).unwrap_or(false) => {}
+            Err(_) => {
+                let message = format!("The artifact {name} already exists, with other contents.");
+                return Err(
+                    Error::new(ErrorKind::Runtime, "ARTIFACT_ALREADY_EXISTS", message)
+                        .with_hint("Give the file another name, or start a new session."),
+                );
+            }
         }
-        if !folder.names.iter().any(|known| known == name) {
-            folder.names.push(name.to_owned());
+        if let Some(Folder { names, .. }) = &mut *self.0.lock()
+            && !names.contains(&name)
+        {
+            names.push(name);
         }
         Ok(())
     }
 
     /// The same files in a folder of their own.
     pub fn copy(&self) -> Result<Self> {
-        Self::of(self.contents()?)
+        let ((folder, names), copy) = (self.listing().unwrap_or_default(), Self::default());
+        for name in names {
+            let incoming = copy.begin(&name)?;
+            std::fs::copy(folder.join(file_name(&name)?), &incoming.file).map_err(failed)?;
+            copy.finish(incoming)?;
+        }
+        Ok(copy)
     }
 
     /// The folder and the names, if there are any.
@@ -80,7 +108,9 @@ impl Artifacts {
     fn of(contents: Vec<(String, Vec<u8>)>) -> Result<Self> {
         let artifacts = Self::default();
         for (name, data) in contents {
-            artifacts.add(&name, &data)?;
+            let mut incoming = artifacts.begin(&name)?;
+            incoming.write(&data)?;
+            artifacts.finish(incoming)?;
         }
         Ok(artifacts)
     }
@@ -108,7 +138,10 @@ fn file_name(name: &str) -> Result<String> {
         .filter(|(kind, _)| KINDS.contains(kind))
         .ok_or_else(|| Error::unsupported(format_args!("adding the artifact {name}")))?;
     let is_plain = |part: &str| matches!(Path::new(part).components().next(), Some(Component::Normal(only)) if only == part);
-    if is_plain(file) && (kind != "archives" || file.split('#').all(is_plain)) {
+    if is_plain(file)
+        && !file.contains('\0')
+        && (kind != "archives" || file.split('#').all(is_plain))
+    {
         let prefix = if kind == "archives" { ".archive-" } else { "" };
         return Ok(format!("{prefix}{file}"));
     }
@@ -117,6 +150,11 @@ fn file_name(name: &str) -> Result<String> {
         Error::new(ErrorKind::IllegalArgument, "INVALID_ARTIFACT_PATH", message)
             .with_hint("Use the name of a file, without folders."),
     )
+}
+
+fn is_same(first: &Path, second: &Path) -> io::Result<bool> {
+    let bytes = |path| File::open(path).map(|file| BufReader::new(file).bytes().map(Result::ok));
+    Ok(bytes(first)?.eq(bytes(second)?))
 }
 
 fn failed(cause: io::Error) -> Error {

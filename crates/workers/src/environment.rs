@@ -132,17 +132,8 @@ impl Job {
 /// Reads a time as Spark does, where a bare number counts seconds.
 fn parse_seconds(text: &str) -> Option<Duration> {
     let text = text.trim().to_ascii_lowercase();
-    let unit = text.trim_start_matches(|letter: char| letter.is_ascii_digit());
-    let count: u64 = text.strip_suffix(unit)?.parse().ok()?;
-    let milliseconds = match unit {
-        "ms" => 1,
-        "" | "s" => 1000,
-        "m" | "min" => 60_000,
-        "h" => 3_600_000,
-        "d" => 86_400_000,
-        _ => return None,
-    };
-    count.checked_mul(milliseconds).map(Duration::from_millis)
+    let seconds = text.parse().map(Duration::from_secs);
+    seconds.or_else(|_| humantime::parse_duration(&text)).ok()
 }
 
 /// The interpreter of the environment that the wheel is installed in, active or not.

@@ -13,7 +13,7 @@ mod stage;
 mod task;
 mod wire;
 
-pub use artifacts::Artifacts;
+pub use artifacts::{Artifacts, Incoming};
 pub use environment::{Environment, own_interpreter};
 pub use pool::{dismiss, preload, set_spill_folder};
 pub use stage::{Call, Columns, Shape, Stage};

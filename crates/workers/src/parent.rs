@@ -16,6 +16,13 @@ use parking_lot::Mutex;
 use crate::environment::Launch;
 use crate::pool::spill_folder;
 
+/// A function that prints its environment must not give these away.
+const TOKENS: [&str; 3] = [
+    "SPARK_CONNECT_AUTHENTICATE_TOKEN",
+    "KEYFOLD_CLUSTER_TOKEN",
+    "KEYFOLD_UI_TOKEN",
+];
+
 /// Stops when it is dropped.
 pub(crate) struct Parent {
     /// The parent's standard input.
@@ -35,6 +42,11 @@ impl Parent {
         // A worker has one core's share, as in Spark.
         if std::env::var_os("OMP_NUM_THREADS").is_none() {
             command.env("OMP_NUM_THREADS", "1");
+        }
+        // On macOS a forked worker would otherwise abort when it touches an Objective-C class.
+        command.env("OBJC_DISABLE_INITIALIZE_FORK_SAFETY", "YES");
+        for variable in TOKENS {
+            command.env_remove(variable);
         }
         let mut child = command
             .args(["-P", "-m", "keyfold._worker"])

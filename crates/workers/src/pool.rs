@@ -7,7 +7,7 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock, Once, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 
 use keyfold_types::{Error, Result};
@@ -18,6 +18,13 @@ use crate::parent::{Parent, Sockets};
 
 /// An idle worker gives its memory back after this long. A new one costs a fork.
 const IDLE_TIME: Duration = Duration::from_secs(60);
+
+/// A parent takes a second to start again, so it stays this long after a session's last task.
+const PARENT_TIME: Duration = Duration::from_secs(60 * 60);
+/// The same once the session has ended, for the sake of the next one.
+const PARENT_GRACE: Duration = Duration::from_secs(10);
+
+const SWEEP_PERIOD: Duration = Duration::from_secs(2);
 
 /// Enough for two chained operators on every thread.
 const IDLE_WORKERS_PER_CORE: usize = 2;
@@ -36,11 +43,20 @@ struct Pool {
     parents: HashMap<Launch, Family>,
     /// The one that has waited longest comes first.
     idle: VecDeque<(Instant, Worker)>,
+    has_sweeper: bool,
 }
 
 struct Family {
     parent: Arc<Parent>,
     imported: HashSet<String>,
+    /// Until when each session wants it.
+    wanted: HashMap<String, Instant>,
+}
+
+impl Family {
+    fn has_workers(&self) -> bool {
+        Arc::strong_count(&self.parent) > 1
+    }
 }
 
 /// Dropping it kills the process.
@@ -72,17 +88,24 @@ pub(crate) fn spill_folder() -> PathBuf {
 /// Starts the default interpreter on importing `modules`, so that the first task finds them ready.
 pub fn preload(modules: &[String]) -> Result<()> {
     let modules = [modules, &[WORKER.into()]].concat();
-    prepare(&Environment::default().launch(&Job::default()), &modules)
+    let launch = Environment::default().launch(&Job::default());
+    prepare("", &launch, &modules)
 }
 
 /// Ends the idle workers of a session.
 pub fn dismiss(session: &str) {
-    let idle = &mut POOL.lock().idle;
+    let Pool { idle, parents, .. } = &mut *POOL.lock();
     idle.retain(|(_, worker)| worker.badge.session != session);
+    let wishes = parents.values_mut();
+    for until in wishes.filter_map(|family| family.wanted.get_mut(session)) {
+        *until = Instant::now() + PARENT_GRACE;
+    }
 }
 
-pub(crate) fn prepare(launch: &Launch, modules: &[String]) -> Result<()> {
+pub(crate) fn prepare(session: &str, launch: &Launch, modules: &[String]) -> Result<()> {
     POOL.lock().with_family(launch, |family| {
+        let until = Instant::now() + PARENT_TIME;
+        family.wanted.insert(session.to_owned(), until);
         if modules.iter().any(|name| !family.imported.contains(name)) {
             family.parent.preload(modules)?;
             family.imported.extend(modules.iter().cloned());
@@ -128,12 +151,6 @@ pub(crate) fn give_back(worker: Worker) {
     static MOST: LazyLock<usize> = LazyLock::new(|| {
         IDLE_WORKERS_PER_CORE * std::thread::available_parallelism().map_or(1, usize::from)
     });
-    static SWEEPER: Once = Once::new();
-    SWEEPER.call_once(|| {
-        // Without the thread, idle workers last as long as their sessions.
-        let thread = std::thread::Builder::new().name("keyfold-workers".into());
-        drop(thread.spawn(sweep));
-    });
     let idle = &mut POOL.lock().idle;
     idle.push_back((Instant::now(), worker));
     if idle.len() > *MOST {
@@ -141,11 +158,20 @@ pub(crate) fn give_back(worker: Worker) {
     }
 }
 
+/// Ends what has been idle for too long, until no process is left.
 fn sweep() {
     loop {
-        std::thread::sleep(IDLE_TIME / 4);
-        let idle = &mut POOL.lock().idle;
-        idle.retain(|(since, _)| since.elapsed() < IDLE_TIME);
+        std::thread::sleep(SWEEP_PERIOD);
+        let (mut pool, now) = (POOL.lock(), Instant::now());
+        pool.idle.retain(|(since, _)| now - *since < IDLE_TIME);
+        pool.parents.retain(|_, family| {
+            family.wanted.retain(|_, until| *until > now);
+            family.has_workers() || !family.wanted.is_empty()
+        });
+        if pool.parents.is_empty() && pool.idle.is_empty() {
+            pool.has_sweeper = false;
+            return;
+        }
     }
 }
 
@@ -162,13 +188,18 @@ impl Pool {
             None => {}
         }
         if self.parents.len() >= IDLE_PARENTS {
-            let has_workers = |family: &Family| Arc::strong_count(&family.parent) > 1;
-            self.parents.retain(|_, family| has_workers(family));
+            self.parents.retain(|_, family| family.has_workers());
         }
         let family = Family {
             parent: Arc::new(Parent::start(launch).map_err(|cause| cannot_start(launch, cause))?),
             imported: HashSet::new(),
+            wanted: HashMap::new(),
         };
+        if !self.has_sweeper {
+            // Without the thread, idle workers last as long as their sessions.
+            let thread = std::thread::Builder::new().name("keyfold-workers".into());
+            self.has_sweeper = thread.spawn(sweep).is_ok();
+        }
         let family = self.parents.entry(launch.clone()).insert_entry(family);
         work(family.into_mut()).map_err(|cause| cannot_start(launch, cause))
     }

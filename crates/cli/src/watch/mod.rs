@@ -12,6 +12,7 @@ use clap::Args;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use keyfold_connect::Token;
 use keyfold_engine::{Engine, resident_memory};
+use keyfold_types::limits::STACK_BYTES;
 use keyfold_types::{Error, Result};
 use keyfold_ui::{Report, Subject, Ui, link};
 
@@ -20,9 +21,6 @@ pub use terminal::hide_bar;
 
 /// The report is saved this often while it changes, so that a process which is killed leaves one.
 const SAVE_PERIOD: Duration = Duration::from_secs(5);
-
-/// Describing an expression recurses as deep as it is. Only used pages cost memory.
-const STACK_BYTES: usize = 256 << 20;
 
 #[derive(Args)]
 pub struct WatchFlags {

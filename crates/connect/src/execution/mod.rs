@@ -3,6 +3,7 @@
 //! An operation id runs at most once. The client submits an operation again when it hears
 //! `OPERATION_NOT_FOUND`, so that is said only of one that never arrived.
 
+mod buffer;
 mod observe;
 mod origin;
 mod progress;
@@ -18,6 +19,7 @@ use keyfold_protocol::get_status_response::operation_status::OperationState;
 use keyfold_types::{Error, Result};
 use parking_lot::Mutex;
 
+pub use buffer::Backlog;
 pub use replay::{Execution, Responses};
 pub use run::start;
 
@@ -31,13 +33,21 @@ pub struct Executions(Mutex<Table>);
 struct Table {
     held: HashMap<String, Arc<Execution>>,
     released: Recent<String, OperationState, 1000>,
+    /// Their clients may yet ask after them, so a busy session must not push them out.
+    abandoned: Recent<String, OperationState, 1000>,
+}
+
+impl Table {
+    fn has_ended(&self, id: &str) -> bool {
+        self.released.get(id).is_some() || self.abandoned.get(id).is_some()
+    }
 }
 
 impl Executions {
     fn add(&self, execution: Arc<Execution>) -> Result<()> {
         let id = &execution.id;
         let mut table = self.0.lock();
-        if table.held.contains_key(id) || table.released.get(id).is_some() {
+        if table.held.contains_key(id) || table.has_ended(id) {
             let condition = "INVALID_HANDLE.OPERATION_ALREADY_EXISTS";
             return Err(operation_error(condition, id, "was submitted before"));
         }
@@ -51,17 +61,39 @@ impl Executions {
             .held
             .get(id)
             .cloned()
-            .ok_or_else(|| match table.released.get(id) {
-                Some(_) => released(id),
-                None => operation_error("INVALID_HANDLE.OPERATION_NOT_FOUND", id, "is unknown"),
+            .ok_or_else(|| match table.has_ended(id) {
+                true => released(id),
+                false => operation_error("INVALID_HANDLE.OPERATION_NOT_FOUND", id, "is unknown"),
             })
     }
 
-    /// Stops the chosen executions and frees their responses.
-    pub fn release_where(&self, chosen: impl Fn(&Execution) -> bool) {
-        let Table { held, released } = &mut *self.0.lock();
+    /// Stops an execution that its client is done with, and frees its responses. One that is still
+    /// on its way here will not start.
+    pub fn release(&self, id: &str) {
+        let mut table = self.0.lock();
+        let state = match table.held.remove(id) {
+            Some(execution) => execution.release(),
+            None if table.has_ended(id) => return,
+            None => OperationState::Cancelled,
+        };
+        table.released.remember(id.to_owned(), state);
+    }
+
+    /// Stops the chosen executions and frees their responses, without their client's word.
+    pub fn abandon_where(&self, chosen: impl Fn(&Execution) -> bool) {
+        let Table {
+            held, abandoned, ..
+        } = &mut *self.0.lock();
         for (id, execution) in held.extract_if(|_, execution| chosen(execution)) {
-            released.remember(id, execution.release());
+            abandoned.remember(id, execution.release());
+        }
+    }
+
+    /// Cancels the executions that are still running, which then fail with `error`.
+    pub fn fail_all(&self, error: &Error) {
+        for execution in self.0.lock().held.values() {
+            execution.cause.get_or_init(|| error.clone());
+            execution.interrupt();
         }
     }
 
@@ -82,21 +114,22 @@ impl Executions {
             .held
             .iter()
             .map(|(id, execution)| (id.clone(), execution.state()));
-        held.chain(table.released.iter().cloned()).collect()
+        let ended = table.released.iter().chain(table.abandoned.iter());
+        held.chain(ended.cloned()).collect()
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.lock().held.is_empty()
+    pub fn any(&self, chosen: impl Fn(&Execution) -> bool) -> bool {
+        self.0.lock().held.values().any(|held| chosen(held))
     }
 }
 
 fn released(id: &str) -> Error {
-    let problem = "was released, or went unread for too long";
+    let problem = "was released, or its client was away for too long";
     operation_error("INVALID_HANDLE.OPERATION_ABANDONED", id, problem)
 }
 
 fn operation_error(condition: &'static str, id: &str, problem: &str) -> Error {
     Error::execution(condition, format!("The operation {id} {problem}."))
         .with_parameter("handle", id)
-        .with_hint("Run the query again.")
+        .with_hint("Run the query again. If it writes, see first whether its files are there.")
 }

@@ -8,7 +8,6 @@ use keyfold_protocol as proto;
 use keyfold_protocol::command::CommandType;
 use keyfold_protocol::plan::OpType;
 use keyfold_protocol::relation::RelType;
-use prost::Message;
 
 const OWN_MESSAGE: &str = "keyfold/origin";
 const CALL_STACK: &str = "type.googleapis.com/spark.connect.FetchErrorDetailsResponse.Error";
@@ -70,7 +69,8 @@ fn read_own(origin: &mut Origin, message: &str) {
 }
 
 fn read_stack(origin: &mut Origin, message: &[u8]) {
-    let stack = proto::fetch_error_details_response::Error::decode(message);
+    let stack =
+        proto::decode::<proto::fetch_error_details_response::Error>(message.to_vec().into());
     if let Some(frame) = stack.ok().and_then(|mut stack| stack.stack_trace.pop()) {
         origin.action = Origin::bounded(&frame.method_name);
         origin.file = frame.file_name.as_deref().map(Origin::bounded);

@@ -17,23 +17,27 @@ const INTERVAL: &str = "spark.connect.progress.reportInterval";
 const USUAL_INTERVAL: Duration = Duration::from_millis(500);
 const LEAST_INTERVAL: Duration = Duration::from_millis(10);
 
+/// A stream that has nothing to send ends at this age, and the client opens another. It would do so
+/// by itself after ten minutes, but it gives up after an hour of that.
+const LONGEST_STREAM: &str = "spark.connect.execute.reattachable.senderMaxStreamDuration";
+const USUAL_STREAM: Duration = Duration::from_secs(120);
+
 const TASKS: i64 = 100;
 
 pub(super) struct Reporter {
     recording: Arc<Recording>,
     pub interval: Duration,
+    pub longest_stream: Duration,
     session_id: String,
     server_id: String,
 }
 
 impl Reporter {
     pub fn new(session: &Session, recording: Arc<Recording>) -> Self {
-        let chosen = session.engine.settings().get_or(INTERVAL, None);
         Self {
             recording,
-            interval: chosen
-                .and_then(|text| interval(&text))
-                .unwrap_or(USUAL_INTERVAL),
+            interval: time_setting(session, INTERVAL).unwrap_or(USUAL_INTERVAL),
+            longest_stream: time_setting(session, LONGEST_STREAM).unwrap_or(USUAL_STREAM),
             session_id: session.id.clone(),
             server_id: session.server_id.clone(),
         }
@@ -69,26 +73,17 @@ impl Reporter {
     }
 }
 
-/// A time as Spark writes it, such as `2s`. Zero or less means never.
-fn interval(text: &str) -> Option<Duration> {
+/// A time as Spark writes it, such as `2s`, or in milliseconds. Zero or less means never.
+fn time_setting(session: &Session, key: &str) -> Option<Duration> {
+    let text = session.engine.settings().get_or(key, None)?;
     let text = text.trim().to_ascii_lowercase();
-    let number = text.trim_end_matches(|letter: char| letter.is_ascii_alphabetic());
-    let milliseconds = match &text[number.len()..] {
-        "" | "ms" => 1,
-        "s" => 1000,
-        "m" | "min" => 60_000,
-        "h" => 3_600_000,
-        _ => return None,
+    let time = match text.parse() {
+        Ok(milliseconds) => Duration::from_millis(milliseconds),
+        Err(_) if text.starts_with('-') => Duration::ZERO,
+        Err(_) => humantime::parse_duration(&text).ok()?,
     };
-    Some(
-        match number
-            .trim()
-            .parse::<i64>()
-            .ok()?
-            .saturating_mul(milliseconds)
-        {
-            ..=0 => Duration::MAX,
-            milliseconds => Duration::from_millis(milliseconds as u64).max(LEAST_INTERVAL),
-        },
-    )
+    Some(match time.is_zero() {
+        true => Duration::MAX,
+        false => time.max(LEAST_INTERVAL),
+    })
 }

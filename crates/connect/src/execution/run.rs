@@ -4,6 +4,7 @@
 //! batch, and a command that answers nothing sends only the mark that it is complete.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use futures::{StreamExt, TryStreamExt};
 use keyfold_engine::Output;
@@ -14,7 +15,7 @@ use keyfold_protocol::execute_plan_response::{
 };
 use keyfold_protocol::relation::RelType;
 use keyfold_protocol::{ExecutePlanRequest, ExecutePlanResponse};
-use keyfold_syntax::Statement;
+use keyfold_syntax::{Command, Statement};
 use keyfold_types::{DataType, Error, Result};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
@@ -23,7 +24,8 @@ use super::origin::origin;
 use super::progress::Reporter;
 use super::rows::{Encoded, Encoder};
 use super::size_limit::SizeLimit;
-use super::{Execution, Responses, observe};
+use super::{Backlog, Execution, Responses, observe};
+use crate::connection::Peer;
 use crate::sessions::Session;
 use crate::tasks::{Tasks, catch_panic};
 use crate::translate::{self, Action, data_type_message, unsupported_extension};
@@ -37,6 +39,7 @@ pub fn start(
     session: Arc<Session>,
     request: ExecutePlanRequest,
     tasks: &Tasks,
+    (backlog, peer): (Arc<Backlog>, Peer),
 ) -> Result<Responses> {
     let (mut reattachable, mut chunk_bytes) = (false, usize::MAX);
     for option in request
@@ -57,27 +60,32 @@ pub fn start(
         }
     }
     let (history, cancellation) = (session.engine.history(), CancellationToken::new());
-    let recording = history.begin(origin(&request), cancellation.clone());
+    let origin = origin(&request);
+    let size_limit = SizeLimit::new(&session, request.client_type(), &origin);
+    // A client that knows this session by the server's name for it has spoken to no other.
+    let may_be_repeat = session.may_be_successor.load(Ordering::Relaxed)
+        && request.client_observed_server_side_session_id().is_empty();
+    let recording = history.begin(origin, cancellation.clone());
     let reporter = Reporter::new(&session, recording.clone());
     let id = request
         .operation_id
         .unwrap_or_else(|| Uuid::new_v4().to_string());
     let execution = Arc::new(Execution::new(
-        id,
-        request.tags,
+        (id, request.tags),
         reattachable,
         cancellation,
         reporter,
+        (backlog, peer.clone()),
     ));
     let added = session.executions.add(execution.clone());
     added.inspect_err(|_| history.end(&recording, None))?;
-    let responses = execution.clone().attach(0);
-    let size_limit = SizeLimit::new(&session);
+    let responses = execution.clone().attach(0, &peer);
     let run = Run {
         engine: session.engine.recorded(recording.clone()),
         session,
         execution,
         chunk_bytes,
+        may_be_repeat,
     };
     tasks.spawn(async move {
         // Dropping the work stops the query, and has it clean up before the client hears of it.
@@ -89,7 +97,7 @@ pub fn start(
             Ok(())
         });
         let outcome = run.execution.cancellation.run_until_cancelled(work).await;
-        let outcome = outcome.unwrap_or_else(|| Err(cancelled()));
+        let outcome = outcome.unwrap_or_else(|| Err(cancelled(&run.execution)));
         if outcome.is_ok() {
             run.execution.report(true);
         }
@@ -101,8 +109,27 @@ pub fn start(
     Ok(responses)
 }
 
-fn cancelled() -> Error {
-    Error::execution("OPERATION_CANCELED", "The operation was interrupted.")
+fn cancelled(execution: &Execution) -> Error {
+    execution
+        .cause
+        .get()
+        .cloned()
+        .unwrap_or_else(keyfold_engine::interrupted)
+}
+
+fn refuse_write(action: &Action) -> Result<()> {
+    let (Action::Rows(Statement::Command(Command::Write(_)))
+    | Action::Run(Command::Write(_))
+    | Action::RunSql(Command::Write(_))) = action
+    else {
+        return Ok(());
+    };
+    let message =
+        "The server was restarted after this write was sent, and may have done it before.";
+    Err(
+        Error::execution("INVALID_HANDLE.OPERATION_ABANDONED", message)
+            .with_hint("See whether its files are there, and run it again if they are not."),
+    )
 }
 
 struct Run {
@@ -111,12 +138,17 @@ struct Run {
     session: Arc<Session>,
     execution: Arc<Execution>,
     chunk_bytes: usize,
+    /// Whether a server before this one may have run the same request.
+    may_be_repeat: bool,
 }
 
 impl Run {
     async fn act(&self, plan: Option<proto::Plan>, size_limit: SizeLimit) -> Result<()> {
         let engine = &self.engine;
         let (action, observations) = translate::action(plan)?;
+        if self.may_be_repeat {
+            refuse_write(&action)?;
+        }
         // These come first, since a write may replace the files that they read.
         for observation in observations {
             let metrics = observe::measure(engine, observation).await?;

@@ -5,10 +5,10 @@
 //! raises an error on a response that it does not know, and `toLocalIterator` skips it. So where
 //! the reader may be an iterator, the refusal goes out as such a response, and the rows go on.
 
-use std::sync::atomic::Ordering;
-
+use keyfold_insight::{Api, Origin};
 use keyfold_protocol::execute_plan_response::ResponseType;
 use keyfold_types::{Error, Result};
+use parking_lot::Mutex;
 use prost::Message;
 
 use crate::sessions::Session;
@@ -18,12 +18,34 @@ const READ_FOR_ROWS: &str = "spark.sql.execution.pyspark.binaryAsBytes";
 /// The client reads this setting before `toPandas`.
 const READ_FOR_PANDAS: &str = "spark.sql.execution.arrow.pyspark.selfDestruct.enabled";
 
-/// Notes when the next reader cannot be an iterator, and so can be given a proper error.
-pub fn note_setting_read(session: &Session, key: &str) {
-    if key == READ_FOR_ROWS || key == READ_FOR_PANDAS {
-        session
-            .may_iterate
-            .store(key == READ_FOR_ROWS, Ordering::Relaxed);
+/// Clients before 4.1 read no setting before `toLocalIterator`.
+const SILENT_CLIENT: &str = " spark/4.0.";
+/// The methods that hold a whole result, for clients that say which one was called.
+const WHOLE_READERS: [&str; 7] = [
+    "collect", "first", "head", "tail", "take", "toArrow", "toPandas",
+];
+
+/// What the settings that a client has read tell of its next request: whether that may iterate.
+#[derive(Default)]
+pub struct NextReader(Mutex<Option<bool>>);
+
+impl NextReader {
+    pub fn note_setting_read(&self, key: &str) {
+        if key == READ_FOR_ROWS || key == READ_FOR_PANDAS {
+            *self.0.lock() = Some(key == READ_FOR_ROWS);
+        }
+    }
+
+    fn may_iterate(&self, client_type: &str, origin: &Origin) -> bool {
+        let guess = match client_type.contains(SILENT_CLIENT) {
+            true => self.0.lock().take().unwrap_or(true),
+            false => self.0.lock().unwrap_or(false),
+        };
+        let is_told = origin.file.is_some() && matches!(origin.api, Api::DataFrame | Api::Sql);
+        match origin.action.as_str() {
+            "toLocalIterator" => true,
+            action => guess && !(is_told && WHOLE_READERS.contains(&action)),
+        }
     }
 }
 
@@ -34,10 +56,10 @@ pub struct SizeLimit {
 }
 
 impl SizeLimit {
-    pub fn new(session: &Session) -> Self {
+    pub fn new(session: &Session, client_type: &str, origin: &Origin) -> Self {
         Self {
             limit: session.engine.settings().max_result_size(),
-            may_iterate: session.may_iterate.load(Ordering::Relaxed),
+            may_iterate: session.next_reader.may_iterate(client_type, origin),
             bytes: 0,
         }
     }

@@ -28,15 +28,14 @@ pub(super) async fn drain(
     output: Option<&Arc<Output>>,
 ) -> Result<()> {
     let memory = memory_of(&context)?;
-    let writers = partitions
-        .len()
-        .clamp(1, context.session_config().target_partitions());
+    let threads = context.session_config().target_partitions();
+    let writers = partitions.len().clamp(1, threads);
     let budget = (memory.limit() / 6 / writers).clamp(LEAST_BUFFER_BYTES, BUFFER_BYTES);
     let mut in_flight = memory.reservation();
     in_flight.resize(output.map_or(0, |output| output.bytes_in_flight()));
     let write = |(partition, number)| {
         let mut batches = read(&plan, partition, &context);
-        let mut part = output.map(|output| output.part(number, budget));
+        let mut part = output.map(|output| output.part(number, budget, threads / writers));
         let mut claim = memory.reservation();
         Task::current().sibling(partition).carry(async move {
             while let Some(batch) = batches.try_next().await? {

@@ -17,6 +17,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use super::{Batches, Node, Operator, Plan, partition_count, read};
+use crate::turns::carry;
 
 /// Enough for a partition with a small result to finish without waiting for its turn.
 const READ_AHEAD_BATCHES: usize = 8;
@@ -96,14 +97,15 @@ impl Reader {
             let mut batches = read(&self.input, partition, &self.context);
             let (sender, queue) = mpsc::channel(READ_AHEAD_BATCHES);
             self.queues.push_back(queue);
-            self.tasks.spawn(Task::current().carry(async move {
+            let work = Task::current().carry(async move {
                 while let Some(batch) = batches.try_next().await? {
                     if batch.num_rows() > 0 && sender.send(batch).await.is_err() {
                         break;
                     }
                 }
                 Ok(())
-            }));
+            });
+            self.tasks.spawn(carry(work));
         }
     }
 }

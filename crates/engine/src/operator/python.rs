@@ -15,6 +15,7 @@ use super::shuffle::allowance;
 use super::{Batches, Node, Operator, Plan, partition_count, read};
 use crate::cluster::partition_number;
 use crate::resources::memory_of;
+use crate::turns::carry_batches;
 
 pub(crate) fn python(input: Plan, stage: Arc<Stage>, columns: Columns, schema: SchemaRef) -> Plan {
     static STAGES: AtomicUsize = AtomicUsize::new(0);
@@ -52,7 +53,7 @@ impl Operator for Python {
             memory,
             report: |json| keyfold_meter::Task::current().attach(LayerReport(json)),
         };
-        Ok(task.run(read(&node.inputs[0], partition, &context)))
+        Ok(task.run(carry_batches(read(&node.inputs[0], partition, &context))))
     }
 }
 

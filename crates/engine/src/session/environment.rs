@@ -8,9 +8,11 @@ use arrow::array::{RecordBatch, StringViewArray};
 use datafusion::catalog::TableProvider;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
-use keyfold_resolve::{Catalog, Resolved, View};
+use keyfold_functions::Typed;
+use keyfold_resolve::{Catalog, Defined, Resolved, View};
 use keyfold_syntax::{Plan, Read, Relation};
 use keyfold_types::{DataType, Error, ErrorKind, Field, PythonFunction, Result, Schema, Semantics};
+use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::python::FunctionName;
@@ -26,6 +28,8 @@ use crate::source::{Cached, Rows};
 pub(super) struct Reads {
     pub(super) views: Vec<ViewId>,
     pub(super) functions: Vec<FunctionName>,
+    /// Whether it read a variable or called a function of SQL's.
+    pub(super) definitions: bool,
     paths: Vec<PathBuf>,
 }
 
@@ -174,6 +178,18 @@ impl Catalog for Environment {
         Some(function)
     }
 
+    fn sql_function(&self, name: &str) -> Option<Defined> {
+        let function = self.session.0.definitions.function(name)?;
+        self.reads.borrow_mut().definitions = true;
+        Some(function)
+    }
+
+    fn variable(&self, name: &str) -> Option<Typed> {
+        let value = self.session.0.definitions.variable(name)?;
+        self.reads.borrow_mut().definitions = true;
+        Some(value)
+    }
+
     fn python_environment(&self) -> Arc<keyfold_workers::Environment> {
         self.session.python_environment()
     }
@@ -187,6 +203,7 @@ impl Catalog for Environment {
         let mut reads = self.reads.borrow_mut();
         reads.views.extend_from_slice(&cache.reads.views);
         reads.functions.extend_from_slice(&cache.reads.functions);
+        reads.definitions |= cache.reads.definitions;
         reads.paths.extend_from_slice(&cache.reads.paths);
         Some(cache.scan.clone())
     }
@@ -219,18 +236,8 @@ impl Catalog for Environment {
 
 impl Environment {
     fn wait_for<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let outcome = self
-            .session
-            .0
-            .engine
-            .runtime()
-            .block_on(self.cancellation.run_until_cancelled(work));
-        outcome.unwrap_or_else(|| {
-            Err(Error::execution(
-                "OPERATION_CANCELED",
-                "The query was stopped.",
-            ))
-        })
+        let outcome = Handle::current().block_on(self.cancellation.run_until_cancelled(work));
+        outcome.unwrap_or_else(|| Err(crate::interrupted()))
     }
 
     fn files(&self, read: &Read) -> Result<Resolved> {

@@ -63,9 +63,9 @@ impl Drop for Python {
 }
 
 impl Session {
-    /// Adds a module, a file or an archive, under the name that Spark Connect gives it.
-    pub fn add_artifact(&self, name: &str, data: &[u8]) -> Result<()> {
-        self.0.python.artifacts.add(name, data)
+    /// The modules, files and archives that its functions may use.
+    pub fn artifacts(&self) -> &Artifacts {
+        &self.0.python.artifacts
     }
 
     pub(super) fn register(&self, function: &Arc<PythonFunction>) {
@@ -82,6 +82,15 @@ impl Session {
         if replaced.is_some_and(|replaced| replaced != *function) {
             self.release(|cache| cache.reads.functions.contains(&name));
         }
+    }
+
+    /// Whether there was a function of this name, which is in lower case.
+    pub(super) fn unregister(&self, name: &str) -> bool {
+        let mut functions = self.0.python.functions.write();
+        let removed = functions.extract_if(|(known, _), _| known == name).count();
+        drop(functions);
+        self.release(|cache| cache.reads.functions.iter().any(|(known, _)| known == name));
+        removed > 0
     }
 
     pub(super) fn python_environment(&self) -> Arc<Environment> {

@@ -96,7 +96,7 @@ impl Task {
             stage.environment.launch(&job),
             opening::modules(stage, &job),
         );
-        pool::prepare(&launch, &modules)?;
+        pool::prepare(&stage.environment.session, &launch, &modules)?;
         let input = match job.reads_nothing {
             true => stream::empty().boxed(),
             false => input,
