@@ -153,9 +153,9 @@ def test_a_large_local_frame_is_sent_once_and_again_if_it_is_lost(cluster, spark
 
     def stored():
         sizes = (path.stat().st_size for path in cluster.folder.glob("executor-*/*/*/*/*/*.arrow"))
-        return sum(size for size in sizes if size > 1 << 20)
+        return sum(size for size in sizes if size > 1 << 16)
 
-    assert 8 <= stored() / (10 * ROWS) < 9
+    assert 3 < stored() / (10 * ROWS) < 5, "four bytes hold each id"
     lose_one(cluster)
     assert digest(frame) == before
     assert frame.toArrow()["id"].to_pylist() == list(range(10 * ROWS))

@@ -139,6 +139,14 @@ def test_small_lists_are_repartitioned_as_asked(spark, tmp_path):
     assert max(counts) <= 2
 
 
+def test_integers_that_outgrow_their_bytes_are_exchanged_exactly(spark):
+    growing = "shiftleft(id % 256, int(id DIV 20000) * 8)"
+    rows = spark.range(160_000).selectExpr("id", f"IF(id % 7 = 0, NULL, {growing}) AS v")
+    assert rows.repartition(3).orderBy("id").toArrow() == rows.toArrow()
+    values = rows.toArrow()["v"].to_pylist()
+    assert (values[19_998], values[159_998]) == (19_998 % 256, -2 << 56)
+
+
 def test_rows_are_numbered_and_drawn_for_by_their_partition(spark):
     drawn = spark.range(0, 400, 1, 4).select(F.monotonically_increasing_id(), F.rand(1)).collect()
     assert [number for number, _ in drawn] == [(i // 100 << 33) + i % 100 for i in range(400)]

@@ -10,7 +10,7 @@ use axum::Router;
 use axum::extract::Request as HttpRequest;
 use bytes::Bytes;
 use futures::stream::BoxStream;
-use futures::{StreamExt, future};
+use futures::{StreamExt, TryStreamExt, future};
 use keyfold_engine::cluster::{Failure, Job, Part, Report, decode, encode};
 use keyfold_types::{Error, Result};
 use serde::de::DeserializeOwned;
@@ -198,10 +198,11 @@ impl Line {
         Ok(answers.map(answer).boxed())
     }
 
-    /// The first answer.
+    /// The only answer. It is read to its end, since HTTP/2 libraries close a connection on which
+    /// too many streams were cut short.
     pub async fn ask<C: Call>(&self, call: &C) -> Result<C::Answer> {
-        let first = self.call(call).await?.next().await;
-        first.unwrap_or_else(|| Err(self.lost()))
+        let mut answers: Vec<_> = self.call(call).await?.try_collect().await?;
+        answers.pop().ok_or_else(|| self.lost())
     }
 
     pub fn lost(&self) -> Error {

@@ -1,10 +1,13 @@
-//! What surrounds a group-by and touches every row: sorts, windows and stored tables.
+//! What surrounds a group-by and touches every row: joins, sorts, windows and stored tables.
 //!
 //! Arrow in, Arrow out. Whatever is held for longer than one batch is claimed from a
 //! [`keyfold_fold::Memory`], and goes to its disk when the claim is refused.
 
 mod choose;
+mod explode;
 mod footprint;
+pub mod join;
+mod narrow;
 mod portions;
 mod rows;
 pub mod sort;
@@ -14,7 +17,9 @@ mod weight;
 pub mod window;
 
 pub use choose::choose;
+pub use explode::explode;
 pub use footprint::tighten_batch;
+pub use narrow::{Narrower, widen};
 pub use portions::{Portions, value_bytes};
 pub use rows::{BATCH_ROWS, batch_of, owners, pick, sequence, weave};
 pub use spool::{Block, Spool};

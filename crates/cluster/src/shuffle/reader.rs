@@ -15,6 +15,7 @@ use datafusion::execution::SendableRecordBatchStream;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use keyfold_engine::cluster::{Part, decode, lost_with};
+use keyfold_operators::widen;
 use keyfold_types::{Error, Result};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
@@ -94,6 +95,7 @@ impl Reader {
             .map(open)
             .buffered(OPEN_PARTS)
             .try_flatten()
+            .map(|batch| widen(batch?))
             .boxed()
     }
 

@@ -1,4 +1,5 @@
-//! Writes a task's rows as one file of Arrow IPC streams, one for each partition, and an index.
+//! Writes a task's rows as one file of Arrow IPC streams, in the order of their partitions, and an
+//! index. A partition has more than one stream only if a narrowed column had to grow.
 
 use std::fs::File;
 use std::io::{BufWriter, Seek};
@@ -6,12 +7,14 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 use arrow::ipc::writer::StreamWriter;
 use ballista_core::JobId;
 use ballista_core::execution_plans::create_shuffle_path;
 use ballista_core::execution_plans::sort_shuffle::{ShuffleIndex, get_index_path};
 use ballista_core::serde::protobuf::ShuffleWritePartition;
 use keyfold_engine::cluster::Sink;
+use keyfold_operators::Narrower;
 use keyfold_types::{Error, Result};
 
 use super::file_id;
@@ -24,6 +27,8 @@ pub(crate) struct Writer {
     id: u64,
     /// That of the last of `written`.
     stream: Option<StreamWriter<BufWriter<File>>>,
+    schema: Option<SchemaRef>,
+    narrower: Narrower,
     written: Vec<ShuffleWritePartition>,
     bytes: u64,
     is_finished: bool,
@@ -37,6 +42,8 @@ impl Writer {
             path: create_shuffle_path(folder, job, stage, 0, Some(id), true)?,
             id,
             stream: None,
+            schema: None,
+            narrower: Narrower::default(),
             written: Vec::new(),
             bytes: 0,
             is_finished: false,
@@ -73,7 +80,8 @@ impl Writer {
             .and_then(|mut file| Ok((file.stream_position()?, file)));
         match ended {
             Ok((end, file)) => {
-                (last.num_bytes, self.bytes) = (end - self.bytes, end);
+                last.num_bytes += end - self.bytes;
+                self.bytes = end;
                 Ok(Some(file))
             }
             Err(cause) => Err(self.failed(cause)),
@@ -106,11 +114,16 @@ impl Sink for Writer {
         if batch.num_rows() == 0 {
             return Ok(());
         }
-        if self.written.last().map(|last| last.partition_id) != Some(partition as u64) {
+        let batch = &self.narrower.narrow(batch)?;
+        let is_next = self.written.last().map(|last| last.partition_id) != Some(partition as u64);
+        if is_next || self.schema.as_ref() != Some(batch.schema_ref()) {
             let file = self.end_stream()?.map_or_else(|| self.create(), Ok);
             let file = file.map_err(|cause| self.failed(cause))?;
             let stream = StreamWriter::try_new(file, batch.schema_ref());
             self.stream = Some(stream.map_err(|cause| self.failed(cause))?);
+            self.schema = Some(batch.schema());
+        }
+        if is_next {
             self.written.push(ShuffleWritePartition {
                 partition_id: partition as u64,
                 file_id: Some(self.id),

@@ -3,7 +3,6 @@
 //! No row goes to the client, and no file is committed, before all the rows that depend on the same
 //! exchange are safe here. So a second attempt never has to undo anything.
 
-use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -13,24 +12,24 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use futures::{StreamExt, TryStreamExt, stream};
 use keyfold_files::{Output, WriteRequest};
 use keyfold_insight::{Recording, Role};
-use keyfold_meter::{Figure, Task};
+use keyfold_meter::Task;
 use keyfold_operators::{Block, Spool};
 use keyfold_resolve::{Arrange, Arrangement};
 use keyfold_types::{Error, Result};
 
 use super::cut::{Cut, Cutter, Draft, Wishes, extension};
 use super::fragment::Ending;
-use super::job::{Cluster, Job, Report, holder_of, is_lost};
+use super::job::{Cluster, Job};
 use super::kept::Kept;
+use super::lasting::Lasting;
+use super::loss::{Attempts, holder_of};
+use super::reports::Reports;
 use crate::files::blocking;
 use crate::operator::Batches;
 use crate::plan::{Need, optimize};
 use crate::profile::described;
 use crate::resources::Resources;
 use crate::source::{Rows, Source};
-
-/// A query that loses an executor this often is likely to be what kills them.
-const MOST_ATTEMPTS: usize = 4;
 
 #[derive(Clone)]
 pub(crate) struct Driver {
@@ -81,31 +80,6 @@ pub(super) struct Made {
     pub is_steady: bool,
     blocks: Vec<Block>,
     postponed: Option<Cut>,
-}
-
-#[derive(Default)]
-pub(super) struct Attempts(usize);
-
-impl Attempts {
-    /// Gives `error` back, unless it is a loss that is worth another attempt.
-    pub fn survive(&mut self, error: Error) -> Result<()> {
-        if !is_lost(&error) {
-            return Err(error);
-        }
-        self.0 += 1;
-        if self.0 < MOST_ATTEMPTS {
-            tracing::warn!("{} Its work is done again.", error.message());
-            return Ok(());
-        }
-        // Not itself a loss, or each query that waits for this one would try it again.
-        let message = format!(
-            "The query failed {MOST_ATTEMPTS} times. {}",
-            error.message()
-        );
-        Err(Error::execution("JOB_ABORTED", message).with_hint(
-            "See why in the executors' logs, and check that they can reach one another.",
-        ))
-    }
 }
 
 impl Driver {
@@ -305,7 +279,7 @@ impl Driver {
     async fn recover(
         &self,
         error: Error,
-        caches: &[Arc<super::Lasting>],
+        caches: &[Arc<Lasting>],
         attempts: &mut Attempts,
     ) -> Result<()> {
         let suspect = holder_of(&error).map(String::from);
@@ -337,30 +311,14 @@ impl Driver {
         let (mut stages, mut names) = (Vec::new(), Vec::new());
         last.add_to(&mut stages, &mut names, only)?;
         let job = Job { stages, repeatable };
-        let mut on_report = self.recorder(&job, names);
+        let mut reports = Reports::new(&job, names, self.recording.clone(), self.meter.clone());
+        let outcome = self
+            .cluster
+            .run(job, &mut |report| reports.add(report))
+            .await?;
+        reports.settle();
         let kept = Kept::empty(last.tasks);
-        kept.add(self.cluster.run(job, &mut on_report).await?);
+        kept.add(outcome);
         Ok(kept)
-    }
-
-    /// Adds the figures of each of the job's tasks to the query's profile, once.
-    fn recorder(&self, job: &Job, names: Vec<String>) -> impl FnMut(Report) + Send + use<> {
-        let inputs = job.stages.iter().map(|stage| stage.inputs.iter());
-        let reads: Vec<Vec<_>> = inputs
-            .map(|inputs| inputs.map(|input| names[input.stage].clone()).collect())
-            .collect();
-        let (recording, mut seen) = (self.recording.clone(), HashSet::new());
-        let tasks = job.stages.iter().map(|stage| stage.tasks.len() as u64);
-        let meter = self.meter.clone();
-        meter.add(Figure::Work, tasks.sum());
-        move |report| {
-            if let Some(recording) = &recording
-                && seen.insert((report.stage, report.task))
-                && let Ok(steps) = serde_json::from_slice(&report.figures)
-            {
-                meter.add(Figure::WorkDone, 1);
-                recording.absorb(&names[report.stage], &reads[report.stage], steps);
-            }
-        }
     }
 }

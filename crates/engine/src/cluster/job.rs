@@ -2,25 +2,21 @@
 
 use std::any::Any;
 use std::collections::HashSet;
-use std::fmt::Display;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use async_trait::async_trait;
 use futures::stream::BoxStream;
-use keyfold_types::{Error, Result};
+use keyfold_types::Result;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-
-const LOST: &str = "EXECUTOR_LOST";
-const HOLDER: &str = "executor";
 
 #[derive(Serialize, Deserialize)]
 pub struct Job {
     /// Each comes after those that it reads, and is read by one other. The last gives the result.
     pub stages: Vec<Stage>,
     /// Whether a task that runs again sends each row to the same partition. If not, rows could be
-    /// lost or doubled by mixing two runs, so the job must fail as [`lost`] when an executor goes.
+    /// lost or doubled by mixing two runs, so the job must fail as lost when an executor goes.
     pub repeatable: bool,
 }
 
@@ -77,7 +73,7 @@ pub struct Members {
 }
 
 pub trait Fetch: Send + Sync {
-    /// The rows of `parts`, one after another. If any cannot be had, the error is [`lost`].
+    /// The rows of `parts`, one after another. If any cannot be had, the error is [`super::lost`].
     fn fetch(&self, parts: Vec<Part>) -> BoxStream<'static, Result<RecordBatch>>;
 }
 
@@ -102,23 +98,4 @@ pub trait Cluster: Fetch {
 
     /// Copies each part to another executor than its holder, if there is one.
     async fn copy(&self, parts: Vec<Part>) -> Result<Vec<Outcome>>;
-}
-
-/// Rows went with an executor. The driver answers this by computing them again.
-pub fn lost(cause: impl Display) -> Error {
-    Error::execution(LOST, format!("An executor was lost: {cause}."))
-}
-
-/// As [`lost`], where it is known which executor could not be read.
-pub fn lost_with(holder: &str, cause: impl Display) -> Error {
-    lost(cause).with_parameter(HOLDER, holder)
-}
-
-pub(super) fn holder_of(loss: &Error) -> Option<&str> {
-    let holder = loss.parameters().iter().find(|(name, _)| *name == HOLDER);
-    holder.map(|(_, holder)| holder.as_str())
-}
-
-pub(super) fn is_lost(error: &Error) -> bool {
-    error.condition() == LOST
 }

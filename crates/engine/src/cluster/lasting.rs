@@ -13,10 +13,11 @@ use futures::future::BoxFuture;
 use keyfold_types::{Error, Result};
 
 use super::cut::Wishes;
-use super::driver::{Attempts, Driver, Goal};
+use super::driver::{Driver, Goal};
 use super::fragment::Ending;
-use super::job::{Part, is_lost};
+use super::job::Part;
 use super::kept::Kept;
+use super::loss::{Attempts, is_lost};
 use crate::files::{blocking, source_of};
 use crate::plan::Need;
 use crate::source::Cached;

@@ -13,16 +13,17 @@ mod fragment;
 mod job;
 mod kept;
 mod lasting;
+mod loss;
 mod ranges;
+mod reports;
 mod task;
 mod wire;
 
 pub(crate) use cut::{Layouts, Wishes};
 pub(crate) use driver::Driver;
-pub use job::{
-    Cluster, Fetch, Input, Job, Members, Outcome, Part, Report, Sink, Stage, lost, lost_with,
-};
+pub use job::{Cluster, Fetch, Input, Job, Members, Outcome, Part, Report, Sink, Stage};
 pub(crate) use lasting::{FirstCut, Lasting};
+pub use loss::{lost, lost_with};
 pub use task::Task;
 pub(crate) use task::partition_number;
 pub use wire::{Failure, decode, encode};
