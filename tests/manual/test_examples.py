@@ -1,29 +1,57 @@
-"""The examples run, and print the right answers."""
+"""The examples run, and print the right answers. Those of `*_on_spark.txt` are Spark's."""
 
+import re
 import subprocess
 from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+import pytest
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-def test_flights_example_prints_sparks_tables(keyfold_binary):
-    command = [keyfold_binary, "run", ROOT / "examples" / "flights.py"]
-    printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-    assert printed == Path(__file__).with_name("flights_on_spark.txt").read_text()
+@pytest.fixture
+def run(keyfold_binary):
+    def run(name, *arguments, flags=()):
+        command = [keyfold_binary, "run", *flags, EXAMPLES / name, *map(str, arguments)]
+        return subprocess.check_output(command, text=True)
+
+    return run
 
 
-def test_whale_example_finishes_a_list_that_outgrows_its_budget(keyfold_binary):
-    script = ROOT / "examples" / "whale.py"
-    command = [keyfold_binary, "run", "--memory-limit=192MiB", script, "3000000"]
-    printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+def test_the_index_lists_every_example():
+    listed = re.findall(r"\]\((\w+\.py)\)", (EXAMPLES / "README.md").read_text())
+    assert sorted(listed) == sorted(script.name for script in EXAMPLES.glob("*.py"))
+
+
+@pytest.mark.parametrize("name", ["flights", "tour"])
+def test_an_example_prints_sparks_tables(run, name):
+    assert run(f"{name}.py") == Path(__file__).with_name(f"{name}_on_spark.txt").read_text()
+
+
+def test_whale_example_finishes_a_list_that_outgrows_its_budget(run):
+    printed = run("whale.py", 3_000_000, flags=["--memory-limit=192MiB"])
     assert "|  -1|  2500000| 499.5|" in printed
     assert "Wrote 500,001 lists" in printed
 
 
-def test_rdd_example_counts_visits(keyfold_binary):
-    command = [keyfold_binary, "run", ROOT / "examples" / "rdd_visits.py", "20000"]
-    printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-    assert printed.splitlines() == [
+def test_bounded_state_example_gives_the_same_pages_from_three_rows_a_user(run):
+    growing, bounded = run("bounded_state.py", 1000).split("keep_three")
+    for printed in (growing, bounded):
+        assert f"|crawler|{[time % 7 for time in (999, 998, 997)]}|" in printed
+        assert f"|  user0|{[time % 7 for time in (990, 960, 930)]}|" in printed
+    assert "the leading 3 rows a group" in bounded and "leading" not in growing
+
+
+def test_sketches_example_merges_what_cannot_be_added(run):
+    figures = re.findall(r"([\d,]+) visitors", run("sketches.py", 200_000))
+    added, merged, exact = (int(figure.replace(",", "")) for figure in figures)
+    assert exact == pytest.approx(20_000, rel=0.001)
+    assert merged == pytest.approx(exact, rel=0.05)
+    assert added > 5 * exact
+
+
+def test_rdd_example_counts_visits(run):
+    assert run("rdd_visits.py", 20_000).splitlines() == [
         "Views: [('/', 5709), ('/cart', 2854), ('/item', 5709), ('/search', 5708)]",
         "crawler: 17,980 requests, 50.0% slower than their mean",
         "user0: 667 requests, 50.1% slower than their mean",
