@@ -3,7 +3,7 @@
 //! Spark's writers trim text, cut timestamps to milliseconds, escape quotes with a backslash and
 //! refuse lists, so `keyfold sql` does not use them. This CSV is that of RFC 4180.
 
-use arrow::array::{Array, ArrayRef, RecordBatch, StringViewArray};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringViewArray};
 use keyfold_functions::json::Renderer;
 use keyfold_functions::text::forms::Forms;
 use keyfold_functions::text::{Style, to_text};
@@ -58,6 +58,7 @@ impl Export {
     /// The text of each value, by column. Nested values are JSON, and binary ones hexadecimal.
     pub fn texts(&self, batch: &RecordBatch) -> Result<Vec<StringViewArray>> {
         let text = |(column, field): (&ArrayRef, &Field)| match &field.data_type {
+            DataType::String => Ok(column.as_string_view().clone()),
             nested if nested.is_nested() => self.json.render(column, nested),
             DataType::Binary => {
                 let shown = to_text(column, &field.data_type, Style::Show, &self.semantics)?;

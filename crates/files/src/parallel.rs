@@ -1,4 +1,4 @@
-//! Work on many files before a query runs: reading footers and inferring schemas.
+//! Work on threads of its own: reading footers, inferring schemas, and encoding a lone file.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -35,7 +35,9 @@ pub(crate) fn map<T: Sync, R: Send>(
         let mut done = drain();
         for other in others {
             let theirs = other.join();
-            done.extend(theirs.map_err(|_| Error::internal("A file reader panicked."))?);
+            done.extend(
+                theirs.map_err(|_| Error::internal("A thread that worked on a file panicked."))?,
+            );
         }
         Ok(done)
     })?;

@@ -7,6 +7,7 @@ use keyfold_engine::{Output, Session};
 use keyfold_files::{Export, Notation, extensions};
 use keyfold_syntax::{Command, Plan, SaveMode, Statement, Write, WriteTarget};
 use keyfold_types::{Error, ErrorKind, Result};
+use tokio::runtime::Handle;
 
 use super::print;
 use crate::serve::stop_request;
@@ -102,7 +103,10 @@ impl OutputFlags {
         let export = Export::new(notation, &rows.schema, &session.settings().semantics())?;
         match format {
             Format::Table => print::table(&export, rows, self.max_rows).await,
-            Format::Csv | Format::Json => print::lines(&export, rows, is_terminal).await,
+            Format::Csv | Format::Json => {
+                let threads = Handle::current().metrics().num_workers();
+                print::lines(export, rows, is_terminal, threads).await
+            }
         }
     }
 

@@ -3,13 +3,15 @@
 use std::fs::File;
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::os::fd::AsFd;
+use std::sync::Arc;
 
 use comfy_table::{CellAlignment, Table};
-use futures::TryStreamExt;
+use futures::{FutureExt, TryStreamExt};
 use keyfold_engine::Output;
 use keyfold_files::{ESCAPED, Export};
 use keyfold_insight::text::harmless;
 use keyfold_types::{Error, Result};
+use tokio::task::spawn_blocking;
 
 /// Borders, a rule below the header, and none between rows, in comfy-table's order of parts.
 const BORDERS: &str = "││──├─┼┤│    ┬┴┌┐└┘";
@@ -49,22 +51,27 @@ pub async fn table(export: &Export, mut rows: Output, max_rows: usize) -> Result
     Ok(())
 }
 
-pub async fn lines(export: &Export, mut rows: Output, is_terminal: bool) -> Result<()> {
+/// Renders as many batches at once as there are `threads`.
+pub async fn lines(export: Export, rows: Output, is_terminal: bool, threads: usize) -> Result<()> {
     // The header waits for the first rows, so that a query which fails early prints nothing.
-    let (mut text, mut escaped) = (export.header(), 0);
-    loop {
-        let batch = rows.batches.try_next().await?;
-        if let Some(batch) = &batch {
-            escaped += export.render(batch, &mut text)?;
-        }
-        if is_terminal {
-            text = harmless(&text, &['\n']);
-        }
-        if !print(&text)? || batch.is_none() {
+    let (mut header, export, mut escaped) = (export.header(), Arc::new(export), 0);
+    let render = |batch| {
+        let (export, mut text) = (export.clone(), String::new());
+        let render = move || export.render(&batch, &mut text).map(|count| (text, count));
+        spawn_blocking(render).map(|done| done.map_err(Error::internal)?)
+    };
+    let mut texts = rows.batches.map_ok(render).try_buffered(threads + 1);
+    let show = |text: &str| match is_terminal {
+        true => print(&harmless(text, &['\n'])),
+        false => print(text),
+    };
+    while let Some((text, count)) = texts.try_next().await? {
+        escaped += count;
+        if !show(&std::mem::take(&mut header))? || !show(&text)? {
             break;
         }
-        text.clear();
     }
+    show(&header)?;
     if escaped > 0 {
         let (message, hint) = ESCAPED;
         let message = message.replace("{count}", &escaped.to_string());

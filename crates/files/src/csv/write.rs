@@ -1,6 +1,6 @@
 //! Renders rows as CSV, quoting where Spark does.
 
-use arrow::array::{Array, ArrayRef, StringViewArray};
+use arrow::array::{Array, ArrayRef, AsArray, StringViewArray};
 use keyfold_functions::text::{Style, to_text};
 use keyfold_types::{DataType, Result, Schema, Semantics};
 
@@ -34,6 +34,7 @@ pub(crate) fn writer(
         let columns = batch.columns().iter().zip(&schema);
         let columns = columns.map(|(column, field)| match &field.data_type {
             DataType::Binary => in_hex(column, &semantics),
+            DataType::String => Ok(column.as_string_view().clone()),
             other => forms.write(column, other),
         });
         let columns = columns.collect::<Result<Vec<_>>>()?;

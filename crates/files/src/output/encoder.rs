@@ -24,6 +24,9 @@ pub(crate) trait Writer: Send + Sync {
 pub(crate) trait Encoder: Send {
     fn write(&mut self, batch: &RecordBatch) -> Attempt<()>;
 
+    /// Lets it keep this many threads busy, since there are too few files to.
+    fn use_threads(&mut self, _threads: usize) {}
+
     /// The bytes held in memory until the next flush.
     fn buffered(&self) -> usize {
         0

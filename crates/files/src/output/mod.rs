@@ -132,9 +132,10 @@ impl Output {
         })
     }
 
-    /// A writer for the rows of one partition of a plan. It buffers about `budget` bytes.
-    pub fn part(self: &Arc<Self>, partition: usize, budget: usize) -> PartWriter {
-        PartWriter::new(self.clone(), partition, budget)
+    /// A writer for the rows of one partition of a plan. It buffers about `budget` bytes, and
+    /// encodes on up to `threads` threads.
+    pub fn part(self: &Arc<Self>, partition: usize, budget: usize, threads: usize) -> PartWriter {
+        PartWriter::new(self.clone(), partition, budget, threads)
     }
 
     /// Whether the target is one file, so that all rows must come through one [`Self::part`].

@@ -28,6 +28,7 @@ pub struct PartWriter {
     output: Arc<Output>,
     partition: usize,
     budget: usize,
+    threads: usize,
     regrouper: Regrouper,
     /// Whether the runs are being written, which must end before more rows are taken.
     is_draining: bool,
@@ -45,13 +46,19 @@ struct OpenFile {
 }
 
 impl PartWriter {
-    pub(super) fn new(output: Arc<Output>, partition: usize, budget: usize) -> Self {
+    pub(super) fn new(
+        output: Arc<Output>,
+        partition: usize,
+        budget: usize,
+        threads: usize,
+    ) -> Self {
         let kept = (budget.saturating_mul(KEPT_BUDGETS)).min(output.memory.limit() / 4);
         Self {
             regrouper: Regrouper::new(budget, output.memory.share(kept)),
             output,
             partition,
             budget,
+            threads,
             is_draining: false,
             ahead: None,
             open: Vec::new(),
@@ -198,9 +205,13 @@ impl PartWriter {
     fn start_file(&mut self, folder: Option<Folder>) -> Attempt<OpenFile> {
         let name = folder.map_or("", |folder| self.regrouper.folders.name(folder));
         self.has_started_file = true;
+        let mut encoder = self.output.start_file(name, self.partition)?;
+        if folder.is_none() {
+            encoder.use_threads(self.threads);
+        }
         Ok(OpenFile {
             folder,
-            encoder: self.output.start_file(name, self.partition)?,
+            encoder,
             rows: 0,
         })
     }

@@ -1,4 +1,4 @@
-//! Work that mostly waits, done while the threads of a query compute: requests to S3, and `fsync`.
+//! Work done while the threads of a query go on: requests to S3, `fsync`, and rendering a lone file.
 //!
 //! It has threads of its own, so that whoever waits for it can never be in its way.
 

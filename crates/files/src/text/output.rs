@@ -1,18 +1,26 @@
 //! Writes a line-based format, given how it renders a batch: encodes the text and compresses it.
 
 use std::borrow::Cow;
+use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use bzip2::write::BzEncoder;
 use flate2::write::{GzEncoder, ZlibEncoder};
+use keyfold_meter::Task;
 use keyfold_types::{Error, Result};
 
 use crate::failure::Attempt;
 use crate::options::Options;
 use crate::output::PartFile;
 use crate::output::encoder::{Encoder, Writer};
+use crate::storage::background::Pending;
+
+/// Fewer values are rendered in about the time that it takes to hand them to another thread.
+const LEAST_SHARED_VALUES: usize = 4096;
+/// The most memory that batches take while other threads render them.
+const SHARED_BYTES: usize = 16 << 20;
 
 type Render = dyn Fn(&RecordBatch, &mut String) -> Result<()> + Send + Sync;
 
@@ -174,6 +182,8 @@ impl Writer for LineWriter {
             file,
             format: self.clone(),
             text: String::new(),
+            threads: 1,
+            shared: VecDeque::new(),
         };
         if let Charset::Utf16 { has_mark: true, .. } = self.charset {
             encoder.text.push('\u{feff}');
@@ -206,9 +216,27 @@ struct LineEncoder {
     format: LineWriter,
     /// Kept for its capacity.
     text: String,
+    threads: usize,
+    /// The batches that other threads are rendering, in order, each with about its memory.
+    shared: VecDeque<(usize, Pending<Result<String>>)>,
 }
 
 impl LineEncoder {
+    fn shared_bytes(&self) -> usize {
+        self.shared.iter().map(|(bytes, _)| bytes).sum()
+    }
+
+    /// Writes the oldest of the shared batches until no more than `most` are left.
+    fn settle(&mut self, most: usize) -> Attempt<()> {
+        while (self.shared.len() > most || self.shared_bytes() > SHARED_BYTES)
+            && let Some((_, text)) = self.shared.pop_front()
+        {
+            self.text = text.wait()??;
+            self.write_text()?;
+        }
+        Ok(())
+    }
+
     fn write_text(&mut self) -> Attempt<()> {
         self.file
             .write_all(&self.format.charset.encode(&self.text)?)?;
@@ -219,8 +247,23 @@ impl LineEncoder {
 
 impl Encoder for LineEncoder {
     fn write(&mut self, batch: &RecordBatch) -> Attempt<()> {
-        (self.format.render)(batch, &mut self.text)?;
-        self.write_text()
+        if self.threads == 1 || batch.num_rows() * batch.num_columns() < LEAST_SHARED_VALUES {
+            self.settle(0)?;
+            (self.format.render)(batch, &mut self.text)?;
+            return self.write_text();
+        }
+        // A string that has been written has room for the next.
+        let mut text = std::mem::take(&mut self.text);
+        let bytes = batch.get_array_memory_size() + text.capacity();
+        let (batch, render, task) = (batch.clone(), self.format.render.clone(), Task::current());
+        let render = move || Ok(task.run(|| render(&batch, &mut text)).map(|()| text));
+        self.shared
+            .push_back((bytes, Pending::spawn_blocking(render)?));
+        self.settle(self.threads)
+    }
+
+    fn use_threads(&mut self, threads: usize) {
+        self.threads = threads;
     }
 
     fn buffered(&self) -> usize {
@@ -230,10 +273,11 @@ impl Encoder for LineEncoder {
             Codec::Bzip2 => 5 << 20,
             Codec::Zstd => 4 << 20,
         };
-        self.text.capacity() + compressor
+        self.text.capacity() + self.shared_bytes() + compressor
     }
 
-    fn finish(self: Box<Self>) -> Attempt<()> {
+    fn finish(mut self: Box<Self>) -> Attempt<()> {
+        self.settle(0)?;
         Ok(self.file.close()?)
     }
 }

@@ -60,13 +60,21 @@ impl Renderer {
                     text,
                 );
             }),
+            _ if data_type.is_integral()
+                || matches!(data_type, DataType::Decimal(..) | DataType::Boolean) =>
+            {
+                self.forms.write(array, data_type)?
+            }
+            DataType::String => {
+                let texts = array.as_string_view();
+                each(texts, |row, text| quote(texts.value(row), text))
+            }
             _ => {
                 let texts = self.forms.write(array, data_type)?;
                 // NaN and the infinities are written as strings.
-                let is_bare = |value: &str| match data_type {
-                    DataType::Boolean => true,
-                    _ => data_type.is_numeric() && value.ends_with(|c: char| c.is_ascii_digit()),
-                };
+                let is_number = data_type.is_numeric();
+                let is_bare =
+                    |value: &str| is_number && value.ends_with(|c: char| c.is_ascii_digit());
                 each(&texts, |row, text| match texts.value(row) {
                     value if is_bare(value) => text.push_str(value),
                     value => quote(value, text),
@@ -135,7 +143,10 @@ pub(crate) fn enclose<T>(
 
 fn quote(value: &str, text: &mut String) {
     text.push('"');
-    for character in value.chars() {
+    let is_special = |byte: u8| byte < b' ' || byte == b'"' || byte == b'\\';
+    let (plain, rest) = value.split_at(value.bytes().position(is_special).unwrap_or(value.len()));
+    text.push_str(plain);
+    for character in rest.chars() {
         match character {
             '"' | '\\' => text.extend(['\\', character]),
             '\u{8}' => text.push_str("\\b"),

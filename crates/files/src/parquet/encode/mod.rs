@@ -19,9 +19,13 @@ use super::write::MOST_CHUNKS;
 use crate::failure::Attempt;
 use crate::output::PartFile;
 use crate::output::encoder::Encoder;
+use crate::parallel;
 
 /// As the library has it. Readers share a file out by row groups.
 const ROW_GROUP_ROWS: usize = 1 << 20;
+
+/// Less is encoded in about the time that it takes to start a thread.
+const THREAD_BYTES: usize = 1 << 20;
 
 pub(super) struct FlatEncoder {
     format: ParquetWriter,
@@ -30,6 +34,7 @@ pub(super) struct FlatEncoder {
     batches: Vec<RecordBatch>,
     rows: usize,
     bytes: usize,
+    threads: usize,
 }
 
 impl FlatEncoder {
@@ -48,6 +53,7 @@ impl FlatEncoder {
             batches: Vec::new(),
             rows: 0,
             bytes: 0,
+            threads: 1,
         })
     }
 }
@@ -64,9 +70,14 @@ impl Encoder for FlatEncoder {
         Ok(())
     }
 
+    fn use_threads(&mut self, threads: usize) {
+        self.threads = threads;
+    }
+
     /// Encoding a column takes about twice its size again.
     fn buffered(&self) -> usize {
-        self.bytes + self.bytes / self.format.descriptor.num_columns().div_ceil(2)
+        let columns = self.format.descriptor.num_columns();
+        self.bytes + self.bytes / columns.div_ceil(2) * self.threads.min(columns.div_ceil(2))
     }
 
     fn flush(&mut self) -> Attempt<()> {
@@ -74,12 +85,20 @@ impl Encoder for FlatEncoder {
             return Ok(());
         }
         let batches = std::mem::take(&mut self.batches);
+        let threads = self.threads.min(1 + self.bytes / THREAD_BYTES);
         (self.rows, self.bytes) = (0, 0);
         let mut group = self.file.next_row_group()?;
-        for (index, column) in self.format.descriptor.columns().iter().enumerate() {
+        let (columns, tuning) = (self.format.descriptor.columns(), &self.format.tuning);
+        let encode = |index: usize| {
             let arrays: Vec<_> = batches.iter().map(|b| b.column(index).as_ref()).collect();
-            let (pages, closed) = chunk::encode(&concat(&arrays)?, column, &self.format.tuning)?;
-            group.append_column(&pages, closed)?;
+            chunk::encode(&concat(&arrays)?, &columns[index], tuning)
+        };
+        // Columns differ in the time that they take, which evens out over a few for each thread.
+        for some in Vec::from_iter(0..columns.len()).chunks(4 * threads - 3) {
+            for encoded in parallel::map(some, threads, |&index| Ok(encode(index)))? {
+                let (pages, closed) = encoded?;
+                group.append_column(&pages, closed)?;
+            }
         }
         group.close()?;
         Ok(())
