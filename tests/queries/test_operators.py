@@ -199,6 +199,68 @@ def test_a_median_over_whole_partitions(agrees):
     agrees(windows("median(x)", over="partition by k"))
 
 
+@pytest.mark.parametrize(
+    "frame",
+    [
+        "id rows unbounded preceding",
+        "id rows between 2 preceding and 1 following",
+        "id rows between 9000 preceding and 40 preceding",
+        "t range between 1 following and 3 following",
+    ],
+)
+def test_medians_and_distinct_counts_over_moving_frames(agrees, frame):
+    over = f"partition by k order by {frame}"
+    agrees(
+        windows("percentile(x, 0.5)", "percentile(v, 0.5) filter (where t > 0)", over=over),
+        windows("median(x)", "median(v) filter (where t > 0)", over=over),
+    )
+    agrees(
+        f"select id, size(collect_set(s) over ({over})) from t order by id",
+        windows("count(distinct s)", over=over),
+    )
+
+
+@pytest.mark.parametrize(
+    "frame", ["unbounded preceding", "between 9000 preceding and 2 preceding", "1 preceding"]
+)
+def test_the_ends_of_frames(agrees, frame):
+    calls = ["first_value(v", "last_value(v", "first_value(rare", "last_value(rare"]
+    over = f"partition by k order by id rows {frame}"
+    agrees(windows("first_value(s)", "last_value(s)", over=over))
+    agrees(
+        windows(*(f"{call}) ignore nulls" for call in calls), over=over),
+        windows(*(f"{call} ignore nulls)" for call in calls), over=over),
+    )
+
+
+def test_a_window_over_the_results_of_another(agrees):
+    agrees("""
+        select id, sum(step) over (partition by k order by t), max(step) over (partition by k)
+        from (select *, v - lag(v) over (partition by k order by t, id) as step from t) order by id
+    """)
+
+
+def test_exploded_lists_of_any_length(spark):
+    lengths = [None, 0, 3, 20_000, 0, 1, None, 9000]
+    lists = [None if n is None else [f"element number {i}" for i in range(n)] for n in lengths]
+    frame = spark.createDataFrame(enumerate(lists), "id int, xs array<string>")
+    inner = [(id, at, x) for id, xs in enumerate(lists) for at, x in enumerate(xs or [])]
+    outer = inner + [(id, None, None) for id, xs in enumerate(lists) if not xs]
+    assert frame.selectExpr("id", "posexplode(xs)").collect() == inner
+    assert frame.selectExpr("id", "posexplode_outer(xs)").collect() == sorted(
+        outer, key=lambda row: row[0]
+    )
+
+
+def test_unpivoted_rows_keep_their_order(spark):
+    frame = spark.range(30_000).selectExpr("id", "-id as a", "id * 2 as b", "id + 5 as c")
+    rows = frame.unpivot("id", ["a", "b", "c"], "name", "value").toArrow()
+    ids = np.arange(30_000)
+    assert np.array_equal(rows["id"], ids.repeat(3))
+    assert rows["name"].to_pylist() == ["a", "b", "c"] * 30_000
+    assert np.array_equal(rows["value"], np.column_stack([-ids, ids * 2, ids + 5]).ravel())
+
+
 def test_a_range_of_months(spark):
     days = "(date'2024-01-31'), (date'2024-02-29'), (date'2024-03-30'), (date'2024-04-30')"
     counts = spark.sql(f"""

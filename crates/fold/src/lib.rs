@@ -11,6 +11,7 @@
 //! | `run` | The steps above |
 //! | `aggregate` | The functions and their states, which know nothing of keys |
 //! | `key`, `table` | Keys and the numbering of groups, which know nothing of states |
+//! | `index` | The rows of each key, for joins |
 //! | `page`, `memory` | Partitioned rows, and the budget and disk that hold them |
 //! | `observe` | What the query's profile is told |
 //! | `column` | Arrow columns as bytes and numbers |
@@ -18,6 +19,7 @@
 mod aggregate;
 mod column;
 mod cpu;
+mod index;
 mod key;
 mod memory;
 mod observe;
@@ -26,14 +28,15 @@ mod run;
 mod table;
 
 pub use aggregate::{
-    Aggregate, Argument, Call, Growth, Input, Ranking, Running, bind, is_aggregate, reference,
+    Aggregate, Argument, Call, End, Growth, Input, Ranking, Running, bind, is_aggregate, reference,
     top_rows,
 };
 pub use column::{
-    canonical, code_by_range, coded, look_up, rows_where, same_dictionary, values_in,
-    with_plain_numbers,
+    canonical, code_by_range, coded, copy_rows, in_form, look_up, rows_where, same_dictionary,
+    string_of, values_in, with_plain_numbers,
 };
 pub use cpu::{gather, vectorised};
+pub use index::{Draft, Entry, Finder, Index};
 pub use key::Domain;
 pub use memory::{Allocator, Disk, Memory, Reservation, SpillFile, SpillFolder, spill_failed};
 pub use observe::{Observed, Probe, WhaleSeen};

@@ -1,8 +1,10 @@
 //! Makes batches: from columns, from a formula, and from the rows of other batches.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, RecordBatch, RecordBatchOptions};
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow::compute::take;
 use arrow::datatypes::SchemaRef;
 use keyfold_types::Result;
 
@@ -19,6 +21,12 @@ pub fn batch_of(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Resu
     )?)
 }
 
+/// Pieces of one column, end to end. There must be at least one.
+pub(crate) fn join(pieces: &[ArrayRef]) -> Result<ArrayRef> {
+    let pieces: Vec<_> = pieces.iter().map(AsRef::as_ref).collect();
+    Ok(arrow::compute::concat(&pieces)?)
+}
+
 /// The terms at `positions` of the sequence `start, start + step, …`. Each must fit 64 bits.
 pub fn sequence(start: i64, step: i64, positions: Range<u64>) -> Int64Array {
     // The product may wrap although the term does not.
@@ -27,13 +35,42 @@ pub fn sequence(start: i64, step: i64, positions: Range<u64>) -> Int64Array {
 }
 
 /// The first row of each of `batches`, then the second of each, and so on. They are equally long.
-pub fn weave(batches: Vec<RecordBatch>) -> impl Iterator<Item = Result<RecordBatch>> {
-    let count = batches.len();
-    let rows = batches.first().map_or(0, RecordBatch::num_rows) * count;
-    (0..rows).step_by(BATCH_ROWS).map(move |first| {
-        let picks = (first..rows.min(first + BATCH_ROWS)).map(|row| (row % count, row / count));
-        pick(&batches, &picks.collect::<Vec<_>>())
-    })
+pub fn weave(batches: &[RecordBatch]) -> Result<impl Iterator<Item = Result<RecordBatch>> + use<>> {
+    let (schema, count, length) = (batches[0].schema(), batches.len(), batches[0].num_rows());
+    let column = |index: usize| {
+        let pieces = Vec::from_iter(batches.iter().map(|batch| batch.column(index).clone()));
+        let is_shared = pieces.iter().all(|piece| Arc::ptr_eq(piece, &pieces[0]));
+        Ok((
+            join(&pieces[..if is_shared { 1 } else { count }])?,
+            is_shared,
+        ))
+    };
+    let columns = (0..schema.fields().len()).map(column);
+    let columns = columns.collect::<Result<Vec<_>>>()?;
+    let step = BATCH_ROWS.div_ceil(count);
+    Ok((0..length).step_by(step).map(move |first| {
+        let rows = step.min(length - first) * count;
+        let picks = [length, 0].map(|stride| {
+            let mut picks = Vec::with_capacity(rows);
+            picks.extend((0..count).map(|copy| (first + copy * stride) as u32));
+            // Each doubling is one vectorised copy.
+            while picks.len() < rows {
+                let known = picks.len();
+                picks.extend_from_within(..known.min(rows - known));
+                let later = picks[known..].iter_mut();
+                later.for_each(|pick| *pick += (known / count) as u32);
+            }
+            UInt32Array::from(picks)
+        });
+        let woven = |(column, is_shared): &(ArrayRef, bool)| {
+            take(column, &picks[usize::from(*is_shared)], None)
+        };
+        batch_of(
+            &schema,
+            columns.iter().map(woven).collect::<Result<_, _>>()?,
+            rows,
+        )
+    }))
 }
 
 /// The rows that `picks` names, each as a batch and a row in it.
@@ -50,7 +87,7 @@ pub fn pick(batches: &[RecordBatch], picks: &[(usize, usize)]) -> Result<RecordB
 }
 
 /// For each element of some lists, the list that it is in.
-pub fn owners(offsets: &arrow::buffer::OffsetBuffer<i32>) -> arrow::array::UInt32Array {
+pub fn owners(offsets: &arrow::buffer::OffsetBuffer<i32>) -> UInt32Array {
     // Marking where lists start and adding up needs no branch on their lengths.
     let first = offsets[0];
     let elements = (offsets[offsets.len() - 1] - first) as usize;

@@ -130,6 +130,11 @@ pub(crate) fn source_of(scan: &TableScan) -> Option<Arc<Source>> {
     Some(table.downcast_ref::<table::FileTable>()?.source.clone())
 }
 
+pub(crate) fn is_parquet(table: &dyn TableProvider) -> bool {
+    let table = table.downcast_ref::<table::FileTable>();
+    table.is_some_and(|table| table.source.is_parquet())
+}
+
 /// An error about a missing column, with a better hint if one of `tables` was misread.
 pub(crate) fn explain_missing(error: Error, tables: &[Arc<dyn TableProvider>]) -> Error {
     let is_missing = error.condition().starts_with("UNRESOLVED_COLUMN");

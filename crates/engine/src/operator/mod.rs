@@ -3,9 +3,11 @@
 //! A plan is executed once, and each of its partitions at most once. So an operator may keep what
 //! its partitions share in itself.
 
+mod derive;
 mod gather;
-mod join;
+pub(crate) mod join;
 mod leaves;
+mod merge;
 mod project;
 mod python;
 mod reshape;
@@ -17,6 +19,7 @@ mod window;
 
 use std::fmt;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
@@ -34,17 +37,17 @@ use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, stream};
 use keyfold_insight::{Describe, Role};
 use keyfold_meter::Task;
 use keyfold_types::{Error, Result};
-use tokio::task::consume_budget;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::profile::{self, described, metered};
+use crate::turns::{carry, pause};
 
+pub(crate) use derive::{Link, derive};
 pub(crate) use gather::gather;
-pub(crate) use join::Join;
 pub(crate) use leaves::{Series, local, range};
 pub(crate) use project::{Project, project};
 pub(crate) use python::{is_python, python};
-pub(crate) use reshape::{expand, number_rows, split, tail};
+pub(crate) use reshape::{expand, explode, number_rows, split, tail};
 pub(crate) use shared::shared;
 pub(crate) use shuffle::Shuffle;
 pub(crate) use table_scan::{StoredScan, stored_scan};
@@ -136,7 +139,7 @@ impl<O: Operator> ExecutionPlan for Node<O> {
         let batches = O::execute(self.with_inputs(self.inputs.clone()), partition, context)?;
         // A stream that never waits would keep its thread from other queries, and from a cancel.
         // It pays after each batch: paying before, a plan deeper than the budget would never start.
-        let batches = batches.then(|batch| consume_budget().map(|()| batch));
+        let batches = batches.then(|batch| pause().map(|()| batch));
         Ok(Box::pin(RecordBatchStreamAdapter::new(
             self.schema(),
             batches.err_into(),
@@ -189,7 +192,7 @@ where
     let start = |partition| {
         let task = reader.sibling(partition);
         let work = task.run(|| consume(partition, read(plan, partition, context)));
-        let work = task.carry(work);
+        let work = carry(task.carry(work));
         let task =
             AbortOnDropHandle::new(tokio::spawn(work.map_ok(move |result| (partition, result))));
         task.map(|outcome| outcome.map_err(Error::internal)?)
@@ -214,4 +217,19 @@ pub(crate) fn evaluate(
         Ok(expression.evaluate(batch)?.into_array(batch.num_rows())?)
     };
     expressions.iter().map(evaluate).collect()
+}
+
+/// Goes to the back of this thread's queue. The partition that was woken with this one waits in a
+/// slot that other threads cannot take from, and would wait there while this one works. Tokio's
+/// `yield_now` does not help: it sets a task aside where they cannot take it either.
+pub(crate) async fn step_aside() {
+    let mut has_waited = false;
+    let wait_once = |context: &mut Context| {
+        if std::mem::replace(&mut has_waited, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    };
+    std::future::poll_fn(wait_once).await;
 }

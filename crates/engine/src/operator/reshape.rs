@@ -1,4 +1,5 @@
-//! Small operators that work on each partition by itself: expand, row numbers, tail and split.
+//! Small operators that work on each partition by itself: expand, explode, row numbers, tail and
+//! split.
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -10,11 +11,12 @@ use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt, stream};
 use keyfold_insight::{Describe, Role};
-use keyfold_operators::{Spool, batch_of, sequence};
+use keyfold_operators::{Spool, batch_of, sequence, weave};
 use keyfold_types::Result;
 
 use super::{Batches, Node, Operator, Plan, deferred, evaluate, gather, partition_count, read};
 use crate::cluster::partition_number;
+use crate::profile::{column_name, listed};
 use crate::resources::memory_of;
 
 /// Each row once for each of `projections`. If `by_row`, those of one row are neighbours.
@@ -24,7 +26,17 @@ pub(crate) fn expand(
     by_row: bool,
     schema: SchemaRef,
 ) -> Plan {
+    // Rows are woven from all their copies at once, which should fit the cache.
+    const WOVEN_ROWS: usize = 1 << 16;
+    const LEAST_ROWS: usize = 256;
     let partitions = partition_count(input.as_ref());
+    let input = match by_row {
+        true => split(
+            input,
+            (WOVEN_ROWS / projections.len().max(1)).max(LEAST_ROWS),
+        ),
+        false => input,
+    };
     Expand {
         projections,
         by_row,
@@ -54,7 +66,7 @@ impl Operator for Expand {
                     )
                 });
                 Ok(if by_row {
-                    stream::iter(keyfold_operators::weave(copies.collect::<Result<_>>()?)).boxed()
+                    stream::iter(weave(&copies.collect::<Result<Vec<_>>>()?)?).boxed()
                 } else {
                     stream::iter(copies).boxed()
                 })
@@ -66,6 +78,46 @@ impl Operator for Expand {
 impl fmt::Display for Expand {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} copies of each row", self.projections.len())
+    }
+}
+
+/// A row for each element of the columns `lists`. If `is_outer`, also for a row without any.
+pub(crate) fn explode(input: Plan, lists: Vec<usize>, is_outer: bool, schema: SchemaRef) -> Plan {
+    let partitions = partition_count(input.as_ref());
+    let name = |&list: &usize| column_name(input.schema().field(list).name());
+    let names = listed(lists.iter().map(name));
+    Explode {
+        lists,
+        is_outer,
+        names,
+    }
+    .into_plan(vec![input], schema, partitions)
+}
+
+struct Explode {
+    lists: Vec<usize>,
+    is_outer: bool,
+    names: String,
+}
+
+impl Operator for Explode {
+    const NAME: &'static str = "Explode";
+
+    fn execute(node: Node<Self>, partition: usize, context: Arc<TaskContext>) -> Result<Batches> {
+        let (explode, schema) = (node.operator.clone(), node.schema());
+        let batches = read(&node.inputs[0], partition, &context).map(move |batch| {
+            let Self {
+                lists, is_outer, ..
+            } = explode.as_ref();
+            keyfold_operators::explode(batch?, lists, *is_outer, schema.clone()).map(stream::iter)
+        });
+        Ok(batches.try_flatten().boxed())
+    }
+}
+
+impl fmt::Display for Explode {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.names)
     }
 }
 

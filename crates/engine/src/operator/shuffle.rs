@@ -9,21 +9,25 @@ use std::sync::Arc;
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::ExecutionPlan;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::TryStreamExt;
 use keyfold_fold::{Memory, Probe};
 use keyfold_insight::{Describe, Role, Step};
 use keyfold_meter::{Figure, Task};
-use keyfold_operators::sort::{Merge, Run, SortKey, Sorter, Spread};
+use keyfold_operators::sort::{Run, SortKey, Sorter, Spread, divide};
 use keyfold_operators::{Spool, weight};
 use keyfold_types::Result;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
+use super::merge::{merged, rows_in};
 use super::{
     Batches, Node, Operator, Plan, Project, deferred, evaluate, for_each_partition, partition_count,
 };
 use crate::profile::{column_name, listed, written};
 use crate::resources::memory_of;
+
+/// So few rows are not spread over ranges, as Spark too leaves a small result in one partition.
+const UNDIVIDED_ROWS: usize = 1 << 17;
 
 #[derive(Clone)]
 pub(crate) struct Shuffle {
@@ -36,9 +40,15 @@ pub(crate) struct Shuffle {
 
 impl Shuffle {
     pub(crate) fn plan(self, input: Plan) -> Plan {
+        self.plan_first(input, usize::MAX)
+    }
+
+    /// For a sort into one partition, whose reader wants only the first `limit` rows.
+    pub(crate) fn plan_first(self, input: Plan, limit: usize) -> Plan {
         let (schema, partitions) = (input.schema(), self.partitions);
         Exchange {
             shuffle: self,
+            limit,
             runs: OnceCell::new(),
         }
         .into_plan(vec![input], schema, partitions)
@@ -50,25 +60,37 @@ impl Shuffle {
         input: &Plan,
         context: &Arc<TaskContext>,
     ) -> Result<Vec<Vec<Run>>> {
+        self.run_first(input, usize::MAX, context).await
+    }
+
+    async fn run_first(
+        &self,
+        input: &Plan,
+        limit: usize,
+        context: &Arc<TaskContext>,
+    ) -> Result<Vec<Vec<Run>>> {
         let memory = memory_of(context)?;
         let allowance = allowance(&memory, partition_count(input.as_ref()), context);
         let spool = Arc::new(Spool::new(memory.share(memory.limit() / 4)));
         let by_source = for_each_partition(input, context, |source, mut batches| {
             let (spread, budget) = ((self.spread, self.partitions), (&memory, allowance));
             let sorter = Sorter::new(
-                &input.schema(),
+                input.schema(),
                 &self.order,
                 spread,
                 source,
                 budget,
                 spool.clone(),
             );
+            let mut sorter = sorter.limited(limit);
             let keys = self.spread_keys.clone();
-            let moves = self.partitions == 1 || !matches!(self.spread, Spread::Stay);
+            let stays = self.partitions > 1 && matches!(self.spread, Spread::Stay);
+            let moves = !stays && limit == usize::MAX;
             // A join's splits have seeds, and would count a row each time.
-            let by_key = matches!(self.spread, Spread::Hash { seed: 0 });
+            let by_key = matches!(self.spread, Spread::Hash { seed: 0 } | Spread::Range { .. });
+            let by_key = by_key && !keys.is_empty();
             async move {
-                let (mut sorter, task, mut probe) = (sorter?, Task::current(), None);
+                let (task, mut probe) = (Task::current(), None);
                 while let Some(batch) = batches.try_next().await? {
                     let keys = evaluate(&keys, &batch)?;
                     if by_key {
@@ -91,7 +113,15 @@ impl Shuffle {
                 partition.extend(runs);
             }
         }
-        Ok(partitions)
+        match self.spread {
+            Spread::Range { keys }
+                if self.partitions > 1 && rows_in(&partitions[0]) > UNDIVIDED_ROWS =>
+            {
+                let runs = partitions.swap_remove(0);
+                divide(runs, &self.order[..keys], self.partitions, &spool)
+            }
+            _ => Ok(partitions),
+        }
     }
 }
 
@@ -102,7 +132,9 @@ pub(super) fn allowance(memory: &Memory, partitions: usize, context: &TaskContex
 
 pub(super) struct Exchange {
     pub(super) shuffle: Shuffle,
-    runs: OnceCell<Result<Mutex<Vec<Vec<Run>>>>>,
+    limit: usize,
+    /// With the number of rows in all of them.
+    runs: OnceCell<Result<(Mutex<Vec<Vec<Run>>>, usize)>>,
 }
 
 impl Operator for Exchange {
@@ -126,32 +158,27 @@ impl Operator for Exchange {
 
     fn execute(node: Node<Self>, partition: usize, context: Arc<TaskContext>) -> Result<Batches> {
         Ok(deferred(async move {
-            let Self { shuffle, runs } = node.operator.as_ref();
+            let Self {
+                shuffle,
+                limit,
+                runs,
+            } = node.operator.as_ref();
             let runs = runs.get_or_init(|| async {
-                shuffle.run(&node.inputs[0], &context).await.map(Mutex::new)
+                let runs = shuffle.run_first(&node.inputs[0], *limit, &context).await?;
+                let rows = runs.iter().map(|runs| rows_in(runs)).sum();
+                Ok((Mutex::new(runs), rows))
             });
-            let runs = runs.await.as_ref().map_err(Clone::clone)?;
-            let mut runs = std::mem::take(&mut runs.lock()[partition]);
-
-            let (memory, schema) = (memory_of(&context)?, node.schema());
-            let merge = |runs| Merge::new(&schema, &shuffle.order, runs, &memory);
-            let fan_in = Merge::fan_in(allowance(&memory, shuffle.partitions, &context));
-            // Merges neighbours, which keeps the sort stable, until one pass can read the rest.
-            let (mut next, mut spool) = (0, Spool::new(memory.share(0)));
-            while runs.len() > fan_in && !shuffle.order.is_empty() {
-                let count = fan_in.min(runs.len() - fan_in + 1);
-                if next + count > runs.len() {
-                    (next, spool) = (0, Spool::new(memory.share(0)));
-                }
-                let mut merged = Run::new();
-                for batch in merge(runs.drain(next..next + count).collect())? {
-                    merged.push(spool.keep(&batch?)?);
-                    tokio::task::consume_budget().await;
-                }
-                runs.insert(next, merged);
-                next += 1;
+            let (runs, all_rows) = runs.await.as_ref().map_err(Clone::clone)?;
+            let runs = std::mem::take(&mut runs.lock()[partition]);
+            if shuffle.partitions > 1 {
+                super::step_aside().await;
             }
-            Ok(stream::iter(merge(runs)?).boxed())
+            // A partition gets threads in proportion to its rows, so a hot key is merged on all.
+            let threads = context.session_config().target_partitions();
+            let threads = (threads * rows_in(&runs) + all_rows / 2) / all_rows.max(&1);
+            let memory = memory_of(&context)?;
+            let allowance = allowance(&memory, shuffle.partitions, &context);
+            merged(runs, &shuffle.order, threads, (&memory, allowance)).await
         }))
     }
 }
@@ -166,6 +193,9 @@ impl Shuffle {
         );
         let how = match self.spread {
             _ if self.partitions == 1 && !order.is_empty() => return format!("sort by {order}"),
+            Spread::Range { .. } if self.spread_keys.is_empty() => {
+                return format!("sort by {order}");
+            }
             Spread::Stay if !order.is_empty() => return format!("sort each partition by {order}"),
             Spread::Stay | Spread::RoundRobin => "round-robin".to_owned(),
             Spread::Fraction => "by range".to_owned(),

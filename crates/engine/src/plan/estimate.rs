@@ -34,6 +34,15 @@ pub(crate) fn rows(plan: &LogicalPlan) -> f64 {
     }
 }
 
+/// Whether a table is in memory or in Parquet, and so knows its rows and is quick to read.
+pub(super) fn is_columnar(scan: &TableScan) -> bool {
+    match scan.source.downcast_ref::<Source>().map(|it| &it.rows) {
+        Some(Rows::Cached(cached)) => cached.rows().is_some(),
+        Some(_) => true,
+        None => source_as_provider(&scan.source).is_ok_and(|it| crate::files::is_parquet(&*it)),
+    }
+}
+
 fn scanned(scan: &TableScan) -> f64 {
     let Some(source) = scan.source.downcast_ref::<Source>() else {
         let statistics = source_as_provider(&scan.source)

@@ -1,5 +1,4 @@
-//! Plans what runs on a fold: a group-by, a filter on a row's rank within its key, and the first
-//! rows of a sort.
+//! Plans what runs on a fold: a group-by, and a filter on a row's rank within its key.
 
 use arrow::compute::SortOptions;
 use arrow::datatypes::SchemaRef;
@@ -10,17 +9,15 @@ use datafusion::logical_expr::{
     Aggregate, BinaryExpr, Expr, ExprSchemable, Filter, LogicalPlan, Operator, SortExpr,
 };
 use keyfold_fold::{Measure, Ranking, top_rows};
-use keyfold_operators::sort::SortKey;
 use keyfold_resolve::FoldFunction;
 use keyfold_types::{Error, Result};
 
-use super::widened::column;
 use super::{Need, Planner, window};
 use crate::fold::{Request, Shape, TopColumn, fold};
 use crate::operator::{Plan, partition_count};
 
 /// A key may keep this many rows in memory. For more, its rows are sorted instead.
-pub(super) const MAX_TOP_ROWS: i64 = 4096;
+const MAX_TOP_ROWS: i64 = 4096;
 
 /// A whale is read once for each dense rank, so for more of them a sort costs less.
 const MAX_DENSE_RANKS: i64 = 64;
@@ -44,7 +41,7 @@ impl Columns {
             })
     }
 
-    fn positions(&mut self, expressions: &[Expr]) -> Vec<usize> {
+    pub fn positions(&mut self, expressions: &[Expr]) -> Vec<usize> {
         expressions
             .iter()
             .map(|expression| self.position(expression))
@@ -205,34 +202,6 @@ impl Planner<'_> {
             enough_groups: None,
         };
         fold(input, request).map(Some)
-    }
-
-    /// The first `limit` rows of `input` in `order`, as one partition.
-    pub(super) fn first_rows(&self, input: Plan, order: &[SortKey], limit: usize) -> Result<Plan> {
-        let schema = input.schema();
-        let types: Vec<_> = schema
-            .fields()
-            .iter()
-            .map(|field| field.data_type().clone())
-            .collect();
-        let order: Vec<_> = order.iter().map(|key| (key.column, key.options)).collect();
-        let request = Request {
-            columns: (0..types.len())
-                .map(|index| column(&input, index))
-                .collect(),
-            keys: Vec::new(),
-            measures: vec![Measure {
-                aggregate: top_rows(&types, &order, Ranking::RowNumber, limit),
-                inputs: (0..types.len()).collect(),
-                filter: None,
-            }],
-            shape: Shape::TopRows((0..types.len()).map(TopColumn::Field).collect()),
-            schema,
-            threads: partition_count(input.as_ref()).min(self.resources.limits.threads),
-            any_order: false,
-            enough_groups: None,
-        };
-        fold(input, request)
     }
 
     fn fold_threads(&self, logical: &LogicalPlan, input: &Plan) -> usize {

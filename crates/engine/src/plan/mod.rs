@@ -5,22 +5,26 @@
 //! vanishes, and no exchange is added that an operator does not need.
 
 mod branchless;
+mod derive;
 pub(crate) mod estimate;
+mod fences;
 mod fold;
 mod join;
 mod optimize;
 mod python;
 mod scan;
+mod sizes;
 mod sort;
 mod subtotals;
+mod totals;
 mod widened;
 mod window;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::common::DFSchema;
 use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{DFSchema, NullHandling};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::utils::split_conjunction;
@@ -33,7 +37,6 @@ use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
-use datafusion::physical_plan::unnest::{ListUnnest, UnnestExec};
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryFutureExt};
 use keyfold_insight::Recording;
@@ -43,10 +46,11 @@ use parking_lot::Mutex;
 
 pub(crate) use fold::{below_selection, upper_bound};
 pub(crate) use optimize::optimize;
-pub(crate) use widened::sort_columns;
+pub(crate) use widened::{column, sort_columns};
 pub(crate) use window::call as window_call;
 
-use crate::fold::{Consumer, Stage, feeding_whales_to, followed_by};
+use crate::compact::Stage;
+use crate::fold::{Consumer, feeding_whales_to, followed_by};
 use crate::operator::{self, Plan, gather, partition_count};
 use crate::profile::metered;
 use crate::resources::Resources;
@@ -134,6 +138,12 @@ impl<'a> Planner<'a> {
             }
             LogicalPlan::SubqueryAlias(alias) => self.node(&alias.input, need).await?,
             LogicalPlan::Projection(projection) => {
+                if let Some(counted) = sizes::counted(projection)? {
+                    return self.node(&counted, need).await;
+                }
+                if let LogicalPlan::Join(join) = projection.input.as_ref() {
+                    return self.join_under(projection, join).await;
+                }
                 let input = self.node(&projection.input, need).await?;
                 let expressions = self.expressions(&projection.expr, projection.input.schema())?;
                 if let Some(fused) =
@@ -146,7 +156,7 @@ impl<'a> Planner<'a> {
             }
             LogicalPlan::Filter(filter) => self.filter(filter, need).await?,
             LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate, None).await?,
-            LogicalPlan::Window(window) => self.window(window).await?,
+            LogicalPlan::Window(window) => self.window(window, need).await?,
             LogicalPlan::Join(join) => self.join(join).await?,
             LogicalPlan::Sort(sort) => self.sort(sort, need).await?,
             LogicalPlan::Limit(limit) => self.limit(limit).await?,
@@ -174,6 +184,8 @@ impl<'a> Planner<'a> {
         let schema = node.schema().inner().clone();
         if let Some(arrange) = node.as_any().downcast_ref::<Arrange>() {
             self.arrange(arrange, need).await
+        } else if let Some(derive) = node.as_any().downcast_ref() {
+            self.derive(derive, need).await
         } else if let Some(step) = node.as_any().downcast_ref::<PythonStep>() {
             self.python(step).await
         } else if let Some(expand) = node.as_any().downcast_ref::<Expand>() {
@@ -196,8 +208,11 @@ impl<'a> Planner<'a> {
             self.shared.lock().insert(shared.clone(), planned.clone());
             Ok(planned)
         } else if let Some(numbers) = node.as_any().downcast_ref::<NumberRows>() {
+            // Jobs number sorted rows to rank them, which takes one partition.
+            let is_sorted = sort::is_sorted(&numbers.input);
+            let need = if is_sorted { Need::Order } else { Need::Layout };
             Ok(operator::number_rows(
-                self.node(&numbers.input, Need::Layout).await?,
+                self.node(&numbers.input, need).await?,
                 schema,
             ))
         } else {
@@ -240,23 +255,14 @@ impl<'a> Planner<'a> {
     }
 
     async fn unnest(&self, unnest: &Unnest, need: Need) -> Result<Plan> {
-        let lists = unnest.list_type_columns.iter();
-        let lists = lists.map(|(index, list)| ListUnnest {
-            index_in_input_schema: *index,
-            depth: list.depth,
-        });
-        let lists = lists.collect();
+        let lists = Vec::from_iter(unnest.list_type_columns.iter().map(|(index, _)| *index));
         let mut input = self.node(&unnest.input, need).await?;
-        if let [(column, _)] = unnest.list_type_columns[..] {
+        if let [column] = lists[..] {
             input = feeding_whales_to(input, Consumer::Explode(column));
         }
-        Ok(Arc::new(UnnestExec::new(
-            input,
-            lists,
-            unnest.struct_type_columns.clone(),
-            unnest.schema.inner().clone(),
-            unnest.options.clone(),
-        )?))
+        let is_outer = unnest.options.null_handling != NullHandling::Drop;
+        let schema = unnest.schema.inner().clone();
+        Ok(operator::explode(input, lists, is_outer, schema))
     }
 
     fn expression(&self, expression: &Expr, schema: &DFSchema) -> Result<PhysicalExprRef> {
@@ -327,8 +333,12 @@ fn in_turn(condition: &Expr) -> Result<Vec<Expr>> {
 /// DataFusion merges consecutive filters and computes both sides of an `AND`, so `x != 0` would not
 /// keep `1 / x > 2` from failing.
 fn guarded(condition: &Expr) -> Result<Expr> {
+    let terms = split_conjunction(condition);
+    if terms.len() > fences::MAX_TERMS / 4 {
+        return fences::one_by_one(&terms);
+    }
     let mut guarded: Option<Expr> = None;
-    for term in split_conjunction(condition) {
+    for term in terms {
         guarded = Some(match guarded {
             None => term.clone(),
             Some(before) if calls_function(term)? => {

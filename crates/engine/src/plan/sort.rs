@@ -9,7 +9,6 @@ use keyfold_operators::window::{Function, Ranking, Window};
 use keyfold_resolve::{Arrange, Arrangement};
 use keyfold_types::Result;
 
-use super::fold::MAX_TOP_ROWS;
 use super::widened::{Widened, column, select};
 use super::{Need, Planner, limited};
 use crate::operator::{Plan, Shuffle, gather, partition_count, tail, window};
@@ -23,32 +22,20 @@ impl Planner<'_> {
         let mut widened = Widened::new(self, sort.input.schema());
         let order = widened.sort_keys(&sort.expr)?;
         let input = widened.widen(input)?;
-        if let Some(rows) = sort
-            .fetch
-            .filter(|rows| (1..=self.most_first_rows(&input.schema())).contains(rows))
-            && !order.is_empty()
-        {
-            return widened.narrow(self.first_rows(input, &order, rows)?);
+        let shuffle = Shuffle {
+            spread: Spread::Range { keys: order.len() },
+            order,
+            spread_keys: Vec::new(),
+            // A reader that takes partitions one after another would leave the later ones idle.
+            partitions: match (need, sort.fetch) {
+                (Need::Layout, None) if !sort.expr.is_empty() => self.parallelism(&sort.input),
+                _ => 1,
+            },
+        };
+        match sort.fetch {
+            Some(rows) => widened.narrow(limited(shuffle.plan_first(input, rows), 0, sort.fetch)),
+            None => widened.narrow(shuffle.plan(input)),
         }
-        let sorted = widened.narrow(sorted(input, order, 1))?;
-        Ok(if sort.fetch.is_some() {
-            limited(sorted, 0, sort.fetch)
-        } else {
-            sorted
-        })
-    }
-
-    /// How many rows a fold may hold as the first of a sort. For more, all rows are sorted.
-    fn most_first_rows(&self, schema: &Schema) -> usize {
-        // Beyond this, choosing among the candidates costs more than sorting everything.
-        const MOST: usize = 1 << 18;
-        const COPIES: usize = 16;
-        const VARYING_BYTES: usize = 1024;
-        let width =
-            |field: &Arc<Field>| field.data_type().primitive_width().unwrap_or(VARYING_BYTES);
-        let row_bytes: usize = schema.fields().iter().map(width).sum();
-        let share = self.resources.memory.limit() / self.resources.limits.threads;
-        (share / COPIES / row_bytes.max(1)).clamp(MAX_TOP_ROWS as usize, MOST)
     }
 
     pub(super) async fn arrange(
@@ -105,6 +92,18 @@ impl Planner<'_> {
                     .plan(self.node(input, Need::Order).await?)
             }
         })
+    }
+}
+
+/// Whether the rows of `plan` are those of a sort, in its order.
+pub(super) fn is_sorted(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::Sort(_) => true,
+        LogicalPlan::Projection(_)
+        | LogicalPlan::Filter(_)
+        | LogicalPlan::SubqueryAlias(_)
+        | LogicalPlan::Unnest(_) => is_sorted(plan.inputs()[0]),
+        _ => false,
     }
 }
 

@@ -1,13 +1,15 @@
 //! Plans window functions: a shuffle that sorts each window partition, then the window operator.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, Schema};
-use datafusion::common::ScalarValue;
+use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::expr::{NullTreatment, WindowFunction, WindowFunctionParams};
 use datafusion::logical_expr::{
-    self, Expr, ExprSchemable, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition,
+    self, Expr, ExprSchemable, LogicalPlan, WindowFrameBound, WindowFrameUnits,
+    WindowFunctionDefinition,
 };
 use keyfold_operators::sort::{SortKey, Spread};
 use keyfold_operators::window::{Bound, Distance, Frame, Function, Ranking, Window};
@@ -21,7 +23,11 @@ use crate::operator::{Plan, Shuffle, gather, window};
 const MICROS_PER_DAY: i128 = 86_400_000_000;
 
 impl Planner<'_> {
-    pub(super) async fn window(&self, node: &logical_expr::Window) -> Result<Plan> {
+    pub(super) async fn window(&self, node: &logical_expr::Window, need: Need) -> Result<Plan> {
+        let is_in_order = is_in_order(node);
+        if !is_in_order && let Some(joined) = self.joined_totals(node, need).await? {
+            return Ok(joined);
+        }
         let calls = node
             .window_expr
             .iter()
@@ -56,7 +62,9 @@ impl Planner<'_> {
                 .map(ascending)
                 .chain(order.iter().copied())
                 .collect(),
-            spread: Spread::Hash { seed: 0 },
+            spread: Spread::Range {
+                keys: partition.len(),
+            },
             spread_keys: partition
                 .iter()
                 .map(|&index| column(&input, index))
@@ -67,7 +75,9 @@ impl Planner<'_> {
                 self.parallelism(&node.input)
             },
         };
-        let input = if shuffle.order.is_empty() {
+        let input = if is_in_order {
+            input
+        } else if shuffle.order.is_empty() {
             gather(input, 1)
         } else {
             shuffle.plan(input)
@@ -86,6 +96,40 @@ impl Planner<'_> {
             },
         ))
     }
+}
+
+/// The window that last ordered the rows of `plan`, if `columns` are still as they were there.
+pub(super) fn last_ordered<'a>(
+    plan: &'a LogicalPlan,
+    columns: &HashSet<&Column>,
+) -> Option<&'a WindowFunctionParams> {
+    match plan {
+        LogicalPlan::Projection(projection) => {
+            let is_kept = |it: &&Expr| matches!(it, Expr::Column(kept) if columns.contains(kept));
+            (projection.expr.iter().filter(is_kept).count() == columns.len())
+                .then(|| last_ordered(&projection.input, columns))?
+        }
+        LogicalPlan::Window(node) => {
+            let keys = &call(&node.window_expr[0]).ok()?.params;
+            // One without an order may have become a join.
+            (!keys.order_by.is_empty()).then_some(keys)
+        }
+        _ => None,
+    }
+}
+
+/// Whether a window beneath has left the rows as this one needs them.
+fn is_in_order(node: &logical_expr::Window) -> bool {
+    let Ok(WindowFunction { params: own, .. }) = call(&node.window_expr[0]) else {
+        return false;
+    };
+    let order = own.order_by.iter().map(|key| &key.expr);
+    let mut keys = own.partition_by.iter().chain(order);
+    let columns = keys.clone().flat_map(Expr::column_refs).collect();
+    !keys.any(Expr::is_volatile)
+        && last_ordered(&node.input, &columns).is_some_and(|below| {
+            below.partition_by == own.partition_by && below.order_by.starts_with(&own.order_by)
+        })
 }
 
 pub(crate) fn call(expression: &Expr) -> Result<&WindowFunction> {
@@ -133,11 +177,17 @@ fn function(
     let ignore_nulls = *null_treatment == Some(NullTreatment::IgnoreNulls);
 
     if let WindowFunctionDefinition::AggregateUDF(function) = &call.fun {
+        let aggregate = &FoldFunction::of(function).ok_or_else(unknown)?.aggregate;
+        if let (Some(end), [value], None) = (aggregate.end(), args.as_slice(), filter) {
+            return Ok(Function::NthValue {
+                value: widened.column(value)?,
+                n: if end.is_last { -1 } else { 1 },
+                ignore_nulls: end.skips_nulls,
+                frame: frame()?,
+            });
+        }
         return Ok(Function::Aggregate {
-            aggregate: FoldFunction::of(function)
-                .ok_or_else(unknown)?
-                .aggregate
-                .clone(),
+            aggregate: aggregate.clone(),
             inputs: widened.columns(args)?,
             filter: filter
                 .as_deref()
@@ -168,7 +218,7 @@ fn function(
         },
         ("nth_value", [value, ..]) => Function::NthValue {
             value: widened.column(value)?,
-            n: constant(1)?.max(1) as usize,
+            n: constant(1)?.max(1) as isize,
             ignore_nulls,
             frame: frame()?,
         },

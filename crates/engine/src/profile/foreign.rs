@@ -3,11 +3,10 @@
 use datafusion::physical_plan::displayable;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
-use datafusion::physical_plan::unnest::UnnestExec;
 use keyfold_insight::units::counted;
 use keyfold_insight::{Describe, Role, Step};
 
-use super::{column_name, described, listed, written};
+use super::{described, listed, written};
 use crate::files::FileScan;
 use crate::operator::Plan;
 
@@ -25,11 +24,6 @@ pub(super) fn describe(plan: &Plan) -> Option<(Role, Describe)> {
             Step::new("Limit", listed(skip.into_iter().chain(fetch)))
         };
         return Some((Role::Streaming, Box::new(describe)));
-    }
-    if let Some(unnest) = plan.downcast_ref::<UnnestExec>() {
-        let (schema, lists) = (unnest.input().schema(), unnest.list_column_indices().iter());
-        let names = lists.map(|list| column_name(schema.field(list.index_in_input_schema).name()));
-        return Some((Role::Streaming, described("Explode", listed(names))));
     }
     if plan.is::<LocalLimitExec>() {
         return None;

@@ -5,6 +5,7 @@
 //! from there to its end. Neighbouring frames share the middle, so every tail and head takes one
 //! merge, and the whole is linear in the rows whatever the frames' width.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -14,8 +15,9 @@ use arrow::compute::{concat, interleave, take};
 use arrow::datatypes::DataType;
 use keyfold_types::Result;
 
+use super::moving::count_distinct;
 use super::{Aggregate, Diet, Method, States};
-use crate::column::{Number, kept_by};
+use crate::column::{Number, kept_by, without_nulls};
 use crate::table::Groups;
 use crate::{Column, Folder, Measure, Memory, Query};
 
@@ -32,14 +34,18 @@ impl Aggregate {
         rows: usize,
         frames: &[Range<u32>],
     ) -> Result<ArrayRef> {
-        let mut different: Vec<Range<u32>> = Vec::new();
-        let mut place = |frame: &Range<u32>| {
-            if different.last() != Some(frame) {
-                different.push(frame.clone());
-            }
-            different.len() as u32 - 1
-        };
-        let places: UInt32Array = frames.iter().map(&mut place).collect::<Vec<_>>().into();
+        let (mut different, mut places) = (Cow::Borrowed(frames), None);
+        if frames.windows(2).any(|pair| pair[0] == pair[1]) {
+            let (mut kept, mut last) = (frames.to_vec(), 0);
+            let place = |frame: &Range<u32>| {
+                last += usize::from(kept[last] != *frame);
+                kept[last] = frame.clone();
+                last as u32
+            };
+            places = Some(UInt32Array::from(Vec::from_iter(frames.iter().map(place))));
+            kept.truncate(last + 1);
+            different = Cow::Owned(kept);
+        }
         let results = match &self.method {
             _ if frames.is_empty() => new_empty_array(&self.data_type),
             Method::Mergeable(states) if !self.distinct => {
@@ -52,11 +58,14 @@ impl Aggregate {
                     &different,
                 )?
             }
-            _ => self.fold_copies(inputs, filter, &different)?,
+            _ => match self.in_one_move(inputs, filter, &different) {
+                Some(results) => results?,
+                None => self.fold_copies(inputs, filter, &different)?,
+            },
         };
-        match different.len() == frames.len() {
-            true => Ok(results),
-            false => Ok(take(&results, &places, None)?),
+        match places {
+            None => Ok(results),
+            Some(places) => Ok(take(&results, &places, None)?),
         }
     }
 
@@ -82,6 +91,26 @@ impl Aggregate {
         let positions = (self.diet == Diet::Positioned)
             .then(|| Arc::new(Int64Array::from_iter_values(positions)) as ArrayRef);
         inputs.iter().cloned().chain(positions).collect()
+    }
+
+    /// For the aggregates that can let go of a row as the frame moves on.
+    fn in_one_move(
+        &self,
+        inputs: &[ArrayRef],
+        filter: Option<&BooleanArray>,
+        frames: &[Range<u32>],
+    ) -> Option<Result<ArrayRef>> {
+        let [input] = inputs else { return None };
+        let valid = without_nulls(filter.map(kept_by).as_ref(), inputs);
+        match &self.method {
+            Method::Mergeable(_) if self.distinct && self.diet == Diet::Presence => {
+                Some(count_distinct(input, valid.as_ref(), frames))
+            }
+            Method::Holistic(holistic) if !self.distinct => {
+                holistic.over_frames(input, valid.as_ref(), frames)
+            }
+            _ => None,
+        }
     }
 
     /// Groups copies of the frames' rows by frame. One more row for each, which the filter rejects,
@@ -156,6 +185,9 @@ fn slide(
     rows: usize,
     frames: &[Range<u32>],
 ) -> Result<ArrayRef> {
+    if states.fold_frames(frames, inputs, mask)? {
+        return states.finish(0..frames.len());
+    }
     let filled = || {
         frames
             .iter()
@@ -252,15 +284,14 @@ impl Running {
         };
         let positions = (before..self.rows).map(position);
         let inputs = self.aggregate.positioned(inputs, positions);
-        let of_rows = &segments_of_rows(ends.iter().copied(), rows, 0);
-        let last = ends.len();
-        states.fold(
-            Groups::among(of_rows, last + 1),
-            &inputs,
-            filter.map(kept_by).as_ref(),
-        )?;
-        let merges: Vec<_> = (0..last as u32).map(|i| (i + 1, i)).collect();
-        states.merge_within(&merges, last + 1);
+        let (mask, last) = (filter.map(kept_by), ends.len());
+        let frames = ends.iter().copied().chain([rows as u32]).map(|end| 0..end);
+        if !states.fold_frames(&Vec::from_iter(frames), &inputs, mask.as_ref())? {
+            let of_rows = &segments_of_rows(ends.iter().copied(), rows, 0);
+            states.fold(Groups::among(of_rows, last + 1), &inputs, mask.as_ref())?;
+            let merges: Vec<_> = (0..last as u32).map(|i| (i + 1, i)).collect();
+            states.merge_within(&merges, last + 1);
+        }
         let results = states.finish(0..last)?;
         let total = states.export(&[last as u32])?;
         states.clear();

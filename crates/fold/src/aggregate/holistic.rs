@@ -77,6 +77,17 @@ pub(crate) trait Holistic: Send + Sync {
     /// One result for each group.
     fn finish(&self, lists: Lists) -> Result<ArrayRef>;
 
+    /// One result for each of `frames`, from the rows of its one input that are `valid`. `None` if
+    /// it knows no better way than to finish each frame as a group.
+    fn over_frames(
+        &self,
+        _input: &ArrayRef,
+        _valid: Option<&NullBuffer>,
+        _frames: &[Range<u32>],
+    ) -> Option<Result<ArrayRef>> {
+        None
+    }
+
     /// The result of a group whose values must not all be held.
     fn finish_whale(&self, whale: &Whale) -> Result<ArrayRef> {
         self.finish(Lists::single(whale.gather()?))

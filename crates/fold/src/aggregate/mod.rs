@@ -11,8 +11,10 @@ mod frames;
 mod functions;
 mod halves;
 mod holistic;
+mod moving;
 mod reduction;
 mod registry;
+mod sliding;
 mod states;
 
 use std::fmt;
@@ -71,6 +73,13 @@ pub enum Growth {
     Rows,
 }
 
+/// The row whose value `first` or `last` gives.
+#[derive(Clone, Copy, Debug)]
+pub struct End {
+    pub is_last: bool,
+    pub skips_nulls: bool,
+}
+
 /// A checked aggregate. Two are equal if they give the same result from the same inputs.
 #[derive(Clone)]
 pub struct Aggregate {
@@ -86,6 +95,7 @@ pub struct Aggregate {
     pub(crate) method: Method,
     /// A cheaper method for an integer input that is stored in 32 bits or fewer.
     narrow: Option<Method>,
+    end: Option<End>,
 }
 
 impl Aggregate {
@@ -106,6 +116,7 @@ impl Aggregate {
             diet: Diet::Values,
             method,
             narrow: None,
+            end: None,
         }
     }
 
@@ -150,6 +161,11 @@ impl Aggregate {
     /// Whether the order in which a group's rows arrive shows in the result.
     pub fn depends_on_order(&self) -> bool {
         self.depends_on_order && !self.distinct
+    }
+
+    /// Set if the result is the value in the first or the last row.
+    pub fn end(&self) -> Option<End> {
+        self.end
     }
 
     /// Whether a group's state stays small however many rows it has.

@@ -11,6 +11,7 @@ use arrow::datatypes::DataType;
 use bytemuck::Pod;
 use keyfold_types::Result;
 
+use super::sliding::{filled, slide};
 use super::states::count_for;
 use super::{Aggregate, Call, Diet, Method, States};
 use crate::column::{Lane, Number, Shape, without_nulls};
@@ -367,6 +368,25 @@ impl<R: Reduction> States for Reducer<R> {
                 seen[into as usize] |= seen[from as usize];
             }
         }
+    }
+
+    fn fold_frames(
+        &mut self,
+        frames: &[Range<u32>],
+        inputs: &[ArrayRef],
+        mask: Option<&NullBuffer>,
+    ) -> Result<bool> {
+        let rows = frames.last().map_or(0, |frame| frame.end as usize);
+        let values: Vec<_> = R::Value::read(&mut R::Value::columns(inputs)?, 0..rows).collect();
+        let valid = without_nulls(mask, inputs);
+        let earlier = self.states.first().copied();
+        let had_value = earlier.is_some() && self.seen.as_ref().is_none_or(|seen| seen[0]);
+        self.states = slide::<R>(earlier, frames, &values, valid.as_ref());
+        self.seen = (R::NULL_IF_EMPTY && !had_value)
+            .then(|| filled(frames, valid.as_ref()))
+            .flatten();
+        self.rows = usize::MAX;
+        Ok(true)
     }
 
     fn finish(&mut self, groups: Range<usize>) -> Result<ArrayRef> {

@@ -34,6 +34,18 @@ pub(crate) trait States: Send {
     /// below `count`.
     fn merge_within(&mut self, pairs: &[(u32, u32)], count: usize);
 
+    /// Replaces the states by one for each frame, which is a range of the rows. Neither starts nor
+    /// ends may decrease. If there is a state already, the frames start at zero and go on from it.
+    /// Gives false, and changes nothing, if these states have no such loop.
+    fn fold_frames(
+        &mut self,
+        _frames: &[Range<u32>],
+        _inputs: &[ArrayRef],
+        _mask: Option<&NullBuffer>,
+    ) -> Result<bool> {
+        Ok(false)
+    }
+
     fn finish(&mut self, groups: Range<usize>) -> Result<ArrayRef>;
 
     /// Forgets every group.

@@ -3,20 +3,23 @@
 mod batch;
 mod codec;
 mod coded;
+mod copy;
 mod lane;
 mod numbers;
 mod ranks;
 mod views;
 
-pub use batch::{canonical, rows_where};
+pub use batch::{canonical, in_form, rows_where};
 pub(crate) use batch::{concatenate, detach, kept_by, without_nulls};
 pub(crate) use codec::Codec;
 pub(crate) use coded::coded_numbers;
 pub use coded::{coded, look_up, same_dictionary, with_plain_numbers};
+pub use copy::copy_rows;
 pub(crate) use lane::{Lane, Shape};
 pub(crate) use numbers::{Integers, Number, widen, with_integers};
 pub use numbers::{code_by_range, values_in};
 pub(crate) use ranks::{Ranks, ordered_bits, prefixes, unordered_bits};
+pub use views::string_of;
 pub(crate) use views::{
-    INLINE_BYTES, Texts, bytes_of, copy_bytes, nulls_where, string_of, text_of,
+    INLINE_BYTES, Texts, bytes_of, copy_bytes, nulls_where, same_strings, text_of,
 };

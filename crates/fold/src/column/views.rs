@@ -138,12 +138,26 @@ fn long_view(length_and_prefix: u64, offset: usize) -> u128 {
 
 /// The bytes of a view into `buffers`.
 #[inline(always)]
-pub(crate) fn string_of<'a>(view: &'a u128, buffers: &'a [Buffer]) -> &'a [u8] {
+pub fn string_of<'a>(view: &'a u128, buffers: &'a [Buffer]) -> &'a [u8] {
     let length = *view as u32 as usize;
     match length <= INLINE_BYTES {
         true => &bytemuck::bytes_of(view)[4..][..length],
         false => &buffers[(view >> 64) as u32 as usize][(view >> 96) as usize..][..length],
     }
+}
+
+/// Whether a row of one array equals a row of another.
+#[inline(always)]
+pub(crate) fn same_strings(a: (&BinaryViewArray, usize), b: (&BinaryViewArray, usize)) -> bool {
+    let (own, theirs) = (&a.0.views()[a.1], &b.0.views()[b.1]);
+    if *own as u32 as usize <= INLINE_BYTES {
+        return own == theirs;
+    }
+    *own as u64 == *theirs as u64
+        && same_bytes(
+            string_of(own, a.0.data_buffers()),
+            string_of(theirs, b.0.data_buffers()),
+        )
 }
 
 /// Most strings have a length at which a call to `memcpy` or `memcmp` costs more than its work,

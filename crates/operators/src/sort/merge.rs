@@ -1,196 +1,222 @@
 //! Reads sorted runs as one. Among equal keys, the earlier run goes first.
+//!
+//! No heap sees single rows. The runs are cut at the same key into *rounds* that fit the cache, and
+//! each round is sorted afresh, which costs less than comparing and can be done on any thread.
 
-use std::cmp::Ordering;
+use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::collections::binary_heap::PeekMut;
-use std::iter::Flatten;
+use std::ops::Range;
 use std::sync::Arc;
 use std::vec;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::Schema;
-use arrow::row::Rows;
+use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
+use arrow::compute::take_arrays;
+use arrow::row::{RowConverter, Rows};
 use keyfold_fold::{Memory, Reservation};
 use keyfold_types::Result;
 
-use super::{BLOCK_BYTES, Encoder, Run, SortKey, block_rows, bytes_at, pick};
+use super::mark::{Mark, keys_of};
+use super::pile::{Pile, in_lists};
+use super::ranges::converter;
+use super::{Run, SORTING_BYTES, SortKey, block_rows};
 use crate::Block;
 
-/// What a run costs while it is read: its block, the keys of that block, and the block before.
-const CURSOR_BYTES: usize = 3 * BLOCK_BYTES;
+/// A round grows until a run has this many rows in it, or it would cost more in calls than in rows.
+const ROWS_OF_EACH_RUN: usize = 512;
 
-/// Gives the rows in order, and lets go of each block once it is read.
-pub struct Merge(Reader);
+const ROUND_BYTES: Range<usize> = 256 << 10..32 << 20;
 
-enum Reader {
-    InTurn(Flatten<vec::IntoIter<Run>>),
-    Interleaved(Heap),
-}
-
-struct Heap {
-    encoder: Encoder,
-    cursors: BinaryHeap<Cursor>,
-    /// The batches that the cursors are in, and those that they left since the last output.
-    batches: Vec<RecordBatch>,
+/// Gives the rounds in order, and lets go of each block once it is read.
+pub struct Merge {
+    order: Arc<[SortKey]>,
+    converter: RowConverter,
+    cursors: Vec<Cursor>,
+    /// For each run, the last key of its present stretch.
+    ends: BinaryHeap<Reverse<(Vec<u8>, usize)>>,
+    round_rows: usize,
+    stretch_rows: usize,
     batch_rows: usize,
     _claim: Reservation,
 }
 
-/// Small, because the heap moves it for every row.
-struct Cursor {
-    /// The start of the current key, which settles most comparisons.
-    prefix: u128,
-    /// Whether the prefix is the whole key.
-    is_whole: bool,
-    run: Box<Position>,
+/// Rows that come after those of all earlier rounds.
+pub struct Round {
+    order: Arc<[SortKey]>,
+    pieces: Vec<RecordBatch>,
+    is_of_one_run: bool,
+    batch_rows: usize,
 }
 
-struct Position {
-    number: usize,
+struct Cursor {
     blocks: vec::IntoIter<Block>,
-    keys: Rows,
-    batch: usize,
-    row: usize,
+    current: Option<Current>,
+    /// What the round that is being cut has of blocks before the current one.
+    taken: Vec<RecordBatch>,
+}
+
+struct Current {
+    batch: RecordBatch,
+    keys: Vec<ArrayRef>,
+    /// The last key of each stretch.
+    ends: Rows,
+    /// Rows before this are in earlier rounds.
+    given: usize,
+    /// The rows of the present stretch that no round has been promised.
+    open: Range<usize>,
 }
 
 impl Merge {
-    /// How many runs can be read at once in `allowance` bytes.
-    pub fn fan_in(allowance: usize) -> usize {
-        (allowance / CURSOR_BYTES).max(4)
+    /// About as many rows as are sorted within the second-level cache.
+    pub const ROUND_ROWS: usize = 1 << 16;
+
+    /// How many of `runs` can be read at once in `allowance` bytes.
+    pub fn fan_in(runs: &[Run], allowance: usize) -> usize {
+        (allowance / 4 * 3 / cursor_bytes(runs).max(1)).max(4)
     }
 
+    /// Up to `rounds` rounds may be under way at once, which `allowance` also pays for.
     pub fn new(
-        schema: &Schema,
         order: &[SortKey],
         runs: Vec<Run>,
-        memory: &Arc<Memory>,
+        rounds: usize,
+        (memory, allowance): (&Arc<Memory>, usize),
     ) -> Result<Self> {
-        if order.is_empty() || runs.len() <= 1 {
-            return Ok(Self(Reader::InTurn(runs.into_iter().flatten())));
-        }
-        let rows = runs.iter().flatten().map(Block::rows).sum();
+        let rows: usize = runs.iter().flatten().map(Block::rows).sum();
         let bytes: usize = runs.iter().flatten().map(Block::bytes).sum();
+        let row_bytes = 2 * bytes / rows.max(1) + SORTING_BYTES;
+        let round_bytes = (allowance / 4 / rounds).clamp(ROUND_BYTES.start, ROUND_BYTES.end);
+        let round_rows = Self::ROUND_ROWS
+            .max(runs.len() * ROWS_OF_EACH_RUN)
+            .min(round_bytes / row_bytes)
+            .max(1);
         let mut claim = memory.reservation();
-        claim.resize(bytes.min(runs.len() * CURSOR_BYTES));
+        let held = runs.len() * cursor_bytes(&runs) + rounds * round_rows * row_bytes;
+        claim.resize(held.min(rows * row_bytes));
 
-        let encoder = Encoder::new(schema, order)?;
-        let (mut cursors, mut batches) = (BinaryHeap::new(), Vec::new());
-        for (number, run) in runs.into_iter().enumerate() {
-            let mut blocks = run.into_iter();
-            let Some(block) = blocks.next() else { continue };
-            let batch = block.read()?;
-            let keys = encoder.encode(&batch)?;
-            let run = Box::new(Position {
-                number,
-                blocks,
-                keys,
-                batch: batches.len(),
-                row: 0,
-            });
-            let (prefix, is_whole) = run.prefix();
-            cursors.push(Cursor {
-                prefix,
-                is_whole,
-                run,
-            });
-            batches.push(batch);
-        }
-        Ok(Self(Reader::Interleaved(Heap {
-            encoder,
-            cursors,
-            batches,
-            batch_rows: block_rows(rows, bytes),
+        let first = runs.iter().flatten().next();
+        let keys = first.map(|block| block.keys(order)).transpose()?;
+        let options = order.iter().map(|key| key.options);
+        let mut merge = Self {
+            order: order.into(),
+            converter: converter(&keys.unwrap_or_default(), options)?,
+            cursors: Vec::new(),
+            ends: BinaryHeap::new(),
+            round_rows,
+            stretch_rows: (round_rows / runs.len().max(1) / 2).max(1),
+            batch_rows: block_rows(rows, bytes, allowance),
             _claim: claim,
-        })))
+        };
+        for (number, run) in runs.into_iter().enumerate() {
+            merge.cursors.push(Cursor {
+                blocks: run.into_iter(),
+                current: None,
+                taken: Vec::new(),
+            });
+            merge.advance(number, Vec::new())?;
+        }
+        Ok(merge)
+    }
+
+    /// Moves a run on to its next stretch. `key` is a buffer to reuse.
+    fn advance(&mut self, run: usize, mut key: Vec<u8>) -> Result<()> {
+        let (cursor, stretch) = (&mut self.cursors[run], self.stretch_rows);
+        let is_read = |current: &mut Current| current.open.end == current.batch.num_rows();
+        if let Some(mut passed) = cursor.current.take_if(is_read) {
+            cursor.taken.extend(passed.give(passed.open.end));
+        }
+        let current = match &mut cursor.current {
+            Some(current) => current,
+            None => {
+                let Some(block) = cursor.blocks.find(|block| block.rows() > 0) else {
+                    return Ok(());
+                };
+                let batch = block.read()?;
+                let (keys, rows) = (keys_of(&batch, &self.order), batch.num_rows());
+                let starts = (0..rows).step_by(stretch);
+                let lasts = starts.map(|start| rows.min(start + stretch) as u32 - 1);
+                let lasts = take_arrays(&keys, &UInt32Array::from_iter_values(lasts), None)?;
+                cursor.current.insert(Current {
+                    ends: self.converter.convert_columns(&lasts)?,
+                    batch,
+                    keys,
+                    given: 0,
+                    open: 0..0,
+                })
+            }
+        };
+        let start = current.open.end;
+        current.open = start..current.batch.num_rows().min(start + stretch);
+        key.clear();
+        key.extend_from_slice(current.ends.row(start / stretch).data());
+        self.ends.push(Reverse((key, run)));
+        Ok(())
+    }
+
+    fn next_round(&mut self) -> Result<Round> {
+        // The stretches that end first are wholly in the round, and the last of them ends it.
+        let (mut promised, mut cut) = (0, None);
+        while cut.is_none()
+            && let Some(Reverse((key, run))) = self.ends.pop()
+        {
+            if let Some(Current { keys, open, .. }) = &self.cursors[run].current {
+                promised += (open.end - 1) % self.stretch_rows + 1;
+                if promised >= self.round_rows {
+                    cut = Some((Mark::new(keys, &self.order, open.end - 1), run));
+                }
+            }
+            self.advance(run, key)?;
+        }
+        let (mut pieces, mut runs) = (Vec::new(), 0);
+        for (run, cursor) in self.cursors.iter_mut().enumerate() {
+            if let (Some(current), Some((mark, last))) = (&mut cursor.current, &cut) {
+                if run != *last {
+                    let open = current.open.clone();
+                    current.open.start = mark.place(&current.keys, open, run < *last)?;
+                }
+                cursor.taken.extend(current.give(current.open.start));
+            }
+            runs += usize::from(!cursor.taken.is_empty());
+            pieces.append(&mut cursor.taken);
+        }
+        Ok(Round {
+            order: self.order.clone(),
+            pieces,
+            is_of_one_run: runs <= 1,
+            batch_rows: self.batch_rows,
+        })
     }
 }
 
 impl Iterator for Merge {
-    type Item = Result<RecordBatch>;
+    type Item = Result<Round>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        match &mut self.0 {
-            Reader::InTurn(blocks) => blocks.next().map(|block| block.read()),
-            Reader::Interleaved(heap) => (!heap.cursors.is_empty()).then(|| heap.next_batch()),
+        (!self.ends.is_empty()).then(|| self.next_round())
+    }
+}
+
+impl Current {
+    /// The rows up to `end` that no round has had, if any.
+    fn give(&mut self, end: usize) -> Option<RecordBatch> {
+        let start = std::mem::replace(&mut self.given, end);
+        (end > start).then(|| self.batch.slice(start, end - start))
+    }
+}
+
+impl Round {
+    pub fn sort(self) -> Result<Vec<RecordBatch>> {
+        if self.is_of_one_run {
+            return Ok(self.pieces);
         }
+        let mut pile = Pile::new(self.pieces[0].schema());
+        self.pieces.into_iter().for_each(|piece| pile.push(piece));
+        let order = pile.order(None, &self.order, usize::MAX)?;
+        pile.drain(&Vec::from_iter(in_lists(order, self.batch_rows)))
     }
 }
 
-impl Heap {
-    fn next_batch(&mut self) -> Result<RecordBatch> {
-        let mut picks = Vec::with_capacity(self.batch_rows);
-        while picks.len() < self.batch_rows {
-            let Some(mut least) = self.cursors.peek_mut() else {
-                break;
-            };
-            let run = &mut least.run;
-            picks.push((run.batch, run.row));
-            run.row += 1;
-            if run.row == run.keys.num_rows() {
-                let Some(block) = run.blocks.next() else {
-                    // Taking a cursor out compares it no more, but it must still have a key.
-                    run.row -= 1;
-                    PeekMut::pop(least);
-                    continue;
-                };
-                let batch = block.read()?;
-                (run.keys, run.batch, run.row) =
-                    (self.encoder.encode(&batch)?, self.batches.len(), 0);
-                self.batches.push(batch);
-            }
-            (least.prefix, least.is_whole) = least.run.prefix();
-        }
-        let output = pick(&self.batches, &picks)?;
-        self.drop_passed_batches();
-        Ok(output)
-    }
-
-    fn drop_passed_batches(&mut self) {
-        let passed = std::mem::take(&mut self.batches);
-        let mut cursors = std::mem::take(&mut self.cursors).into_vec();
-        for cursor in &mut cursors {
-            self.batches.push(passed[cursor.run.batch].clone());
-            cursor.run.batch = self.batches.len() - 1;
-        }
-        self.cursors = cursors.into();
-    }
+/// What a run costs while it is read: its block, and the one before, which a round may still need.
+fn cursor_bytes(runs: &[Run]) -> usize {
+    let largest = |run: &Run| run.iter().map(Block::bytes).max().unwrap_or(0);
+    2 * runs.iter().map(largest).sum::<usize>() / runs.len().max(1)
 }
-
-impl Position {
-    fn key(&self) -> &[u8] {
-        self.keys.row(self.row).data()
-    }
-
-    fn prefix(&self) -> (u128, bool) {
-        let key = self.key();
-        (
-            u128::from_be_bytes(bytes_at(key, 0)),
-            key.len() <= size_of::<u128>(),
-        )
-    }
-}
-
-/// Reversed, so that the top of the heap is the least row.
-impl Ord for Cursor {
-    fn cmp(&self, other: &Self) -> Ordering {
-        let in_full = || match self.is_whole {
-            true => other.run.number.cmp(&self.run.number),
-            false => (other.run.key(), other.run.number).cmp(&(self.run.key(), self.run.number)),
-        };
-        other.prefix.cmp(&self.prefix).then_with(in_full)
-    }
-}
-
-impl PartialOrd for Cursor {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Cursor {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl Eq for Cursor {}

@@ -1,99 +1,71 @@
-//! Puts rows in the order of their encoded keys, by radix.
+//! Sorts words by radix.
 //!
-//! It takes eight bytes of the keys at a time, and goes deeper only among ties. So it follows no
-//! pointers while it sorts, and visits a key once for each word of it that matters.
+//! A few passes order the highest bits in which the words differ, at a cost that does not depend on
+//! how they are distributed. Only words that still tie are looked at again.
 
-use arrow::row::Rows;
+/// One pass writes to at most this many bits' worth of places, which the caches follow.
+const DIGIT_BITS: u32 = 11;
 
-use super::bytes_at;
+const PASSES: usize = 3;
 
-/// A row, with eight bytes of its key. The order of the fields makes the sort stable.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Entry {
-    pub word: u64,
-    pub batch: u32,
-    pub row: u32,
+/// Fewer words than this are sorted by comparing them.
+const FEW: usize = 192;
+
+/// The lowest `row_bits` of the words must ascend already, as the numbers of their rows do.
+pub(super) fn sort(words: &mut [u64], row_bits: u32, scratch: &mut Vec<u64>) {
+    match words {
+        [a, b] => (*a, *b) = (*a.min(b), *a.max(b)),
+        _ if words.len() < FEW => words.sort_unstable(),
+        _ if words.is_sorted() => {}
+        _ => sort_many(words, row_bits, scratch),
+    }
 }
 
-const WORD: usize = size_of::<u64>();
+fn sort_many(words: &mut [u64], row_bits: u32, scratch: &mut Vec<u64>) {
+    let differing = words.iter().fold(0, |any, word| any | (word ^ words[0])) >> row_bits;
+    let Some(highest) = differing.checked_ilog2() else {
+        return;
+    };
+    let span = highest + 1 - differing.trailing_zeros();
+    let widest = DIGIT_BITS.min(words.len().ilog2());
+    let passes = span.div_ceil(widest).min(PASSES as u32);
+    let bits = span.div_ceil(passes).min(widest);
+    let lowest = row_bits + (highest + 1).saturating_sub(passes * bits);
 
-/// One pass writes to at most this many bits' worth of places, which the first-level cache follows.
-const DIGIT_BITS: u32 = 10;
-
-/// Fewer entries than this are sorted by comparing them.
-const FEW: usize = 32;
-
-/// `entries` must be in the order of their rows, which ties keep.
-pub(super) fn sort(entries: &mut [Entry], keys: &[Rows]) {
-    let key = |entry: &Entry| keys[entry.batch as usize].row(entry.row as usize).data();
-    let mut scratch = vec![Entry::default(); entries.len()];
-    let shared = shared_bytes(entries.iter().map(key));
-    let mut pending = vec![(entries, shared)];
-    while let Some((entries, depth)) = pending.pop() {
-        let mut longest = 0;
-        for entry in entries.iter_mut() {
-            let key = key(entry);
-            longest = longest.max(key.len());
-            entry.word = u64::from_be_bytes(bytes_at(key, depth));
-        }
-        sort_words(entries, &mut scratch);
-        if longest <= depth + WORD {
-            continue;
-        }
-        for ties in entries.chunk_by_mut(|a, b| a.word == b.word) {
-            match ties.len() {
-                1 => {}
-                // Few enough to finish at once, while their keys are in cache.
-                2..=16 => ties.sort_by_key(key),
-                _ if key(&ties[0]).len() > depth + WORD => pending.push((ties, depth + WORD)),
-                _ => {}
+    if scratch.len() < words.len() {
+        scratch.resize(words.len(), 0);
+    }
+    let (mut from, mut to) = (&mut *words, &mut scratch[..]);
+    to = &mut to[..from.len()];
+    for pass in 0..passes {
+        distribute(from, to, lowest + pass * bits, bits);
+        (from, to) = (to, from);
+    }
+    if passes % 2 == 1 {
+        to.copy_from_slice(from);
+    }
+    if passes * bits < span {
+        for ties in words.chunk_by_mut(|a, b| (a ^ b) >> lowest == 0) {
+            if ties.len() > 1 {
+                sort(ties, row_bits, scratch);
             }
         }
     }
 }
 
-/// How many of their first eight bytes all keys have in common, as those of small numbers do.
-fn shared_bytes<'a>(keys: impl Iterator<Item = &'a [u8]>) -> usize {
-    let words = keys.map(|key| u64::from_be_bytes(bytes_at(key, 0)));
-    differing_bits(words).leading_zeros() as usize / 8
-}
-
-fn differing_bits(words: impl Iterator<Item = u64>) -> u64 {
-    let (any, all) = words.fold((0, u64::MAX), |(any, all), word| (any | word, all & word));
-    any & !all
-}
-
-/// Each pass takes the highest bits in which the words still differ.
-fn sort_words(entries: &mut [Entry], scratch: &mut [Entry]) {
-    if entries.len() < FEW {
-        return entries.sort_unstable();
-    }
-    let differing = differing_bits(entries.iter().map(|entry| entry.word));
-    let Some(highest) = differing.checked_ilog2() else {
-        return;
-    };
-    let span = highest + 1 - differing.trailing_zeros();
-    let bits = (entries.len().ilog2() - 1).min(DIGIT_BITS).min(span);
-    let digit = |entry: &Entry| (entry.word >> (highest + 1 - bits)) as usize & ((1 << bits) - 1);
-
-    let mut next = vec![0; 1 << bits];
-    entries.iter().for_each(|entry| next[digit(entry)] += 1);
+/// A stable counting sort by `bits` bits from `shift` up.
+fn distribute(from: &[u64], to: &mut [u64], shift: u32, bits: u32) {
+    let mask = ((1 << bits) - 1) & ((1 << DIGIT_BITS) - 1);
+    let digit = |word: u64| (word >> shift) as usize & mask;
+    let mut next = [0u32; 1 << DIGIT_BITS];
+    from.iter().for_each(|&word| next[digit(word)] += 1);
     let mut total = 0;
-    for count in &mut next {
+    for count in &mut next[..=mask] {
         total += std::mem::replace(count, total);
     }
-    for entry in entries.iter() {
-        let place = &mut next[digit(entry)];
-        scratch[*place] = *entry;
+    for &word in from {
+        let place = &mut next[digit(word)];
+        to[*place as usize] = word;
         *place += 1;
-    }
-    entries.copy_from_slice(&scratch[..entries.len()]);
-
-    let mut start = 0;
-    for end in next.into_iter().filter(|_| bits < span) {
-        if end - start > 1 {
-            sort_words(&mut entries[start..end], scratch);
-        }
-        start = end;
     }
 }

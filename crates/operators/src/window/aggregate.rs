@@ -12,14 +12,17 @@ use keyfold_types::{Error, Result};
 
 use super::Evaluator;
 use super::frame::Frames;
-use super::segment::{Segment, join};
+use super::segment::Segment;
 use super::shrinking::Shrinking;
+use crate::rows::join;
 
 /// What a row within reach of a frame costs besides its values: a frame, a state and a result.
 const BYTES_PER_FRAMED_ROW: usize = 96;
 
 /// Claims up to this size are never refused, since a block or two must fit whatever the budget.
 const ALWAYS_GRANTED: usize = 8 << 20;
+
+const RUNNING_HINT: &str = "If the whole partition is meant, leave out orderBy: that frame can spill. Or raise --memory-limit.";
 
 pub(super) fn aggregate(
     segment: &Arc<Segment>,
@@ -37,6 +40,8 @@ pub(super) fn aggregate(
         claim: memory.reservation(),
     };
     let is_large = segment.block_count() > 1;
+    // One that keeps its rows and gives a number is computed again only as often as they double.
+    let is_carried = aggregate.is_mergeable() || grows_with_frame(aggregate);
     Ok(
         if is_large && frames.start_with_partition() && frames.end_with_partition() {
             Box::new(Whole {
@@ -44,7 +49,7 @@ pub(super) fn aggregate(
                 memory: memory.clone(),
                 result: None,
             })
-        } else if is_large && frames.start_with_partition() {
+        } else if is_large && frames.start_with_partition() && is_carried {
             Box::new(Growing {
                 state: aggregate.running(),
                 operands,
@@ -220,10 +225,8 @@ impl Growing {
         if !self.operands.aggregate.is_mergeable() {
             // The state keeps the values, and works on a copy to finish.
             let bytes: usize = inputs.iter().map(|input| 2 * row_bytes(input) * rows).sum();
-            self.operands.hold(
-                self.operands.claim.bytes() + bytes,
-                "If the whole partition is meant, leave out orderBy: that frame can spill. Or raise --memory-limit.",
-            )?;
+            self.operands
+                .hold(self.operands.claim.bytes() + bytes, RUNNING_HINT)?;
         }
         let ends: Vec<_> = ends.iter().map(|end| (end - self.folded) as u32).collect();
         self.folded = stop;
@@ -265,7 +268,10 @@ impl Sliding {
             .iter()
             .map(|&input| row_bytes(sample.column(input)));
         let row_bytes = BYTES_PER_FRAMED_ROW + values.sum::<usize>();
-        let hint = "Narrow the frame, or raise --memory-limit.";
+        let hint = match self.frames.start_with_partition() {
+            true => RUNNING_HINT,
+            false => "Narrow the frame, or raise --memory-limit.",
+        };
         let reach = |frames: &[Range<usize>]| frames[0].start..frames[frames.len() - 1].end;
 
         // Reading a wide frame for few rows would take quadratic time, so do as many as it holds.

@@ -55,10 +55,10 @@ pub enum Function {
         default: Option<usize>,
         ignore_nulls: bool,
     },
-    /// The frame's value number `n`, counted from one.
+    /// The frame's value number `n`, counted from one, or from −1 at its end.
     NthValue {
         value: usize,
-        n: usize,
+        n: isize,
         ignore_nulls: bool,
         frame: Frame,
     },

@@ -1,4 +1,4 @@
-//! The functions that copy a value from another row: `lag`, `lead` and `nth_value`.
+//! The functions that copy a value from another row: `lag`, `lead`, `first`, `last` and `nth_value`.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -55,14 +55,14 @@ impl Evaluator for Shift {
 pub(super) struct NthValue {
     frames: Frames,
     source: Source,
-    n: usize,
+    n: isize,
 }
 
 impl NthValue {
     pub(super) fn new(
         segment: &Arc<Segment>,
         value: usize,
-        n: usize,
+        n: isize,
         ignore_nulls: bool,
         frames: Frames,
     ) -> Result<Self> {
@@ -78,7 +78,10 @@ impl Evaluator for NthValue {
     fn next(&mut self, block: &RecordBatch) -> Result<ArrayRef> {
         let frames = self.frames.take(block.num_rows())?;
         let rows = frames.iter().map(|frame| {
-            let found = self.source.find(frame.start, self.n.cast_signed() - 1);
+            let found = match self.n {
+                1.. => self.source.find(frame.start, self.n - 1),
+                _ => self.source.find(frame.end, self.n),
+            };
             found.filter(|found| frame.contains(found))
         });
         let rows: Vec<_> = rows.collect();

@@ -7,13 +7,15 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanBufferBuilder, RecordBatch, new_empty_array};
+use arrow::array::{ArrayRef, BooleanBufferBuilder, RecordBatch, make_comparator, new_empty_array};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::{SortOptions, concat, concat_batches, partition};
+use arrow::compute::kernels::cmp::distinct;
+use arrow::compute::{SortOptions, concat_batches};
 use keyfold_fold::Memory;
 use keyfold_types::Result;
 
 use super::Window;
+use crate::rows::join;
 use crate::{BATCH_ROWS, Block, Spool};
 
 pub(super) struct Segment {
@@ -93,12 +95,6 @@ impl Segment {
     fn block_of(&self, row: usize) -> usize {
         self.offsets[..self.block_count()].partition_point(|&start| start <= row) - 1
     }
-}
-
-pub(super) fn join(pieces: &[ArrayRef]) -> Result<ArrayRef> {
-    Ok(concat(
-        &pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
-    )?)
 }
 
 /// One bit for each row of a segment.
@@ -284,26 +280,26 @@ impl Segmenter {
 
     /// Marks the rows whose `keys` differ from those of the row before.
     fn changes(&self, batch: &RecordBatch, keys: &[usize]) -> Result<BooleanBuffer> {
-        let mut changes = BooleanBufferBuilder::new(batch.num_rows());
-        changes.append_n(batch.num_rows(), false);
-        let columns: Vec<_> = keys.iter().map(|&key| batch.column(key).clone()).collect();
-        if !columns.is_empty() {
-            for run in partition(&columns)?.ranges().iter().skip(1) {
-                changes.set_bit(run.start, true);
+        let pairs = batch.num_rows() - 1;
+        let (mut first, mut later) = (self.previous.is_none(), BooleanBuffer::new_unset(pairs));
+        for &key in keys {
+            let column = batch.column(key);
+            if let Some(previous) = &self.previous {
+                let compare =
+                    make_comparator(previous.column(key), column, SortOptions::default())?;
+                first |= compare(0, 0).is_ne();
             }
+            later |= &if column.data_type().is_nested() {
+                let compare = make_comparator(column, column, SortOptions::default())?;
+                BooleanBuffer::collect_bool(pairs, |row| compare(row, row + 1).is_ne())
+            } else {
+                let differs = distinct(&column.slice(0, pairs), &column.slice(1, pairs))?;
+                differs.into_parts().0
+            };
         }
-        let mut first_differs = self.previous.is_none();
-        if let Some(previous) = &self.previous {
-            for (&key, column) in keys.iter().zip(&columns) {
-                let compare = arrow::array::make_comparator(
-                    previous.column(key),
-                    column,
-                    SortOptions::default(),
-                )?;
-                first_differs |= compare(0, 0).is_ne();
-            }
-        }
-        changes.set_bit(0, first_differs);
+        let mut changes = BooleanBufferBuilder::new(pairs + 1);
+        changes.append(first);
+        changes.append_buffer(&later);
         Ok(changes.finish())
     }
 }

@@ -14,7 +14,7 @@ use keyfold_types::Result;
 use super::Evaluator;
 use super::aggregate::Operands;
 use super::frame::Frames;
-use super::segment::join;
+use crate::rows::join;
 use crate::{Block, Spool};
 
 pub(super) struct Shrinking {

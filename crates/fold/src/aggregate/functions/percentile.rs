@@ -3,6 +3,7 @@
 //! `percentile_approx` is exact too. That honours any accuracy, costs less than a sketch that keeps
 //! a rank error, and unlike one gives the same answer however the rows were split among threads.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray};
@@ -13,6 +14,7 @@ use keyfold_types::{Error, Result};
 use super::selection::{Sample, select, select_in_passes, select_weighted};
 use crate::Whale;
 use crate::aggregate::holistic::{list_array, list_type};
+use crate::aggregate::moving::{Mover, Ranked};
 use crate::aggregate::registry::Function;
 use crate::aggregate::{Aggregate, Call, Holistic, Input, Lists, Method};
 use crate::column::{Number, unordered_bits};
@@ -265,6 +267,26 @@ impl Holistic for Percentiles {
             self.interpolate(count, &ranks, &found, &mut results);
         }
         self.array(results)
+    }
+
+    fn over_frames(
+        &self,
+        input: &ArrayRef,
+        valid: Option<&NullBuffer>,
+        frames: &[Range<u32>],
+    ) -> Option<Result<ArrayRef>> {
+        Some(Sample::of(std::slice::from_ref(input)).and_then(|sample| {
+            let (mut held, mut mover) = (Ranked::new(sample.values), Mover::new(valid));
+            let (mut ranks, mut found, mut results) = (Vec::new(), Vec::new(), Results::default());
+            for frame in frames {
+                mover.move_to(frame, |row, by| held.change(row, by));
+                self.wanted_ranks(held.count, &mut ranks);
+                found.clear();
+                found.extend(ranks.iter().map(|&rank| held.at(rank)));
+                self.interpolate(held.count, &ranks, &found, &mut results);
+            }
+            self.array(results)
+        }))
     }
 
     fn finish_whale(&self, whale: &Whale) -> Result<ArrayRef> {

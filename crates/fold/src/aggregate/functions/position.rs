@@ -8,7 +8,7 @@ use keyfold_types::Result;
 
 use crate::aggregate::choice::Choice;
 use crate::aggregate::registry::Function;
-use crate::aggregate::{Aggregate, Call, Diet};
+use crate::aggregate::{Aggregate, Call, Diet, End};
 
 pub const FUNCTIONS: &[Function] = &[
     Function::new(
@@ -28,13 +28,18 @@ pub const FUNCTIONS: &[Function] = &[
 ];
 
 fn at_end(call: &Call, wanted: Ordering) -> Result<Aggregate> {
+    let end = End {
+        is_last: wanted.is_gt(),
+        skips_nulls: call.ignore_nulls.or(call.flag(1)?).unwrap_or(false),
+    };
     let choice = Choice {
         by: vec![(1, false)],
         wanted,
-        skip_null_values: call.ignore_nulls.or(call.flag(1)?).unwrap_or(false),
+        skip_null_values: end.skips_nulls,
     };
     let given = [call.data_type(0).clone(), DataType::Int64];
-    let aggregate = Aggregate::new(call, &given[..1], given[0].clone(), choice.method(&given)?);
+    let mut aggregate = Aggregate::new(call, &given[..1], given[0].clone(), choice.method(&given)?);
+    aggregate.end = Some(end);
     // With this clause, Spark forgets by which of its names the function was called.
     let name = match (call.name.as_str(), call.ignore_nulls) {
         ("first_value", Some(_)) => "first",

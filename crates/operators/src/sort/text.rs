@@ -1,0 +1,103 @@
+//! A text key as numbers: eight bytes at a time, and last its length.
+
+use arrow::buffer::{Buffer, ScalarBuffer};
+use keyfold_fold::string_of;
+
+use super::order::Ties;
+
+const WORD: usize = size_of::<u64>();
+const INLINE_BYTES: usize = 12;
+
+/// A few long strings must not make every tied row take this many more steps.
+const DEEPEST: usize = 64;
+
+/// So few rows are put in order faster by comparing their strings.
+const FEW: usize = 16;
+
+pub(super) struct Text {
+    views: ScalarBuffer<u128>,
+    buffers: Vec<Buffer>,
+    /// All ones if the order descends.
+    flip: u64,
+    /// How many bytes have been read.
+    depth: usize,
+    /// Whether some string has more.
+    goes_on: bool,
+}
+
+impl Text {
+    pub fn new(views: ScalarBuffer<u128>, buffers: &[Buffer], flip: u64) -> Self {
+        Self {
+            views,
+            buffers: buffers.to_vec(),
+            flip,
+            depth: 0,
+            goes_on: true,
+        }
+    }
+
+    /// The next number of each tied row, and what is left of the text.
+    pub fn next(mut self, ties: &Ties) -> (Vec<u64>, Option<Self>) {
+        if !self.goes_on {
+            // Padding cannot be told from zeros in the text.
+            return (self.map(ties, |&view| u64::from(view as u32)), None);
+        }
+        let (depth, mut longest) = (self.depth, 0);
+        let numbers = self.map(ties, |view| {
+            let length = *view as u32 as usize;
+            longest = length.max(longest);
+            if length <= INLINE_BYTES {
+                let padded = (view >> 32).checked_shr(8 * depth as u32).unwrap_or(0);
+                return (padded as u64).swap_bytes();
+            }
+            let start = depth.min(length - WORD);
+            let bytes = string_of(view, &self.buffers)[start..].first_chunk();
+            let word = bytes.map_or(0, |bytes| u64::from_be_bytes(*bytes));
+            word.checked_shl(8 * (depth - start) as u32).unwrap_or(0)
+        });
+        self.depth += WORD;
+        self.goes_on = longest > self.depth;
+        (numbers, Some(self))
+    }
+
+    #[inline(always)]
+    fn map(&self, ties: &Ties, mut number: impl FnMut(&u128) -> u64) -> Vec<u64> {
+        let (views, flip) = (&self.views[..], self.flip);
+        let mut number = move |view| number(view) ^ flip;
+        match &ties.rows {
+            Some(rows) => rows.iter().map(|&r| number(&views[r as usize])).collect(),
+            None => views.iter().map(number).collect(),
+        }
+    }
+
+    /// The rank of each row's whole string within its tie. `None` if reading on costs less, which
+    /// it does while many different strings tie.
+    pub fn ranks(&self, ties: &Ties) -> Option<Vec<u64>> {
+        let rows = ties.rows.as_ref().filter(|_| self.depth > 0)?;
+        let view = |at: usize| &self.views[rows[at] as usize];
+        let string = |at: usize| string_of(view(at), &self.buffers);
+        let same = |a: usize, b: usize| view(a) == view(b) || string(a) == string(b);
+
+        let (mut start, mut mixed) = (0, Vec::new());
+        for place in &ties.places {
+            let tie = start..start + place.len();
+            start = tie.end;
+            if !tie.clone().skip(1).all(|at| same(tie.start, at)) {
+                if tie.len() > FEW && self.depth < DEEPEST {
+                    return None;
+                }
+                mixed.push(tie);
+            }
+        }
+        let (mut ranks, mut sorted) = (vec![self.flip; ties.count], Vec::new());
+        for tie in mixed {
+            sorted.clear();
+            sorted.extend(tie.map(|at| (string(at), at)));
+            sorted.sort_unstable_by_key(|&(string, _)| string);
+            for (rank, equal) in (0..).zip(sorted.chunk_by(|a, b| a.0 == b.0)) {
+                equal.iter().for_each(|&(_, at)| ranks[at] ^= rank);
+            }
+        }
+        Some(ranks)
+    }
+}
