@@ -12,9 +12,10 @@ use keyfold_meter::Task;
 use keyfold_types::{Error, Result};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::pipeline::Pipeline;
+use crate::compact::Pipeline;
 use crate::operator::{Plan, partition_count, read};
 use crate::resources::memory_of;
+use crate::turns::{carry, pause};
 
 pub(super) async fn feed(
     input: Plan,
@@ -65,7 +66,7 @@ pub(super) async fn feed(
 
 async fn step_through(mut folder: Folder) -> Result<Folder> {
     while folder.step()? {
-        tokio::task::coop::consume_budget().await;
+        pause().await;
     }
     Ok(folder)
 }
@@ -76,7 +77,7 @@ where
 {
     let fold = Task::current();
     let start = |(thread, work)| {
-        AbortOnDropHandle::new(tokio::spawn(fold.sibling(thread).carry(work)))
+        AbortOnDropHandle::new(tokio::spawn(carry(fold.sibling(thread).carry(work))))
             .map(|outcome| outcome.map_err(Error::internal)?)
     };
     try_join_all(work.enumerate().map(start)).await

@@ -7,12 +7,10 @@
 mod describe;
 mod feeding;
 mod output;
-mod pipeline;
 mod whale;
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
-use std::task::{Context, Poll};
 
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::execution::TaskContext;
@@ -26,13 +24,12 @@ use keyfold_types::{Error, Result};
 use parking_lot::Mutex;
 
 pub(crate) use output::{Shape, TopColumn};
-pub(crate) use pipeline::Stage;
 pub(crate) use whale::Consumer;
 
-use crate::operator::{Batches, Node, Operator, Plan, partition_count};
+use crate::compact::{Pipeline, Stage};
+use crate::operator::{Batches, Node, Operator, Plan, partition_count, step_aside};
 use crate::profile::in_place_of;
 use output::Output;
-use pipeline::Pipeline;
 
 /// What to fold. Keys and measures refer to `columns`, which are computed from the input.
 pub(crate) struct Request {
@@ -184,19 +181,4 @@ impl fmt::Display for Fold {
         let (pipeline, schema) = (self.pipeline.clone(), self.output.groups_schema());
         f.write_str(&describe::describe(pipeline, &self.query, schema)().detail)
     }
-}
-
-/// Goes to the back of this thread's queue. The partition that was woken with this one waits in a
-/// slot that other threads cannot take from, and would wait there while this one works. Tokio's
-/// `yield_now` does not help: it sets a task aside where they cannot take it either.
-async fn step_aside() {
-    let mut has_waited = false;
-    let wait_once = |context: &mut Context| {
-        if std::mem::replace(&mut has_waited, true) {
-            return Poll::Ready(());
-        }
-        context.waker().wake_by_ref();
-        Poll::Pending
-    };
-    std::future::poll_fn(wait_once).await;
 }

@@ -9,7 +9,7 @@ use keyfold_fold::{Finished, Finisher};
 use keyfold_operators::{batch_of, owners};
 use keyfold_types::Result;
 
-use super::pipeline::Stage;
+use crate::compact::Stage;
 use super::whale::{Consumer, WhaleRow};
 use crate::operator::evaluate;
 

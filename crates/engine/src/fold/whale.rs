@@ -21,7 +21,7 @@ use keyfold_operators::batch_of;
 use keyfold_types::Result;
 
 use super::output::BatchIterator;
-use super::pipeline::Stage;
+use crate::compact::Stage;
 
 /// What reads a fold's rows.
 #[derive(Clone)]

@@ -1,92 +1,133 @@
-//! Plans a join, and picks the side to hold in memory.
+//! Plans a join: the side to hold in memory, and the columns that each side must give.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::common::{DFSchema, JoinSide};
-use datafusion::logical_expr::{self, Aggregate, Expr, JoinType, LogicalPlan, col};
-use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
+use datafusion::common::{Column, DFSchema, NullEquality};
+use datafusion::logical_expr::{self, Aggregate, Expr, JoinType, LogicalPlan, Projection, col};
 use itertools::Itertools;
+use keyfold_operators::join::MAX_CODED_ROWS;
 use keyfold_types::{Error, Result};
 
 use super::estimate::{is_small, rows};
+use super::fold::Columns;
 use super::{Need, Planner, guarded};
-use crate::operator::{Join, Plan};
+use crate::operator::join::{Condition, Join, Place, Side};
+use crate::operator::{Plan, project};
 
 impl Planner<'_> {
     pub(super) async fn join(&self, join: &logical_expr::Join) -> Result<Plan> {
+        self.joined(join, &join.schema).await
+    }
+
+    /// A projection of a join, which then fetches only the columns that the projection reads.
+    pub(super) async fn join_under(
+        &self,
+        projection: &Projection,
+        join: &logical_expr::Join,
+    ) -> Result<Plan> {
+        let read = columns_read(&projection.expr, &join.schema, false)?;
+        let expressions = self.expressions(&projection.expr, &read)?;
+        let names = projection
+            .schema
+            .fields()
+            .iter()
+            .map(|it| it.name().clone());
+        project(
+            self.joined(join, &read).await?,
+            expressions.into_iter().zip(names),
+        )
+    }
+
+    /// The columns of `result`, which are among those of `join`.
+    async fn joined(&self, join: &logical_expr::Join, result: &DFSchema) -> Result<Plan> {
         if join.null_aware {
             return Err(Error::internal("No operator runs a null-aware join."));
         }
         let join = &with_distinct_keys(join)?;
-        let (left_rows, right_rows) = (rows(&join.left), rows(&join.right));
-        // Small inputs come out in the order of the left one: the outer loop of a nested loop, and
-        // the streamed side of a hash join.
-        let build_left = if is_small(left_rows.max(right_rows)) {
-            join.on.is_empty()
-        } else {
-            left_rows < right_rows
-        };
-        let (left, right) = (
-            self.node(&join.left, Need::Rows).await?,
-            self.node(&join.right, Need::Rows).await?,
-        );
+        let sizes = [rows(&join.left), rows(&join.right)];
+        // Small inputs come out in the order of the left one, which is then streamed.
+        let build = usize::from(is_small(sizes[0].max(sizes[1])) || sizes[0] >= sizes[1]);
 
+        let (inputs, mut columns) = ([&join.left, &join.right], <[Columns; 2]>::default());
         let (left_keys, right_keys): (Vec<_>, Vec<_>) = join.on.iter().cloned().unzip();
-        let filter = join
-            .filter
-            .as_ref()
-            .map(|condition| self.join_filter(condition, join));
-        let operator = Join {
-            keys: [
-                self.expressions(&left_keys, join.left.schema())?,
-                self.expressions(&right_keys, join.right.schema())?,
-            ],
-            filter: filter.transpose()?,
-            join_type: join.join_type,
-            null_equality: join.null_equality,
-            build: usize::from(!build_left),
+        let keys = [
+            columns[0].positions(&left_keys),
+            columns[1].positions(&right_keys),
+        ];
+        let mut place = |column: Column| {
+            let side = (0..2).find(|&side| inputs[side].schema().has_column(&column));
+            side.map_or(Place::Mark, |side| {
+                Place::Side(side, columns[side].position(&Expr::Column(column)))
+            })
         };
-        Ok(operator.plan([left, right]))
-    }
-
-    /// The condition over just the columns that it reads.
-    fn join_filter(&self, condition: &Expr, join: &logical_expr::Join) -> Result<JoinFilter> {
-        let used = condition.column_refs();
-        let (mut fields, mut places) = (Vec::new(), Vec::new());
-        for (side, schema) in [
-            (JoinSide::Left, join.left.schema()),
-            (JoinSide::Right, join.right.schema()),
-        ] {
-            let mut indices: Vec<_> = used
-                .iter()
-                .filter_map(|column| schema.maybe_index_of_column(column))
-                .collect();
-            indices.sort_unstable();
-            for index in indices {
-                let (qualifier, field) = schema.qualified_field(index);
-                fields.push((
-                    qualifier.cloned(),
-                    Arc::new(field.as_ref().clone().with_nullable(true)),
-                ));
-                places.push(ColumnIndex { index, side });
+        let places = result.columns().into_iter().map(&mut place).collect();
+        let condition = match &join.filter {
+            Some(filter) => {
+                let both = join.left.schema().join(join.right.schema())?;
+                let read = columns_read([filter], &both, true)?;
+                Some(Condition {
+                    expression: self.expression(&guarded(filter)?, &read)?,
+                    places: read.columns().into_iter().map(place).collect(),
+                    schema: read.inner().clone(),
+                })
             }
-        }
-        let schema = DFSchema::new_with_metadata(fields, Default::default())?;
-        let expression = self.expression(&guarded(condition)?, &schema)?;
-        Ok(JoinFilter::new(expression, places, schema.inner().clone()))
+            None => None,
+        };
+
+        let side = async |side: usize| -> Result<Side> {
+            Ok(Side {
+                input: self.node(inputs[side], Need::Rows).await?,
+                columns: self.expressions(&columns[side].expressions, inputs[side].schema())?,
+                keys: keys[side].clone(),
+            })
+        };
+        let (held, streamed) = (sizes[build], sizes[1 - build]);
+        let operator = Join {
+            sides: [side(0).await?, side(1).await?],
+            condition,
+            join_type: join.join_type,
+            nulls_match: join.null_equality == NullEquality::NullEqualsNull,
+            build,
+            is_lookup: held <= MAX_CODED_ROWS as f64 && streamed > 4.0 * held,
+            result: places,
+            schema: result.inner().clone(),
+        };
+        operator.plan()
     }
 }
 
-/// A join that only asks whether a row has a match needs each right row once. A hash join visits
-/// every matching pair, which a key that is hot on both sides has too many of.
+/// The columns of `schema` that `expressions` read, in its order.
+fn columns_read<'a>(
+    expressions: impl IntoIterator<Item = &'a Expr>,
+    schema: &DFSchema,
+    as_nullable: bool,
+) -> Result<DFSchema> {
+    let read = expressions.into_iter().flat_map(Expr::column_refs);
+    let read = read.filter_map(|column| schema.maybe_index_of_column(column));
+    let fields = read.sorted_unstable().dedup().map(|index| {
+        let (qualifier, field) = schema.qualified_field(index);
+        let nullable = as_nullable || field.is_nullable();
+        let field = field.as_ref().clone().with_nullable(nullable);
+        (qualifier.cloned(), Arc::new(field))
+    });
+    Ok(DFSchema::new_with_metadata(
+        fields.collect(),
+        HashMap::new(),
+    )?)
+}
+
+/// A join that only asks whether a row has a match needs each right row once. A long right side
+/// that is to be held may so come to fit, whatever its hot keys.
 fn with_distinct_keys(join: &logical_expr::Join) -> Result<logical_expr::Join> {
+    const LONG_ROWS: f64 = 1e6;
     let mut join = join.clone();
     let only_asks = matches!(
         join.join_type,
         JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark
     );
-    if only_asks && join.filter.is_none() && !join.on.is_empty() && !is_small(rows(&join.right)) {
+    let is_long = rows(&join.left).min(rows(&join.right)) > LONG_ROWS;
+    if only_asks && join.filter.is_none() && !join.on.is_empty() && is_long {
         let keys = join.on.iter().map(|(_, key)| key).unique().collect_vec();
         let name = |index: usize| format!("key_{index}");
         let named = keys.iter().enumerate();

@@ -6,9 +6,9 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt32Array};
 use arrow::buffer::NullBuffer;
 use arrow::compute::{cast, concat};
 use arrow::datatypes::DataType;
-use keyfold_types::Result;
+use keyfold_types::{Error, Result};
 
-use super::{Codec, look_up};
+use super::{Codec, coded, look_up};
 
 /// A column that may be dictionary-coded or narrowed, in its own type.
 pub fn canonical(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
@@ -19,6 +19,25 @@ pub fn canonical(array: &ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
         Some(coded) => canonical(&look_up(coded.values(), coded.keys())?, data_type),
         None => Ok(cast(array, data_type)?),
     }
+}
+
+/// A column in `form`: its own type, a narrower one that its values fit, or a dictionary with
+/// `UInt32` codes. Plain values are then their own dictionary.
+pub fn in_form(array: &ArrayRef, form: &DataType) -> Result<ArrayRef> {
+    let (DataType::Dictionary(_, entries), false) = (form, array.data_type() == form) else {
+        return canonical(array, form);
+    };
+    let (codes, dictionary) = match array.as_any_dictionary_opt() {
+        Some(coded) => {
+            let codes = cast(coded.keys(), &DataType::UInt32)?;
+            (codes.as_primitive().clone(), Arc::clone(coded.values()))
+        }
+        None => {
+            let codes = UInt32Array::new((0..array.len() as u32).collect(), array.logical_nulls());
+            (codes, canonical(array, entries)?)
+        }
+    };
+    coded(codes, dictionary).ok_or_else(|| Error::internal("a code has no entry"))
 }
 
 /// The rows that `mask` keeps and in which no input is null.

@@ -24,7 +24,7 @@ pub(crate) use packing::{Digits, Packing};
 pub(crate) use word::{Word, mix};
 
 use crate::column::{INLINE_BYTES, Lane, Shape, string_of};
-use crate::cpu::vectorised;
+use crate::cpu::{prefetch, vectorised};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Form {
@@ -115,6 +115,21 @@ impl Keys {
                 BooleanBuffer::collect_bool(rows, |i| a.value(i) == b.value(0))
             }
             _ => BooleanBuffer::new_unset(rows),
+        }
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, row: usize) {
+        by_form!(self, words => prefetch(words, row), (_, bytes) => prefetch(bytes.views(), row));
+    }
+
+    /// Asks for the bytes of a long key. The key itself should be cached.
+    #[inline(always)]
+    pub fn prefetch_bytes(&self, row: usize) {
+        if let Self::Spelled(_, bytes) = self {
+            let string = string_of(&bytes.views()[row], bytes.data_buffers());
+            prefetch(string, 0);
+            prefetch(string, string.len().wrapping_sub(1));
         }
     }
 

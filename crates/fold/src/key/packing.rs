@@ -159,6 +159,12 @@ impl Packing {
         self.form
     }
 
+    /// No key packs into a greater word.
+    pub fn greatest(&self) -> u128 {
+        let null = |(field, shift): &(Field, u32)| u128::from(field.null) << shift;
+        self.fields.iter().map(null).sum()
+    }
+
     /// For each column, the least and greatest value that packs.
     pub fn ranges(&self) -> impl Iterator<Item = (i64, i64)> {
         let range = |(field, _): &(Field, u32)| {

@@ -1,7 +1,9 @@
-//! How a scan hands columns to a fold in the form in which they are stored.
+//! How a scan hands columns to a fold or a join in the form in which they are stored.
 //!
-//! Everywhere else a column has the one Arrow type of its Spark type. Only the fold operator asks
-//! for compact columns.
+//! Everywhere else a column has the one Arrow type of its Spark type.
+
+mod piped;
+mod pipeline;
 
 use std::sync::Arc;
 
@@ -9,6 +11,10 @@ use datafusion::physical_plan::ExecutionPlan;
 use keyfold_fold::Domain;
 use keyfold_types::Result;
 
+pub(crate) use piped::{compacted, plainly};
+pub(crate) use pipeline::{Pipeline, Stage};
+
+use crate::operator::join::Joining;
 use crate::operator::{Node, StoredScan};
 
 pub(crate) trait CompactScan {
@@ -34,8 +40,7 @@ pub(crate) fn as_compact_scan(plan: &dyn ExecutionPlan) -> Option<&dyn CompactSc
     let files = plan
         .downcast_ref::<crate::files::FileScan>()
         .map(|scan| scan as _);
-    files.or_else(|| {
-        plan.downcast_ref::<Node<StoredScan>>()
-            .map(|scan| scan as _)
-    })
+    let stored = || plan.downcast_ref::<Node<StoredScan>>().map(|it| it as _);
+    let join = || plan.downcast_ref::<Node<Joining>>().map(|it| it as _);
+    files.or_else(stored).or_else(join)
 }

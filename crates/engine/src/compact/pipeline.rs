@@ -1,4 +1,4 @@
-//! The projections and filters between a scan and a fold, run on compact columns.
+//! The projections and filters between a scan and a fold or a join, run on compact columns.
 //!
 //! A column that is only passed on stays as the scan stored it. An expression gets its columns in
 //! their own types, unless its one column is dictionary-coded: then it is computed once for each
@@ -24,8 +24,9 @@ use keyfold_fold::{
 use keyfold_operators::{BATCH_ROWS, Portions, batch_of, value_bytes};
 use keyfold_types::Result;
 
-use crate::compact::as_compact_scan;
+use super::as_compact_scan;
 use crate::operator::{Node, Plan, Project};
+use crate::profile::written;
 
 #[derive(Clone)]
 pub(crate) enum Stage {
@@ -33,7 +34,7 @@ pub(crate) enum Stage {
     Project(Vec<PhysicalExprRef>),
 }
 
-pub(super) struct Pipeline {
+pub(crate) struct Pipeline {
     /// As they were planned, the last first, each with the schema of its input.
     pub stages: Vec<(Stage, SchemaRef)>,
     /// Each with the columns that it or a later one reads. The last is a projection.
@@ -217,10 +218,24 @@ impl Pipeline {
         Portions::new(by_row.map(|formula| &formula.data_type))
     }
 
+    pub fn has_filter(&self) -> bool {
+        let mut stages = self.stages.iter();
+        stages.any(|(stage, _)| matches!(stage, Stage::Filter(_)))
+    }
+
+    /// The conditions as a profile shows them, the first first.
+    pub fn filters(&self) -> impl Iterator<Item = String> {
+        let stages = self.stages.iter().rev();
+        stages.filter_map(|(stage, _)| match stage {
+            Stage::Filter(condition) => Some(written(condition)),
+            Stage::Project(_) => None,
+        })
+    }
+
     /// For one thread.
-    pub fn start(&self) -> Run<'_> {
+    pub fn start(self: &Arc<Self>) -> Run {
         Run {
-            pipeline: self,
+            pipeline: self.clone(),
             tables: self.formulas.iter().map(|_| None).collect(),
         }
     }
@@ -238,8 +253,8 @@ fn stage_of(plan: &Plan) -> Option<(Stage, Plan)> {
     ))
 }
 
-pub(super) struct Run<'a> {
-    pipeline: &'a Pipeline,
+pub(crate) struct Run {
+    pipeline: Arc<Pipeline>,
     /// For each formula, the last dictionary that it met.
     tables: Vec<Option<Table>>,
 }
@@ -279,15 +294,16 @@ impl Rows {
     }
 }
 
-impl Run<'_> {
-    /// The fold's columns, and how many rows they have.
+impl Run {
+    /// The wanted columns, and how many rows they have. With no rows, they may be any columns.
     pub fn apply(&mut self, batch: &RecordBatch) -> Result<(Vec<ArrayRef>, usize)> {
         let mut rows = Rows {
             columns: batch.columns().to_vec(),
             count: batch.num_rows(),
             kept: None,
         };
-        for (step, used) in &self.pipeline.steps {
+        let pipeline = self.pipeline.clone();
+        for (step, used) in &pipeline.steps {
             // Dropping rows copies the columns, so cheap conditions are gathered first.
             if let (Step::Filter(condition), Some(kept)) = (step, &rows.kept)
                 && let Some(also) =

@@ -1,0 +1,125 @@
+//! What an index holds for a key: its one row, or the number of the list of its rows.
+//!
+//! ```text
+//! one row   | 0 | row: 31                                        |
+//! several   | 1 | list, and in its lowest bits the part: 31      |
+//! ```
+
+const LISTED: u32 = 1 << 31;
+
+/// The rows that have a key. [`super::Index::rows`] gives them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Entry(u32);
+
+impl Entry {
+    pub const NONE: Self = Self(u32::MAX);
+
+    /// In a unique index, the row of an entry that has one, and otherwise 0.
+    #[inline(always)]
+    pub fn only_row(self) -> u32 {
+        if self == Self::NONE { 0 } else { self.0 }
+    }
+
+    /// `lists` are those of all parts, which are a power of two.
+    #[inline(always)]
+    pub(super) fn rows<'a>(&'a self, lists: &'a [Lists]) -> &'a [u32] {
+        if self.0 < LISTED {
+            return std::slice::from_ref(&self.0);
+        }
+        if *self == Self::NONE {
+            return &[];
+        }
+        let number = (self.0 - LISTED) as usize;
+        let Lists { starts, rows } = &lists[number & (lists.len() - 1)];
+        let list = number >> lists.len().ilog2();
+        &rows[starts[list] as usize..starts[list + 1] as usize]
+    }
+}
+
+/// The rows of one part's repeated keys, list after list.
+#[derive(Default)]
+pub(super) struct Lists {
+    starts: Vec<u32>,
+    rows: Vec<u32>,
+}
+
+impl Lists {
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of::<u32>() * (self.starts.len() + self.rows.len())
+    }
+}
+
+/// The lists of a part while it is built.
+pub(super) struct Listing {
+    part: u32,
+    part_bits: u32,
+    /// By list.
+    first_rows: Vec<u32>,
+    /// The other rows, each with its list.
+    others: Vec<(u32, u32)>,
+}
+
+impl Listing {
+    pub fn new(part: usize, parts: usize) -> Self {
+        Self {
+            part: part as u32,
+            part_bits: parts.ilog2(),
+            first_rows: Vec::new(),
+            others: Vec::new(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, entry: &mut Entry, row: u32) {
+        if *entry == Entry::NONE {
+            *entry = Entry(row);
+            return;
+        }
+        if entry.0 < LISTED {
+            let list = self.first_rows.len() as u32;
+            self.first_rows.push(entry.0);
+            *entry = Entry(LISTED | list << self.part_bits | self.part);
+        }
+        self.others.push((self.list_of(*entry), row));
+    }
+
+    /// Of an entry that has rows.
+    #[inline(always)]
+    pub fn first_row(&self, entry: Entry) -> u32 {
+        match entry.0 < LISTED {
+            true => entry.0,
+            false => self.first_rows[self.list_of(entry) as usize],
+        }
+    }
+
+    fn list_of(&self, entry: Entry) -> u32 {
+        (entry.0 - LISTED) >> self.part_bits
+    }
+
+    pub fn finish(self) -> Lists {
+        let most = (LISTED >> self.part_bits) as usize;
+        assert!(self.first_rows.len() < most, "a part has too many lists");
+        let mut ends = vec![1; self.first_rows.len()];
+        for &(list, _) in &self.others {
+            ends[list as usize] += 1;
+        }
+        let mut total = 0;
+        for end in &mut ends {
+            total += *end;
+            *end = total;
+        }
+        // Filling each list from its end leaves where it starts.
+        let (mut starts, mut rows) = (ends, vec![0; total as usize]);
+        let firsts = (0..).zip(self.first_rows);
+        for (list, row) in self.others.into_iter().rev().chain(firsts) {
+            starts[list as usize] -= 1;
+            rows[starts[list as usize] as usize] = row;
+        }
+        starts.push(total);
+        Lists { starts, rows }
+    }
+}

@@ -1,0 +1,233 @@
+//! One thread's way through the streamed side of a join.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array};
+use arrow::buffer::{BooleanBuffer, NullBuffer};
+use keyfold_fold::{Entry, Finder, rows_where};
+use keyfold_types::Result;
+
+use super::{Held, Picks, Which, list_bytes};
+
+pub struct Matching {
+    held: Arc<Held>,
+    finder: Finder,
+    columns: Vec<ArrayRef>,
+    /// By streamed row.
+    entries: Vec<Entry>,
+    /// The next streamed row, and how many of its candidates are done.
+    next: (usize, usize),
+    /// Whether one of those was a match.
+    has_match: bool,
+    most: usize,
+}
+
+/// Streamed rows, and beside each a held one.
+#[derive(Default)]
+struct Pairs {
+    streamed: Vec<u32>,
+    held: Vec<u32>,
+}
+
+impl Matching {
+    pub fn new(held: Arc<Held>) -> Self {
+        Self {
+            held,
+            finder: Finder::default(),
+            columns: Vec::new(),
+            entries: Vec::new(),
+            next: (0, 0),
+            has_match: false,
+            most: 0,
+        }
+    }
+
+    /// Starts on a batch. The one before must be used up.
+    pub fn refill(&mut self, batch: &RecordBatch) -> Result<()> {
+        let (held, rows) = (&self.held, batch.num_rows());
+        let keys = held.spec.streamed_keys.iter();
+        let keys: Vec<ArrayRef> = keys.map(|&key| batch.column(key).clone()).collect();
+        self.entries = held.index.find(&mut self.finder, &keys, rows)?;
+        self.columns = batch.columns().to_vec();
+        self.most = held.rows_at_a_time(list_bytes(&self.columns, rows));
+        self.next = (0, 0);
+        Ok(())
+    }
+
+    /// The result of a bounded amount of work, which may have no rows. `None` at the batch's end.
+    pub fn take(&mut self) -> Result<Option<RecordBatch>> {
+        if self.next.0 == self.entries.len() {
+            return Ok(None);
+        }
+        let Held { spec, index, .. } = self.held.as_ref();
+        match spec.condition.is_none() && (!spec.pairs || index.is_unique()) {
+            true => self.one_for_one().map(Some),
+            false => self.pair_by_pair().map(Some),
+        }
+    }
+
+    /// For when a streamed row gives at most one row, and its key alone decides.
+    fn one_for_one(&mut self) -> Result<RecordBatch> {
+        let (held, first) = (self.held.as_ref(), self.next.0);
+        let most = if held.spec.pairs && held.list_bytes > 0 {
+            self.most
+        } else {
+            usize::MAX
+        };
+        let count = most.min(self.entries.len() - first);
+        let entries = &self.entries[first..][..count];
+        self.next.0 += count;
+
+        if held.spec.lone_held != Which::None {
+            // The rows of a key are marked together, so a hot key's are visited once.
+            for entry in entries {
+                if let [row, others @ ..] = held.index.rows(entry)
+                    && !held.mark(*row)
+                {
+                    others.iter().for_each(|&row| _ = held.mark(row));
+                }
+            }
+        }
+        let matched = BooleanBuffer::collect_bool(count, |row| entries[row] != Entry::NONE);
+        let kept = match (held.spec.pairs, held.spec.lone_streamed) {
+            (true, Which::None) | (false, Which::Matched) => matched.clone(),
+            (false, Which::Unmatched) => !&matched,
+            (false, Which::None) => BooleanBuffer::new_unset(count),
+            _ => BooleanBuffer::new_set(count),
+        };
+        let kept = rows_where(&BooleanArray::new(kept, None));
+        let held_picks = match &kept {
+            _ if !held.spec.pairs => Picks::Absent,
+            Some(kept) => {
+                let rows = kept.values().iter();
+                let rows = rows.map(|&row| entries[row as usize].only_row());
+                Picks::Each(UInt32Array::from_iter_values(rows))
+            }
+            None => {
+                let rows = entries.iter().map(|entry| entry.only_row()).collect();
+                let nulls = Some(NullBuffer::new(matched.clone()));
+                Picks::Each(UInt32Array::new(rows, nulls.filter(|n| n.null_count() > 0)))
+            }
+        };
+        let (streamed_picks, rows) = match kept {
+            Some(kept) if first > 0 => {
+                let rows = kept.len();
+                (Picks::Each(kept.unary(|row| row + first as u32)), rows)
+            }
+            Some(kept) => (Picks::Each(kept.clone()), kept.len()),
+            None => (Picks::From(first), count),
+        };
+        let (picks, marks) = ([streamed_picks, held_picks], BooleanArray::from(matched));
+        held.assemble(&held.spec.result, &self.columns, &picks, Some(marks), rows)
+    }
+
+    fn pair_by_pair(&mut self) -> Result<RecordBatch> {
+        let first = self.next.0;
+        let mut pairs = self.candidates();
+        let held = Arc::clone(&self.held);
+        if let Some((columns, test)) = &held.spec.condition
+            && !pairs.held.is_empty()
+        {
+            let rows = pairs.held.len();
+            let (streamed, of_held) = (pairs.streamed.into(), pairs.held.into());
+            let picks = [&streamed, &of_held].map(|rows| Picks::Each(UInt32Array::clone(rows)));
+            let passed = test(&held.assemble(columns, &self.columns, &picks, None, rows)?)?;
+            let kept = rows_where(passed.as_boolean());
+            let keep = |rows: &UInt32Array| match &kept {
+                Some(kept) => {
+                    let kept = kept.values().iter();
+                    kept.map(|&pair| rows.values()[pair as usize]).collect()
+                }
+                None => rows.values().to_vec(),
+            };
+            pairs = Pairs {
+                streamed: keep(&streamed),
+                held: keep(&of_held),
+            };
+        }
+        if held.spec.lone_held != Which::None {
+            pairs.held.iter().for_each(|&row| _ = held.mark(row));
+        }
+
+        let (mut marks, mut nulls) = (None, None);
+        if held.spec.lone_streamed != Which::None {
+            let matched;
+            (pairs, matched) = self.with_lone_rows(&pairs, first..self.next.0);
+            let matched = BooleanBuffer::from(matched);
+            nulls = Some(NullBuffer::new(matched.clone())).filter(|n| n.null_count() > 0);
+            marks = Some(matched.into());
+        } else if !held.spec.pairs {
+            pairs = Pairs::default();
+        }
+        let rows = pairs.streamed.len();
+        let held_picks = match held.spec.pairs {
+            true => Picks::Each(UInt32Array::new(pairs.held.into(), nulls)),
+            false => Picks::Absent,
+        };
+        let picks = [Picks::Each(pairs.streamed.into()), held_picks];
+        held.assemble(&held.spec.result, &self.columns, &picks, marks, rows)
+    }
+
+    /// The next pairs of rows with equal keys.
+    fn candidates(&mut self) -> Pairs {
+        let Held { spec, index, .. } = self.held.as_ref();
+        let mut pairs = Pairs {
+            streamed: Vec::with_capacity(self.most),
+            held: Vec::with_capacity(self.most),
+        };
+        let (mut row, mut done) = self.next;
+        // One match settles a row of which nothing else is asked.
+        if self.has_match && !spec.pairs && spec.lone_held == Which::None {
+            done = index.rows(&self.entries[row]).len();
+        }
+        while let Some(entry) = self.entries.get(row) {
+            let (rest, room) = (&index.rows(entry)[done..], self.most - pairs.held.len());
+            match rest {
+                [only] if room > 0 => {
+                    pairs.held.push(*only);
+                    pairs.streamed.push(row as u32);
+                }
+                _ => {
+                    pairs.held.extend_from_slice(&rest[..room.min(rest.len())]);
+                    pairs.streamed.resize(pairs.held.len(), row as u32);
+                }
+            }
+            if rest.len() > room {
+                done += room;
+                break;
+            }
+            (row, done) = (row + 1, 0);
+        }
+        self.next = (row, done);
+        pairs
+    }
+
+    /// The rows of the result, given the `matches` and the streamed rows that have no more
+    /// candidates, and for each whether it is matched.
+    fn with_lone_rows(&mut self, matches: &Pairs, ended: Range<usize>) -> (Pairs, Vec<bool>) {
+        let spec = &self.held.spec;
+        let (mut result, mut matched) = (Pairs::default(), Vec::new());
+        let mut add = |streamed: usize, held: u32, is_matched: bool| {
+            result.streamed.push(streamed as u32);
+            result.held.push(held);
+            matched.push(is_matched);
+        };
+        let mut matches = matches.streamed.iter().zip(&matches.held).peekable();
+        for row in ended.start..=ended.end {
+            while let Some((_, &held)) = matches.next_if(|(own, _)| **own as usize == row) {
+                self.has_match = true;
+                if spec.pairs {
+                    add(row, held, true);
+                }
+            }
+            if row < ended.end {
+                let is_matched = std::mem::take(&mut self.has_match);
+                if spec.lone_streamed.has(is_matched) {
+                    add(row, 0, is_matched);
+                }
+            }
+        }
+        (result, matched)
+    }
+}

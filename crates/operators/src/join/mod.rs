@@ -1,0 +1,240 @@
+//! Joins a stream of batches to rows that are held in memory.
+//!
+//! Results come in the order of the streamed rows, and of the held rows for each of those. They come
+//! a bounded batch at a time, however many rows match. Streamed columns may be compact, and stay so.
+
+mod matching;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array, new_null_array,
+};
+use arrow::compute::{concat, take};
+use arrow::datatypes::{DataType, SchemaRef};
+use keyfold_fold::{Index, coded, in_form, look_up};
+use keyfold_types::{Error, Result};
+
+pub use matching::Matching;
+
+use crate::{BATCH_ROWS, Block, batch_of, value_bytes};
+
+/// With more held rows, whatever a reader does once for each entry of a dictionary takes too much.
+pub const MAX_CODED_ROWS: usize = 1 << 19;
+
+/// What the copies of lists in one result may take.
+const COPIED_BYTES: usize = 4 << 20;
+
+/// Where a column of the result comes from. It is null if the result has no row of that side.
+#[derive(Clone, Copy, Debug)]
+pub enum Origin {
+    Streamed(usize),
+    Held(usize),
+    /// Whether the row has a match.
+    Mark,
+}
+
+/// Some rows of one side.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Which {
+    None,
+    Matched,
+    Unmatched,
+    All,
+}
+
+impl Which {
+    fn has(self, is_matched: bool) -> bool {
+        match self {
+            Self::None => false,
+            Self::Matched => is_matched,
+            Self::Unmatched => !is_matched,
+            Self::All => true,
+        }
+    }
+}
+
+/// Columns, and the types in which they are wanted.
+#[derive(Clone)]
+pub struct Columns {
+    pub origins: Vec<Origin>,
+    pub schema: SchemaRef,
+}
+
+pub type Test = Arc<dyn Fn(&RecordBatch) -> Result<ArrayRef> + Send + Sync>;
+
+pub struct Spec {
+    pub streamed_keys: Vec<usize>,
+    /// What else a pair of rows with equal keys needs to be a match.
+    pub condition: Option<(Columns, Test)>,
+    /// Whether the result has a row for each match. Lone rows are then the unmatched, or none.
+    pub pairs: bool,
+    /// The rows of each side that the result has on their own.
+    pub lone_streamed: Which,
+    pub lone_held: Which,
+    pub result: Columns,
+}
+
+/// The held rows, which all threads share.
+pub struct Held {
+    spec: Spec,
+    columns: Vec<ArrayRef>,
+    rows: usize,
+    index: Index,
+    /// By row, if the result depends on it.
+    matched: Vec<AtomicBool>,
+    /// What a copy of a row's lists takes on average.
+    list_bytes: usize,
+}
+
+/// The rows of one side that a result is made of.
+enum Picks {
+    Absent,
+    /// As many as the result has, from this one on.
+    From(usize),
+    /// A null stands for no row.
+    Each(UInt32Array),
+}
+
+impl Held {
+    pub fn new(spec: Spec, columns: Vec<ArrayRef>, rows: usize, index: Index) -> Self {
+        let watched = if spec.lone_held == Which::None {
+            0
+        } else {
+            rows
+        };
+        Self {
+            matched: (0..watched).map(|_| AtomicBool::new(false)).collect(),
+            list_bytes: list_bytes(&columns, rows),
+            spec,
+            columns,
+            rows,
+            index,
+        }
+    }
+
+    /// One column of all `blocks`.
+    pub fn column(blocks: &[Arc<Block>], index: usize, data_type: &DataType) -> Result<ArrayRef> {
+        /// Every batch that takes rows from a text column counts a reference to each buffer.
+        const MAX_BUFFERS: usize = 32;
+        let parts = blocks.iter().map(|block| block.column(index));
+        let parts = parts.collect::<Result<Vec<_>>>()?;
+        let whole = match &parts[..] {
+            [] => new_null_array(data_type, 0),
+            _ => concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?,
+        };
+        Ok(match whole.as_string_view_opt() {
+            Some(text) if text.data_buffers().len() > MAX_BUFFERS => Arc::new(text.gc()),
+            _ => whole,
+        })
+    }
+
+    /// Whether the result is empty whatever is streamed.
+    pub fn gives_nothing(&self) -> bool {
+        self.rows == 0 && !self.spec.lone_streamed.has(false)
+    }
+
+    pub fn bytes(&self) -> usize {
+        let columns = self.columns.iter().map(Array::get_array_memory_size);
+        columns.sum::<usize>() + self.index.bytes() + self.matched.len()
+    }
+
+    /// The held rows that the result has on their own. Only once every stream has ended.
+    pub fn lone_rows(self: Arc<Self>) -> impl Iterator<Item = Result<RecordBatch>> {
+        let (watched, step) = (self.matched.len(), self.rows_at_a_time(0));
+        (0..watched).step_by(step).map(move |first| {
+            let is_matched = |row: usize| self.matched[row].load(Ordering::Relaxed);
+            let rows = (first..watched.min(first + step))
+                .filter(|&row| self.spec.lone_held.has(is_matched(row)));
+            let rows = UInt32Array::from_iter_values(rows.map(|row| row as u32));
+            let marks = rows.values().iter().map(|&row| is_matched(row as usize));
+            let (marks, count) = (marks.collect::<Vec<_>>().into(), rows.len());
+            let picks = [Picks::Absent, Picks::Each(rows)];
+            self.assemble(&self.spec.result, &[], &picks, Some(marks), count)
+        })
+    }
+
+    fn rows_at_a_time(&self, streamed_list_bytes: usize) -> usize {
+        let row_bytes = self.list_bytes + streamed_list_bytes;
+        (COPIED_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS)
+    }
+
+    /// Returns whether it was marked already.
+    #[inline]
+    fn mark(&self, row: u32) -> bool {
+        // A flag that is only read stays in every core's cache.
+        let flag = &self.matched[row as usize];
+        let was_marked = flag.load(Ordering::Relaxed);
+        if !was_marked {
+            flag.store(true, Ordering::Relaxed);
+        }
+        was_marked
+    }
+
+    /// `picks` are of the streamed side and of the held.
+    fn assemble(
+        &self,
+        wanted: &Columns,
+        streamed: &[ArrayRef],
+        picks: &[Picks; 2],
+        marks: Option<BooleanArray>,
+        rows: usize,
+    ) -> Result<RecordBatch> {
+        let mut columns = Vec::with_capacity(wanted.origins.len());
+        for (origin, field) in wanted.origins.iter().zip(wanted.schema.fields()) {
+            let form = field.data_type();
+            let column = match (*origin, picks) {
+                (Origin::Streamed(at), [Picks::From(first), _]) => match streamed[at].len() {
+                    whole if whole == rows => streamed[at].clone(),
+                    _ => streamed[at].slice(*first, rows),
+                },
+                (Origin::Streamed(at), [Picks::Each(picks), _]) => taken(&streamed[at], picks)?,
+                (Origin::Held(at), [_, Picks::Each(picks)]) if self.rows > 0 => {
+                    self.held_column(at, picks, form)?
+                }
+                (Origin::Mark, _) => Arc::new(marks.clone().ok_or_else(no_marks)?),
+                _ => new_null_array(form, rows),
+            };
+            columns.push(in_form(&column, form)?);
+        }
+        batch_of(&wanted.schema, columns, rows)
+    }
+
+    /// A column that is wanted coded has the rows' numbers for its codes.
+    fn held_column(&self, at: usize, picks: &UInt32Array, form: &DataType) -> Result<ArrayRef> {
+        let column = &self.columns[at];
+        let may_code = matches!(form, DataType::Dictionary(..)) && self.rows <= MAX_CODED_ROWS;
+        let codes = match column.nulls().filter(|_| may_code) {
+            Some(nulls) if nulls.null_count() > 0 => {
+                let valid = BooleanArray::new(nulls.inner().clone(), None);
+                let valid = look_up(&(Arc::new(valid) as ArrayRef), picks)?;
+                let valid = valid.as_boolean().values().clone().into();
+                let nulls = arrow::buffer::NullBuffer::union(Some(&valid), picks.nulls());
+                UInt32Array::new(picks.values().clone(), nulls)
+            }
+            _ => picks.clone(),
+        };
+        let as_codes = may_code.then(|| coded(codes, column.clone())).flatten();
+        as_codes.map_or_else(|| look_up(column, picks), Ok)
+    }
+}
+
+fn taken(column: &ArrayRef, picks: &UInt32Array) -> Result<ArrayRef> {
+    match column.data_type().is_primitive() {
+        true => look_up(column, picks),
+        false => Ok(take(column, picks, None)?),
+    }
+}
+
+fn no_marks() -> Error {
+    Error::internal("A join of pairs has no marks.")
+}
+
+/// Taking a row copies its lists, though not its text.
+fn list_bytes(columns: &[ArrayRef], rows: usize) -> usize {
+    let nested = columns
+        .iter()
+        .filter(|column| column.data_type().is_nested());
+    nested.map(|column| value_bytes(column)).sum::<usize>() / rows.max(1)
+}
