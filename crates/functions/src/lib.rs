@@ -17,15 +17,17 @@ pub mod json;
 mod kernel;
 mod library;
 mod registry;
+mod room;
 pub mod text;
 mod typed;
 
 pub use cast::{CastMode, cast, cast_array};
-pub use coercion::{can_coerce, coerce, common_type, wider_type};
+pub use coercion::{coerce, common_type, wider_type};
 pub use kernel::Recipe;
-pub use library::{extract, make_struct, normalize, struct_field, with_field};
+pub use library::{connect_all, extract, make_struct, normalize, struct_field, with_field};
 pub use registry::{
     Argument, Function, LambdaBinder, call, call_at_row, call_higher_order, functions, is_function,
-    uses_row_id,
+    uses_row_id, varies_by_row,
 };
+pub use room::fit_values_to;
 pub use typed::Typed;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use arrow::array::ArrayRef;
-use keyfold_types::{Error, Result, Semantics, nearest_names, quote};
+use keyfold_types::{Error, Result, Semantics, quote};
 
 use crate::binding::{Call, Omitted, Param};
 use crate::kernel::Args;
@@ -280,19 +280,21 @@ fn unknown(name: &str) -> Error {
     if let Some(family) = refusal(&name.to_lowercase()) {
         return Error::unsupported(format_args!("the {family} function {}", quote(name)));
     }
-    let near = nearest_names(name, functions().flat_map(Function::names));
-    let near: Vec<_> = near.into_iter().take(3).map(quote).collect();
     Error::analysis(
         "UNRESOLVED_ROUTINE",
         format!("There is no function {}.", quote(name)),
     )
     .with_parameter("routineName", quote(name))
-    .with_hint(format!("The nearest names are {}.", near.join(", ")))
 }
 
 /// Calls a function or operator by its name in any case.
 pub fn call(name: &str, args: Vec<Typed>, semantics: &Semantics) -> Result<Typed> {
     start(name, args, semantics)?.bind()
+}
+
+/// Whether the result depends on chance or on the row's position.
+pub fn varies_by_row(name: &str) -> bool {
+    find(name).is_some_and(|function| function.varies == Varies::ByRow)
 }
 
 /// Whether the call is repeatable over several partitions only through [`call_at_row`].

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use datafusion_expr::LogicalPlan;
-use keyfold_syntax::Plan;
+use keyfold_functions::Typed;
+use keyfold_syntax::{Plan, SqlFunction};
 use keyfold_types::{PythonFunction, Result, Schema, Semantics};
 use keyfold_workers::Environment;
 
@@ -51,6 +52,13 @@ pub enum View {
     Fixed(Resolved),
 }
 
+/// A function that SQL defined, and the settings under which it did.
+#[derive(Clone, Debug)]
+pub struct Defined {
+    pub function: Arc<SqlFunction>,
+    pub semantics: Semantics,
+}
+
 /// The resolver's way to a session. Calls may block: resolve on a thread that is allowed to.
 pub trait Catalog {
     fn semantics(&self) -> Semantics;
@@ -67,6 +75,12 @@ pub trait Catalog {
     /// The function, or the table function, that is registered under this name. Asked of every
     /// call, so it must be cheap.
     fn python_function(&self, name: &str, is_table: bool) -> Option<Arc<PythonFunction>>;
+
+    /// Asked of every call, so it must be cheap.
+    fn sql_function(&self, name: &str) -> Option<Defined>;
+
+    /// The present value of a session variable.
+    fn variable(&self, name: &str) -> Option<Typed>;
 
     /// Where the session's Python runs.
     fn python_environment(&self) -> Arc<Environment>;

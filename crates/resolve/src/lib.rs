@@ -7,6 +7,7 @@
 
 mod catalog;
 mod expression;
+mod extent;
 mod ids;
 mod nodes;
 mod python;
@@ -16,11 +17,13 @@ mod resolver;
 mod scope;
 mod steps;
 
-pub use catalog::{Catalog, Resolved, View};
+pub use catalog::{Catalog, Defined, Resolved, View};
 pub use ids::{column_id, column_name};
 pub use nodes::{
-    Arrange, Arrangement, Expand, FoldFunction, Half, NumberRows, PythonStep, Shared, SingleRow,
+    Arrange, Arrangement, Derive, Expand, FoldFunction, Half, NumberRows, PythonStep, Shared,
+    SingleRow,
 };
 pub use python::{is_python, lift_python};
 pub use reference::FUNCTIONS;
 pub use resolver::resolve;
+pub use steps::is_fixed_per_query;

@@ -1,4 +1,8 @@
-//! Reference text for the functions that the resolver itself turns into steps.
+//! Reference text for the functions that the resolver itself turns into steps, and the names of all.
+
+use itertools::Itertools;
+use keyfold_functions::Function;
+use keyfold_types::{Error, nearest_names, quote};
 
 /// The category, the names and the summary of each.
 #[rustfmt::skip]
@@ -24,3 +28,23 @@ pub const FUNCTIONS: &[(&str, &str, &str)] = &[
     ("Dates and times", "window_time", "The last instant of a window."),
     ("Session and types", "input_file_name", "The URI of the row's file."),
 ];
+
+/// In lower case.
+pub(crate) fn built_in_names() -> impl Iterator<Item = &'static str> {
+    let aggregates = keyfold_fold::reference().map(|(name, _)| name);
+    let own = FUNCTIONS.iter().flat_map(|(_, names, _)| names.split(' '));
+    let scalars = keyfold_functions::functions().flat_map(Function::names);
+    aggregates.chain(own).chain(scalars)
+}
+
+/// Adds a hint, if the error is that no function has this name.
+pub(crate) fn with_nearest_functions(error: Error, name: &str) -> Error {
+    if error.condition() != "UNRESOLVED_ROUTINE" || error.hint().is_some() {
+        return error;
+    }
+    let nearest = nearest_names(name, built_in_names()).into_iter().take(3);
+    error.with_hint(format!(
+        "The nearest names are {}.",
+        nearest.map(quote).join(", ")
+    ))
+}

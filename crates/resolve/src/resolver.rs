@@ -11,6 +11,8 @@ use keyfold_syntax::{Name, Plan, Read};
 use keyfold_types::{DataType, Error, ErrorKind, Result, Semantics, same_name};
 
 use crate::expression::{Enclosing, Grouping};
+use crate::extent::Extent;
+use crate::reference::with_nearest_functions;
 use crate::relation::CommonTable;
 use crate::scope::{Column, ColumnRef, Scope};
 use crate::steps::{Step, StepId, Steps};
@@ -47,6 +49,7 @@ pub(crate) struct Resolver<'a> {
     pub semantics: Semantics,
     pub cache: Cache,
     pub steps: Steps,
+    pub extent: Extent,
     pub groupings: Vec<Grouping>,
     /// The common table expressions in sight, innermost last.
     pub tables: Vec<CommonTable>,
@@ -54,6 +57,10 @@ pub(crate) struct Resolver<'a> {
     pub enclosing: Vec<Enclosing>,
     /// The views whose queries are being resolved.
     pub open_views: Vec<Name>,
+    /// The SQL functions whose bodies are being resolved.
+    pub open_functions: Vec<String>,
+    /// How many rows of the next relation a `LIMIT` above it can use.
+    pub rows_wanted: Option<usize>,
     /// What each step that scans files was asked to read.
     pub reads: HashMap<StepId, Read>,
 }
@@ -65,10 +72,13 @@ impl<'a> Resolver<'a> {
             semantics: catalog.semantics(),
             cache,
             steps: Steps::default(),
+            extent: Extent::default(),
             groupings: Vec::new(),
             tables: Vec::new(),
             enclosing: Vec::new(),
             open_views: Vec::new(),
+            open_functions: Vec::new(),
+            rows_wanted: None,
             reads: HashMap::new(),
         }
     }
@@ -109,6 +119,7 @@ impl<'a> Resolver<'a> {
 
     pub fn call(&self, name: &str, arguments: impl Into<Vec<Typed>>) -> Result<Typed> {
         keyfold_functions::call(name, arguments.into(), &self.semantics)
+            .map_err(|error| with_nearest_functions(error, name))
     }
 
     pub fn cast(&self, value: Typed, to: &DataType) -> Result<Typed> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use keyfold_types::{PythonFunction, SaveMode};
 
-use crate::{Name, Options, Plan};
+use crate::{Definition, Name, Options, Plan};
 
 /// What SQL text stands for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,6 +19,7 @@ pub enum Command {
     Write(Write),
     /// Lets SQL call a Python function by its name.
     RegisterFunction(Arc<PythonFunction>),
+    Define(Definition),
     /// A temporary view.
     CreateView {
         name: String,

@@ -7,7 +7,8 @@ use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::Arc;
 
-use keyfold_types::{DataType, PythonFunction};
+use keyfold_types::limits::{EXPRESSION_DEPTH, PARTS};
+use keyfold_types::{DataType, PythonFunction, Result};
 use recursive::recursive;
 
 use crate::{Literal, Name, Plan};
@@ -217,6 +218,28 @@ impl Expr {
         }
     }
 
+    /// Checks the depth and the number of parts, with a part that is shared counted at each use.
+    pub(crate) fn check_size(&self) -> Result<()> {
+        let (mut pending, mut parts) = (vec![(self, 0)], 0);
+        while let Some((part, depth)) = pending.pop() {
+            parts += 1;
+            PARTS.check(parts)?;
+            EXPRESSION_DEPTH.check(depth)?;
+            pending.extend(part.children().into_iter().map(|inner| (inner, depth + 1)));
+        }
+        Ok(())
+    }
+
+    /// This expression and all within it, without those in a subquery's plan.
+    pub fn parts(&self) -> impl Iterator<Item = &Self> {
+        let mut pending = vec![self];
+        std::iter::from_fn(move || {
+            let part = pending.pop()?;
+            pending.extend(part.children());
+            Some(part)
+        })
+    }
+
     /// The expressions directly inside this one, without those in a subquery's plan.
     pub fn children(&self) -> Vec<&Self> {
         match self {
@@ -258,7 +281,17 @@ impl Expr {
     }
 }
 
+pub fn without_alias(mut expr: &Expr) -> &Expr {
+    while let Expr::Alias { value, .. } = expr {
+        expr = value;
+    }
+    expr
+}
+
 impl Call {
+    /// The first argument, named as a call of the second on the third.
+    pub const SHOWN_AS: &str = "shown as";
+
     /// Its name is no built-in function's, whatever the user called it.
     pub fn of_python(function: Arc<PythonFunction>, arguments: Vec<Expr>) -> Self {
         Self {

@@ -3,6 +3,7 @@
 //! Nothing here knows a schema: names are only names, and no expression has a type yet.
 
 mod command;
+mod definition;
 mod expr;
 mod literal;
 mod operator;
@@ -10,8 +11,10 @@ mod plan;
 mod sql;
 
 pub use command::{Catalog, Command, ExplainMode, Statement, Write, WriteTarget};
+pub use definition::{Assigned, Definition, FunctionBody, Parameter, SqlFunction, in_session};
 pub use expr::{
     Arguments, Bound, Call, CastMode, Expr, Frame, FrameUnit, SortOrder, Subquery, Window,
+    without_alias,
 };
 pub use keyfold_types::SaveMode;
 pub use literal::{Literal, Real};

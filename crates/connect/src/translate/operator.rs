@@ -67,6 +67,10 @@ impl Translator {
             GroupType::Groupby => None,
             GroupType::Rollup => Some(rollup(&keys)),
             GroupType::Cube => Some(cube(&keys)?),
+            GroupType::GroupingSets if message.grouping_sets.is_empty() => {
+                return Err(Error::unsupported("groupingSets with no set")
+                    .with_hint("Give at least one. [[]] is the set of no keys."));
+            }
             GroupType::GroupingSets => {
                 let sets = message.grouping_sets.iter();
                 Some(
@@ -89,11 +93,12 @@ impl Translator {
             }
             GroupType::Unspecified => return Err(malformed("a grouping of no type")),
         };
+        let or_ordinals = |keys: Vec<Expr>| keys.into_iter().map(Expr::or_ordinal).collect();
         Ok(Relation::Aggregate(Aggregate {
             input,
             outputs: keys.iter().cloned().chain(aggregates).collect(),
-            keys,
-            sets,
+            keys: or_ordinals(keys),
+            sets: sets.map(|sets| sets.into_iter().map(or_ordinals).collect()),
             having: None,
         }))
     }

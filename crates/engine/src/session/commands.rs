@@ -32,7 +32,7 @@ impl Session {
                 answer = listings::show_databases(pattern.as_deref())
             }
             Command::ShowFunctions { pattern } => {
-                answer = listings::show_functions(pattern.as_deref(), &self.0.python.names())
+                answer = listings::show_functions(pattern.as_deref(), &self.function_names())
             }
             Command::Catalog(call) => answer = self.catalog(call).await?,
             Command::Write(write) => match &write.target {
@@ -42,6 +42,7 @@ impl Session {
                 }
             },
             Command::RegisterFunction(function) => self.register(function),
+            Command::Define(definition) => self.define(definition).await?,
             Command::CreateView {
                 name,
                 input,
@@ -111,6 +112,13 @@ impl Session {
     fn set(&self, key: Option<&str>, value: Option<&str>) -> Result<Listing> {
         let settings = self.settings();
         if let (Some(key), Some(value)) = (key, value) {
+            if self.0.definitions.variable(key).is_some() {
+                let message = format!("{key} is a variable, and SET changes only settings.");
+                return Err(
+                    Error::analysis("UNSUPPORTED_FEATURE.SET_VARIABLE_USING_SET", message)
+                        .with_hint("Write SET VAR."),
+                );
+            }
             settings.set(key, value)?;
         }
         let one = |key: &str| {
@@ -160,11 +168,11 @@ impl Session {
                 }
             }
             Catalog::ListFunctions { pattern } => {
-                listings::functions(pattern.as_deref(), &self.0.python.names())
+                listings::functions(pattern.as_deref(), &self.function_names())
             }
-            Catalog::GetFunction { name } => listings::function(name, &self.0.python.names())?,
+            Catalog::GetFunction { name } => listings::function(name, &self.function_names())?,
             Catalog::FunctionExists { name } => answer(
-                listings::function(name, &self.0.python.names())
+                listings::function(name, &self.function_names())
                     .is_ok()
                     .into(),
             ),

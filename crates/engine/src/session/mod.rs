@@ -1,7 +1,9 @@
 //! One client's state: its settings, views, caches and uploaded rows.
 
+mod arrow_stream;
 mod cache;
 mod commands;
+mod definitions;
 mod environment;
 mod listings;
 mod local;
@@ -30,13 +32,14 @@ use uuid::Uuid;
 pub use cache::StorageLevel;
 pub(crate) use views::Views;
 
-use crate::cluster::Wishes;
+use crate::cluster::{Layouts, Wishes};
 use crate::engine::Engine;
 use crate::query::Query;
 use crate::resources::Resources;
 use crate::settings::Settings;
 use crate::source::{Cached, Rows, Source};
 use cache::Caches;
+use definitions::Definitions;
 use local::Uploads;
 use pivots::Pivots;
 use python::Python;
@@ -54,7 +57,9 @@ struct State {
     caches: Caches,
     uploads: Uploads,
     pivots: Pivots,
+    layouts: Layouts,
     python: Python,
+    definitions: Definitions,
     checkpoints: Mutex<HashMap<String, Resolved>>,
 }
 
@@ -76,6 +81,8 @@ impl Session {
                 caches: Caches::default(),
                 uploads: Uploads::default(),
                 python: Python::new(),
+                layouts: Layouts::default(),
+                definitions: Definitions::default(),
                 pivots: Pivots::default(),
                 checkpoints: Mutex::default(),
             }),
@@ -95,6 +102,8 @@ impl Session {
                 caches: state.caches.copy(),
                 uploads: state.uploads.copy(),
                 python: state.python.copy()?,
+                layouts: state.layouts.clone(),
+                definitions: state.definitions.copy(),
                 pivots: Pivots::default(),
                 checkpoints: Mutex::new(state.checkpoints.lock().clone()),
             }),
@@ -148,7 +157,7 @@ impl Session {
         let rows = if may_stay && steady::is_steady(&plan, &self.resources()?.state)? {
             Resolved::new(plan, schema)
         } else {
-            let cached = Cached::new(plan, true);
+            let cached = Cached::checkpoint(plan);
             if eager {
                 self.query()?.fill(&cached).await?;
             }
@@ -171,7 +180,7 @@ impl Session {
     fn query(&self) -> Result<Query> {
         let is_remote = self.0.engine.cluster.get().is_some();
         Ok(Query {
-            wishes: is_remote.then(|| Wishes::of(self.settings())),
+            wishes: is_remote.then(|| Wishes::of(self.settings(), &self.0.layouts)),
             engine: self.0.engine.clone(),
             resources: self.resources()?,
             recording: self.1.clone(),

@@ -101,11 +101,9 @@ impl Session {
     }
 
     fn find_temporary(&self, name: &[String]) -> Option<Arc<View>> {
-        let (name, qualifier) = name.split_last()?;
-        let global = match qualifier.join(".").to_lowercase().as_str() {
-            "" | "session" | "system.session" => false,
-            GLOBAL_DATABASE => true,
-            _ => return None,
+        let (name, global) = match name {
+            [database, name] if database.eq_ignore_ascii_case(GLOBAL_DATABASE) => (&**name, true),
+            _ => (keyfold_syntax::in_session(name)?, false),
         };
         self.views(global)
             .0

@@ -4,15 +4,17 @@ mod lambda;
 mod param;
 
 use datafusion_common::ScalarValue;
+use datafusion_common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion_expr::Expr;
-
+use keyfold_types::limits::PARTS;
 use keyfold_types::{DataType, Error, Result, Semantics};
 
 pub(crate) use param::{Omitted, Param};
 
+use crate::coercion::can_coerce;
 use crate::kernel::Kernel;
 use crate::registry::{Function, LambdaBinder, Naming, Nulls, lookup};
-use crate::{CastMode, Typed, can_coerce, cast, common_type};
+use crate::{CastMode, Typed, cast, common_type};
 
 /// A call on its way to becoming an expression.
 pub(crate) struct Call<'a> {
@@ -263,13 +265,21 @@ impl<'a> Call<'a> {
 
     /// Calls another function on the arguments at these indices.
     pub fn invoke_on(&self, name: &str, indices: &[usize]) -> Result<Typed> {
-        self.invoke(
-            name,
-            indices
-                .iter()
-                .map(|index| self.args[*index].clone())
-                .collect(),
-        )
+        let args = indices.iter().map(|&index| self.copy(index));
+        self.invoke(name, args.collect::<Result<_>>()?)
+    }
+
+    /// An argument that is used more than once. Calls that do so double in size as they nest.
+    pub fn copy(&self, index: usize) -> Result<Typed> {
+        /// Leaves room under the limit for the copies, and for those that planning makes.
+        const SHARE: usize = 32;
+        let mut parts = 0;
+        self.args[index].expr.apply(|_| {
+            parts += SHARE;
+            PARTS.check(parts)?;
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        Ok(self.args[index].clone())
     }
 
     /// Hands all the arguments to another function.
@@ -344,8 +354,13 @@ impl<'a> Call<'a> {
         Error::analysis(
             "WRONG_NUM_ARGS.WITHOUT_SUGGESTION",
             format!(
-                "`{}` takes {wanted} arguments, but got {count}.",
-                self.called
+                "`{}` takes {wanted} argument{}, but got {count}.",
+                self.called,
+                if wanted.rsplit(' ').next() == Some("1") {
+                    ""
+                } else {
+                    "s"
+                }
             ),
         )
         .with_hint(format!("{}: {}", self.called, self.function.summary()))

@@ -6,9 +6,9 @@ use keyfold_types::{DataType, Error, Field, Result};
 use super::elements::index_zero;
 use crate::binding::Call;
 use crate::binding::Param::{Any, Array, Int, Text, TextArray};
-use crate::failure::check_length;
 use crate::kernel::{Args, Lists, Pick, Texts, make_lists, make_struct_array, taken};
 use crate::registry::{Function, function, internal};
+use crate::room::Room;
 use crate::{Typed, wider_type};
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -43,6 +43,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
             c.finish(DataType::array(c.data_type(0), c.args[0].nullable))
         })
         .runs(|a| {
+            let mut room = Room::default();
             let counts = a.ints(1);
             a.each_list(&[&a.values[0]], &mut |row, picks| {
                 if a.is_null(1, row) {
@@ -52,7 +53,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
                     picks,
                     std::iter::repeat_n(
                         Some((0, a.position(0, row))),
-                        check_length(counts[row].into())?,
+                        room.take::<Pick>(counts[row])?,
                     ),
                 )
             })
@@ -222,10 +223,10 @@ pub(super) fn unify_with_elements(c: &mut Call, index: usize) -> Result<DataType
 }
 
 fn insert(a: &Args) -> Result<ArrayRef> {
-    let (lists, positions) = (a.lists(0), a.longs(1));
+    let (lists, positions, mut room) = (a.lists(0), a.longs(1), Room::default());
     a.each_list(&[&lists.elements, &a.values[2]], &mut |row, picks| {
         let (range, position) = (lists.range(row), positions[row]);
-        let skipped = check_length(i128::from(position.abs()) - 1)?;
+        let skipped = room.take::<Pick>(i128::from(position).abs() - 1)?;
         // A negative position is a positive one in the reversed array.
         let start = picks.len();
         let element = |place| {

@@ -238,10 +238,8 @@ fn bind_in(c: &mut Call) -> Result<Typed> {
         return Ok(Typed::boolean(false));
     }
     if let DataType::Struct(_) = c.data_type(0) {
-        let first = c.invoke_on("=", &[0, 1])?;
-        return (2..c.args.len()).try_fold(first, |any, item| {
-            c.invoke("or", vec![any, c.invoke_on("=", &[0, item])?])
-        });
+        let tests = (1..c.args.len()).map(|item| c.invoke_on("=", &[0, item]));
+        return super::connect_all("or", tests.collect::<Result<_>>()?, c.semantics);
     }
     let common = c.unify_all()?;
     c.require_order(&common)?;

@@ -150,8 +150,15 @@ fn bind_when(c: &mut Call) -> Result<Typed> {
             .any(|arg| crate::kernel::may_fail(&arg.expr));
     let operand = stays_lazy.then(|| Box::new(datafusion_expr::lit(true)));
     let mut exprs = c.args.drain(..).map(|arg| Box::new(arg.expr));
-    let otherwise = if has_else { exprs.next_back() } else { None };
-    let branches = std::iter::from_fn(|| exprs.next().zip(exprs.next())).collect();
+    let mut otherwise = if has_else { exprs.next_back() } else { None };
+    let mut branches: Vec<_> = std::iter::from_fn(|| exprs.next().zip(exprs.next())).collect();
+    // A chain of `otherwise(when(...))` stays one level deep.
+    if let Some(Expr::Case(rest)) = otherwise.as_deref_mut()
+        && rest.expr == operand
+    {
+        branches.append(&mut rest.when_then_expr);
+        otherwise = rest.else_expr.take();
+    }
     Ok(Typed::new(
         Expr::Case(Case::new(operand, branches, otherwise)),
         data_type,
@@ -170,11 +177,30 @@ fn bind_coalesce(c: &mut Call) -> Result<Typed> {
         return c.finish(data_type);
     }
     let mut branches = Vec::new();
+    // The values of an inner `coalesce` join these, or a chain of them would double at each link.
+    if let Expr::Case(inner) = &mut c.args[0].expr
+        && inner.when_then_expr.iter().all(is_null_test)
+        && inner
+            .expr
+            .as_deref()
+            .is_none_or(|on| *on == datafusion_expr::lit(true))
+        && let Some(last) = inner.else_expr.take()
+    {
+        for (test, value) in std::mem::take(&mut inner.when_then_expr) {
+            branches.push(Typed::new(*test, DataType::Boolean, false, ""));
+            branches.push(Typed::new(*value, data_type.clone(), true, ""));
+        }
+        c.args[0].expr = *last;
+    }
     for index in 0..c.args.len() - 1 {
         branches.extend([c.invoke_on("isnotnull", &[index])?, c.args[index].clone()]);
     }
     branches.extend(c.args.pop());
     c.invoke("when", branches)
+}
+
+fn is_null_test((test, value): &(Box<Expr>, Box<Expr>)) -> bool {
+    matches!(&**test, Expr::IsNotNull(tested) if tested == value)
 }
 
 fn coalesce(a: &Args) -> Result<ArrayRef> {

@@ -1,7 +1,7 @@
 //! One CSV record in a string.
 
 use arrow::array::{Array, ArrayRef};
-use keyfold_types::{DataType, Error, Result};
+use keyfold_types::{DataType, Error, Field, Result};
 
 use super::options::{Options, malformed};
 use super::structs::field;
@@ -10,6 +10,8 @@ use crate::binding::Call;
 use crate::binding::Param::{Any, Map, Text};
 use crate::kernel::{Args, make_struct_array};
 use crate::registry::{Function, function};
+use crate::text::Pattern;
+use crate::text::guess::csv_type;
 
 const OPTIONS: &[&str] = &["sep", "delimiter", "nullValue"];
 
@@ -26,6 +28,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
         bind(c, schema.clone(), schema)
     })
     .runs(read),
+    function("schema_of_csv", "The type of a line of CSV, in SQL.")
+        .takes(&[Text, Map])
+        .optional(1)
+        .binds(bind_schema),
     function(
         "to_csv",
         "A struct as a line of CSV, with a map of options.",
@@ -62,7 +68,7 @@ fn separator(options: &Options) -> Result<u8> {
     }
 }
 
-fn fields(record: &DataType) -> &[keyfold_types::Field] {
+fn fields(record: &DataType) -> &[Field] {
     if let DataType::Struct(fields) = record {
         fields
     } else {
@@ -70,41 +76,84 @@ fn fields(record: &DataType) -> &[keyfold_types::Field] {
     }
 }
 
-fn read(a: &Args) -> Result<ArrayRef> {
-    let (lines, options) = (a.texts(0), Options::of(a.values.get(1)));
-    let (forms, null) = (
-        std::sync::Arc::new(options.forms(a.semantics())?),
-        options.get("nullValue").unwrap_or(""),
-    );
-    let mut columns = fields(a.result)
-        .iter()
-        .map(|field| forms.column(&field.data_type))
-        .collect::<Result<Vec<_>>>()?;
-    let mut reader = csv_core::ReaderBuilder::new()
-        .delimiter(separator(&options)?)
-        .escape(Some(b'\\'))
-        .build();
-    let (mut bytes, mut ends, fails_fast) = (Vec::new(), Vec::new(), options.fails_fast());
-    for row in 0..a.rows {
-        let line = lines.get(row).unwrap_or_default();
+/// Finds the values in one line after another.
+struct Splitter<'a> {
+    reader: csv_core::Reader,
+    null: &'a str,
+    bytes: Vec<u8>,
+    ends: Vec<usize>,
+}
+
+impl<'a> Splitter<'a> {
+    fn new(options: &'a Options) -> Result<Self> {
+        Ok(Self {
+            reader: csv_core::ReaderBuilder::new()
+                .delimiter(separator(options)?)
+                .escape(Some(b'\\'))
+                .build(),
+            null: options.get("nullValue").unwrap_or(""),
+            bytes: Vec::new(),
+            ends: Vec::new(),
+        })
+    }
+
+    fn split(&mut self, line: &str) -> impl ExactSizeIterator<Item = Option<&str>> {
+        let Self {
+            reader,
+            null,
+            bytes,
+            ends,
+        } = self;
         bytes.resize(line.len() + 1, 0);
         ends.resize(line.len() + 2, 0);
         reader.reset();
-        let (outcome, _, written, mut count) =
-            reader.read_record(line.as_bytes(), &mut bytes, &mut ends);
+        let (outcome, _, written, mut count) = reader.read_record(line.as_bytes(), bytes, ends);
         if outcome == csv_core::ReadRecordResult::InputEmpty {
             count += reader
                 .read_record(&[], &mut bytes[written..], &mut ends[count..])
                 .3;
         }
-        let (mut start, mut fits) = (0, count == columns.len());
-        for (index, column) in columns.iter_mut().enumerate() {
-            let end = ends[..count].get(index);
-            let text = end.and_then(|end| {
-                str::from_utf8(&bytes[std::mem::replace(&mut start, *end)..*end]).ok()
-            });
+        let (bytes, null, mut start) = (&*bytes, *null, 0);
+        ends[..count].iter().map(move |end| {
+            let text = str::from_utf8(&bytes[std::mem::replace(&mut start, *end)..*end]).ok();
+            text.filter(|text| !text.is_empty() && *text != null)
+        })
+    }
+}
 
-            fits &= column.push(text.filter(|text| !text.is_empty() && *text != null));
+fn bind_schema(c: &mut Call) -> Result<Typed> {
+    let options = Options::bind(c, 1, OPTIONS)?;
+    let line = c
+        .constant_text(0)?
+        .ok_or_else(|| c.mismatch("DATATYPE_MISMATCH.UNEXPECTED_NULL", "the line is null"))?;
+    let forms = options.forms(c.semantics)?;
+    let dates = Pattern::compile(options.get("dateFormat").unwrap_or("yyyy-MM-dd"))?;
+    let mut splitter = Splitter::new(&options)?;
+    let fields = splitter.split(&line).enumerate().map(|(index, value)| {
+        let guess = |value| csv_type(value, &DataType::Null, Some(&dates), &forms);
+        Field::new(
+            format!("_c{index}"),
+            value.map_or(DataType::String, guess),
+            true,
+        )
+    });
+    Ok(Typed::string(&DataType::structure(fields).sql()))
+}
+
+fn read(a: &Args) -> Result<ArrayRef> {
+    let (lines, options) = (a.texts(0), Options::of(a.values.get(1)));
+    let forms = std::sync::Arc::new(options.forms(a.semantics())?);
+    let mut columns = fields(a.result)
+        .iter()
+        .map(|field| forms.column(&field.data_type))
+        .collect::<Result<Vec<_>>>()?;
+    let (mut splitter, fails_fast) = (Splitter::new(&options)?, options.fails_fast());
+    for row in 0..a.rows {
+        let line = lines.get(row).unwrap_or_default();
+        let mut values = splitter.split(line);
+        let mut fits = values.len() == columns.len();
+        for column in &mut columns {
+            fits &= column.push(values.next().flatten());
         }
         if fails_fast && !fits && a.is_live(row) {
             return Err(malformed(line));
@@ -124,9 +173,8 @@ fn write(a: &Args) -> Result<ArrayRef> {
         options.forms(a.semantics())?,
         char::from(separator(&options)?),
     );
-    let column = |(index, of): (usize, &keyfold_types::Field)| {
-        forms.write(&field(&a.values[0], index)?, &of.data_type)
-    };
+    let column =
+        |(index, of): (usize, &Field)| forms.write(&field(&a.values[0], index)?, &of.data_type);
     let columns = fields(&a.types[0])
         .iter()
         .enumerate()

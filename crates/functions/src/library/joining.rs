@@ -7,9 +7,9 @@ use super::elements::bad_index;
 use crate::Typed;
 use crate::binding::Call;
 use crate::binding::Param::{Any, Bytes, Int, Text, TextArray, TextOrBytes};
-use crate::failure::check_length;
 use crate::kernel::{Args, Blobs, Texts, picked};
 use crate::registry::{Function, function};
+use crate::room::Room;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     function("concat ||", "Joins strings, binary values or arrays.")
@@ -73,8 +73,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
         .takes(&[Text, Int])
         .runs(|a| {
             let (texts, counts) = (a.texts(0), a.ints(1));
+            let mut room = Room::default();
             a.try_each_text(&mut |row, out| {
-                check_length(texts[row].len() as i128 * i128::from(counts[row]))?;
+                room.take::<u8>(texts[row].len() as i128 * i128::from(counts[row]))?;
                 out.push_str(&texts[row].repeat(counts[row].max(0) as usize));
                 Ok(Some(()))
             })
@@ -194,20 +195,27 @@ fn pad(a: &Args, in_front: bool) -> Result<ArrayRef> {
             .chain(value.take(length))
             .chain(fill.cycle().take(missing - before))
     }
-    let lengths = a.ints(1);
+    let (lengths, mut room) = (a.ints(1), Room::default());
     if *a.result == DataType::String {
         let (texts, fills) = (a.texts(0), a.texts(2));
-        return a.each_text(|row, out| {
+        return a.try_each_text(&mut |row, out| {
+            if !fills[row].is_empty() {
+                room.take::<u8>(lengths[row])?;
+            }
             out.extend(padded(
                 texts[row].chars(),
                 fills[row].chars(),
                 lengths[row],
                 in_front,
-            ))
+            ));
+            Ok(Some(()))
         });
     }
     let (values, fills) = (a.blobs(0), a.blobs(2));
     a.try_each_blob(&mut |row, out| {
+        if !fills[row].is_empty() {
+            room.take::<u8>(lengths[row])?;
+        }
         out.extend(padded(
             values[row].iter(),
             fills[row].iter(),

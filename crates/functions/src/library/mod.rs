@@ -28,6 +28,7 @@ mod regex;
 mod regex_syntax;
 mod rounding;
 mod search;
+mod sentences;
 mod sequence;
 mod session;
 mod sketches;
@@ -38,6 +39,7 @@ mod timestamps;
 mod urls;
 
 pub use comparison::normalize;
+pub use logic::connect_all;
 pub(crate) use maps::make_maps;
 pub(crate) use random::ROW_BITS;
 pub use structs::{extract, make_struct, struct_field, with_field};
@@ -62,6 +64,7 @@ pub(crate) static CATEGORIES: &[(&str, &[Function])] = &[
     ("Strings", search::FUNCTIONS),
     ("Strings", like::FUNCTIONS),
     ("Strings", characters::FUNCTIONS),
+    ("Strings", sentences::FUNCTIONS),
     ("Formatting", printf::FUNCTIONS),
     ("Formatting", number_formats::FUNCTIONS),
     ("Regular expressions", regex::FUNCTIONS),
@@ -94,8 +97,6 @@ pub(crate) fn refusal(name: &str) -> Option<&'static str> {
         ("sketch", &["count_min_sketch", "approx_top_k_"]),
         ("Avro and Protobuf", &["_avro", "_protobuf"]),
         ("nanosecond", &["_nanos"]),
-        ("linguistic", &["sentences"]),
-        ("CSV", &["schema_of_csv"]),
         ("counter", &["counter_diff"]),
         ("vector", &["vector_"]),
     ];

@@ -71,7 +71,7 @@ fn compile(format: &str) -> Result<Vec<Piece>> {
         match cursor.0.first() {
             Some(b'%') => pieces.push(Piece::Text("%".into())),
             Some(b'n') => pieces.push(Piece::Text("\n".into())),
-            Some(&conversion) if b"sSbBcdoxXfeE".contains(&conversion) => {
+            Some(&conversion) if b"sSbBcdoxXfeEgG".contains(&conversion) => {
                 last = match index {
                     Some(index) => index as usize,
                     None if flags.contains(&b'<') => last,
@@ -88,7 +88,7 @@ fn compile(format: &str) -> Result<Vec<Piece>> {
                     conversion,
                 }));
             }
-            Some(&conversion) if b"gGaAhHtT".contains(&conversion) => {
+            Some(&conversion) if b"aAhHtT".contains(&conversion) => {
                 return Err(Error::unsupported(format_args!(
                     "%{} in format_string",
                     char::from(conversion)
@@ -195,29 +195,8 @@ impl Specifier {
                     self.precision.unwrap_or(usize::MAX),
                 ));
             }
-            b'f' | b'e' => match argument.fraction.as_ref()?(row) {
-                Some(value) if conversion == b'f' => {
-                    self.signed(value, is_negative(), self.precision.unwrap_or(6), "", out)
-                }
-                Some(value) => {
-                    let digits = |value: Decimal| {
-                        value
-                            .unscaled
-                            .unsigned_abs()
-                            .checked_ilog10()
-                            .map_or(0, |log| log as i32 - value.scale)
-                    };
-                    let places = self.precision.unwrap_or(6);
-                    let value = to_places(value, places as i32 - digits(value), Rounding::HalfUp);
-                    let exponent = digits(value);
-                    self.signed(
-                        Decimal::new(value.unscaled, value.scale + exponent),
-                        is_negative(),
-                        places,
-                        &format!("e{exponent:+03}"),
-                        out,
-                    );
-                }
+            b'f' | b'e' | b'g' => match argument.fraction.as_ref()?(row) {
+                Some(value) => self.fraction(value, is_negative(), out),
                 None => (argument.text)(row, out),
             },
             _ => {
@@ -241,6 +220,27 @@ impl Specifier {
             *out = out.to_uppercase();
         }
         Some(())
+    }
+
+    fn fraction(&self, value: Decimal, is_negative: bool, out: &mut String) {
+        let exponent_of = |value: Decimal| {
+            let log = value.unscaled.unsigned_abs().checked_ilog10();
+            log.map_or(0, |log| log as i32 - value.scale)
+        };
+        let conversion = self.conversion.to_ascii_lowercase();
+        let places = match (conversion, self.precision.unwrap_or(6)) {
+            (b'f', places) => return self.signed(value, is_negative, places, "", out),
+            (b'g', digits) => digits.saturating_sub(1) as i32,
+            (_, places) => places as i32,
+        };
+        let value = to_places(value, places - exponent_of(value), Rounding::HalfUp);
+        let exponent = exponent_of(value);
+        if conversion == b'g' && (-4..=places).contains(&exponent) {
+            return self.signed(value, is_negative, (places - exponent) as usize, "", out);
+        }
+        let mantissa = Decimal::new(value.unscaled, value.scale + exponent);
+        let suffix = format!("e{exponent:+03}");
+        self.signed(mantissa, is_negative, places as usize, &suffix, out);
     }
 
     fn signed(

@@ -12,9 +12,9 @@ use super::hashes::murmur3;
 use crate::Typed;
 use crate::binding::Call;
 use crate::binding::Param::{Array, Double, Int, Integral, Numeric};
-use crate::failure::check_length;
 use crate::kernel::Args;
 use crate::registry::{Function, Varies, function};
+use crate::room::Room;
 
 pub(crate) const ROW_BITS: u32 = 33;
 
@@ -65,7 +65,9 @@ pub(super) const FUNCTIONS: &[Function] = &[
     })
     .runs(|a| {
         const SYMBOLS: &[u8] = b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
-        let (length, mut draws) = (check_length(a.ints(0)[0].into())?, Draws::new(a, 1, false));
+        let (length, mut draws) = (a.ints(0)[0], Draws::new(a, 1, false));
+        let mut room = Room::default();
+        (0..a.rows).try_for_each(|_| room.take::<u8>(length).map(drop))?;
         let word = |generator: &mut Generator| {
             let symbol =
                 |_| char::from(SYMBOLS[((generator.bits(32) as i32) % 62).unsigned_abs() as usize]);

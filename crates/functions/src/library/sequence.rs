@@ -8,9 +8,10 @@ use crate::Typed;
 use crate::binding::Call;
 use crate::binding::Param::Any;
 use crate::calendar::{self, DAY};
-use crate::failure::{check_length, datetime_overflow, illegal};
+use crate::failure::{datetime_overflow, illegal};
 use crate::kernel::{Args, make_lists, narrowed};
 use crate::registry::{Function, function};
+use crate::room::Room;
 
 pub(super) const FUNCTIONS: &[Function] = &[function(
     "sequence",
@@ -36,10 +37,10 @@ fn bind(c: &mut Call) -> Result<Typed> {
 }
 
 /// The number of values, by a step of a fixed length.
-fn length(start: i64, stop: i64, step: i128) -> Result<usize> {
+fn length(room: &mut Room, start: i64, stop: i64, step: i128) -> Result<usize> {
     match i128::from(stop) - i128::from(start) {
         0 => Ok(1),
-        distance if distance.signum() == step.signum() => check_length(distance / step + 1),
+        distance if distance.signum() == step.signum() => room.take::<i64>(distance / step + 1),
         _ => Err(wrong_way()),
     }
 }
@@ -55,11 +56,12 @@ fn wrong_way() -> Error {
 fn run(a: &Args) -> Result<ArrayRef> {
     let (starts, stops, element) = (a.longs(0), a.longs(1), &a.types[0]);
     let direction = |row| if starts[row] <= stops[row] { 1 } else { -1 };
+    let mut room = Room::default();
     let sequences = if element.is_integral() {
         let steps = (a.count() == 3).then(|| a.longs(2));
         a.gather(&mut |row, values| {
             let step = steps.as_ref().map_or(direction(row), |steps| steps[row]);
-            let count = length(starts[row], stops[row], step.into())? as i64;
+            let count = length(&mut room, starts[row], stops[row], step.into())? as i64;
             super::arrays::push(
                 values,
                 (0..count).map(|place| starts[row].wrapping_add(place.wrapping_mul(step))),
@@ -82,6 +84,7 @@ fn run(a: &Args) -> Result<ArrayRef> {
                 .ok_or_else(datetime_overflow)?;
             // With the shortest month, and one to spare for a clock change, this is an upper bound.
             let most = length(
+                &mut room,
                 start,
                 stop,
                 i128::from(step.months * 28 + step.days) * i128::from(DAY)

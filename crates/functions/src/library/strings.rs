@@ -203,12 +203,19 @@ fn change_case(a: &Args, ascii: fn(&mut str), any: fn(&str) -> String) -> Result
 fn initcap(a: &Args) -> Result<ArrayRef> {
     let texts = a.texts(0);
     a.each_text(|row, out| {
-        for word in texts[row].to_lowercase().split_inclusive(' ') {
-            let mut rest = word.chars();
-            let mut capital = rest.next().into_iter().flat_map(char::to_uppercase);
-            out.extend(capital.next());
+        let lowered = texts[row].to_lowercase();
+        let words = texts[row].split_inclusive(' ');
+        for (first, word) in words
+            .filter_map(|word| word.chars().next())
+            .zip(lowered.split_inclusive(' '))
+        {
+            // Each of these digraphs has a form of its own for the start of a word.
+            let titles = ['ǅ', 'ǈ', 'ǋ', 'ǲ'];
+            let is_own = |title: &char| u32::from(*title).abs_diff(first.into()) <= 1;
+            let mut capital = first.to_uppercase();
+            out.extend(titles.into_iter().find(is_own).or(capital.next()));
             out.extend(capital.flat_map(char::to_lowercase));
-            out.push_str(rest.as_str());
+            out.push_str(&word[first.to_lowercase().map(char::len_utf8).sum()..]);
         }
     })
 }
@@ -256,7 +263,7 @@ fn cut(a: &Args, bounds: impl Fn(usize) -> (i64, i64)) -> Result<ArrayRef> {
 }
 
 fn bind_overlay(c: &mut Call) -> Result<Typed> {
-    let (source, position, length) = (c.args[0].clone(), c.args[2].clone(), c.args[3].clone());
+    let (source, position, length) = (c.copy(0)?, c.copy(2)?, c.copy(3)?);
     let is_given = c.invoke(">=", vec![length.clone(), Typed::int(0)])?;
     let is_given = c.invoke("or", vec![is_given, c.invoke_on("isnull", &[3])?])?;
     let length = c.invoke("if", vec![is_given, length, c.invoke_on("length", &[1])?])?;

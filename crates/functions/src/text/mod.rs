@@ -5,6 +5,7 @@
 
 mod datetime;
 pub mod forms;
+pub mod guess;
 pub(crate) mod interval;
 mod number;
 mod pattern;

@@ -53,6 +53,12 @@ impl Resolver<'_> {
                 .outer_aggregate(site, call)
                 .ok_or_else(|| misplaced_aggregate(site.clause, &call.name));
         };
+        refuse_chance(call)?;
+        self.refuse_aliases(
+            site,
+            call.arguments.iter(),
+            "UNSUPPORTED_FEATURE.LATERAL_COLUMN_ALIAS_IN_AGGREGATE_FUNC",
+        )?;
         let mut input = self.groupings[grouping].input.clone();
         let value = self.bind_call(&mut input, call)?.over_groups();
         let step = self.groupings[grouping].step;
@@ -72,16 +78,14 @@ impl Resolver<'_> {
 
     /// The filter of a subquery may use an aggregate of the groups of the query around it.
     fn outer_aggregate(&mut self, site: &mut Site, call: &Call) -> Option<Typed> {
-        let mut pending: Vec<_> = call.arguments.iter().collect();
         let mut reads_outer = false;
-        while let Some(expr) = pending.pop() {
+        for expr in call.arguments.iter().flat_map(Expr::parts) {
             if let Expr::Column { name, plan_id } = expr {
                 if !matches!(self.find(site, name, *plan_id), Ok(None)) {
                     return None;
                 }
                 reads_outer = true;
             }
-            pending.extend(expr.children());
         }
         let mut outer = self.enclosing.pop_if(|outer| {
             reads_outer && site.clause == Clause::Where && outer.site.grouping.is_some()
@@ -140,6 +144,9 @@ impl Resolver<'_> {
                 }
             }
             fold.filter = Some(filter.expr);
+        }
+        for argument in &mut fold.arguments {
+            self.steps.make_shallow(&mut site.step, argument);
         }
         Ok(fold)
     }
@@ -272,6 +279,35 @@ fn result_type(
         }
         _ => DataType::from_arrow(result),
     }
+}
+
+/// Spark takes nothing that varies from run to run into an aggregate over groups.
+fn refuse_chance(call: &Call) -> Result<()> {
+    let arguments = call.arguments.iter();
+    let arguments =
+        arguments.map(|value| (value, "AGGREGATE_FUNCTION_WITH_NONDETERMINISTIC_EXPRESSION"));
+    let filter = call
+        .filter
+        .iter()
+        .map(|value| (value, "INVALID_AGGREGATE_FILTER.NON_DETERMINISTIC"));
+    for (value, condition) in arguments.chain(filter) {
+        for part in value.parts() {
+            if let Expr::Call(inner) = part
+                && (keyfold_functions::varies_by_row(&inner.name)
+                    || inner.name.eq_ignore_ascii_case("input_file_name"))
+            {
+                return Err(invalid(
+                    condition,
+                    format!(
+                        "`{}` cannot stand in the aggregate `{}`.",
+                        inner.name, call.name
+                    ),
+                    "Compute it first with withColumn or in a subquery, and use that column.",
+                ));
+            }
+        }
+    }
+    Ok(())
 }
 
 fn misplaced_aggregate(clause: Clause, name: &str) -> Error {

@@ -8,6 +8,7 @@ use super::generator::is_generator;
 use super::named::by_position;
 use super::positional::is_window_function;
 use super::{Clause, Over, Site, without_alias};
+use crate::reference::with_nearest_functions;
 use crate::resolver::{Resolver, invalid};
 use crate::steps::{Step, StepId};
 
@@ -17,6 +18,9 @@ impl Resolver<'_> {
             Some(python) if python.role.is_aggregate() => return self.aggregate_call(site, call),
             Some(python) => return self.python_scalar(site, call, python),
             None => {}
+        }
+        if let Some(defined) = self.defined(&call.name) {
+            return self.defined_value(site, call, &defined);
         }
         if let Some(call) = by_position(call)? {
             return self.function(site, &call);
@@ -33,6 +37,9 @@ impl Resolver<'_> {
             ));
         }
         refuse_aggregate_clauses(call)?;
+        if let Some(chain) = self.chain(site, &name, call)? {
+            return Ok(chain);
+        }
         if is_generator(&name) {
             return Err(misplaced_generator(site, &name));
         }
@@ -58,6 +65,12 @@ impl Resolver<'_> {
                 let index = self.call("-", [number, Typed::long(1)])?;
                 Ok(index.named("distributed_sequence_id()"))
             }
+            Call::SHOWN_AS => match &self.arguments(site, &call.arguments)?[..] {
+                [value, function, argument] => Ok(value
+                    .clone()
+                    .named(format!("{}({})", function.name, argument.name))),
+                others => Err(wrong_argument_count(&name, "three arguments", others.len())),
+            },
             "struct" => self.structure(site, &call.arguments),
             "input_file_name" if call.arguments.is_empty() => self.file_name(site, &name),
             "input_file_block_start" | "input_file_block_length" => {
@@ -171,6 +184,7 @@ impl Resolver<'_> {
             result
         };
         keyfold_functions::call_higher_order(&call.name, arguments, &mut body, &semantics)
+            .map_err(|error| with_nearest_functions(error, &call.name))
     }
 }
 

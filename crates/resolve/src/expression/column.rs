@@ -1,12 +1,13 @@
 //! What a name in an expression stands for.
 //!
 //! In order: a lambda's parameter, a column of the input, an earlier alias of the same select
-//! list, a column of a query around this one, and a function that needs no parentheses.
+//! list, a column of a query around this one, a function that needs no parentheses, a SQL
+//! function's parameter, and a variable.
 
 use std::sync::Arc;
 
 use keyfold_functions::Typed;
-use keyfold_syntax::Expr;
+use keyfold_syntax::{Expr, in_session};
 use keyfold_types::{DataType, Error, Result, quote};
 
 use super::{Clause, Site};
@@ -93,6 +94,44 @@ impl Resolver<'_> {
             Some(found) if site.clause != Clause::Having || is_key(&found) => Ok(Some(found)),
             found => Ok(self.find_alias(site, name)?.or(found)),
         }
+    }
+
+    /// In a select list, an aggregate or a window cannot read an alias of the same list.
+    pub(super) fn refuse_aliases<'e>(
+        &self,
+        site: &Site,
+        values: impl IntoIterator<Item = &'e Expr>,
+        condition: &'static str,
+    ) -> Result<()> {
+        if site.clause != Clause::Select || site.aliases.is_empty() {
+            return Ok(());
+        }
+        let mut pending: Vec<_> = values.into_iter().collect();
+        while let Some(part) = pending.pop() {
+            match part {
+                // Its parameters may have the names of aliases.
+                Expr::Lambda { .. } => {}
+                Expr::Column {
+                    name,
+                    plan_id: None,
+                } => {
+                    if let Ok(Some(Found { column, .. })) = self.find(site, name, None)
+                        && site.aliases.iter().any(|alias| Arc::ptr_eq(alias, &column))
+                    {
+                        return Err(invalid(
+                            condition,
+                            format!(
+                                "An aggregate or a window reads {}, an alias of the same select list.",
+                                quote(column.name())
+                            ),
+                            "Repeat the alias's expression, or compute it in an earlier step.",
+                        ));
+                    }
+                }
+                _ => pending.extend(part.children()),
+            }
+        }
+        Ok(())
     }
 
     fn find_alias(&self, site: &Site, name: &[String]) -> Result<Option<Found>> {
@@ -191,8 +230,45 @@ impl Resolver<'_> {
             (_, None) if name.first().is_some_and(|first| first == "_metadata") => {
                 Ok(self.file_metadata(site, &name[1..])?.named(function))
             }
-            _ => Err(self.not_found(site, name, plan_id)),
+            _ => {
+                let value = match plan_id {
+                    None => self.parameter_or_variable(site, name)?,
+                    Some(_) => None,
+                };
+                value.ok_or_else(|| self.not_found(site, name, plan_id))
+            }
         }
+    }
+
+    fn parameter_or_variable(&mut self, site: &mut Site, name: &[String]) -> Result<Option<Typed>> {
+        let Some((first, path)) = name.split_first() else {
+            return Ok(None);
+        };
+        let argument = |site: &Site| {
+            let mut arguments = site.arguments.iter();
+            let found = arguments.find(|(known, _)| self.same_name(first, known));
+            found.map(|(_, value)| self.fields_of(value.clone(), path))
+        };
+        if let Some(value) = argument(site) {
+            return value.map(Some);
+        }
+        let mut outers = self.enclosing.iter().enumerate().rev();
+        if let Some((home, value)) =
+            outers.find_map(|(home, outer)| Some((home, argument(&outer.site)?)))
+        {
+            let value = self.regroup(&self.enclosing[home].site, value?)?;
+            return Ok(Some(match value.constant()? {
+                Some(_) => value,
+                None => self.hand_down(site, home, value).typed(),
+            }));
+        }
+        for parts in (1..=name.len()).rev() {
+            let variable = in_session(&name[..parts]).and_then(|name| self.catalog.variable(name));
+            if let Some(value) = variable {
+                return self.fields_of(value, &name[parts..]).map(Some);
+            }
+        }
+        Ok(None)
     }
 
     fn not_found(&self, site: &Site, name: &[String], plan_id: Option<i64>) -> Error {
@@ -223,7 +299,10 @@ impl Resolver<'_> {
         if let Expr::Column { name, plan_id } = inner {
             let keeps_name = match self.find(site, name, *plan_id)? {
                 Some(found) => found.parts == name.len() || !matches!(item, Expr::Cast { .. }),
-                None => name.len() > 1,
+                None => {
+                    name.len() > 1
+                        || (item == inner && self.catalog.variable(&name.concat()).is_some())
+                }
             };
             if !keeps_name {
                 return Ok(value.name.clone());

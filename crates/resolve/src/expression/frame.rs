@@ -17,6 +17,8 @@ use crate::resolver::{Resolver, invalid};
 pub(super) const RUNNING_ROWS: &str = "ROWS BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW";
 pub(super) const RUNNING_RANGE: &str = "RANGE BETWEEN UNBOUNDED PRECEDING AND CURRENT ROW";
 
+const DAYS: DataType = DataType::DayTimeInterval(IntervalUnit::Day, IntervalUnit::Day);
+
 /// Rows from the first of the partition to `last`.
 pub(super) fn rows_up_to(last: WindowFrameBound) -> WindowFrame {
     WindowFrame::new_bounds(
@@ -112,10 +114,6 @@ impl Resolver<'_> {
             {
                 needs_calendar |= length.months != 0 || (days_vary && length.days != 0);
             }
-            let offset = match offset.data_type.is_integral() {
-                true => self.cast(offset, &DataType::Integer)?,
-                false => offset,
-            };
             let value = self.call(
                 if sort.descending { "-" } else { "+" },
                 [key.clone(), offset],
@@ -191,7 +189,10 @@ impl Resolver<'_> {
         let precedes = signed < ScalarValue::new_zero(&signed.data_type())?;
         let distance = match signed {
             ScalarValue::Int64(Some(rows)) if unit == FrameUnit::Rows => rows.unsigned_abs().into(),
-            signed if precedes => signed.arithmetic_negate()?,
+            signed if precedes => signed.arithmetic_negate().map_err(|_| {
+                Error::unsupported(format_args!("a range frame as wide as {name}"))
+                    .with_hint("Use UNBOUNDED PRECEDING, or order by a wider type.")
+            })?,
             signed => signed,
         };
         Ok((
@@ -221,7 +222,8 @@ impl Resolver<'_> {
             || Error::unsupported(format_args!("a range frame as wide as {}", offset.name));
         let day = IntervalUnit::Day.length();
         match evaluate(&offset)? {
-            _ if key.data_type == DataType::Date && offset.data_type.is_integral() => {
+            // `rangeBetween` gives longs, which Spark takes for no number of days.
+            _ if key.data_type == DataType::Date && offset.data_type == DataType::Integer => {
                 let days = offset
                     .constant_integer()?
                     .and_then(|days| days.try_into().ok());
@@ -234,7 +236,10 @@ impl Resolver<'_> {
             ScalarValue::IntervalYearMonth(Some(months)) if key.data_type.is_datetime() => {
                 Ok(ScalarValue::new_interval_mdn(months, 0, 0))
             }
-            ScalarValue::DurationMicrosecond(Some(micros)) if key.data_type.is_datetime() => {
+            ScalarValue::DurationMicrosecond(Some(micros))
+                if key.data_type.is_datetime()
+                    && (key.data_type != DataType::Date || offset.data_type == DAYS) =>
+            {
                 let days = i32::try_from(micros / day).map_err(|_| too_far())?;
                 Ok(ScalarValue::new_interval_mdn(0, days, micros % day * 1000))
             }

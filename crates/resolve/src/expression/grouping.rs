@@ -128,9 +128,8 @@ impl Resolver<'_> {
         key: &syntax::Expr,
         outputs: &[syntax::Expr],
     ) -> Result<Typed> {
-        let (mut pending, mut aliases) = (key.children(), Vec::new());
-        while let Some(part) = pending.pop() {
-            pending.extend(part.children());
+        let mut aliases = Vec::new();
+        for part in key.parts().skip(1) {
             if let Some(alias) = self.aliased(site, part, outputs)?
                 && let Some(name) = given_name(alias)
                 // A lambda's parameter may have the name of an alias that could not be a key.

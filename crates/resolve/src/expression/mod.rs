@@ -5,6 +5,7 @@
 
 mod aggregate;
 mod call;
+mod chain;
 mod column;
 mod decorrelate;
 mod file_name;
@@ -14,6 +15,7 @@ mod grouping;
 mod literal;
 mod named;
 mod positional;
+mod sql_function;
 mod star;
 mod subquery;
 mod time_window;
@@ -26,7 +28,9 @@ use datafusion_expr::SortExpr;
 pub(crate) use generator::generator_in;
 pub(crate) use grouping::{Grouping, GroupingId};
 use keyfold_functions::{CastMode, Typed};
+pub(crate) use keyfold_syntax::without_alias;
 use keyfold_syntax::{self as syntax, Expr, SortOrder};
+use keyfold_types::limits::check_type;
 use keyfold_types::{DataType, Error, Result, quote_if_needed};
 use recursive::recursive;
 pub(crate) use subquery::conjuncts;
@@ -35,7 +39,7 @@ pub(crate) use window::Over;
 
 use crate::resolver::{Resolver, Rows, invalid};
 use crate::scope::{ColumnRef, Scope};
-use crate::steps::{Step, StepId};
+use crate::steps::StepId;
 
 /// Where an expression stands, which decides what it may hold and how its names are found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,6 +88,8 @@ pub(crate) struct Site {
     pub aliases: Vec<ColumnRef>,
     /// The parameters of the lambdas around the expression, innermost last.
     parameters: Vec<(String, Typed)>,
+    /// In the body of a SQL function, its parameters.
+    arguments: Vec<(String, Typed)>,
     /// The one call of `window` or `session_window`, and its column.
     time_window: Option<(syntax::Call, ColumnRef)>,
 }
@@ -100,6 +106,7 @@ impl Site {
                 .flatten(),
             aliases: Vec::new(),
             parameters: Vec::new(),
+            arguments: Vec::new(),
             time_window: None,
         }
     }
@@ -114,10 +121,7 @@ impl Resolver<'_> {
 
     /// An expression that reads no row.
     pub fn constant(&mut self, expr: &Expr, place: &'static str) -> Result<Typed> {
-        let rows = Rows {
-            step: self.steps.push(Step::OneRow),
-            scope: Scope::default(),
-        };
+        let rows = self.one_row();
         self.value(&mut Site::new(&rows, Clause::Other(place)), expr)
     }
 
@@ -159,13 +163,30 @@ impl Resolver<'_> {
     /// A part of an expression. Over groups, it may still read columns of the ungrouped rows.
     #[recursive]
     fn part(&mut self, site: &mut Site, expr: &Expr) -> Result<Typed> {
+        self.extent.enter_expression()?;
+        let value = self.part_of_kind(site, expr);
+        self.extent.leave_expression();
+        if let (Expr::Call(_) | Expr::UpdateField { .. }, Ok(built)) = (expr, &value) {
+            check_type(&built.data_type)?;
+        }
+        value
+    }
+
+    fn part_of_kind(&mut self, site: &mut Site, expr: &Expr) -> Result<Typed> {
         match expr {
             Expr::Literal(literal) => self.literal(literal),
             Expr::TypedLiteral { data_type, text } => self.typed_literal(data_type, text),
             Expr::Column { name, plan_id } => Ok(self.column(site, name, *plan_id)?.0),
             Expr::LambdaVariable(name) => Ok(self.column(site, name, None)?.0),
             Expr::Call(call) => self.function(site, call),
-            Expr::Window(window) => self.window(site, window),
+            Expr::Window(window) => {
+                self.refuse_aliases(
+                    site,
+                    [expr],
+                    "UNSUPPORTED_FEATURE.LATERAL_COLUMN_ALIAS_IN_WINDOW",
+                )?;
+                self.window(site, window)
+            }
             Expr::Subquery { plan, kind } => self.subquery(site, plan, kind),
             Expr::Alias { value, names, .. } => {
                 let value = self.part(site, value)?;
@@ -241,11 +262,4 @@ pub(crate) fn only_name(names: &[String]) -> Result<&str> {
             "Only a generator, such as explode, gives several columns.",
         )),
     }
-}
-
-pub(crate) fn without_alias(mut expr: &Expr) -> &Expr {
-    while let Expr::Alias { value, .. } = expr {
-        expr = value;
-    }
-    expr
 }

@@ -1,7 +1,7 @@
 //! Arguments given as `name => value`, put in their places.
 
 use keyfold_syntax::{Call, Expr, Literal};
-use keyfold_types::{DataType, Result, quote};
+use keyfold_types::{DataType, Error, Result, quote};
 
 use crate::resolver::invalid;
 
@@ -24,56 +24,61 @@ fn parameters(function: &str) -> Option<Vec<(&'static str, Option<Expr>)>> {
 
 /// The call with every argument in its position, if any was given by name.
 pub(super) fn by_position(call: &Call) -> Result<Option<Call>> {
-    let is_named = |argument: &Expr| matches!(argument, Expr::NamedArgument { .. });
-    let Some(first_named) = call.arguments.iter().position(is_named) else {
+    if !call.arguments.iter().any(is_named) {
         return Ok(None);
-    };
-    let wrong = |condition, why: String| {
-        let message = format!("{} {why}.", quote(&call.name));
-        invalid(condition, message, "Give the arguments by position.")
-    };
+    }
     let parameters = parameters(&call.name).ok_or_else(|| {
-        wrong(
-            "NAMED_PARAMETERS_NOT_SUPPORTED",
-            "takes no named arguments".into(),
-        )
+        let why = "takes no named arguments";
+        wrong_call(call, "NAMED_PARAMETERS_NOT_SUPPORTED", why)
     })?;
-    let mut given: Vec<_> = call.arguments[..first_named]
-        .iter()
-        .cloned()
-        .map(Some)
-        .collect();
-    given.resize(parameters.len().max(first_named), None);
-    for argument in &call.arguments[first_named..] {
+    Ok(Some(Call {
+        arguments: in_order(call, parameters)?.into(),
+        ..call.clone()
+    }))
+}
+
+/// An argument for each of `parameters`: the one in its place, the one of its name, or its default.
+pub(super) fn in_order(call: &Call, parameters: Vec<(&str, Option<Expr>)>) -> Result<Vec<Expr>> {
+    let unnamed = call.arguments.iter().take_while(|each| !is_named(each));
+    let mut given: Vec<_> = unnamed.cloned().map(Some).collect();
+    let named = &call.arguments[given.len()..];
+    given.resize(parameters.len().max(given.len()), None);
+    for argument in named {
         let Expr::NamedArgument { name, value } = argument else {
             let why = "has an argument without a name after a named one";
-            return Err(wrong("UNEXPECTED_POSITIONAL_ARGUMENT", why.into()));
+            return Err(wrong_call(call, "UNEXPECTED_POSITIONAL_ARGUMENT", why));
         };
         let place = parameters
             .iter()
             .position(|(known, _)| known.eq_ignore_ascii_case(name));
         let place = place.ok_or_else(|| {
-            wrong(
-                "UNRECOGNIZED_PARAMETER_NAME",
-                format!("has no parameter {}", quote(name)),
-            )
+            let why = format!("has no parameter {}", quote(name));
+            wrong_call(call, "UNRECOGNIZED_PARAMETER_NAME", &why)
         })?;
         if given[place].replace(Expr::clone(value)).is_some() {
             let why = format!("was given {} twice", quote(name));
-            return Err(wrong("DUPLICATE_ROUTINE_PARAMETER_ASSIGNMENT", why));
+            return Err(wrong_call(
+                call,
+                "DUPLICATE_ROUTINE_PARAMETER_ASSIGNMENT",
+                &why,
+            ));
         }
     }
     for (argument, (name, default)) in given.iter_mut().zip(parameters) {
         let missing = || {
-            wrong(
-                "REQUIRED_PARAMETER_NOT_FOUND",
-                format!("needs {}", quote(name)),
-            )
+            let why = format!("needs {}", quote(name));
+            wrong_call(call, "REQUIRED_PARAMETER_NOT_FOUND", &why)
         };
         *argument = Some(argument.take().or(default).ok_or_else(missing)?);
     }
-    Ok(Some(Call {
-        arguments: given.into_iter().flatten().collect(),
-        ..call.clone()
-    }))
+    Ok(given.into_iter().flatten().collect())
+}
+
+fn is_named(argument: &Expr) -> bool {
+    matches!(argument, Expr::NamedArgument { .. })
+}
+
+fn wrong_call(call: &Call, condition: &'static str, why: &str) -> Error {
+    let message = format!("{} {why}.", quote(&call.name));
+    invalid(condition, message, "Give all the arguments by position.")
 }

@@ -5,8 +5,8 @@ use datafusion_common::ScalarValue;
 use datafusion_expr::{WindowFrameBound, cast};
 use itertools::Itertools;
 use keyfold_functions::Typed;
-use keyfold_syntax::{Call, Expr, Literal};
-use keyfold_types::{DataType, Error, IntervalUnit, Result};
+use keyfold_syntax::{Call, Expr};
+use keyfold_types::{DataType, Error, ErrorKind, IntervalUnit, Result};
 
 use super::call::{not_constant, wrong_argument_count, wrong_type};
 use super::frame::{rows_up_to, whole_partition};
@@ -35,9 +35,8 @@ impl Resolver<'_> {
                 ));
             }
             None if call.name.eq_ignore_ascii_case("session_window") => {
-                return Err(Error::unsupported(
-                    "`session_window` anywhere but among the keys of a group-by",
-                ));
+                let (times, data_type) = self.own_session(site, call)?;
+                return self.stretch(site, call, times, &data_type, false);
             }
             None => {}
         }
@@ -95,13 +94,8 @@ impl Resolver<'_> {
         self.stretch(site, call, [start, end], &data_type, slide < length)
     }
 
-    /// Gives each row its session among the rows with the same `keys`.
-    pub fn session_window(
-        &mut self,
-        site: &mut Site,
-        call: &Call,
-        keys: Vec<Typed>,
-    ) -> Result<Typed> {
+    /// The session that each row would have alone. Drops the rows whose gap is not above zero.
+    fn own_session(&mut self, site: &mut Site, call: &Call) -> Result<([Typed; 2], DataType)> {
         let [time, gap] = &*call.arguments else {
             return Err(wrong_argument_count(
                 "session_window",
@@ -110,13 +104,33 @@ impl Resolver<'_> {
             ));
         };
         let (time, data_type) = self.event_time(site, "session_window", time)?;
-        let gap = match gap {
-            Expr::Literal(_) => Typed::long(self.duration(gap)?),
-            _ => self.dynamic_gap(site, gap)?,
+        let gap = self.value(site, gap)?;
+        let gap = match gap.data_type {
+            DataType::String => match gap.constant_string()? {
+                Some(text) => self.parse_duration(&text)?,
+                None => self.cast(gap, &DataType::CalendarInterval)?,
+            },
+            DataType::CalendarInterval
+            | DataType::DayTimeInterval(..)
+            | DataType::YearMonthInterval(..) => gap,
+            _ => return Err(wrong_type("session_window", "a length of time", &gap)),
         };
-        let lasts = self.call(">", [gap.clone(), Typed::long(0)])?;
-        let mut step = self.keep(site.step, lasts);
-        let until = self.call("+", [time.clone(), gap])?;
+        let until = self.call("+", [from_micros(time.clone(), &data_type), gap])?;
+        let until = self.compute(&mut site.step, to_micros(until)).typed();
+        let lasts = self.call(">", [until.clone(), time.clone()])?;
+        site.step = self.keep(site.step, lasts);
+        Ok(([time, until], data_type))
+    }
+
+    /// Gives each row its session among the rows with the same `keys`.
+    pub fn session_window(
+        &mut self,
+        site: &mut Site,
+        call: &Call,
+        keys: Vec<Typed>,
+    ) -> Result<Typed> {
+        let ([time, until], data_type) = self.own_session(site, call)?;
+        let mut step = site.step;
         let mut keys: Vec<_> = keys
             .into_iter()
             .map(|key| self.normalize(key).map(|key| key.expr))
@@ -248,8 +262,12 @@ impl Resolver<'_> {
                     .saturating_add(span.nanoseconds / 1000))
             }
             Some(ScalarValue::IntervalMonthDayNano(_) | ScalarValue::IntervalYearMonth(_)) => {
-                Err(Error::unsupported("a time window of months or years")
-                    .with_hint("Group by date_trunc instead."))
+                Err(Error::new(
+                    ErrorKind::IllegalArgument,
+                    "_LEGACY_ERROR_TEMP_3231",
+                    "A time window cannot be of months or years, which differ in length.",
+                )
+                .with_hint("Group by date_trunc instead."))
             }
             _ => Err(not_constant("window", &interval)),
         }
@@ -265,35 +283,6 @@ impl Resolver<'_> {
                 format!("'{text}' is not a length of time."),
                 "Write it as '10 minutes' or '1 day 12 hours'.",
             )),
-        }
-    }
-
-    /// A gap that depends on the row: an interval, or a choice among written durations.
-    fn dynamic_gap(&mut self, site: &mut Site, gap: &Expr) -> Result<Typed> {
-        match gap {
-            Expr::Literal(Literal::String(_)) => return Ok(Typed::long(self.duration(gap)?)),
-            Expr::Call(choice) if choice.name.eq_ignore_ascii_case("when") => {
-                let mut arguments = Vec::new();
-                for (position, argument) in choice.arguments.iter().enumerate() {
-                    let is_condition = position % 2 == 0 && position + 1 < choice.arguments.len();
-                    arguments.push(if is_condition {
-                        self.value(site, argument)?
-                    } else {
-                        self.dynamic_gap(site, argument)?
-                    });
-                }
-                return self.call("when", arguments);
-            }
-            _ => {}
-        }
-        let gap = self.value(site, gap)?;
-        match gap.data_type {
-            DataType::DayTimeInterval(..) => Ok(to_micros(gap)),
-            _ => Err(Error::unsupported(format_args!(
-                "a session gap from a column of type {}",
-                gap.data_type
-            ))
-            .with_hint("Give the gap as a day-time interval.")),
         }
     }
 }

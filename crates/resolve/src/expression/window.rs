@@ -9,7 +9,7 @@ use datafusion_expr::{Expr as Value, SortExpr, WindowFrame, WindowFrameUnits, ca
 use datafusion_functions_window::row_number;
 use itertools::Itertools;
 use keyfold_functions::Typed;
-use keyfold_syntax::{Call, Expr, Window};
+use keyfold_syntax::{Bound, Call, Expr, Frame, Window};
 use keyfold_types::{DataType, Result};
 
 use super::aggregate::Fold;
@@ -41,12 +41,26 @@ impl Over {
 impl Resolver<'_> {
     pub(super) fn window(&mut self, site: &mut Site, window: &Window) -> Result<Typed> {
         let (call, name) = self.window_call(site, &window.function)?;
+        check_whole_partition(window, call, &name)?;
         let mut shown = Vec::new();
         let partition_by: Vec<_> = window
             .partition_by
             .iter()
             .map(|key| self.value(site, without_alias(key)))
             .try_collect()?;
+        if let Some(key) = partition_by
+            .iter()
+            .find(|key| !key.data_type.is_orderable())
+        {
+            return Err(invalid(
+                "EXPRESSION_TYPE_IS_NOT_ORDERABLE",
+                format!(
+                    "\"{}\" has the type {}, by which a window cannot be partitioned.",
+                    key.name, key.data_type
+                ),
+                "Partition by a part of it, or by sort_array(map_entries(...)).",
+            ));
+        }
         if !partition_by.is_empty() {
             shown.push(format!(
                 "PARTITION BY {}",
@@ -116,10 +130,11 @@ impl Resolver<'_> {
     /// The call before `OVER` and its name in lower case, if it may stand there.
     fn window_call<'e>(&self, site: &Site, function: &'e Expr) -> Result<(&'e Call, String)> {
         let clause = site.clause;
-        if !matches!(clause, Clause::Select | Clause::Qualify | Clause::OrderBy) {
+        if !matches!(clause, Clause::Select | Clause::Qualify) {
             return Err(invalid(
                 match clause {
                     Clause::AggregateArgument => "_LEGACY_ERROR_TEMP_1031",
+                    Clause::OrderBy => "UNSUPPORTED_EXPR_FOR_OPERATOR",
                     _ => "WINDOW_FUNCTION_NOT_ALLOWED_IN_CLAUSE",
                 },
                 format!("A window function cannot stand in {}.", clause.name()),
@@ -216,6 +231,20 @@ impl Resolver<'_> {
             }
         }
     }
+}
+
+/// An aggregate that has an order of its own works only over a whole partition.
+fn check_whole_partition(window: &Window, call: &Call, name: &str) -> Result<()> {
+    let has_own_order = name == "median" || (name != "mode" && !call.within_group.is_empty());
+    let is_whole = |frame: &Frame| [&frame.lower, &frame.upper] == [&Bound::Unbounded; 2];
+    if !has_own_order || (window.order_by.is_empty() && window.frame.iter().all(is_whole)) {
+        return Ok(());
+    }
+    Err(invalid(
+        "INVALID_WINDOW_SPEC_FOR_AGGREGATION_FUNC",
+        format!("`{name}` cannot be computed over a window that has an order or a frame."),
+        "Keep only the window's partitions. For a running median, use percentile(x, 0.5).",
+    ))
 }
 
 fn window_of(call: &Value) -> Option<(&[Value], &[SortExpr])> {

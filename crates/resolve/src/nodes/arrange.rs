@@ -6,9 +6,11 @@
 use std::collections::HashSet;
 use std::fmt;
 
-use datafusion_common::{DFSchemaRef, Result, internal_datafusion_err};
+use datafusion_common::{DFSchemaRef, Result};
 use datafusion_expr::{Expr, LogicalPlan, SortExpr, UserDefinedLogicalNodeCore};
 use itertools::Itertools;
+
+use super::{node_of_one_input, only_input};
 
 /// Passes on its input's columns, with the rows laid out as the job asked.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash)]
@@ -88,13 +90,7 @@ impl fmt::Display for Arrangement {
 }
 
 impl UserDefinedLogicalNodeCore for Arrange {
-    fn name(&self) -> &str {
-        "Arrange"
-    }
-
-    fn inputs(&self) -> Vec<&LogicalPlan> {
-        vec![&self.input]
-    }
+    node_of_one_input!("Arrange");
 
     fn schema(&self) -> &DFSchemaRef {
         self.input.schema()
@@ -120,14 +116,8 @@ impl UserDefinedLogicalNodeCore for Arrange {
         write!(f, "Arrange: {}", self.arrangement)
     }
 
-    fn with_exprs_and_inputs(
-        &self,
-        exprs: Vec<Expr>,
-        mut inputs: Vec<LogicalPlan>,
-    ) -> Result<Self> {
-        let input = inputs
-            .pop()
-            .ok_or_else(|| internal_datafusion_err!("Arrange needs an input"))?;
+    fn with_exprs_and_inputs(&self, exprs: Vec<Expr>, inputs: Vec<LogicalPlan>) -> Result<Self> {
+        let input = only_input(inputs)?;
         let keys = exprs.into_iter().map(Expr::unalias).collect();
         Ok(Self {
             input,

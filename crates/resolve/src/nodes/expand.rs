@@ -3,9 +3,11 @@
 use std::cmp::Ordering;
 use std::fmt;
 
-use datafusion_common::{DFSchemaRef, Result, internal_datafusion_err};
+use datafusion_common::{DFSchemaRef, Result};
 use datafusion_expr::{Expr, LogicalPlan, UserDefinedLogicalNodeCore};
 use itertools::Itertools;
+
+use super::{node_of_one_input, only_input};
 
 /// Emits each input row once for each projection.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -25,13 +27,7 @@ impl PartialOrd for Expand {
 }
 
 impl UserDefinedLogicalNodeCore for Expand {
-    fn name(&self) -> &str {
-        "Expand"
-    }
-
-    fn inputs(&self) -> Vec<&LogicalPlan> {
-        vec![&self.input]
-    }
+    node_of_one_input!("Expand");
 
     fn schema(&self) -> &DFSchemaRef {
         &self.schema
@@ -48,14 +44,8 @@ impl UserDefinedLogicalNodeCore for Expand {
         write!(f, "Expand: {projections}")
     }
 
-    fn with_exprs_and_inputs(
-        &self,
-        exprs: Vec<Expr>,
-        mut inputs: Vec<LogicalPlan>,
-    ) -> Result<Self> {
-        let input = inputs
-            .pop()
-            .ok_or_else(|| internal_datafusion_err!("Expand needs an input"))?;
+    fn with_exprs_and_inputs(&self, exprs: Vec<Expr>, inputs: Vec<LogicalPlan>) -> Result<Self> {
+        let input = only_input(inputs)?;
         let mut exprs = exprs.into_iter().map(Expr::unalias);
         let projections = self
             .projections

@@ -5,8 +5,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
-use datafusion_common::{DFSchema, DFSchemaRef, Result, internal_datafusion_err};
+use datafusion_common::{DFSchema, DFSchemaRef, Result};
 use datafusion_expr::{Expr, LogicalPlan, UserDefinedLogicalNodeCore};
+
+use super::{node_of_one_input, only_input};
 
 /// Adds a last column with each row's place: `partition << 33 | row in the partition`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -37,13 +39,7 @@ impl PartialOrd for NumberRows {
 }
 
 impl UserDefinedLogicalNodeCore for NumberRows {
-    fn name(&self) -> &str {
-        "NumberRows"
-    }
-
-    fn inputs(&self) -> Vec<&LogicalPlan> {
-        vec![&self.input]
-    }
+    node_of_one_input!("NumberRows");
 
     fn schema(&self) -> &DFSchemaRef {
         &self.schema
@@ -57,10 +53,8 @@ impl UserDefinedLogicalNodeCore for NumberRows {
         write!(f, "NumberRows: {}", self.column)
     }
 
-    fn with_exprs_and_inputs(&self, _: Vec<Expr>, mut inputs: Vec<LogicalPlan>) -> Result<Self> {
-        let input = inputs
-            .pop()
-            .ok_or_else(|| internal_datafusion_err!("NumberRows needs an input"))?;
+    fn with_exprs_and_inputs(&self, _: Vec<Expr>, inputs: Vec<LogicalPlan>) -> Result<Self> {
+        let input = only_input(inputs)?;
         Self::try_new(input, self.column.clone())
     }
 

@@ -5,9 +5,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::datatypes::FieldRef;
-use datafusion_common::{DFSchema, DFSchemaRef, Result, internal_datafusion_err};
+use datafusion_common::{DFSchema, DFSchemaRef, Result};
 use datafusion_expr::{Expr, ExprSchemable, LogicalPlan, UserDefinedLogicalNodeCore};
 use keyfold_workers::Stage;
+
+use super::{node_of_one_input, only_input};
 
 /// Gives the columns of `kept`, and then the stage's results.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -63,13 +65,7 @@ impl PartialOrd for PythonStep {
 }
 
 impl UserDefinedLogicalNodeCore for PythonStep {
-    fn name(&self) -> &str {
-        "Python"
-    }
-
-    fn inputs(&self) -> Vec<&LogicalPlan> {
-        vec![&self.input]
-    }
+    node_of_one_input!("Python");
 
     fn schema(&self) -> &DFSchemaRef {
         &self.schema
@@ -83,14 +79,8 @@ impl UserDefinedLogicalNodeCore for PythonStep {
         write!(f, "Python: {}", self.stage)
     }
 
-    fn with_exprs_and_inputs(
-        &self,
-        exprs: Vec<Expr>,
-        mut inputs: Vec<LogicalPlan>,
-    ) -> Result<Self> {
-        let input = inputs
-            .pop()
-            .ok_or_else(|| internal_datafusion_err!("Python needs an input"))?;
+    fn with_exprs_and_inputs(&self, exprs: Vec<Expr>, inputs: Vec<LogicalPlan>) -> Result<Self> {
+        let input = only_input(inputs)?;
         let mut exprs = exprs.into_iter().map(Expr::unalias);
         let mut next = |like: &[Expr]| exprs.by_ref().take(like.len()).collect();
         Ok(Self {

@@ -3,8 +3,10 @@
 use std::fmt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use datafusion_common::{DFSchemaRef, Result, internal_datafusion_err};
+use datafusion_common::{DFSchemaRef, Result};
 use datafusion_expr::{Expr, LogicalPlan, UserDefinedLogicalNodeCore};
+
+use super::{node_of_one_input, only_input};
 
 /// Passes on its input, which runs once for all the nodes of a plan that have the same `id`. The
 /// optimiser moves nothing through it, so their inputs stay alike.
@@ -23,13 +25,7 @@ impl Shared {
 }
 
 impl UserDefinedLogicalNodeCore for Shared {
-    fn name(&self) -> &str {
-        "Shared"
-    }
-
-    fn inputs(&self) -> Vec<&LogicalPlan> {
-        vec![&self.input]
-    }
+    node_of_one_input!("Shared");
 
     fn schema(&self) -> &DFSchemaRef {
         self.input.schema()
@@ -43,10 +39,8 @@ impl UserDefinedLogicalNodeCore for Shared {
         write!(f, "Shared: {}", self.id)
     }
 
-    fn with_exprs_and_inputs(&self, _: Vec<Expr>, mut inputs: Vec<LogicalPlan>) -> Result<Self> {
-        let input = inputs
-            .pop()
-            .ok_or_else(|| internal_datafusion_err!("Shared needs an input"))?;
+    fn with_exprs_and_inputs(&self, _: Vec<Expr>, inputs: Vec<LogicalPlan>) -> Result<Self> {
+        let input = only_input(inputs)?;
         Ok(Self { id: self.id, input })
     }
 }

@@ -42,6 +42,13 @@ impl Resolver<'_> {
             having,
         } = aggregate;
         let rows = self.relation(input)?;
+        if keys.iter().any(|key| matches!(key, Expr::Star { .. })) {
+            return Err(invalid(
+                "INVALID_USAGE_OF_STAR_OR_REGEX",
+                "A star is not a key.",
+                "Name the columns, as in groupBy(*df.columns), or write GROUP BY ALL.",
+            ));
+        }
         // The empty set by itself has its one row even if the input has none.
         let sets = sets
             .as_deref()

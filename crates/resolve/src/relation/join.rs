@@ -221,7 +221,9 @@ impl Resolver<'_> {
         outer: bool,
     ) -> Result<Option<Rows>> {
         let rows = match right.relation() {
-            Relation::TableFunction { name, arguments } if !name.eq_ignore_ascii_case("range") => {
+            Relation::TableFunction { name, arguments }
+                if !name.eq_ignore_ascii_case("range") && self.defined(name).is_none() =>
+            {
                 Some(self.generated(left, name, arguments, outer)?)
             }
             Relation::Alias { input, name } => self

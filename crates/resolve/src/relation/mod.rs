@@ -30,6 +30,14 @@ use crate::steps::Step;
 impl Resolver<'_> {
     #[recursive]
     pub fn relation(&mut self, plan: &Plan) -> Result<Rows> {
+        self.extent.enter_relation()?;
+        let rows = self.cached_or_not(plan);
+        let width = rows.as_ref().map_or(0, |rows| rows.scope.columns.len());
+        self.extent.leave_relation(plan.relation(), width).and(rows)
+    }
+
+    fn cached_or_not(&mut self, plan: &Plan) -> Result<Rows> {
+        let wanted = self.rows_wanted.take();
         // Inside a WITH, the same SQL may read other tables than it did when it was cached.
         let may_be_cached = self.cache != Cache::Ignored
             && match plan.relation() {
@@ -41,7 +49,12 @@ impl Resolver<'_> {
                 self.cache = Cache::Used;
                 self.adopt(cached)
             }
-            None => self.uncached(plan)?,
+            None => {
+                self.rows_wanted = self.wanted_below(plan.relation(), wanted);
+                let rows = self.uncached(plan);
+                self.rows_wanted = None;
+                rows?
+            }
         };
         if let Some(plan_id) = plan.id() {
             rows.scope = rows.scope.with_plan_id(plan_id);
@@ -155,7 +168,7 @@ impl Resolver<'_> {
         }
     }
 
-    fn one_row(&mut self) -> Rows {
+    pub fn one_row(&mut self) -> Rows {
         Rows {
             step: self.steps.push(Step::OneRow),
             scope: Scope::default(),
@@ -174,7 +187,7 @@ impl Resolver<'_> {
 }
 
 impl Rows {
-    fn qualified(self, name: &[String]) -> Self {
+    pub fn qualified(self, name: &[String]) -> Self {
         Self {
             scope: self.scope.qualify(name),
             step: self.step,

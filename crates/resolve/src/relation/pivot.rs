@@ -11,7 +11,7 @@ use datafusion_expr::{Case, Expr as Value, lit};
 use itertools::Itertools;
 use keyfold_functions::Typed;
 use keyfold_syntax::{Expr, Pivot, Plan};
-use keyfold_types::{DataType, Error, Result};
+use keyfold_types::{DataType, Error, Result, quote_parts};
 
 use crate::expression::{Clause, Site, given_name, without_alias};
 use crate::resolver::{Resolver, Rows, invalid};
@@ -51,6 +51,9 @@ impl Resolver<'_> {
                 message,
                 "Pivot by a part of it.",
             ));
+        }
+        for aggregate in &pivot.aggregates {
+            self.check_cell(aggregate)?;
         }
         let headings = match pivot.values.as_slice() {
             [] => self.find_headings(site.step, &pivoted, plan)?,
@@ -132,11 +135,38 @@ impl Resolver<'_> {
         })
     }
 
+    /// A cell reads columns only through aggregates.
+    fn check_cell(&self, cell: &Expr) -> Result<()> {
+        let mut pending = vec![cell];
+        while let Some(part) = pending.pop() {
+            match part {
+                Expr::Call(call) if self.is_aggregate(call) => {}
+                Expr::Lambda { .. } => {}
+                Expr::Column { name, .. } => {
+                    return Err(invalid(
+                        "_LEGACY_ERROR_TEMP_1006",
+                        format!(
+                            "A pivot's cell reads {} outside an aggregate.",
+                            quote_parts(name)
+                        ),
+                        "Put it in one, such as first(...).",
+                    ));
+                }
+                _ => pending.extend(part.children()),
+            }
+        }
+        Ok(())
+    }
+
     /// SQL groups a pivot by every column that it does not otherwise use.
     fn unused_columns(&self, site: &Site, pivot: &Pivot) -> Result<Expr> {
-        let mut pending = pivot.aggregates.iter().chain([&pivot.column]).collect_vec();
         let mut used = HashSet::new();
-        while let Some(expr) = pending.pop() {
+        for expr in pivot
+            .aggregates
+            .iter()
+            .chain([&pivot.column])
+            .flat_map(Expr::parts)
+        {
             if let Expr::Column { name, plan_id } = expr {
                 let found = self.find(site, name, *plan_id)?;
                 used.extend(found.map(|found| {
@@ -148,7 +178,6 @@ impl Resolver<'_> {
                         .collect_vec()
                 }));
             }
-            pending.extend(expr.children());
         }
         Ok(Expr::Star {
             target: None,
@@ -163,6 +192,16 @@ impl Resolver<'_> {
         pivoted: &Typed,
         plan: Option<&Plan>,
     ) -> Result<Vec<Heading>> {
+        if let DataType::Struct(_) = pivoted.data_type {
+            return Err(invalid(
+                "UNSUPPORTED_FEATURE.PIVOT_TYPE",
+                format!(
+                    "\"{}\" is a struct, whose values a pivot cannot find.",
+                    pivoted.name
+                ),
+                "Pivot by its text, as in concat_ws('_', a, b).",
+            ));
+        }
         let most = self.count_setting(MAX_VALUES, 10_000);
         let key = self.store(&mut step, pivoted.clone());
         let distinct = self.group_by(step, std::slice::from_ref(&key));

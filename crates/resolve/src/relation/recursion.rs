@@ -2,10 +2,11 @@
 //! is resolved, since only the rows tell how many there are.
 
 use itertools::Itertools;
-use keyfold_syntax::Plan;
+use keyfold_syntax::{Expr, Literal, Plan, Relation};
 use keyfold_types::{Error, Field, Result, Schema, quote};
 
 use crate::Resolved;
+use crate::expression::generator_in;
 use crate::resolver::{Resolver, Rows, invalid};
 use crate::scope::{Column, ColumnRef, Scope};
 use crate::steps::Step;
@@ -25,6 +26,7 @@ impl Resolver<'_> {
             return Err(Error::unsupported("WITH RECURSIVE inside a subquery")
                 .with_hint("Move it to the start of the statement."));
         }
+        let wanted = self.rows_wanted.take().unwrap_or(usize::MAX);
         let most_levels = self.recursion_limit(levels, LEVEL_LIMIT);
         let most_rows = self.recursion_limit(None, ROW_LIMIT);
         let mut rows = self.relation(first)?;
@@ -35,7 +37,7 @@ impl Resolver<'_> {
 
         let (mut inputs, mut total) = (Vec::new(), 0);
         loop {
-            let (level, count) = self.store_level(rows, &schema, most_rows - total)?;
+            let (level, count) = self.store_level(rows, &schema, most_rows.min(wanted) - total)?;
             total += count;
             if count == 0 && !inputs.is_empty() {
                 break;
@@ -51,6 +53,9 @@ impl Resolver<'_> {
             let stored = self.adopt(level.clone());
             let values = stored.scope.columns.iter().map(|column| column.expr());
             inputs.push((stored.step, values.collect()));
+            if total >= wanted {
+                break;
+            }
             rows = self.with_rows(name, level, next)?;
         }
         let columns = self.columns_of(&schema);
@@ -59,6 +64,33 @@ impl Resolver<'_> {
             step: self.steps.push(Step::Union { ids, inputs }),
             scope: Scope::new(columns),
         })
+    }
+
+    /// How many rows a relation needs of its input, if only `wanted` of its own are used. This is
+    /// what ends a recursion that has no end of its own.
+    pub(super) fn wanted_below(&self, relation: &Relation, wanted: Option<usize>) -> Option<usize> {
+        let written = |count: &Expr| match count {
+            Expr::Literal(Literal::Integer(count)) => usize::try_from(*count).ok(),
+            _ => None,
+        };
+        match relation {
+            Relation::Limit { count, .. } => written(count),
+            Relation::Offset { count, .. } => Some(wanted? + written(count)?),
+            Relation::Project { expressions, .. } => {
+                wanted.filter(|_| expressions.iter().all(|item| self.is_row_by_row(item)))
+            }
+            Relation::Alias { .. }
+            | Relation::Recursive { .. }
+            | Relation::Table { .. }
+            | Relation::ToDf { .. }
+            | Relation::With { .. } => wanted,
+            _ => None,
+        }
+    }
+
+    fn is_row_by_row(&self, item: &Expr) -> bool {
+        let has_window = item.parts().any(|part| matches!(part, Expr::Window(_)));
+        !has_window && !self.has_aggregate(item) && generator_in(item).is_none()
     }
 
     /// A negative limit is none.

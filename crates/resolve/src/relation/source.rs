@@ -1,7 +1,7 @@
 //! The leaves of a plan: views, common table expressions, inline rows and what the engine supplies.
 
 use datafusion_common::DFSchema;
-use datafusion_expr::{LogicalPlan, Values};
+use datafusion_expr::{EmptyRelation, LogicalPlan, Values};
 use itertools::Itertools;
 use keyfold_functions::Typed;
 use keyfold_syntax::{Call, Expr, Name, Options, Plan, Relation};
@@ -206,7 +206,7 @@ impl Resolver<'_> {
         columns: Vec<ColumnRef>,
         rows: Vec<Vec<Typed>>,
     ) -> Result<Rows> {
-        let values = rows
+        let values: Vec<_> = rows
             .into_iter()
             .map(|row| self.fit(row, &columns))
             .try_collect()?;
@@ -215,7 +215,13 @@ impl Resolver<'_> {
             .map(|column| column.field.to_arrow().with_name(&column.id));
         let schema =
             DFSchema::from_unqualified_fields(fields.collect(), Default::default())?.into();
-        let plan = LogicalPlan::Values(Values { schema, values }).into();
+        let plan = Box::new(match values.is_empty() {
+            true => LogicalPlan::EmptyRelation(EmptyRelation {
+                produce_one_row: false,
+                schema,
+            }),
+            false => LogicalPlan::Values(Values { schema, values }),
+        });
         let ids = columns.iter().map(|column| column.id.clone()).collect();
         Ok(Rows {
             step: self.steps.push(Step::Source { plan, ids }),
@@ -226,6 +232,9 @@ impl Resolver<'_> {
     pub(super) fn table_function(&mut self, name: &str, arguments: &[Expr]) -> Result<Rows> {
         if name.eq_ignore_ascii_case("range") {
             return self.range(arguments);
+        }
+        if let Some(defined) = self.defined(name) {
+            return self.defined_table(&Call::new(name, arguments.to_vec()), &defined);
         }
         let rows = self.one_row();
         self.generated(&rows, name, arguments, false)

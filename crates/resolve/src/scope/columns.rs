@@ -200,7 +200,7 @@ impl Columns {
             let options = format!("[{}]", options.sorted().format(", "));
             return Err(invalid(
                 "AMBIGUOUS_REFERENCE",
-                format!("{name} could be any of {options}."),
+                format!("{} columns are named {name}: {options}.", matches.len()),
                 "Qualify it with its table's alias, take it from its DataFrame as in df[\"name\"], or rename one of them first.",
             )
             .with_parameter("name", name)

@@ -46,7 +46,7 @@ fn hint(name: &[String], columns: &[ColumnRef]) -> String {
     match name.last().and_then(|last| did_you_mean(last, names())) {
         Some(nearest) => format!("Did you mean {}?", quote(nearest)),
         None => {
-            "Check the name against df.columns. Text values need lit() or single quotes.".into()
+            "Check its spelling. If it is meant as text, write lit(\"…\"), or '…' in SQL.".into()
         }
     }
 }

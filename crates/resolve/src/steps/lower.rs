@@ -14,6 +14,7 @@ use recursive::recursive;
 
 use super::projection::{Fields, project, schema_of};
 use super::{Id, Step, StepId, Steps, read, reads};
+use crate::extent::{check_nodes, check_plan};
 use crate::scope::ColumnRef;
 use crate::{Arrange, Expand, NumberRows, Shared};
 
@@ -24,6 +25,7 @@ impl Steps {
             steps: self,
             needed: HashMap::new(),
             shares: HashMap::new(),
+            visited: 0,
         };
         let mut seen = HashSet::new();
         let mut outputs = Vec::new();
@@ -36,9 +38,11 @@ impl Steps {
         }
         loop {
             let known = lowering.needed.len();
+            lowering.visited = 0;
             let plan = lowering.step(step)?;
             // A shared step must give each reader what any of them needs, which a walk finds out.
             if lowering.shares.is_empty() || lowering.needed.len() == known {
+                check_plan(&plan)?;
                 return project(plan, outputs);
             }
         }
@@ -52,6 +56,8 @@ pub(super) struct Lowering<'a> {
     needed: HashMap<&'a str, usize>,
     /// The id in the plan of each shared step.
     shares: HashMap<StepId, usize>,
+    /// A step is visited once for each way that leads to it.
+    visited: usize,
 }
 
 /// A moment of the walk. The ids met before it are those that the steps above read.
@@ -79,6 +85,8 @@ impl<'a> Lowering<'a> {
     /// The plan has each needed column that the step has, and may have others.
     #[recursive]
     pub fn step(&mut self, step: StepId) -> Result<LogicalPlan> {
+        self.visited += 1;
+        check_nodes(self.visited)?;
         let input = self.translate(step)?;
         if !self.steps.is_shared(step) {
             return Ok(input);
@@ -294,6 +302,9 @@ impl<'a> Lowering<'a> {
             let values = positions.iter().map(|&at| row[at].clone().alias(&ids[at]));
             plans.push(Arc::new(project(self.step(*input)?, values.collect())?));
         }
+        if let [only] = &plans[..] {
+            return Ok(LogicalPlan::clone(only));
+        }
         Ok(LogicalPlan::Union(Union::try_new_with_loose_types(plans)?))
     }
 }
@@ -305,7 +316,7 @@ fn one_row() -> LogicalPlan {
     })
 }
 
-fn extension(node: impl UserDefinedLogicalNode + 'static) -> LogicalPlan {
+pub(super) fn extension(node: impl UserDefinedLogicalNode + 'static) -> LogicalPlan {
     LogicalPlan::Extension(Extension {
         node: Arc::new(node),
     })

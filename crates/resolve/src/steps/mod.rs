@@ -6,6 +6,7 @@
 
 mod lower;
 mod projection;
+mod shallow;
 mod sharing;
 
 use std::collections::HashSet;
@@ -14,6 +15,8 @@ use std::ops::{Index, IndexMut};
 use datafusion_common::Column;
 use datafusion_common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion_expr::{Expr, JoinType, LogicalPlan, SortExpr};
+
+pub use projection::is_fixed_per_query;
 
 use crate::Arrangement;
 
@@ -150,7 +153,19 @@ pub(crate) struct Steps {
 }
 
 impl Steps {
-    pub fn push(&mut self, step: Step) -> StepId {
+    pub fn push(&mut self, mut step: Step) -> StepId {
+        if let Step::Compute { input, value, .. }
+        | Step::Filter {
+            input,
+            condition: value,
+        } = &mut step
+        {
+            self.make_shallow(input, value);
+        }
+        self.add(step)
+    }
+
+    fn add(&mut self, step: Step) -> StepId {
         self.steps.push(step);
         StepId(self.steps.len() - 1)
     }

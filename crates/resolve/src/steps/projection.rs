@@ -3,13 +3,21 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::datatypes::FieldRef;
+use arrow::datatypes::{Field, FieldRef};
+use datafusion_common::tree_node::TreeNode;
 use datafusion_common::{Column, DFSchema, DFSchemaRef, ExprSchema, internal_datafusion_err};
-use datafusion_expr::{Expr, ExprSchemable, LogicalPlan, Projection};
+use datafusion_expr::{Expr, ExprSchemable, LogicalPlan, Projection, Volatility};
 use keyfold_types::Result;
 
-use super::lower::Lowering;
+use super::lower::{Lowering, extension};
 use super::{Step, StepId, read, reads};
+use crate::{Derive, is_python};
+
+/// A run of more layers than this becomes a [`Derive`], which a fold cannot take in.
+const MAX_PROJECTIONS: usize = 16;
+
+/// Values with their ids.
+type Layer<'a> = Vec<(&'a str, &'a Expr)>;
 
 impl Lowering<'_> {
     /// Lowers a run of computed columns to as few projections as their dependencies allow.
@@ -29,7 +37,7 @@ impl Lowering<'_> {
         let mut plan = self.step(step)?;
 
         // Each value goes in the projection after the last one that it reads from.
-        let mut layers: Vec<Vec<Expr>> = Vec::new();
+        let mut layers: Vec<Layer> = Vec::new();
         let mut ready_at = HashMap::new();
         let mut last_read = HashMap::new();
         for (id, value) in run.into_iter().rev() {
@@ -46,21 +54,60 @@ impl Lowering<'_> {
             }
             ready_at.insert(id, layer + 1);
             layers.resize_with(layers.len().max(layer + 1), Vec::new);
-            layers[layer].push(value.clone().alias(id));
+            layers[layer].push((id, value));
         }
-        for (layer, values) in layers.into_iter().enumerate() {
-            let names = plan
-                .schema()
-                .fields()
-                .iter()
-                .map(|field| field.name().as_str());
-            let passed =
-                names.filter(|id| self.is_needed(id, above) || last_read.get(id) > Some(&layer));
-            let outputs = passed.map(read).chain(values).collect();
-            plan = project(plan, outputs)?;
+        let is_long = layers.len() > MAX_PROJECTIONS;
+        let can_hide = |values: &Layer| is_long && !values.iter().any(|it| must_be_seen(it.1));
+        let mut layers = layers.into_iter().enumerate().peekable();
+        while let Some((mut layer, mut values)) = layers.next() {
+            let is_hidden = can_hide(&values);
+            while let Some((next, more)) = layers.next_if(|(_, it)| is_hidden && can_hide(it)) {
+                layer = next;
+                values.extend(more);
+            }
+            let passes = |id: &str| self.is_needed(id, above) || last_read.get(id) > Some(&layer);
+            plan = match is_hidden {
+                true => derive(plan, values, passes)?,
+                false => {
+                    let names = plan.schema().fields().iter().map(|field| field.name());
+                    let passed = names.filter(|id| passes(id)).map(|id| read(id));
+                    let values = values.iter().map(|&(id, value)| value.clone().alias(id));
+                    let outputs = passed.chain(values).collect();
+                    project(plan, outputs)?
+                }
+            };
         }
         Ok(plan)
     }
+}
+
+/// Whether the optimiser must see an expression: to rewrite a part, or to know that it varies.
+fn must_be_seen(value: &Expr) -> bool {
+    let found = value.exists(|part| Ok(is_python(part) || is_fixed_per_query(part)));
+    found.unwrap_or(true) || value.is_volatile()
+}
+
+/// Such as `current_timestamp`, which becomes a constant when it is simplified.
+pub fn is_fixed_per_query(part: &Expr) -> bool {
+    matches!(part, Expr::ScalarFunction(call) if call.func.signature().volatility == Volatility::Stable)
+}
+
+/// Computes `values` in order, and gives those of all the columns that `passes`.
+fn derive(input: LogicalPlan, values: Layer, passes: impl Fn(&str) -> bool) -> Result<LogicalPlan> {
+    let mut fields = input.schema().fields().to_vec();
+    let mut known = Fields::new(input.schema());
+    for &(id, value) in &values {
+        let field = Arc::new(Field::clone(&*known.of(value)?).with_name(id));
+        known.0.insert(id, field.clone());
+        fields.push(field);
+    }
+    fields.retain(|field| passes(field.name()));
+    let values = values.iter().map(|&(id, value)| (id.into(), value.clone()));
+    Ok(extension(Derive {
+        values: values.collect(),
+        schema: schema_of(fields)?,
+        input,
+    }))
 }
 
 /// Each of `outputs` is an alias or an unqualified column.
@@ -91,7 +138,7 @@ pub(super) fn schema_of(fields: Vec<FieldRef>) -> Result<DFSchemaRef> {
 
 /// A schema with an index. DataFusion's own searches all fields for each column.
 #[derive(Debug)]
-pub(super) struct Fields<'a>(HashMap<&'a str, &'a FieldRef>);
+pub(super) struct Fields<'a>(HashMap<&'a str, FieldRef>);
 
 impl<'a> Fields<'a> {
     pub fn new(schema: &'a DFSchema) -> Self {
@@ -99,7 +146,7 @@ impl<'a> Fields<'a> {
             schema
                 .fields()
                 .iter()
-                .map(|field| (field.name().as_str(), field))
+                .map(|field| (field.name().as_str(), field.clone()))
                 .collect(),
         )
     }
@@ -118,7 +165,7 @@ impl<'a> Fields<'a> {
 
 impl ExprSchema for Fields<'_> {
     fn field_from_column(&self, column: &Column) -> datafusion_common::Result<&FieldRef> {
-        let field = self.0.get(column.name.as_str()).copied();
+        let field = self.0.get(column.name.as_str());
         field.ok_or_else(|| internal_datafusion_err!("no step gives the column {column}"))
     }
 }

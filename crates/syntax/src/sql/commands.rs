@@ -20,8 +20,6 @@ const REFUSED: &[(&str, &str)] = &[
     ("REFRESH FUNCTION", "REFRESH FUNCTION"),
     ("SET CATALOG", "SET CATALOG"),
     ("SET TIME ZONE INTERVAL", "SET TIME ZONE INTERVAL"),
-    ("SET VAR", "session variables"),
-    ("SET VARIABLE", "session variables"),
     ("SHOW TABLE EXTENDED", "SHOW TABLE EXTENDED"),
 ];
 
@@ -63,6 +61,9 @@ impl Parser<'_> {
         self.refuse(REFUSED)?;
         if self.peek().kind != Kind::Word {
             return Ok(None);
+        }
+        if let Some(definition) = self.definition()? {
+            return Ok(Some(Command::Define(definition)));
         }
         let start = self.position;
         let command = match self.advance().to_uppercase().as_str() {

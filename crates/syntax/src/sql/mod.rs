@@ -7,6 +7,7 @@
 
 mod calls;
 mod commands;
+mod definitions;
 mod grouping;
 mod intervals;
 mod literals;
@@ -26,6 +27,7 @@ mod windows;
 
 use std::collections::HashMap;
 
+use keyfold_types::limits::check_type;
 use keyfold_types::{DataType, Result, Schema};
 
 pub use names::parse_column_name;
@@ -42,12 +44,12 @@ pub struct Parameters {
 
 /// A query or a command, with its parameters filled in.
 pub fn parse_statement(text: &str, parameters: &Parameters) -> Result<Statement> {
-    Parser::new(text, Some(parameters)).whole(Parser::statement)
+    Parser::new(text, Some(parameters))?.whole(Parser::statement)
 }
 
 /// One or more statements with semicolons between them.
 pub fn parse_script(text: &str) -> Result<Vec<Statement>> {
-    Parser::new(text, Some(&Parameters::default())).whole(|parser| {
+    Parser::new(text, Some(&Parameters::default()))?.whole(|parser| {
         parser.is_script = true;
         let mut statements = vec![parser.statement()?];
         // A statement takes the semicolons after it.
@@ -60,15 +62,16 @@ pub fn parse_script(text: &str) -> Result<Vec<Statement>> {
 
 /// An expression, perhaps with an alias, as `expr` and `selectExpr` take it.
 pub fn parse_expression(text: &str) -> Result<Expr> {
-    Parser::new(text, None).whole(Parser::named_expression)
+    Parser::new(text, None)?.whole(Parser::named_expression)
 }
 
 /// A type such as `array<int>`, a list of columns (a struct), or either in JSON form.
 pub fn parse_data_type(text: &str) -> Result<DataType> {
     if text.trim_start().starts_with(['{', '"']) {
-        return DataType::from_json(text);
+        let data_type = DataType::from_json(text)?;
+        return check_type(&data_type).map(|()| data_type);
     }
-    Parser::new(text, None).whole(Parser::type_or_columns)
+    Parser::new(text, None)?.whole(Parser::type_or_columns)
 }
 
 /// Like [`parse_data_type`], but it must be a struct.
@@ -85,5 +88,5 @@ pub fn parse_schema(text: &str) -> Result<Schema> {
 
 /// The name of a table or a function, by SQL's rules.
 pub fn parse_name(text: &str) -> Result<Name> {
-    Parser::new(text, None).whole(Parser::table_name)
+    Parser::new(text, None)?.whole(Parser::table_name)
 }

@@ -8,7 +8,7 @@ use super::tokens::Kind;
 use crate::{Expr, Literal, Name};
 
 /// Words that start a clause, and so are an alias only after `AS`.
-const CLAUSES: &[&str] = &[
+pub(super) const CLAUSES: &[&str] = &[
     "CLUSTER",
     "DISTRIBUTE",
     "EXCEPT",

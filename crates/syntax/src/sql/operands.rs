@@ -1,8 +1,9 @@
 //! What operators work on: columns, `CASE`, casts, subqueries and rows, with what may follow them.
 
 use keyfold_types::Result;
+use keyfold_types::limits::EXPRESSION_DEPTH;
 
-use super::parser::{MAX_DEPTH, Parser, too_deep};
+use super::parser::Parser;
 use super::tokens::Kind;
 use crate::{CastMode, Expr, Name, Subquery};
 
@@ -10,7 +11,7 @@ impl Parser<'_> {
     /// An operand with its subscripts, fields and `::` casts.
     pub fn operand(&mut self) -> Result<Expr> {
         let mut value = self.atom()?;
-        for _ in 0..MAX_DEPTH {
+        for _ in 0..EXPRESSION_DEPTH.most {
             self.refuse(&[("COLLATE", "collations"), (":", "paths into a VARIANT")])?;
             let key = if self.eat("[") {
                 let key = self.value()?;
@@ -29,7 +30,7 @@ impl Parser<'_> {
                 key: key.into(),
             };
         }
-        Err(too_deep())
+        Err(EXPRESSION_DEPTH.exceeded())
     }
 
     fn atom(&mut self) -> Result<Expr> {

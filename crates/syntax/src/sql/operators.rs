@@ -2,11 +2,11 @@
 //! `IS NULL`, comparisons, `|`, `^`, `&`, shifts, `+ - ||`, `* / % DIV`, and signs.
 
 use keyfold_types::Result;
-use recursive::recursive;
+use keyfold_types::limits::EXPRESSION_DEPTH;
 
 use super::parser::Parser;
 use super::tokens::Kind;
-use crate::{Expr, Subquery};
+use crate::{Call, Expr, Literal, Subquery};
 
 const SHIFT: u8 = 5;
 
@@ -60,12 +60,28 @@ impl Parser<'_> {
     }
 
     pub fn expression(&mut self) -> Result<Expr> {
-        self.nested(|parser| parser.chain("or", |parser| parser.chain("and", Self::negation)))
+        self.checked(|parser| parser.chain("or", |parser| parser.chain("and", Self::negation)))
     }
 
     /// An expression without `AND`, `OR`, `NOT` or a predicate.
     pub fn value(&mut self) -> Result<Expr> {
-        self.nested(|parser| parser.binary(0))
+        self.checked(|parser| parser.binary(0))
+    }
+
+    /// Applies a rule one level deeper. An outermost expression is measured as a whole, since
+    /// chains make it deeper than the text nests, and `CASE x WHEN` repeats a part of it.
+    fn checked(&mut self, rule: fn(&mut Self) -> Result<Expr>) -> Result<Expr> {
+        /// So few tokens cannot make a large expression.
+        const FEW: usize = 32;
+        let (start, is_inner) = (self.position, self.in_expression);
+        self.in_expression = true;
+        let value = self.nested(rule);
+        self.in_expression = is_inner;
+        let value = value?;
+        if !is_inner && self.position > start + FEW {
+            value.check_size()?;
+        }
+        Ok(value)
     }
 
     /// Whether the token `ahead` is a word that joins two operands.
@@ -82,10 +98,9 @@ impl Parser<'_> {
         Ok(balance(operator, &operands))
     }
 
-    #[recursive]
     fn negation(&mut self) -> Result<Expr> {
         if self.eat_any(&["NOT", "!"]) {
-            return Ok(not(self.negation()?));
+            return Ok(not(self.nested(Self::negation)?));
         }
         let value = self.binary(0)?;
         if self.eat("IS") {
@@ -146,13 +161,8 @@ impl Parser<'_> {
         if self.peek_at(1).is("(")
             && let Some(operator) = self.choose(&quantifiers)
         {
-            let test = |pattern| not_if(negated, Expr::call(function, [value.clone(), pattern]));
-            let tests: Vec<_> = self
-                .tuple(Self::expression)?
-                .into_iter()
-                .map(test)
-                .collect();
-            return Ok(balance(operator, &tests));
+            let patterns = self.tuple(Self::expression)?;
+            return Ok(like_several(function, value, negated, operator, patterns));
         }
         let pattern = self.value()?;
         let escape = self.after("ESCAPE", Self::string)?;
@@ -174,13 +184,15 @@ impl Parser<'_> {
 
     /// Operators that bind tighter than `floor`, from left to right.
     fn binary(&mut self, floor: u8) -> Result<Expr> {
-        let mut left = self.signed()?;
+        let (mut left, mut links) = (self.signed()?, 0);
         while let Some(&(spelling, function, precedence)) =
             BINARY.iter().find(|(text, ..)| self.at(text))
         {
             if precedence <= floor {
                 break;
             }
+            links += 1;
+            EXPRESSION_DEPTH.check(links)?;
             self.expect(spelling)?;
             let operands = [left, self.binary(precedence)?];
             left = match function {
@@ -191,15 +203,42 @@ impl Parser<'_> {
         Ok(left)
     }
 
-    #[recursive]
     fn signed(&mut self) -> Result<Expr> {
         // The minus of `-2147483648` belongs to the number, which is then an int.
         let negative_number = self.at("-") && self.peek_at(1).kind == Kind::Number;
         if !negative_number && self.peek().is_any(&["-", "+", "~"]) {
-            return Ok(Expr::call(self.advance(), [self.signed()?]));
+            return Ok(Expr::call(self.advance(), [self.nested(Self::signed)?]));
         }
         self.operand()
     }
+}
+
+/// `LIKE ANY` and `LIKE ALL`. Spark names them as one call if all the patterns are written out.
+fn like_several(
+    function: &str,
+    value: Expr,
+    negated: bool,
+    operator: &str,
+    patterns: Vec<Expr>,
+) -> Expr {
+    let is_text = |pattern: &Expr| matches!(pattern, Expr::Literal(Literal::String(_)));
+    let is_one_call = patterns.iter().all(is_text);
+    let test = |pattern| not_if(negated, Expr::call(function, [value.clone(), pattern]));
+    let tests = balance(
+        operator,
+        &patterns.into_iter().map(test).collect::<Vec<_>>(),
+    );
+    if !is_one_call {
+        return tests;
+    }
+    let shown = match function {
+        "ilike" => Expr::call("lower", [value]),
+        _ => value,
+    };
+    let not = if negated { "not" } else { "" };
+    let quantifier = if operator == "or" { "any" } else { "all" };
+    let name = Expr::literal(format!("{not}like{quantifier}"));
+    Expr::call(Call::SHOWN_AS, [tests, name, shown])
 }
 
 /// The values of `(a, b)`, or a single value as it is.

@@ -2,16 +2,14 @@
 
 use std::collections::HashMap;
 
-use keyfold_types::{Error, ErrorKind, REDACTED, Result, without_secrets};
+use keyfold_types::limits::{SQL_BYTES, SQL_DEPTH};
+use keyfold_types::{Error, ErrorKind, REDACTED, Result, did_you_mean, without_secrets};
 use recursive::recursive;
 
 use super::Parameters;
+use super::names::CLAUSES;
 use super::tokens::{Kind, Token, tokenize};
 use super::windows::WindowSpec;
-
-/// How deep expressions and types may nest. Chains of operators and of queries have no limit,
-/// since the tree guards its own stack there.
-pub(super) const MAX_DEPTH: usize = 500;
 
 pub(super) struct Parser<'a> {
     pub text: &'a str,
@@ -24,6 +22,8 @@ pub(super) struct Parser<'a> {
     pub markers: Vec<usize>,
     /// Whether a semicolon may start another statement.
     pub is_script: bool,
+    /// Whether an expression of the current query has begun.
+    pub in_expression: bool,
     tokens: Vec<Token>,
     /// For each token that opens a parenthesis, the index of the token that closes it.
     closers: HashMap<usize, usize>,
@@ -35,19 +35,21 @@ pub(super) fn parse_error(condition: &'static str, message: impl Into<String>) -
 }
 
 impl<'a> Parser<'a> {
-    pub fn new(text: &'a str, parameters: Option<&'a Parameters>) -> Self {
+    pub fn new(text: &'a str, parameters: Option<&'a Parameters>) -> Result<Self> {
+        SQL_BYTES.check(text.len())?;
         let tokens = tokenize(text);
         let (mut open, mut closers, mut markers) = (Vec::new(), HashMap::new(), Vec::new());
         for (index, token) in tokens.iter().enumerate() {
             if token.is("(") {
                 open.push(index);
+                SQL_DEPTH.check(open.len())?;
             } else if token.is(")") {
                 closers.extend(open.pop().map(|opener| (opener, index)));
             } else if token.is("?") {
                 markers.push(index);
             }
         }
-        Self {
+        Ok(Self {
             text,
             parameters,
             position: 0,
@@ -56,8 +58,9 @@ impl<'a> Parser<'a> {
             is_script: false,
             tokens,
             closers,
+            in_expression: false,
             depth: 0,
-        }
+        })
     }
 
     /// Applies a rule that must use up the text.
@@ -188,12 +191,10 @@ impl<'a> Parser<'a> {
         self.parenthesized(|parser| parser.list(rule))
     }
 
-    /// Applies a rule one level deeper in an expression or a type.
+    /// Applies a rule one level deeper in a query, an expression or a type.
     #[recursive]
     pub fn nested<T>(&mut self, rule: fn(&mut Self) -> Result<T>) -> Result<T> {
-        if self.depth >= MAX_DEPTH {
-            return Err(too_deep());
-        }
+        SQL_DEPTH.check(self.depth)?;
         self.depth += 1;
         let result = rule(self);
         self.depth -= 1;
@@ -227,7 +228,10 @@ impl<'a> Parser<'a> {
             Kind::Invalid if token.value.contains(['\'', '"', '`']) => {
                 "A quote is never closed.".into()
             }
-            _ => format!("Expected {what}."),
+            _ => match self.misspelled_keyword() {
+                Some(keyword) => format!("Expected {what}. Did you mean {keyword}?"),
+                None => format!("Expected {what}."),
+            },
         };
         self.error(
             "PARSE_SYNTAX_ERROR",
@@ -235,6 +239,16 @@ impl<'a> Parser<'a> {
             hint,
         )
         .with_parameter("error", found)
+    }
+
+    /// A misspelt keyword is taken for an alias, so the error may come one token late.
+    fn misspelled_keyword(&self) -> Option<&'static str> {
+        let earlier = self.tokens.get(self.position.wrapping_sub(1));
+        let mut words = [self.peek()].into_iter().chain(earlier);
+        words.find_map(|token| {
+            let is_unknown = token.kind == Kind::Word && !token.is_any(CLAUSES);
+            did_you_mean(&token.value, CLAUSES.iter().copied().filter(|_| is_unknown))
+        })
     }
 
     /// An error that shows the line of the next token, and points at it.
@@ -266,12 +280,4 @@ impl<'a> Parser<'a> {
 
 fn has_secret(text: &str) -> bool {
     without_secrets(text) != text
-}
-
-pub(super) fn too_deep() -> Error {
-    parse_error(
-        "FAILED_TO_PARSE_TOO_COMPLEX",
-        format!("The SQL text nests more than {MAX_DEPTH} levels deep."),
-    )
-    .with_hint("Compute the inner parts as columns of their own.")
 }

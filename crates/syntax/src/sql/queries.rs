@@ -2,7 +2,6 @@
 
 use itertools::Itertools;
 use keyfold_types::{Error, Result};
-use recursive::recursive;
 
 use super::grouping::is_all;
 use super::parser::Parser;
@@ -27,8 +26,14 @@ const CONTINUATIONS: &[&str] = &[
 ];
 
 impl Parser<'_> {
-    #[recursive]
     pub fn query(&mut self) -> Result<Plan> {
+        let in_expression = std::mem::take(&mut self.in_expression);
+        let query = self.nested(Self::query_at_depth);
+        self.in_expression = in_expression;
+        query
+    }
+
+    fn query_at_depth(&mut self) -> Result<Plan> {
         let outer_windows = std::mem::take(&mut self.windows);
         let tables = self.after("WITH", Self::common_tables)?;
         let input = self.term()?;
@@ -225,7 +230,7 @@ impl Parser<'_> {
         let mut hints = Vec::new();
         while self.peek().kind == Kind::Hint {
             let text = self.advance();
-            let mut inside = Parser::new(&text, None);
+            let mut inside = Parser::new(&text, None)?;
             while !inside.at_end() {
                 let name = inside.identifier()?;
                 let parameters = inside

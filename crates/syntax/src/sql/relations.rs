@@ -1,7 +1,5 @@
 //! The `FROM` clause: tables, files, subqueries, `VALUES`, samples and joins.
 
-use std::sync::Arc;
-
 use keyfold_types::{Error, Result};
 use recursive::recursive;
 
@@ -9,7 +7,9 @@ use super::operators::fields_of_row;
 use super::parser::Parser;
 use super::queries::with_names;
 use super::tokens::Kind;
-use crate::{Expr, Join, JoinCondition, JoinType, Options, Plan, Read, Real, Relation, Sample};
+use crate::{
+    Join, JoinCondition, JoinType, Options, Plan, Read, Real, Relation, Sample, without_alias,
+};
 
 /// Spark's name for a subquery that has none. The alias hides what the subquery did not select.
 const ANONYMOUS: &str = "__auto_generated_subquery_name";
@@ -148,7 +148,8 @@ impl Parser<'_> {
         } else if self.eat("VALUES") {
             let rows = self.list(|parser| {
                 let row = fields_of_row(parser.expression()?);
-                Ok(row.into_iter().map(without_alias).collect())
+                // The columns are named by position, whatever the rows call them.
+                Ok(row.iter().map(without_alias).cloned().collect())
             })?;
             Ok(Relation::Values(rows).into())
         } else if self.at("STREAM (") {
@@ -240,14 +241,6 @@ impl Parser<'_> {
             seed,
             deterministic_order: false,
         })))
-    }
-}
-
-/// The columns of `VALUES` are named by position, whatever the rows call them.
-fn without_alias(value: Expr) -> Expr {
-    match value {
-        Expr::Alias { value, .. } => Arc::unwrap_or_clone(value),
-        other => other,
     }
 }
 

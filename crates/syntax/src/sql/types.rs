@@ -1,5 +1,6 @@
 //! Data types, and lists of columns as a DDL schema gives them.
 
+use keyfold_types::limits::check_type;
 use keyfold_types::{DataType, Error, Field, IntervalUnit, Result, Schema, did_you_mean};
 
 use super::parser::Parser;
@@ -46,13 +47,15 @@ impl Parser<'_> {
         }
         self.position = 0;
         if self.peek_at(1).is_identifier() || self.peek_at(1).is(":") {
-            return self.list(Self::field).map(DataType::structure);
+            let columns = DataType::structure(self.list(Self::field)?);
+            return check_type(&columns).map(|()| columns);
         }
         self.data_type()
     }
 
     pub fn data_type(&mut self) -> Result<DataType> {
-        self.nested(Self::type_at_depth)
+        let data_type = self.nested(Self::type_at_depth)?;
+        check_type(&data_type).map(|()| data_type)
     }
 
     /// `name [:] type [NOT NULL] [COMMENT text]`.

@@ -1,0 +1,76 @@
+//! Holds a query to the limits while it is resolved.
+//!
+//! A short request can stand for a huge query, since a view counts at each use. So the resolver
+//! counts the work that it does, and stops at the first count that is too high.
+
+use datafusion_expr::LogicalPlan;
+use keyfold_syntax::Relation;
+use keyfold_types::Result;
+use keyfold_types::limits::{COLUMNS, EXPRESSION_DEPTH, PARTS, PLAN_DEPTH, PLAN_SIZE};
+
+/// A column that is only listed again takes a pointer, so this many count as one part.
+const LISTED_PER_PART: usize = 16;
+
+#[derive(Default)]
+pub(crate) struct Extent {
+    open_relations: usize,
+    open_expressions: usize,
+    relations: usize,
+    parts: usize,
+}
+
+impl Extent {
+    pub fn enter_relation(&mut self) -> Result<()> {
+        PLAN_DEPTH.check(self.open_relations)?;
+        self.relations += 1;
+        PLAN_SIZE.check(self.relations)?;
+        self.open_relations += 1;
+        Ok(())
+    }
+
+    /// `width` is the number of columns that the relation turned out to have.
+    pub fn leave_relation(&mut self, relation: &Relation, width: usize) -> Result<()> {
+        self.open_relations -= 1;
+        COLUMNS.check(width)?;
+        self.parts += match relation {
+            Relation::Filter { .. } | Relation::Sort { .. } | Relation::Limit { .. } => 0,
+            Relation::Project { .. }
+            | Relation::WithColumns { .. }
+            | Relation::Drop { .. }
+            | Relation::Rename { .. }
+            | Relation::Join(_) => width / LISTED_PER_PART,
+            _ => width,
+        };
+        PARTS.check(self.parts)
+    }
+
+    pub fn enter_expression(&mut self) -> Result<()> {
+        EXPRESSION_DEPTH.check(self.open_expressions)?;
+        self.parts += 1;
+        PARTS.check(self.parts)?;
+        self.open_expressions += 1;
+        Ok(())
+    }
+
+    pub fn leave_expression(&mut self) {
+        self.open_expressions -= 1;
+    }
+}
+
+/// Checks a finished plan, which may hold the plans of views that were finished before.
+pub(crate) fn check_plan(plan: &LogicalPlan) -> Result<()> {
+    let (mut pending, mut nodes) = (vec![(plan, 0)], 0);
+    while let Some((node, depth)) = pending.pop() {
+        nodes += 1;
+        check_nodes(nodes)?;
+        PLAN_DEPTH.check(depth)?;
+        pending.extend(node.inputs().into_iter().map(|input| (input, depth + 1)));
+    }
+    Ok(())
+}
+
+/// An operation becomes a few nodes or steps.
+pub(crate) fn check_nodes(nodes: usize) -> Result<()> {
+    const PER_OPERATION: usize = 3;
+    PLAN_SIZE.check(nodes / PER_OPERATION)
+}
