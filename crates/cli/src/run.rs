@@ -18,6 +18,7 @@ use crate::flags::EngineFlags;
 use crate::watch::WatchFlags;
 
 #[derive(Args)]
+#[command(override_usage = "keyfold run [OPTIONS] <SCRIPT> [ARGUMENTS]...")]
 pub struct Arguments {
     #[command(flatten)]
     engine: EngineFlags,

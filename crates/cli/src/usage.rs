@@ -80,7 +80,9 @@ fn tidied(command: Command) -> Command {
     command
         .mut_args(tidy)
         .next_line_help(has_flags)
-        .after_help(examples)
+        .after_help(&examples)
+        // This makes --help put each flag's variable and default on lines of their own.
+        .after_long_help(examples)
 }
 
 fn examples(command: &Command) -> impl Iterator<Item = &'static str> {
@@ -96,7 +98,7 @@ fn message(mistake: &clap::Error) -> String {
         .map(str::trim)
         .take_while(|it| !it.is_empty())
         .collect();
-    let mut sentence = lines.join(" ") + ".";
+    let mut sentence = lines.join(" ").trim_end_matches('.').to_owned() + ".";
     sentence.get_mut(..1).map(str::make_ascii_uppercase);
     sentence
 }
