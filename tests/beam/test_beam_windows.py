@@ -6,6 +6,7 @@ from collections import defaultdict
 import apache_beam as beam
 import pytest
 from apache_beam.transforms import trigger, window
+from apache_beam.utils.timestamp import Timestamp
 
 from keyfold.beam import GroupByKeySorted
 
@@ -129,3 +130,30 @@ def test_an_early_trigger_neither_loses_nor_repeats_a_value(collect, mode):
     windows = beam.WindowInto(window.FixedWindows(10), trigger=early, accumulation_mode=mode)
     panes = collect(events | windows | beam.GroupByKey() | beam.Values() | beam.Map(sorted))
     assert sorted(panes) == [list(range(10)), list(range(10, 20))]
+
+
+@pytest.mark.parametrize(
+    "window_fn",
+    [
+        window.GlobalWindows(),
+        window.FixedWindows(0.007, offset=0.002),
+        window.SlidingWindows(0.009, 0.003, offset=0.001),
+        window.SlidingWindows(0.010, 0.004, offset=0.003),
+        window.SlidingWindows(0.002, 0.005),
+        window.Sessions(0.004),
+    ],
+)
+def test_elements_get_the_windows_that_beam_assigns(collect, window_fn):
+    def seen(time, own=beam.DoFn.WindowParam):
+        return time, repr(own)
+
+    times = [millis * 1000 + off for millis in range(-20, 20) for off in (-1, 0, 1)]
+    stamped = beam.Create([times]) | beam.FlatMap(
+        lambda times: [window.TimestampedValue(time, Timestamp(micros=time)) for time in times]
+    )
+    found = collect(stamped | beam.WindowInto(window_fn) | beam.Map(seen))
+    assert sorted(found) == sorted(
+        seen(time, own)
+        for time in times
+        for own in window_fn.assign(window.WindowFn.AssignContext(Timestamp(micros=time)))
+    )

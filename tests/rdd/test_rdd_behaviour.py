@@ -290,3 +290,14 @@ def test_mixed_values_do_not_repeat_the_effects_of_a_large_job(sc, tmp_path, fun
     for key, value in [*pairs(0), *pairs(1)]:
         groups.setdefault(key, []).append(value)
     assert dict(results) == {key: function(values) for key, values in groups.items()}
+
+
+@pytest.mark.parametrize(("ascending", "partitions"), [(True, 1), (False, 3)])
+def test_a_sort_of_many_ranges_is_stable(sc, ascending, partitions):
+    def key(n):
+        return 500 if n % 3 == 0 else n * 7919 % 1009
+
+    records = sc.range(30_000, numSlices=2).map(lambda n: (n, f"{n:1000}"))
+    ordered = records.sortBy(lambda record: key(record[0]), ascending, partitions)
+    assert ordered.keys().collect() == sorted(range(30_000), key=key, reverse=not ascending)
+    assert ordered.getNumPartitions() == partitions

@@ -25,6 +25,7 @@ from keyfold._shuffle import (
     read_groups,
 )
 from keyfold._shuffle.combine import FAN_IN
+from keyfold._shuffle.groups import Cogroup
 from keyfold._shuffle.writer import Pair
 
 if TYPE_CHECKING:
@@ -132,7 +133,7 @@ def cogrouped(
     name: str,
     nodes: Sequence[Node],
     to: Partitioner,
-    finish: Callable[[Iterator[tuple[Any, list[Collection[Any]]]]], Iterator[Any]],
+    finish: Callable[[Iterator[Cogroup]], Iterator[Any]],
 ) -> Node:
     """`finish` makes the records of a partition's keys, each with its values from every node."""
     route, tags = route_of(to), len(nodes)

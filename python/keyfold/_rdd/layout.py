@@ -108,10 +108,7 @@ def _read_product(task: Task) -> Iterator[tuple[Any, Any]]:
 
 def _held_and_streamed(task: Task) -> tuple[Collection[Any], Iterator[Any]]:
     """The records of tag 0, which can be walked again, and then those of tag 1."""
-    rows = chain.from_iterable(
-        zip(batch["order"].to_pylist(), batch["chunk"].to_pylist(), strict=True)
-        for batch in task.batches
-    )
+    rows = task.ordered_chunks()
     held: list[Any] | SpooledValues = []
     weight = 0
     for order, chunk in rows:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -17,6 +17,7 @@ from keyfold._rdd.lineage import Node, Partitioner, Shuffle, read_records
 from keyfold._rdd.sorting import Order, Sorted
 from keyfold._rdd.transformations import Transformations
 from keyfold._shuffle import PairWriter, portable_hash
+from keyfold._shuffle.groups import Cogroup
 
 if TYPE_CHECKING:
     from keyfold._rdd.rdd import RDD
@@ -25,7 +26,7 @@ T = TypeVar("T")
 
 Unary = Callable[[Any], Any]
 Binary = Callable[[Any, Any], Any]
-Cogroups = Iterator[tuple[Any, list[Collection[Any]]]]
+Cogroups = Iterator[Cogroup]
 
 _IMMUTABLE = (int, float, complex, bool, str, bytes, type(None))
 

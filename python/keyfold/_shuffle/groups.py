@@ -21,6 +21,7 @@ from keyfold._shuffle.task import Task
 from keyfold._shuffle.writer import Pair, Writer, unzip
 
 Table = defaultdict[Any, list[Any]]
+Cogroup = tuple[Any, tuple[Collection[Any], ...]]
 
 # An entry of a table with its short list.
 _GROUP_BYTES = ENTRY_BYTES + 88
@@ -118,13 +119,16 @@ def read_groups(task: Task, codec: Codec = PICKLE) -> Iterator[tuple[Any, Collec
     return chain.from_iterable(tables[0].items() for tables in _tables(task, 1, codec))
 
 
-def read_cogroups(
-    task: Task, tags: int, codec: Codec = PICKLE
-) -> Iterator[tuple[Any, list[Collection[Any]]]]:
+def read_cogroups(task: Task, tags: int, codec: Codec = PICKLE) -> Iterator[Cogroup]:
     """Each key with its values from each tag. Of equal keys, that of the lowest tag is given."""
-    for tables in _tables(task, tags, codec):
-        for key in dict.fromkeys(chain.from_iterable(tables)):
-            yield key, [table.get(key) or [] for table in tables]
+    return chain.from_iterable(map(_side_by_side, _tables(task, tags, codec)))
+
+
+def _side_by_side(tables: list[dict[Any, Any]]) -> Iterator[Cogroup]:
+    keys = dict.fromkeys(chain.from_iterable(tables))
+    # A table makes an empty list for a key that it lacks.
+    sides = zip(*(map(table.__getitem__, keys) for table in tables), strict=True)
+    return zip(keys, sides, strict=True)
 
 
 def _tables(task: Task, tags: int, codec: Codec) -> Iterator[list[dict[Any, Any]]]:

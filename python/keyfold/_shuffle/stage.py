@@ -20,6 +20,7 @@ from keyfold._shuffle.task import (
     perform,
     read_report,
 )
+from keyfold._versions import repartition_by_id
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -55,7 +56,14 @@ def union(frames: Sequence[DataFrame]) -> DataFrame:
 
 def exchange(frames: Sequence[DataFrame], partitions: int) -> DataFrame:
     """The rows of all `frames`, each in the partition that it names, sorted by their `order`."""
-    return union(frames).repartitionById(partitions, "partition").sortWithinPartitions("order")
+    placed = repartition_by_id(union(frames), partitions, "partition")
+    return _known(placed.sortWithinPartitions("order"))
+
+
+def _known(rows: DataFrame) -> DataFrame:
+    """Spares the client a call to ask for the columns of these rows."""
+    vars(rows)["_cached_schema"] = _spark_schema()
+    return rows
 
 
 class Stored:
@@ -68,7 +76,7 @@ class Stored:
         """One output, in the partitions and the order in which the tasks emitted it."""
         from pyspark.sql.connect.functions import col
 
-        return self._frame.where(col("output") == output)
+        return _known(self._frame.where(col("output") == output))
 
     def chunks(self, output: int = 0) -> Iterator[bytes]:
         """Brings one output to the client."""

@@ -87,6 +87,11 @@ class Task:
         for batch in self.batches:
             yield from batch.column("chunk").to_pylist()
 
+    def ordered_chunks(self) -> Iterator[tuple[bytes, bytes]]:
+        """Each with its `order`."""
+        for batch in self.batches:
+            yield from zip(batch["order"].to_pylist(), batch["chunk"].to_pylist(), strict=True)
+
     def next_order(self, bucket: int = 0) -> bytes:
         self._sequence += 1
         return order_of(bucket, self.index, self._sequence)

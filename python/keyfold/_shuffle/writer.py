@@ -81,11 +81,12 @@ class Writer(ABC):
     @abstractmethod
     def _flush(self) -> None: ...
 
-    def _emit(self, partition: int, records: list[Any]) -> None:
-        """Emits one chunk. Those of a lower tag are read first."""
+    def _emit(self, partition: int, records: list[Any], bucket: int = 0) -> None:
+        """Emits one chunk. Those of a lower tag, or bucket, are read first."""
         task, route = self._task, self._route
         chunk = route.codec.encode(records)
-        task.emit(route.output, partition, task.next_order(route.tag), chunk, len(records))
+        order = task.next_order(route.tag + bucket)
+        task.emit(route.output, partition, order, chunk, len(records))
 
     def _emit_keyed(
         self, keys: Sequence[Any], values: Sequence[Any], weight: int, *, grouped: bool = False

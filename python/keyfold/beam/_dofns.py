@@ -17,10 +17,11 @@ from apache_beam.internal.util import insert_values_in_args
 from apache_beam.runners import common
 from apache_beam.runners.worker.statesampler import StateSampler
 from apache_beam.transforms import combiners, core, util
-from apache_beam.transforms.window import GlobalWindow
+from apache_beam.transforms.window import GlobalWindow, TimestampedValue
 from apache_beam.utils.windowed_value import WindowedBatch, WindowedValue
 
 from keyfold._shuffle.sizes import TABLE_BYTES, weigh
+from keyfold.beam._assigning import framer, in_one_window
 from keyfold.beam._flow import Frames, Outlet, Pace, Step, between, each
 from keyfold.beam._reuse import DIRECTED, ReuseGuard, may_reuse
 from keyfold.beam._side_inputs import SideInput
@@ -68,6 +69,7 @@ class DoFnStep(Step):
         self._main.is_prompt |= _times_its_readers(call.dofn)
         self._signature = common.DoFnSignature(call.dofn)
         self._handler = self._output_handler()
+        self._framer = framer(call.windowing.windowfn)
         self._finalizer = core.DoFn.BundleFinalizerParam()
         suspected = may_reuse(unwrapped(call.dofn)[1])
         self._pace, self._guard = Pace(), ReuseGuard(suspected)
@@ -129,8 +131,12 @@ class DoFnStep(Step):
             self._invoker.invoke_teardown()
 
     def _emit(self, outputs: list[Any], frames: Frames) -> None:
-        if not any(issubclass(kind, DIRECTED) for kind in set(map(type, outputs))):
+        kinds = set(map(type, outputs))
+        if not any(issubclass(kind, DIRECTED) for kind in kinds):
             self._main.push(outputs, frames)
+        elif kinds == {TimestampedValue} and self._framer and in_one_window(frames):
+            times = [output.timestamp.micros for output in outputs]
+            self._main.push([output.value for output in outputs], self._framer(times))
         elif isinstance(frames, list):
             for output, frame in zip(outputs, frames, strict=True):
                 self._handler.handle_process_outputs(frame, (output,))

@@ -92,8 +92,9 @@ class KeyedReader(Part):
             states = read_combined(task, keying.combiner, keying.codec)
             return ((code, finish(state)) for code, state in states)
         if kind is Kind.CO_GROUP:
-            groups = read_cogroups(task, len(self._shuffle.names), keying.codec)
-            return ((code, self._result(each)) for code, each in groups)
+            names = self._shuffle.names
+            groups = read_cogroups(task, len(names), keying.codec)
+            return ((code, dict(zip(names, each))) for code, each in groups)  # noqa: B905
         if kind is Kind.SORTED:
             ordered = read_sorted(task, keying.codec, keying.sort_key)
             return ((code, self._gathered(pieces)) for code, pieces in ordered)

@@ -74,15 +74,8 @@ def read_sorted(
     task: Task, codec: Codec, key: SortKey
 ) -> Iterator[tuple[bytes, Iterator[list[Any]]]]:
     """Each key, with its values in order and in pieces. Read them before the next key."""
-    for code, rows in groupby(_rows(task), _code):
+    for code, rows in groupby(task.ordered_chunks(), _code):
         yield code, _merged((codec.decode(chunk) for _, chunk in rows), key)
-
-
-def _rows(task: Task) -> Iterator[tuple[bytes, bytes]]:
-    for batch in task.batches:
-        yield from zip(
-            *(batch.column(name).to_pylist() for name in ("order", "chunk")), strict=True
-        )
 
 
 def _code(row: tuple[bytes, bytes]) -> bytes:

@@ -21,6 +21,7 @@ from keyfold._shuffle import Route, Task, pieces
 from keyfold._shuffle.combine import FAN_IN
 from keyfold._shuffle.sizes import TABLE_BYTES
 from keyfold.beam import _messages
+from keyfold.beam._assigning import AssignStep
 from keyfold.beam._context import Context
 from keyfold.beam._dofns import Call, step_for
 from keyfold.beam._errors import StepError
@@ -34,8 +35,8 @@ from keyfold.beam._readers import ElementReader, Impulse, KeyedReader
 from keyfold.beam._side_inputs import SideInput, take_rows
 from keyfold.beam._splittable import RestrictionStep, SplitStep
 from keyfold.beam._state import StatefulStep
+from keyfold.beam._text import RangeStep, reads_ranges
 from keyfold.beam._tree import MERGES_ONLY, MergeFn
-from keyfold.beam._windows import AssignStep
 from keyfold.beam._writers import ElementWriter, KeyedWriter
 
 _CALLS_PER_STEP = 8
@@ -198,6 +199,8 @@ class _Bundle:
             return StatefulStep(call)
         if payload.restriction_coder_id:
             return RestrictionStep(call)
+        if reads_ranges(call):
+            return RangeStep(call)
         return RowStep(call) if makes_rows(call) else step_for(call)
 
     def _call(

@@ -1,4 +1,4 @@
-"""`ReadFromText`, a block at a time.
+"""`ReadFromText` and `ReadAllFromText`, a block at a time.
 
 Beam's reader spends microseconds on each line, which is most of a word count. This one gives the
 same lines for the usual options, and Beam's keeps the rest.
@@ -11,8 +11,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from apache_beam.coders import StrUtf8Coder
-from apache_beam.io.filebasedsource import _SingleFileSource
+from apache_beam.io.filebasedsource import _ReadRange, _SingleFileSource
 from apache_beam.io.textio import _TextSource
+
+from keyfold.beam._dofns import Call, DoFnStep
+from keyfold.beam._flow import Frames, each
 
 # About a chunk of lines.
 _BLOCK_BYTES = 64 << 10
@@ -54,3 +57,22 @@ def _lines(block: bytes, coder: Any) -> list[Any]:
         with contextlib.suppress(UnicodeDecodeError):
             return block.decode().split("\n")
     return [coder.decode(line) for line in block.split(b"\n")]
+
+
+def reads_ranges(call: Call) -> bool:
+    return type(call.dofn) is _ReadRange and not call.dofn._with_filename
+
+
+class RangeStep(DoFnStep):
+    """Reads parts of the files that a collection has named."""
+
+    def take(self, values: list[Any], frames: Frames) -> None:
+        for (file, part), frame in zip(values, each(frames), strict=False):
+            # A split makes a source of the one file, and none if that is empty.
+            splits = self._call.dofn._source_from_file(file.path).split(float("inf"))
+            for source in [split.source for split in splits][:1]:
+                if reads_plain_lines(source):
+                    for lines in line_chunks(source, part.new_tracker()):
+                        self._emit(lines, frame)
+                else:
+                    self._drain(source.read(part.new_tracker()), frame)

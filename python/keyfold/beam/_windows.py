@@ -1,4 +1,4 @@
-"""Windows: assigning them, keying by them, and merging them.
+"""Windows in a shuffle: keying by them, and merging them.
 
 In a batch all data is in before any group is read, so each window has one pane, whatever its
 trigger.
@@ -9,9 +9,9 @@ from __future__ import annotations
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from operator import itemgetter
 from typing import Any, Protocol, TypeVar
 
-from apache_beam.runners.worker.statesampler import StateSampler
 from apache_beam.transforms import window as windows
 from apache_beam.transforms.window import IntervalWindow, TimestampCombiner, WindowFn
 from apache_beam.utils import windowed_value
@@ -19,17 +19,11 @@ from apache_beam.utils.timestamp import Timestamp
 from apache_beam.utils.windowed_value import PaneInfo, WindowedValue
 
 from keyfold._shuffle import pieces
-from keyfold.beam._flow import Frames, Outlet, Step, each
+from keyfold.beam._flow import Frames, each
 
 # A window, a timestamp in microseconds, which input it is from, and a value.
 Record = tuple[Any, int, int, Any]
 
-_BY_TIME_ALONE = (
-    windows.GlobalWindows,
-    windows.FixedWindows,
-    windows.SlidingWindows,
-    windows.Sessions,
-)
 _LENGTH_BYTES = 4
 _ON_TIME = windowed_value.PaneInfoTiming.ON_TIME
 
@@ -39,29 +33,6 @@ class _Collects(Protocol):
 
 
 P = TypeVar("P", bound=_Collects)
-
-
-class AssignStep(Step):
-    """`WindowInto`. An element that was in several windows is assigned once for each."""
-
-    def __init__(self, label: str, sampler: StateSampler, window_fn: WindowFn, outlet: Outlet):
-        super().__init__(label, sampler)
-        self._window_fn, self._outlet = window_fn, outlet
-
-    def take(self, values: list[Any], frames: Frames) -> None:
-        assign, context = self._window_fn.assign, WindowFn.AssignContext
-        if not isinstance(frames, list) and type(self._window_fn) in _BY_TIME_ALONE:
-            time = frames.timestamp
-            for _ in frames.windows:
-                self._outlet.push(values, WindowedValue(None, time, tuple(assign(context(time)))))
-            return
-        assigned = [
-            WindowedValue(value, time, tuple(assign(context(time, value, window))))
-            for value, frame in zip(values, each(frames), strict=False)
-            for time in [frame.timestamp]
-            for window in frame.windows
-        ]
-        self._outlet.push([element.value for element in assigned], assigned)
 
 
 class Windows:
@@ -118,11 +89,13 @@ class Windows:
                 for suffix in map(self._suffix, frames.windows)
                 for code, value in zip(codes, values, strict=True)
             ]
-        suffix = self._suffix
+        # Frames share their windows, which outlive this call.
+        shared = {id(frame.windows): frame.windows for frame in frames}
+        suffixes = {same: list(map(self._suffix, own)) for same, own in shared.items()}
         return [
-            (code + suffix(window), value)
+            (code + suffix, value)
             for code, value, frame in zip(codes, values, frames, strict=True)
-            for window in frame.windows
+            for suffix in suffixes[id(frame.windows)]
         ]
 
     def records(
@@ -172,7 +145,7 @@ class _MergeContext(WindowFn.MergeContext):  # type: ignore[misc]
 
 
 def session_start(record: Record) -> int:
-    micros: int = record[0].start.micros
+    micros: int = record[0]._start_micros
     return micros
 
 
@@ -181,8 +154,8 @@ def sessions(pieces: Iterable[list[Record]], new: Callable[[], P]) -> Iterator[t
     pane, start, end = None, 0, 0
     for piece in pieces:
         first = 0
-        for position, (window, *_) in enumerate(piece):
-            begins, ends = window.start.micros, window.end.micros
+        for position, window in enumerate(map(itemgetter(0), piece)):
+            begins, ends = window._start_micros, window._end_micros
             if pane is not None and begins < end:
                 end = max(end, ends)
                 continue

@@ -27,7 +27,7 @@ from keyfold.beam._flow import Frames, Step, each
 from keyfold.beam._keying import Keying
 from keyfold.beam._plan import Kind, Shuffle
 from keyfold.beam._sorting import SortWriter
-from keyfold.beam._windows import Record
+from keyfold.beam._windows import Record, session_start, sessions
 
 
 class ElementWriter(Step):
@@ -174,8 +174,12 @@ class WindowCombiner(Writer):
         combiner, windows = self._keying.combiner, self._keying.windows
         held, self._records, self._weight = self._records, defaultdict(list), 0
         for code, records in held.items():
-            panes: dict[Any, list[Record]] = windows.panes(records, list)
-            for window, pane in panes.items():
+            panes: Iterable[tuple[Any, list[Record]]] = (
+                sessions([sorted(records, key=session_start)], list)
+                if windows.are_sessions
+                else windows.panes(records, list).items()
+            )
+            for window, pane in panes:
                 [state] = combiner.compact([self._reduce(map(itemgetter(3), pane))])
                 time = windows.pick_time(map(itemgetter(1), pane))
                 self._then.add((code, (window, time, 0, state)))
