@@ -2,76 +2,25 @@
 
 import itertools
 import time
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 
-import grpc
-import pyarrow as pa
 import pytest
 from pyspark.errors import PySparkException
 from pyspark.sql import functions as F
-from pyspark.sql.connect import proto
 from pyspark.sql.connect.client.core import RpcDeadlines
 
+from keyfold._origin import tell_origins
+from tests.server.operations import (
+    Operation,
+    assert_fails,
+    endless,
+    ids_in,
+    states,
+    wait_for_states,
+    wide_rows,
+)
+
 MIB = 1 << 20
-
-
-class Operation:
-    """One execution, driven call by call where the client would do it all at once."""
-
-    def __init__(self, frame, reattachable=True):
-        client = frame.sparkSession.client
-        self.stub, self.id = client._stub, str(uuid.uuid4())
-        self.names = {"session_id": client._session_id, "operation_id": self.id}
-        self.names["user_context"] = proto.UserContext(user_id=client._user_id)
-        self.request = proto.ExecutePlanRequest(plan=frame._plan.to_proto(client), **self.names)
-        self.request.request_options.add().reattach_options.reattachable = reattachable
-
-    def execute(self):
-        return self.stub.ExecutePlan(self.request, timeout=60)
-
-    def reattach(self, after=None):
-        last = after and after.response_id
-        request = proto.ReattachExecuteRequest(last_response_id=last, **self.names)
-        return self.stub.ReattachExecute(request, timeout=60)
-
-    def release(self, until=None):
-        what = (
-            {"release_until": {"response_id": until.response_id}} if until else {"release_all": {}}
-        )
-        self.stub.ReleaseExecute(proto.ReleaseExecuteRequest(**what, **self.names))
-
-
-def ids_in(responses):
-    batches = [r.arrow_batch.data for r in responses if r.HasField("arrow_batch")]
-    return [i for data in batches for i in pa.ipc.open_stream(data).read_all()["id"].to_pylist()]
-
-
-def assert_fails(responses, condition):
-    with pytest.raises(grpc.RpcError, match=condition):
-        list(responses)
-
-
-def wide_rows(spark, mebibytes):
-    """Rows of 1 KiB each."""
-    return spark.range(mebibytes * 1024).select("id", F.rpad(F.col("id").cast("string"), 1012, "x"))
-
-
-def endless(spark):
-    return spark.range(10**15).selectExpr("max(id % 7)")
-
-
-def states(spark):
-    statuses = spark.client._get_operation_statuses().operation_statuses
-    name = proto.GetStatusResponse.OperationStatus.OperationState.Name
-    return {s.operation_id: name(s.state).removeprefix("OPERATION_STATE_") for s in statuses}
-
-
-def wait_for_states(spark, *wanted):
-    deadline = time.monotonic() + 30
-    while sorted(states(spark).values()) != sorted(wanted):
-        assert time.monotonic() < deadline, states(spark)
-        time.sleep(0.01)
 
 
 def test_a_small_result_is_one_batch_with_its_schema_and_then_the_end(spark):
@@ -216,3 +165,28 @@ def test_an_iterator_streams_past_the_limit(spark):
 def test_a_limit_of_zero_is_no_limit(spark):
     spark.conf.set("spark.driver.maxResultSize", "0")
     assert wide_rows(spark, 2).toArrow().num_rows == 2048
+
+
+def test_a_session_of_keyfolds_own_gets_the_real_error_after_other_results(spark):
+    tell_origins(spark)
+    spark.conf.set("spark.driver.maxResultSize", "1m")
+    assert len(spark.range(3).collect()) == 3
+    with pytest.raises(PySparkException) as refusal:
+        wide_rows(spark, 10).collect()
+    assert refusal.value.getCondition() == "RESULT_TOO_LARGE"
+    assert sum(1 for _ in wide_rows(spark, 10).toLocalIterator()) == 10 * 1024
+
+
+def test_an_iterator_of_pyspark_4_0_streams_past_the_limit(spark):
+    """That client reads no setting first, by which an iterator could be known."""
+    spark.conf.set("spark.driver.maxResultSize", "1m")
+    operation = Operation(wide_rows(spark, 6))
+    operation.request.client_type = "_SPARK_CONNECT_PYTHON spark/4.0.1 os/linux python/3.11.0"
+    assert len(ids_in(operation.execute())) == 6 * 1024
+
+
+def test_an_operation_that_is_released_before_it_arrives_does_not_start(spark):
+    assert spark.version
+    operation = Operation(endless(spark))
+    operation.release()
+    assert_fails(operation.execute(), "OPERATION_ALREADY_EXISTS")

@@ -1,0 +1,129 @@
+"""What a client held is freed when it dies, falls silent, cancels or stays away."""
+
+import subprocess
+import sys
+import time
+
+import pytest
+from pyspark.errors import PySparkException
+from pyspark.sql import functions as F
+
+from tests.resident import needs_linux
+from tests.server.holdings import Holdings
+from tests.server.operations import Operation, calls, gated, in_background, spilling, wide_rows
+from tests.waiting import PATIENCE_SECONDS, wait_until
+
+pytestmark = needs_linux
+
+
+class Watched:
+    """A server that spills soon, with what it held when it began."""
+
+    def __init__(self, start_server, folder, *flags):
+        self.spill = folder / "spill"
+        self.server = start_server("--memory-limit=256MiB", f"--spill-dir={self.spill}", *flags)
+        self.start = self.holds()
+
+    def holds(self):
+        return Holdings.of(self.server.process.pid, self.spill)
+
+    def wait_for_spill(self):
+        wait_until(lambda: self.holds().spill_files, "it spills")
+
+    def wait_until_freed(self):
+        def is_freed():
+            now = self.holds()
+            return now.spill_files == 0 and now.heap_mib <= self.start.heap_mib + 32
+
+        wait_until(is_freed, "its memory and files are freed")
+
+
+@pytest.fixture
+def watch(start_server, tmp_path):
+    return lambda *flags: Watched(start_server, tmp_path, *flags)
+
+
+JOB = """
+import sys, time
+from pyspark.sql import SparkSession, functions as F
+spark = SparkSession.builder.remote(sys.argv[1]).create()
+rows = spark.range(4_000_000).select(F.lpad(F.xxhash64("id").cast("string"), 40, "x").alias("n"))
+iterator = rows.orderBy("n").toLocalIterator()
+next(iterator)
+print(flush=True)
+spark.range(10**15).groupBy(F.xxhash64("id")).count().collect()
+"""
+
+
+def test_a_killed_client_loses_its_running_and_its_half_read_query(watch, tmp_path):
+    watched = watch("--reconnect-timeout=1s")
+    (tmp_path / "job.py").write_text(JOB)
+    command = [sys.executable, tmp_path / "job.py", watched.server.address]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as client:
+        try:
+            assert client.stdout.readline()
+            watched.wait_for_spill()
+        finally:
+            client.kill()
+    watched.wait_until_freed()
+
+
+def test_a_client_that_falls_silent_loses_its_query(watch, through_relay):
+    watched = watch("--reconnect-timeout=1s")
+    relay, spark = through_relay(watched.server)
+    _stream = Operation(spilling(spark)).execute()
+    watched.wait_for_spill()
+    relay.fall_silent()
+    watched.wait_until_freed()
+    relay.cut()
+
+
+def test_a_cancelled_query_frees_its_memory_and_files(watch):
+    watched = watch()
+    spark = watched.server.session()
+    query = in_background(spilling(spark).collect)
+    watched.wait_for_spill()
+    spark.interruptAll()
+    assert query.exception(PATIENCE_SECONDS).getCondition() == "OPERATION_CANCELED"
+    watched.wait_until_freed()
+
+
+def test_an_iterator_that_is_left_frees_its_memory_and_files(watch):
+    watched = watch()
+    rows = wide_rows(watched.server.session(), 200).orderBy(F.desc("id")).toLocalIterator()
+    assert next(rows).id == 200 * 1024 - 1
+    assert watched.holds().spill_files > 0
+    rows.close()
+    watched.wait_until_freed()
+
+
+def test_an_idle_session_expires_with_its_caches_views_artifacts_and_workers(watch, tmp_path):
+    watched = watch("--session-timeout=3s")
+    spark = watched.server.session()
+    (tmp_path / "added.py").write_text("")
+    spark.addArtifact(str(tmp_path / "added.py"), pyfile=True)
+    cached = spark.range(8_000_000).select(F.xxhash64("id")).cache()
+    cached.createTempView("numbers")
+    assert spark.table("numbers").count() == 8_000_000
+    assert spark.range(1).select(F.udf(lambda: 1, "int")()).first() == (1,)
+    held = watched.holds()
+    assert held.spill_files >= 2 and held.workers >= 2
+
+    watched.wait_until_freed()
+    wait_until(lambda: watched.holds().workers == 0, "its workers end")
+    with pytest.raises(PySparkException, match=r"SESSION_CLOSED[^$]*new SparkSession"):
+        spark.table("numbers").count()
+    assert watched.server.session().range(3).count() == 3
+
+
+def test_a_client_that_is_only_slow_keeps_its_session_and_its_queries(start_server, tmp_path):
+    spark = start_server("--session-timeout=2s", "--reconnect-timeout=1s").session()
+    spark.conf.set("spark.connect.progress.reportInterval", "0")
+    rows = wide_rows(spark, 30).toLocalIterator()
+    next(rows)
+    counted = in_background(gated(spark, tmp_path).count)
+    wait_until(lambda: calls(tmp_path))
+    time.sleep(3.5)
+    (tmp_path / "go").touch()
+    assert counted.result(PATIENCE_SECONDS) == 1
+    assert sum(1 for _ in rows) == 30 * 1024 - 1
