@@ -118,6 +118,13 @@ def test_a_window_spans_parcels(spark):
     assert set(found) == {(key, sum(v), sum(v), len(v)) for key, v in groups.items()}
 
 
+def test_a_window_over_a_large_table_gets_each_partition_whole(spark):
+    rows = spark.range(300_000).select((F.col("id") % 7).alias("k"), F.col("id").alias("v"))
+    sums = F.pandas_udf(whole, "long")("v").over(Window.partitionBy("k"))
+    found = rows.select("k", sums).distinct().collect()
+    assert sorted(found) == [(key, sum(range(key, 300_000, 7))) for key in range(7)]
+
+
 def test_a_function_may_change_its_group_and_reuse_its_result(spark):
     result = pd.DataFrame({"n": [0]})
 

@@ -23,7 +23,7 @@ pub use nodes::{
     Arrange, Arrangement, Derive, Expand, FoldFunction, Half, NumberRows, PythonStep, Shared,
     SingleRow,
 };
-pub use python::{is_python, lift_python};
+pub use python::{frames_python, is_python, lift_python};
 pub use reference::FUNCTIONS;
 pub use resolver::resolve;
 pub use steps::is_fixed_per_query;

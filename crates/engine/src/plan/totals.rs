@@ -10,7 +10,7 @@ use datafusion::logical_expr::{
     Aggregate, Expr, Extension, Join, JoinConstraint, JoinType, LogicalPlan, Projection, Window,
     WindowFunctionDefinition,
 };
-use keyfold_resolve::{FoldFunction, Shared};
+use keyfold_resolve::{FoldFunction, Shared, frames_python};
 use keyfold_types::Result;
 
 use super::estimate::{is_columnar, is_small, rows};
@@ -34,6 +34,7 @@ impl Planner<'_> {
         });
         if order_shows
             || is_nearly_sorted
+            || frames_python(node)
             || is_small(rows(&node.input))
             || keys.iter().any(Expr::is_volatile)
         {

@@ -167,7 +167,7 @@ impl Lifter<'_> {
             let frame = &original.params.window_frame;
             let start = WindowFrameBound::Preceding(ScalarValue::UInt64(None));
             let up_to_end = WindowFrame::new_bounds(frame.units, start, frame.end_bound.clone());
-            let names = [self.new_name(), self.new_name()];
+            let names = [(); 2].map(|()| format!("{FRAME}{}", self.new_name()));
             let [end, length] =
                 [(&names[0], up_to_end), (&names[1], frame.clone())].map(|(name, frame)| {
                     let mut counted = WindowFunction::new(count.clone(), Vec::new());
@@ -217,6 +217,15 @@ fn normalized(key: &Expr, schema: &DFSchema) -> Result<Expr> {
     );
     Ok(keyfold_functions::normalize(key, &Semantics::default())?.expr)
 }
+
+/// Whether a Python function reads this window's rows, and so needs each partition's together.
+pub fn frames_python(window: &Window) -> bool {
+    let mut calls = window.window_expr.iter();
+    calls.any(|call| matches!(call, Expr::Alias(alias) if alias.name.starts_with(FRAME)))
+}
+
+/// Starts the names of the counts that give a function its frame.
+const FRAME: &str = "frame of ";
 
 /// A built-in aggregate of `value` that skips nulls.
 fn built_in(name: &str, value: &Expr, schema: &DFSchema) -> Result<Arc<AggregateUDF>> {

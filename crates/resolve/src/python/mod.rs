@@ -9,6 +9,8 @@ mod function;
 mod scalars;
 mod tables;
 
+pub use aggregates::frames_python;
+
 use std::sync::Arc;
 
 use arrow::datatypes::{Field, FieldRef};
