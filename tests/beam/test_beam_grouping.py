@@ -298,3 +298,18 @@ def test_sorted_groups_work_on_beams_own_runner_too(collect):
 def test_a_sort_key_without_an_order_is_refused(collect):
     with pytest.raises(TypeError, match="cannot sort by a key of type dict"):
         collect(beam.Create([("a", 1)]) | GroupByKeySorted(lambda value: {"at": value}))
+
+
+@pytest.mark.parametrize("function", [min, max])
+def test_the_extremes_of_floats_are_pythons(collect, new_pipeline, function):
+    draw = random.Random(3)
+    values = [0.0, 5e-324, -5e-324, 1.5, -1.5, 1e300, float("inf"), float("-inf")]
+    # Each task has one kind: floats, integers, or floats that Python must merge.
+    tasks = [
+        [(key, draw.choice(kind)) for key in range(300)]
+        for kind in ([-0.5, 0.5, -0.0], values, values, [-2, 2], values)
+    ]
+    pairs = beam.Create(tasks) | beam.FlatMap(lambda task: task).with_output_types(Any)
+    found = collect(pairs | beam.CombinePerKey(function), new_pipeline("--keyfold_partitions=5"))
+    groups = by_key(pair for task in tasks for pair in task)
+    assert dict(found) == {key: function(each) for key, each in groups.items()}

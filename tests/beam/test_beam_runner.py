@@ -305,7 +305,14 @@ def test_text_is_split_into_lines_as_beam_splits_it(collect, tmp_path, name):
     def read(pipeline):
         return pipeline | beam.io.ReadFromText(str(tmp_path / name), skip_header_lines=2)
 
-    assert sorted(collect(read)) == sorted(collect(read, beam.Pipeline("FnApiRunner")))
+    expected = sorted(collect(read, beam.Pipeline("FnApiRunner")))
+    assert sorted(collect(read)) == expected
+    (tmp_path / "empty").touch()
+    read_all = beam.io.ReadAllFromText(skip_header_lines=2, desired_bundle_size=300_000)
+    assert (
+        sorted(collect(beam.Create([f"{tmp_path}/empty", str(tmp_path / name)]) | read_all))
+        == expected
+    )
 
 
 def test_plain_text_is_read_by_the_block(collect, tmp_path):

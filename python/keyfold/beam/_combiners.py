@@ -1,7 +1,7 @@
 """A `CombineFn` as the shuffle's `Combiner`.
 
 `sum`, `min`, `max`, `Count` and `Mean` are known by identity, and run as plain loops with plain
-states. The engine merges those that are integers, and Python the rest.
+states. The engine merges those that it can merge exactly, and Python the rest.
 """
 
 from __future__ import annotations

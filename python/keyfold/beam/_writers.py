@@ -143,6 +143,10 @@ def _value_writer(task: Task, route: Route, budget: int, keying: Keying) -> Writ
     return GroupWriter(task, replace(route, tag=tag), budget)
 
 
+def _new_pane() -> list[Record]:
+    return []
+
+
 class WindowCombiner(Writer):
     """Merges the windows of the records that it holds, and passes on an accumulator for each.
 
@@ -174,10 +178,10 @@ class WindowCombiner(Writer):
         combiner, windows = self._keying.combiner, self._keying.windows
         held, self._records, self._weight = self._records, defaultdict(list), 0
         for code, records in held.items():
-            panes: Iterable[tuple[Any, list[Record]]] = (
-                sessions([sorted(records, key=session_start)], list)
+            panes = (
+                sessions([sorted(records, key=session_start)], _new_pane)
                 if windows.are_sessions
-                else windows.panes(records, list).items()
+                else windows.panes(records, _new_pane).items()
             )
             for window, pane in panes:
                 [state] = combiner.compact([self._reduce(map(itemgetter(3), pane))])
