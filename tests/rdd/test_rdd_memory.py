@@ -60,7 +60,9 @@ def test_more_keys_than_a_reader_holds_are_split(sc):
         assert right.countByValue() == {True: 100_000}
 
 
-def test_a_long_partition_is_sorted_on_disk(sc):
+@pytest.mark.parametrize("by_ranges", [True, False])
+def test_a_long_partition_is_sorted_on_disk(sc, by_ranges):
     pairs = sc.range(150_000, numSlices=2).map(lambda n: (n * 7919 % 1000, padded(n)))
-    numbers = pairs.sortByKey(False, 1).values().map(int).collect()
+    within = pairs.repartitionAndSortWithinPartitions(1, ascending=False)
+    numbers = (pairs.sortByKey(False, 1) if by_ranges else within).values().map(int).collect()
     assert numbers == sorted(range(150_000), key=lambda n: -(n * 7919 % 1000))

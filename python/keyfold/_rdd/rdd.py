@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import numpy as np
 from pyspark.statcounter import StatCounter
 
 from keyfold._rdd import files
 from keyfold._rdd.actions import Actions
 from keyfold._rdd.frames import to_frame
 from keyfold._rdd.histogram import histogram
+from keyfold._shuffle import pieces
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -20,11 +23,31 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
+def _summarise(numbers: Iterator[Any]) -> list[StatCounter]:
+    """As `StatCounter(numbers)`, which spends most of its time in two calls of NumPy for each."""
+    stats: Any = StatCounter()
+    for piece in pieces(numbers):
+        if not set(map(type, piece)) <= {int, float}:
+            deque(map(stats.merge, piece), maxlen=0)
+            continue
+        count, mean, squares = stats.n, stats.mu, stats.m2
+        for number in piece:
+            delta = number - mean
+            count += 1
+            mean += delta / count
+            squares += delta * (number - mean)
+        stats.n, stats.mu, stats.m2 = count, mean, squares
+        floats = np.array(piece, np.float64)
+        stats.maxValue = np.maximum(stats.maxValue, floats.max())
+        stats.minValue = np.minimum(stats.minValue, floats.min())
+    return [stats]
+
+
 class RDD(Actions[T]):
     """PySpark's `RDD`, on keyfold's engine."""
 
     def stats(self) -> StatCounter:
-        parts: list[Any] = self._gather("stats", lambda numbers: [StatCounter(numbers)])  # type: ignore[arg-type]
+        parts: list[Any] = self._gather("stats", _summarise)
         return functools.reduce(StatCounter.mergeStats, parts, StatCounter())
 
     def mean(self) -> float:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from keyfold._worker import combine, kinds
 from keyfold._worker.arrays import Cut
@@ -14,7 +15,7 @@ class _Aggregates:
     """The functions of a task, and the results that they have given since the last were sent."""
 
     def __init__(self, channel: Channel, skipped: int = 0) -> None:
-        self._channel, self._skipped, self._pace = channel, skipped, Pace()
+        self._channel, self._skipped, self.pace = channel, skipped, Pace()
         self._dialects = [kinds.dialect(channel, call) for call in channel.calls]
         self._rows: list[list[Any]] = []
         self._functions = [
@@ -41,21 +42,24 @@ class _Aggregates:
 
     def add(self, results: list[Any]) -> None:
         self._rows.append(results)
-        if len(self._rows) >= self._pace.rows:
+        if len(self._rows) >= self.pace.rows:
             self.flush()
 
     def flush(self) -> None:
-        channel, rows, self._rows = self._channel, self._rows, []
+        rows, self._rows = self._rows, []
         if rows:
-            parts = zip(*(self._dialects, channel.calls, channel.result_schema), strict=True)
-            result = channel.result(
-                [
-                    dialect.from_scalars([row[number] for row in rows], call.return_type, field)
-                    for number, (dialect, call, field) in enumerate(parts)
-                ]
-            )
-            self._pace.learn(result)
-            channel.send(result)
+            by_function = map(list, zip(*rows, strict=True))
+            self.send([self.column(*numbered) for numbered in enumerate(by_function)])
+
+    def column(self, number: int, results: list[Any]) -> Any:
+        """Those of one function, in Arrow."""
+        call, field = self._channel.calls[number], self._channel.result_schema[number]
+        return self._dialects[number].from_scalars(results, call.return_type, field)
+
+    def send(self, columns: list[Any]) -> None:
+        result = self._channel.result(columns)
+        self.pace.learn(result)
+        self._channel.send(result)
 
 
 def _as_one(cuts: list[Cut]) -> Cut:
@@ -83,28 +87,44 @@ def aggregate(channel: Channel) -> None:
     channel.each_whole(fold_parcel)
 
 
+class _Framed:
+    """One function over the frames of a parcel's rows. Neighbours with one frame share a call."""
+
+    def __init__(self, result: Cut, parcel: Parcel, columns: list[int]) -> None:
+        self._result, self._rows, self._columns = result, parcel.rows, columns[:2]
+        self._starts = np.array([0, *parcel.ends])
+        self._last: tuple[tuple[int, int], Any] = ((-1, -1), None)
+
+    def results(self, first: int, count: int) -> tuple[list[Any], Any]:
+        """For these rows: the results of their frames, and which of those each row has."""
+        rows = self._rows.slice(first, count)
+        ends, lengths = (rows[column].to_numpy() for column in self._columns)
+        groups = np.searchsorted(self._starts, np.arange(first, first + len(rows)), "right") - 1
+        ends = ends + self._starts[groups]
+        is_new = np.concatenate([[True], (np.diff(ends) != 0) | (np.diff(lengths) != 0)])
+        results = []
+        for frame in zip((ends - lengths)[is_new].tolist(), ends[is_new].tolist(), strict=True):
+            if frame != self._last[0]:
+                self._last = frame, self._result(*frame)
+            results.append(self._last[1])
+        return results, is_new.cumsum() - 1
+
+
 def over_frames(channel: Channel) -> None:
     aggregates = _Aggregates(channel, skipped=2)
 
-    def framed(number: int, parcel: Parcel) -> Callable[[int, int], Any]:
-        """Gives the result for a row, and the start of its group. Equal frames share one call."""
-        result = aggregates.over(number, parcel.rows)
-        ends, lengths = (parcel.rows[at].to_numpy() for at in channel.calls[number].columns[:2])
-        frame, value = None, None
-
-        def at(row: int, start: int) -> Any:
-            nonlocal frame, value
-            end = start + ends.item(row)
-            if (wanted := (end - lengths.item(row), end)) != frame:
-                frame, value = wanted, result(*wanted)
-            return value
-
-        return at
-
     def fold_parcel(parcel: Parcel) -> None:
-        results = [framed(number, parcel) for number in range(len(channel.calls))]
-        for start, end in parcel.spans():
-            for row in range(start, end):
-                aggregates.add([result(row, start) for result in results])
+        functions = [
+            _Framed(aggregates.over(number, parcel.rows), parcel, call.columns)
+            for number, call in enumerate(channel.calls)
+        ]
+        first = 0
+        while first < parcel.rows.num_rows:
+            count, columns = aggregates.pace.rows, []
+            for number, function in enumerate(functions):
+                results, places = function.results(first, count)
+                columns.append(aggregates.column(number, results).take(places))
+            aggregates.send(columns)
+            first += count
 
     channel.each_whole(fold_parcel)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from keyfold._worker import checks, kinds
@@ -44,7 +44,7 @@ def generate(channel: Channel) -> None:
 def _rows(name: str, method: Callable[..., Any], arguments: Any, width: int) -> list[Any]:
     try:
         result = method(*arguments)
-        rows = list(result) if isinstance(result, Iterable) else result
+        rows = list(result) if hasattr(result, "__iter__") else result
     except Exception as error:
         raise checks.failure("UDTF_EXEC_ERROR", method_name=name, error=error) from error
     if rows is None:
@@ -52,6 +52,8 @@ def _rows(name: str, method: Callable[..., Any], arguments: Any, width: int) -> 
     if not isinstance(rows, list):
         raise checks.failure("UDTF_RETURN_NOT_ITERABLE", type=type(rows).__name__, func=name)
     for number, row in enumerate(rows):
+        if type(row) is tuple and len(row) == width:
+            continue
         if width == 1 and not isinstance(row, tuple):
             row = (row,)
         elif row is None:

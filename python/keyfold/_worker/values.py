@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import array as packed
+import datetime
 import decimal
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import chain
 from types import NoneType
 from typing import Any
 
@@ -31,6 +33,7 @@ _READY: dict[type, type] = {
     types.BinaryType: bytes,
     types.BooleanType: bool,
     types.DoubleType: float,
+    types.DateType: datetime.date,
     **dict.fromkeys(_BITS, int),
 }
 
@@ -60,8 +63,7 @@ class Values(Arrays):
             ) from None
 
     def _array(self, result: list[Any], declared: types.DataType, field: pa.Field) -> Any:
-        ready = _READY.get(type(declared))
-        if ready and set(map(type, result)) <= {ready, NoneType}:
+        if _are_ready(result, declared):
             try:
                 return pa.array(result, field.type)
             except (pa.ArrowInvalid, OverflowError):
@@ -84,6 +86,21 @@ class Values(Arrays):
 
     def from_scalars(self, results: list[Any], declared: types.DataType, field: pa.Field) -> Any:
         return self.from_column(results, declared, field)
+
+
+def _are_ready(values: Sequence[Any], declared: types.DataType, nullable: bool = True) -> bool:
+    """Whether Arrow makes of these values what either of Spark's rules would."""
+    kinds = set(map(type, values)) - ({NoneType} if nullable else set())
+    if isinstance(declared, types.ArrayType) and kinds <= {list}:
+        elements = list(chain.from_iterable(filter(None, values)))
+        return _are_ready(elements, declared.elementType, declared.containsNull)
+    if isinstance(declared, types.StructType) and kinds <= {tuple}:
+        records = [record for record in values if record is not None]
+        columns = zip(zip(*records, strict=True), declared.fields, strict=False)
+        return set(map(len, records)) <= {len(declared)} and all(
+            _are_ready(column, field.dataType, field.nullable) for column, field in columns
+        )
+    return kinds <= {_READY.get(type(declared))}
 
 
 def _lenient(declared: types.DataType) -> Convert:
