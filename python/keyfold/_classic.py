@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 # The modules of classic PySpark, with their names and the module of ours that has each.
 _MODULES = {
     "context": {"SparkContext": "keyfold._context"},
-    "files": {"SparkFiles": "keyfold._context"},
+    "files": {"SparkFiles": "keyfold._spark_files"},
     "broadcast": {"Broadcast": "keyfold._rdd.broadcasts"},
     "rdd": {
         "RDD": "keyfold._rdd.rdd",

@@ -10,11 +10,11 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar
 
 from keyfold._refusal import unsupported
 from keyfold._server import ui_addresses
-from keyfold._versions import check_can_shuffle
+from keyfold._spark_files import SparkFiles
 
 if TYPE_CHECKING:
     from pyspark import AccumulatorParam, SparkConf
@@ -111,7 +111,6 @@ class SparkContext:
     def _rdd(self, node: Node) -> RDD[Any]:
         from keyfold._rdd.rdd import RDD
 
-        check_can_shuffle()
         return RDD(self, node)
 
     def _chosen_parallelism(self) -> int | None:
@@ -286,24 +285,3 @@ class _JavaContext:
 
     def __getattr__(self, name: str) -> NoReturn:
         raise unsupported(f"SparkContext._jsc.{name}", "There is no JVM. Use the Python API.")
-
-
-class SparkFiles:
-    """Finds what `addFile` added: a worker's copy, or in the client the file itself."""
-
-    _added: ClassVar[dict[str, str]] = {}
-
-    @classmethod
-    def get(cls, filename: str) -> str:
-        return cls._added.get(filename) or os.path.join(cls.getRootDirectory(), filename)
-
-    @classmethod
-    def getRootDirectory(cls) -> str:
-        from keyfold._worker.context import artifact_folder
-
-        if folder := artifact_folder():
-            return folder
-        raise FileNotFoundError(
-            "SparkFiles has no folder here.\n"
-            "Hint: Add the file with addFile. Only workers have a folder of all added files."
-        )

@@ -14,12 +14,16 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from keyfold._depth import allow_deep_messages, allow_deep_plans
+
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 # These are slow to import and safe to fork after. The workers' parent imports those that a pickle
 # mentions, so that no worker has to.
 _SLOW_MODULES = ("numpy", "pandas", "keyfold._shuffle")
+# Beyond this a pickle is data, such as a broadcast.
+_SEARCHED_BYTES = 1 << 20
 
 # By the server's address, since a session can make others.
 _preloads: dict[str, list[str]] = {}
@@ -30,6 +34,8 @@ def attach(spark: SparkSession, preload: Iterable[str] = ()) -> None:
     modules = _preloads.setdefault(_address(spark.client), [])
     modules += [name for name in preload if name not in modules]
     amend_functions()
+    allow_deep_plans()
+    allow_deep_messages()
 
 
 def _address(client: Any) -> str:
@@ -65,7 +71,7 @@ def _amended(to_plan: Any) -> Any:
 
 
 def _describe(preload: list[str], function: object, pickled: bytes) -> str:
-    folder = None
+    folder, start = None, pickled[:_SEARCHED_BYTES]
     with contextlib.suppress(FileNotFoundError):
         folder = os.getcwd()
     job = {
@@ -73,6 +79,6 @@ def _describe(preload: list[str], function: object, pickled: bytes) -> str:
         "path": [os.path.join(folder or "", entry) for entry in sys.path if isinstance(entry, str)],
         "folder": folder,
         "reads_nothing": getattr(function, "keyfold_reads_nothing", False) is True,
-        "preload": [*preload, *(name for name in _SLOW_MODULES if name.encode() in pickled)],
+        "preload": [*preload, *(name for name in _SLOW_MODULES if name.encode() in start)],
     }
     return "keyfold:" + json.dumps(job)

@@ -26,6 +26,11 @@ if TYPE_CHECKING:
 _STOP_SECONDS = 10
 # What it said last, such as that its report cannot be saved, gets this long to be passed on.
 _LAST_WORDS_SECONDS = 0.2
+# On loopback, compressing a plan takes longer than sending it. It serves only to fit a request.
+_LATE_COMPRESSION = {
+    "_plan_compression_threshold": 100 << 20,
+    "_plan_compression_algorithm": "ZSTD",
+}
 
 
 class ServerError(RuntimeError):
@@ -126,6 +131,7 @@ class PrivateServer:
 
         # By default a client retries for ten minutes. A private server does not come back.
         session.client.set_retry_policies([DefaultPolicy(max_retries=2)])
+        vars(session.client).update(_LATE_COMPRESSION)
         self._sessions.add(session)
         attach(session)
         tell_origins(session)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from keyfold._refusal import unsupported
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
 
 
 def call_with_known(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
@@ -21,15 +22,10 @@ def _parameters(function: Callable[..., Any]) -> frozenset[str]:
     return frozenset(inspect.signature(function).parameters)
 
 
-def can_shuffle() -> bool:
-    """Whether the client can say which partition a row goes to, as it can since 4.1."""
-    from pyspark.sql.connect.dataframe import DataFrame
+def repartition_by_id(frame: DataFrame, partitions: int, column: str) -> DataFrame:
+    """4.0 lacks `repartitionById`, so it says the same with a call that the server knows."""
+    from pyspark.sql.connect.functions import call_function
 
-    return "repartitionById" in vars(DataFrame)
-
-
-def check_can_shuffle() -> None:
-    if not can_shuffle():
-        refusal = unsupported("RDDs with PySpark 4.0", "Upgrade PySpark to 4.1 or later.")
-        # From the property `df.rdd`, an `AttributeError` would give way to PySpark's own.
-        raise NotImplementedError(*refusal.args)
+    if hasattr(type(frame), "repartitionById"):
+        return frame.repartitionById(partitions, column)
+    return frame.repartition(partitions, call_function("direct_shuffle_partition_id", column))
