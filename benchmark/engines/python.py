@@ -12,7 +12,9 @@ from benchmark.suites import python
 
 
 class Programs(spark.PySpark):
-    _scratch: Path
+    def __init__(self, resources: Resources) -> None:
+        super().__init__(resources)  # type: ignore[safe-super]
+        self._scratch = resources.spill_dir
 
     def open(self, folder: Path, load: bool) -> None:
         cloudpickle.register_pickle_by_value(python)  # type: ignore[no-untyped-call]
@@ -33,12 +35,8 @@ class Programs(spark.PySpark):
 
 
 class Keyfold(Programs, spark.KeyfoldJob):
-    def __init__(self, resources: Resources) -> None:
-        super().__init__(resources)
-        self._scratch = resources.spill_dir
+    pass
 
 
 class Spark(Programs, spark.Spark):
-    def __init__(self, resources: Resources) -> None:
-        super().__init__(resources)
-        self._scratch = resources.spill_dir
+    pass

@@ -1,7 +1,7 @@
 """The ways into and out of the engine. An engine has a method for each, named as the query is.
 
-Sail shares keyfold's client, and so shows what that costs. DuckDB and Polars run inside the Python
-process, with no client at all.
+Sail gets the stock client, and keyfold the one that `keyfold run` gives a job. DuckDB and Polars
+run inside the Python process, with no client at all.
 """
 
 from dataclasses import replace
@@ -28,7 +28,7 @@ def _rows(name: str, few: bool) -> Query:
 
 
 def _upload(name: str, few: bool) -> Query:
-    """The rows start as Python's, and every column of them is aggregated."""
+    """The rows start as Python's, and are grouped."""
     query = grouped(name, "orders", "product", "max order_id", "max email", "sum amount")
     where = f" WHERE quantity <= {FEW}" * few
     return replace(query, forms={"duckdb": [query.sql.replace(" GROUP", f"{where} GROUP")]})

@@ -28,15 +28,19 @@ class Calls(Interfaces, spark.PySpark):
 
     def from_rows(self, query: Query) -> list[Call]:
         rows = self.python_rows()
-        return [lambda: self._over(self.session.createDataFrame(rows, _SCHEMA), query)]
+        return [lambda: self._over(query, rows, _SCHEMA)]
 
     def from_pandas(self, query: Query) -> list[Call]:
         frame = self.pandas_rows()
-        return [lambda: self._over(self.session.createDataFrame(frame), query)]
+        return [lambda: self._over(query, frame)]
 
-    def _over(self, rows: Any, query: Query) -> Any:
-        rows.createOrReplaceTempView("given")
-        return self.session.sql(query.sql.format(table="given")).toArrow()
+    def _over(self, query: Query, rows: Any, schema: Any = None) -> Any:
+        session = self._fresh_session()
+        session.createDataFrame(rows, schema).createOrReplaceTempView("given")
+        return session.sql(query.sql.format(table="given")).toArrow()
+
+    def _fresh_session(self) -> Any:
+        return self.session
 
     def show(self, query: Query) -> list[Call]:
         return [lambda: shown(self.frame(query).show)]
@@ -60,6 +64,14 @@ class Keyfold(Calls, spark.KeyfoldJob):
     def __init__(self, resources: Resources) -> None:
         super().__init__(resources)
         self._resources = resources
+        self._last: Any = None
+
+    def _fresh_session(self) -> Any:
+        """A session knows rows that it has had before by their hash, and would not get them."""
+        if self._last:
+            self._last.stop()
+        self._last = self.session.newSession()
+        return self._last
 
     def ways(self, query: Query) -> list[Way]:
         if query.name == "job_command":
