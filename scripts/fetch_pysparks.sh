@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Keeps other builds of PySpark for the tests, outside any environment: two older clients, and the
-# one file of the full package whose docstrings they run. Each is fetched once.
+# Keeps other builds of PySpark for the tests, outside any environment: the older clients, and the
+# Python half of the full package. Each is fetched once.
 set -euo pipefail
 
 folder=$HOME/.cache/keyfold/pysparks
@@ -13,15 +13,17 @@ pip() {
   "$staging/venv/bin/python" -m pip --quiet --disable-pip-version-check "$@"
 }
 
-for version in 4.0.1 4.1.0; do
+for version in 4.0.1 4.1.0 4.2.0; do
   if [ ! -d "$folder/$version" ]; then
     pip install --no-deps --target "$staging/$version" "pyspark-client==$version"
     mv "$staging/$version" "$folder"
   fi
 done
 
-if [ ! -f "$folder/rdd.py" ]; then
+if [ ! -d "$folder/full" ]; then
   pip download --no-deps --dest "$staging" pyspark==4.3.0
-  tar -xzf "$staging/pyspark-4.3.0.tar.gz" -C "$staging" pyspark-4.3.0/pyspark/core/rdd.py
-  mv "$staging/pyspark-4.3.0/pyspark/core/rdd.py" "$folder"
+  pip install --no-deps --target "$staging/full" "py4j==0.10.9.9"
+  tar -xzf "$staging/pyspark-4.3.0.tar.gz" -C "$staging" pyspark-4.3.0/pyspark
+  mv "$staging/pyspark-4.3.0/pyspark" "$staging/full"
+  mv "$staging/full" "$folder"
 fi

@@ -1,17 +1,68 @@
-//! Generates the messages and the service from the committed descriptor set, without protoc.
+//! Generates the messages and the service from the committed descriptor set, without protoc, and
+//! the outline by which a message is measured before it is decoded.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::path::Path;
 
 use prost::Message;
-use prost_types::FileDescriptorSet;
+use prost_types::field_descriptor_proto::{Label, Type};
+use prost_types::{DescriptorProto, FileDescriptorSet};
 
 const DESCRIPTORS: &str = "spark_connect.binpb";
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
+
+fn main() -> Outcome<()> {
     println!("cargo::rerun-if-changed={DESCRIPTORS}");
     let descriptors = FileDescriptorSet::decode(std::fs::read(DESCRIPTORS)?.as_slice())?;
+    let folder = std::env::var("OUT_DIR")?;
+    std::fs::write(
+        Path::new(&folder).join("outline.rs"),
+        outline(&descriptors)?,
+    )?;
+    let mut config = tonic_prost_build::Config::new();
+    config.enable_type_names();
     tonic_prost_build::configure()
         .build_client(false)
+        .codec_path("crate::codec::Codec")
         // Rows travel in these fields, so they are shared and not copied.
         .bytes(".")
-        .compile_fds(descriptors)?;
+        .compile_fds_with_config(descriptors, config)?;
     Ok(())
+}
+
+/// An array of `Kind`s, in the order of their names.
+fn outline(descriptors: &FileDescriptorSet) -> Outcome<String> {
+    let mut pending: Vec<(String, &DescriptorProto)> = Vec::new();
+    for file in &descriptors.file {
+        let messages = file.message_type.iter();
+        pending.extend(messages.map(|message| (file.package().to_owned(), message)));
+    }
+    let mut messages = BTreeMap::new();
+    while let Some((parent, message)) = pending.pop() {
+        let name = format!("{parent}.{}", message.name());
+        pending.extend(message.nested_type.iter().map(|it| (name.clone(), it)));
+        messages.insert(name, message);
+    }
+
+    let mut code = String::from("[\n");
+    for (name, message) in &messages {
+        write!(code, "Kind {{ name: {name:?}, fields: &[")?;
+        for field in &message.field {
+            let held = field.type_name().trim_start_matches('.');
+            let kind = messages.keys().position(|name| name == held);
+            let is_list = field.label() == Label::Repeated
+                && matches!(field.r#type(), Type::Message | Type::String | Type::Bytes);
+            if kind.is_some() || is_list {
+                let number = field.number();
+                write!(
+                    code,
+                    "Field {{ number: {number}, kind: {kind:?}, is_list: {is_list} }},"
+                )?;
+            }
+        }
+        code += "] },\n";
+    }
+    Ok(code + "]")
 }

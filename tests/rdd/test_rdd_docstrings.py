@@ -32,7 +32,7 @@ def find_source():
     for folder in folders:
         for path in Path(folder).glob("lib/python*/site-packages/pyspark/core/rdd.py"):
             return path
-    if (path := Path.home() / ".cache/keyfold/pysparks/rdd.py").exists():
+    if (path := Path.home() / ".cache/keyfold/pysparks/full/pyspark/core/rdd.py").exists():
         return path
     pytest.skip("needs the full pyspark: run scripts/fetch_pysparks.sh")
 

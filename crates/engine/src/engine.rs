@@ -37,6 +37,7 @@ impl Engine {
     /// Refuses a memory limit that is too small, and a spill folder that cannot be written.
     pub fn start(config: Config) -> Result<Arc<Self>> {
         let limits = Limits::of(&config)?;
+        keyfold_functions::fit_values_to(limits.memory);
         let folder = config.spill_dir.clone().unwrap_or_else(std::env::temp_dir);
         let memory = Memory::new(limits.budget(), Arc::new(SpillFolder(folder.clone())));
         if config.spill_dir.is_some() {

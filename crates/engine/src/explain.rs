@@ -16,7 +16,7 @@ pub(crate) async fn explain(query: Query, plan: LogicalPlan, mode: ExplainMode) 
         return analyze(query, plan).await;
     }
     let section = |title: &str, plan: &LogicalPlan| {
-        let lines = readable(&plan.display_indent().to_string());
+        let lines = readable(&outline(plan));
         format!("== {title} ==\n{lines}\n\n")
     };
     let mut text = String::new();
@@ -39,6 +39,18 @@ pub(crate) async fn explain(query: Query, plan: LogicalPlan, mode: ExplainMode) 
     add_steps(&recording, &plan);
     let steps = text::plan(&recording.profile());
     Ok(format!("{text}== Physical Plan ==\n{steps}"))
+}
+
+/// A line for each node. The indent stops growing, or a long chain's text would be mostly spaces.
+fn outline(plan: &LogicalPlan) -> String {
+    const DEEPEST: usize = 40;
+    let (mut lines, mut pending) = (Vec::new(), vec![(plan, 0)]);
+    while let Some((node, depth)) = pending.pop() {
+        lines.push(format!("{}{}", "  ".repeat(depth), node.display()));
+        let inputs = node.inputs().into_iter().rev();
+        pending.extend(inputs.map(|input| (input, DEEPEST.min(depth + 1))));
+    }
+    lines.join("\n")
 }
 
 /// Runs the query for its figures, and drops its rows.

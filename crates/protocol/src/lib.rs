@@ -5,6 +5,11 @@
 
 #![allow(clippy::all, reason = "generated code")]
 
+mod codec;
+mod measure;
+
+pub use codec::{decode, unreadable};
+
 /// The Spark release that the definitions come from, and that `spark.version` reports.
 pub const SPARK_VERSION: &str = "4.3.0";
 

@@ -8,6 +8,11 @@ use keyfold_syntax::Relation;
 use keyfold_types::Result;
 use keyfold_types::limits::{COLUMNS, EXPRESSION_DEPTH, PARTS, PLAN_DEPTH, PLAN_SIZE};
 
+use crate::resolver::invalid;
+
+/// DataFusion takes time cubic in the depth of an expression that reaches it whole.
+const RIGID_DEPTH: usize = 200;
+
 /// A column that is only listed again takes a pointer, so this many count as one part.
 const LISTED_PER_PART: usize = 16;
 
@@ -15,6 +20,7 @@ const LISTED_PER_PART: usize = 16;
 pub(crate) struct Extent {
     open_relations: usize,
     open_expressions: usize,
+    open_rigid: usize,
     relations: usize,
     parts: usize,
 }
@@ -44,16 +50,28 @@ impl Extent {
         PARTS.check(self.parts)
     }
 
-    pub fn enter_expression(&mut self) -> Result<()> {
+    /// It is rigid if no part of it can be computed beforehand, as a column.
+    pub fn enter_expression(&mut self, is_rigid: bool) -> Result<()> {
+        if self.open_rigid > RIGID_DEPTH {
+            return Err(invalid(
+                "QUERY_TOO_LARGE.EXPRESSION_DEPTH",
+                format!(
+                    "A lambda or a join's condition nests more than {RIGID_DEPTH} levels deep."
+                ),
+                "Compute the inner parts first, as columns of their own.",
+            ));
+        }
         EXPRESSION_DEPTH.check(self.open_expressions)?;
         self.parts += 1;
         PARTS.check(self.parts)?;
         self.open_expressions += 1;
+        self.open_rigid += usize::from(is_rigid);
         Ok(())
     }
 
-    pub fn leave_expression(&mut self) {
+    pub fn leave_expression(&mut self, is_rigid: bool) {
         self.open_expressions -= 1;
+        self.open_rigid -= usize::from(is_rigid);
     }
 }
 

@@ -289,6 +289,8 @@ pub fn without_alias(mut expr: &Expr) -> &Expr {
 }
 
 impl Call {
+    /// `(a, b)`, which is `struct` under another name.
+    pub const ROW: &str = "row of";
     /// The first argument, named as a call of the second on the third.
     pub const SHOWN_AS: &str = "shown as";
 

@@ -4,6 +4,7 @@ mod arrow_type;
 mod data_type;
 mod error;
 mod json;
+pub mod limits;
 mod names;
 mod normalize;
 mod python;

@@ -8,6 +8,7 @@ mod command;
 mod data_type;
 mod expression;
 mod literal;
+mod message;
 mod operator;
 mod python;
 mod relation;
@@ -18,14 +19,13 @@ use std::collections::HashMap;
 use std::fmt::Display;
 
 use keyfold_protocol as proto;
-use keyfold_protocol::plan::OpType;
-use keyfold_protocol::plan::compressed_operation::OpType as CompressedType;
 use keyfold_syntax::{Options, Plan};
 use keyfold_types::{Error, ErrorKind, Result};
-use prost::Message;
 
 pub use command::{Action, action};
 pub use data_type::data_type_message;
+pub use message::upload_chunks;
+use message::{Operation, operation};
 
 /// Translates one request.
 #[derive(Default)]
@@ -53,42 +53,6 @@ pub fn query(plan: Option<proto::Plan>) -> Result<Plan> {
         Operation::Relation(relation) => Translator::default().relation(&relation),
         Operation::Command(_) => Err(malformed("a command where a query belongs")),
     }
-}
-
-enum Operation {
-    Relation(Box<proto::Relation>),
-    Command(Box<proto::Command>),
-}
-
-fn operation(plan: Option<proto::Plan>) -> Result<Operation> {
-    let compressed = match required(plan.and_then(|plan| plan.op_type), "plan")? {
-        OpType::Root(relation) => return Ok(Operation::Relation(relation.into())),
-        OpType::Command(command) => return Ok(Operation::Command(command.into())),
-        OpType::CompressedOperation(compressed) => compressed,
-    };
-    if compressed.compression_codec() != proto::CompressionCodec::Zstd {
-        return Err(Error::unsupported(
-            "plans that are compressed with anything but zstd",
-        ));
-    }
-    // On this condition the client stops compressing.
-    let unreadable = |error: &dyn Display| {
-        let message = format!("The compressed plan cannot be read: {error}.");
-        Error::new(
-            ErrorKind::IllegalArgument,
-            "CONNECT_INVALID_PLAN.CANNOT_PARSE",
-            message,
-        )
-        .with_hint("Run the query again.")
-    };
-    let data = zstd::decode_all(&*compressed.data).map_err(|error| unreadable(&error))?;
-    let data = bytes::Bytes::from(data);
-    match compressed.op_type() {
-        CompressedType::Relation => Message::decode(data).map(Operation::Relation),
-        CompressedType::Command => Message::decode(data).map(Operation::Command),
-        CompressedType::Unspecified => return Err(malformed("a compressed plan of no type")),
-    }
-    .map_err(|error| unreadable(&error))
 }
 
 fn options(options: &HashMap<String, String>) -> Options {

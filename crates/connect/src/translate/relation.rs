@@ -10,6 +10,7 @@ use keyfold_types::{Error, Result};
 use recursive::recursive;
 
 use super::data_type::schema;
+use super::message::uploaded_whole;
 use super::operator::{self, read};
 use super::{Observation, Translator, required, statistic, unsupported_extension};
 
@@ -21,12 +22,12 @@ impl Translator {
     fn repartition_by(&mut self, message: &proto::RepartitionByExpression) -> Result<Relation> {
         let (input, partitions) = (self.input(&message.input)?, message.num_partitions);
         if let ([key], Some(partitions)) = (&message.partition_exprs[..], partitions)
-            && let Some(ExprType::DirectShufflePartitionId(id)) = &key.expr_type
+            && let Some(id) = partition_id(key)
         {
             return Ok(Relation::RepartitionById {
                 input,
                 partitions,
-                id: self.operand(&id.child)?,
+                id: self.expression(id)?,
             });
         }
         Ok(Relation::Repartition {
@@ -83,6 +84,7 @@ impl Translator {
                 data: cached.data_hashes.clone(),
                 schema: cached.schema_hash.clone(),
             },
+            RelType::CachedLocalRelation(cached) => uploaded_whole(&cached.hash),
             RelType::CachedRemoteRelation(cached) => Relation::CachedRemote {
                 id: cached.relation_id.clone(),
             },
@@ -261,9 +263,6 @@ impl Translator {
             RelType::Zip(_) => return refuse("DataFrame.zip"),
             RelType::RelationChanges(_) => return refuse("reading a table's changes"),
             RelType::MlRelation(_) => return refuse("Spark ML"),
-            RelType::CachedLocalRelation(_) => {
-                return refuse("large local data from clients before 4.1");
-            }
             RelType::Catalog(_) => return refuse("a catalog call inside a query"),
             RelType::Extension(extension) => return Err(unsupported_extension(extension)),
             RelType::Unknown(_) => return refuse("a relation of unknown type"),
@@ -273,5 +272,16 @@ impl Translator {
                 ));
             }
         })
+    }
+}
+
+/// The argument of `repartitionById`. A client that has no message for it sends a call.
+fn partition_id(key: &proto::Expression) -> Option<&proto::Expression> {
+    match key.expr_type.as_ref()? {
+        ExprType::DirectShufflePartitionId(id) => id.child.as_deref(),
+        ExprType::CallFunction(call) if call.function_name == "direct_shuffle_partition_id" => {
+            call.arguments.first().filter(|_| call.arguments.len() == 1)
+        }
+        _ => None,
     }
 }

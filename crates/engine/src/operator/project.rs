@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::PhysicalExprRef;
@@ -58,31 +58,54 @@ impl Operator for Project {
     }
 
     fn execute(node: Node<Self>, partition: usize, context: Arc<TaskContext>) -> Result<Batches> {
-        let schema = node.schema();
-        let columns = node.operator.expressions.iter().zip(schema.fields());
-        let computed = columns.filter(|(expression, _)| !expression.is::<Column>());
-        let projecting = Projecting {
-            portions: Portions::new(computed.map(|(_, field)| field.data_type())),
-            input: read(&node.inputs[0], partition, &context),
-            project: node.operator,
-            schema,
-        };
-        Ok(stream::try_unfold(projecting, Projecting::next).boxed())
+        let project = node.operator.clone();
+        let is_computed = project
+            .expressions
+            .iter()
+            .map(|it| !it.is::<Column>())
+            .collect();
+        let compute = move |batch: &RecordBatch| evaluate(&project.expressions, batch);
+        Ok(in_portions(
+            &node,
+            partition,
+            &context,
+            is_computed,
+            compute,
+        ))
     }
 }
 
-struct Projecting {
-    project: Arc<Project>,
+/// The columns that `compute` makes of a node's input. Those that are not computed only pass on.
+pub(super) fn in_portions<O: Operator>(
+    node: &Node<O>,
+    partition: usize,
+    context: &Arc<TaskContext>,
+    is_computed: Vec<bool>,
+    compute: impl Fn(&RecordBatch) -> Result<Vec<ArrayRef>> + Send + 'static,
+) -> Batches {
+    let schema = node.schema();
+    let computed = schema.fields().iter().zip(is_computed).filter(|it| it.1);
+    let projecting = Projecting {
+        portions: Portions::new(computed.map(|(field, _)| field.data_type())),
+        input: read(&node.inputs[0], partition, context),
+        compute,
+        schema,
+    };
+    stream::try_unfold(projecting, Projecting::next).boxed()
+}
+
+struct Projecting<F> {
+    compute: F,
     schema: SchemaRef,
     input: Batches,
     portions: Portions,
 }
 
-impl Projecting {
+impl<F: Fn(&RecordBatch) -> Result<Vec<ArrayRef>>> Projecting<F> {
     async fn next(mut self) -> Result<Option<(RecordBatch, Self)>> {
         loop {
             if let Some(portion) = self.portions.take() {
-                let columns = evaluate(&self.project.expressions, &portion)?;
+                let columns = (self.compute)(&portion)?;
                 self.portions.gave(&columns, portion.num_rows());
                 let batch = batch_of(&self.schema, columns, portion.num_rows())?;
                 return Ok(Some((batch, self)));

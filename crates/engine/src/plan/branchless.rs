@@ -53,7 +53,13 @@ pub(super) fn without_branches(expression: &Expr, schema: &DFSchema) -> Result<E
             Expr::BinaryExpr(binary) => binary.op.is_logic_operator(),
             other => matches!(other, Expr::Case(_)),
         };
-        if !branches || !part.exists(|inner| Ok(matches!(inner, Expr::Case(_))))? {
+        if !branches {
+            return Ok(Transformed::no(part));
+        }
+        if !part.exists(|inner| Ok(matches!(inner, Expr::Case(_))))? {
+            return Ok(Transformed::new(part, false, TreeNodeRecursion::Jump));
+        }
+        if is_large(&part)? {
             return Ok(Transformed::no(part));
         }
         let (safe, _) = flatten(&part, schema, false)?;
@@ -64,6 +70,16 @@ pub(super) fn without_branches(expression: &Expr, schema: &DFSchema) -> Result<E
         Ok(Transformed::new(result, true, TreeNodeRecursion::Jump))
     };
     Ok(expression.clone().transform_down(rewrite)?.data)
+}
+
+/// The rewriting types each part anew, which only a small expression can afford.
+fn is_large(expression: &Expr) -> Result<bool> {
+    const MAX_PARTS: usize = 200;
+    let mut parts = 0;
+    Ok(expression.exists(|_| {
+        parts += 1;
+        Ok(parts > MAX_PARTS)
+    })?)
 }
 
 /// Also tells whether a function now sees rows that it did not, which only `boldly` allows.

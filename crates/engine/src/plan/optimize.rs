@@ -7,6 +7,7 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::optimizer::eliminate_cross_join::EliminateCrossJoin;
 use datafusion::optimizer::eliminate_filter::EliminateFilter;
 use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
@@ -18,18 +19,20 @@ use datafusion::optimizer::{Optimizer, OptimizerContext, OptimizerRule};
 use keyfold_resolve::{PythonStep, is_fixed_per_query, is_python, lift_python};
 use keyfold_types::Result;
 
-use super::derive::{as_derive, fence_chains, prune_chains};
+use super::derive::{as_derive, prune_chains};
+use super::fences::fenced;
 use super::python::grouped;
 use crate::files::narrow_structs;
-
-/// So few projections cannot grow much when they are inlined.
-const FEW_PROJECTIONS: usize = 4;
 
 pub(crate) fn optimize(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
     let (mut filters, mut joins, mut limits, mut clocks) = (false, false, false, false);
     let (mut projections, mut python, mut chains) = (0, false, false);
+    let mut terms = 0;
     plan.apply(|node| {
         projections += usize::from(matches!(node, LogicalPlan::Projection(_)));
+        if let LogicalPlan::Filter(filter) = node {
+            terms += split_conjunction(&filter.predicate).len();
+        }
         chains |= as_derive(node).is_some();
         python |= PythonStep::of(node).is_some();
         filters |= matches!(node, LogicalPlan::Filter(_));
@@ -43,11 +46,7 @@ pub(crate) fn optimize(plan: LogicalPlan, state: &SessionState) -> Result<Logica
             })
         })
     })?;
-    let plan = if projections > FEW_PROJECTIONS {
-        fence_chains(plan)?
-    } else {
-        plan
-    };
+    let plan = fenced(plan, projections, terms)?;
     let conditions = filters || joins;
     let rules: [(bool, Arc<dyn OptimizerRule + Send + Sync>); _] = [
         // Constants and bare columns in conditions are what lets a scan skip row groups.

@@ -1,23 +1,26 @@
 //! Rows that come from the client as Arrow IPC: inside a plan if few, and uploaded first if many.
 
 use std::collections::HashMap;
+use std::panic::resume_unwind;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, LargeBinaryArray, RecordBatch};
 use arrow::buffer::{Buffer, OffsetBuffer};
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::error::ArrowError;
-use arrow::ipc::reader::StreamReader;
 use bytes::Bytes;
-use keyfold_operators::table::TableWriter;
+use keyfold_operators::table::{Table, TableWriter};
 use keyfold_operators::{Block, Spool, batch_of};
 use keyfold_resolve::Resolved;
 use keyfold_syntax::parse_schema;
+use keyfold_types::limits::STACK_BYTES;
 use keyfold_types::{Error, Result, Schema};
 use parking_lot::Mutex;
 
-use super::Session;
-use crate::source::Rows;
+use super::{Session, arrow_stream};
+use crate::source::{Cached, Rows};
+
+/// Each holds a chunk, twice over, that no budget counts.
+const MOST_READERS: usize = 4;
 
 #[derive(Default)]
 pub(super) struct Uploads(Mutex<Contents>);
@@ -46,6 +49,51 @@ impl Uploads {
         })?;
         Ok(block.column(0)?.as_binary::<i64>().values().clone())
     }
+
+    /// The rows of these chunks, in order.
+    fn blocks(
+        &self,
+        hashes: &[String],
+        schema: &Schema,
+        writer: &TableWriter,
+        threads: usize,
+    ) -> Result<Vec<Block>> {
+        let store = |hashes: Vec<&String>| {
+            let mut partition = writer.partition();
+            for hash in hashes {
+                for batch in decode(&self.chunk(hash)?, schema)? {
+                    partition.push(&batch)?;
+                }
+            }
+            partition.finish()
+        };
+        std::thread::scope(|scope| {
+            let mut runs = in_runs(hashes.iter().collect(), threads).into_iter();
+            let own = runs.next().unwrap_or_default();
+            let start = |run| deep_thread().spawn_scoped(scope, move || store(run));
+            let others: Vec<_> = runs.map(start).collect();
+            let mut blocks = store(own)?;
+            for other in others {
+                let stored = other.map_err(Error::internal)?.join();
+                blocks.extend(stored.unwrap_or_else(|panic| resume_unwind(panic))?);
+            }
+            Ok(blocks)
+        })
+    }
+}
+
+/// `items` in at most `most` runs of about one length, and in at least one.
+fn in_runs<T>(mut items: Vec<T>, most: usize) -> Vec<Vec<T>> {
+    let (length, count) = (items.len(), most.min(items.len()).max(1));
+    let starts = (0..count).rev().map(|run| length * run / count);
+    let mut runs: Vec<_> = starts.map(|start| items.split_off(start)).collect();
+    runs.reverse();
+    runs
+}
+
+/// Types may nest deeply.
+fn deep_thread() -> std::thread::Builder {
+    std::thread::Builder::new().stack_size(STACK_BYTES)
 }
 
 impl Session {
@@ -86,17 +134,23 @@ impl Session {
             (None, Some(first)) => own_schema(&uploads.chunk(first)?)?,
             (None, None) => Schema::default(),
         };
-        let writer = TableWriter::new(schema.to_arrow(), &self.resources()?.storage);
-        let mut partition = writer.partition();
-        for hash in data {
-            for batch in decode(&uploads.chunk(hash)?, &schema)? {
-                partition.push(&batch)?;
-            }
-        }
-        let blocks = partition.finish()?;
-        let table = Rows::Stored(Arc::new(writer.finish(vec![blocks])?)).resolved(schema)?;
+        let resources = self.resources()?;
+        let threads = resources.limits.threads;
+        let writer = TableWriter::new(schema.to_arrow(), &resources.storage);
+        let blocks = uploads.blocks(data, &schema, &writer, threads.min(MOST_READERS))?;
+        // As in Spark, so that functions and writes have a partition for each thread.
+        let table = self.stored(writer.finish(in_runs(blocks, threads))?, schema)?;
         uploads.0.lock().tables.insert(key, table.clone());
         Ok(table)
+    }
+
+    /// A cluster keeps the rows as a cache, so that they are sent once and not with each query.
+    fn stored(&self, table: Table, schema: Schema) -> Result<Resolved> {
+        let mut rows = Rows::Stored(Arc::new(table));
+        if self.0.engine.cluster.get().is_some() {
+            rows = Rows::Cached(Cached::new(rows.scan(&schema)?, true));
+        }
+        rows.resolved(schema)
     }
 }
 
@@ -112,11 +166,7 @@ pub(super) fn inline(data: Option<&[u8]>, schema: Option<&Schema>) -> Result<Res
 }
 
 fn own_schema(stream: &[u8]) -> Result<Schema> {
-    Schema::from_arrow(
-        &StreamReader::try_new(stream, None)
-            .map_err(invalid)?
-            .schema(),
-    )
+    Schema::from_arrow(&arrow_stream::read(stream).map_err(invalid)?.0)
 }
 
 /// The batches of `stream`, in the engine's types for `schema`.
@@ -126,8 +176,7 @@ fn decode(stream: &[u8], schema: &Schema) -> Result<Vec<RecordBatch>> {
         safe: false,
         ..Default::default()
     };
-    let convert = |batch: Result<RecordBatch, ArrowError>| {
-        let batch = batch.map_err(invalid)?;
+    let convert = |batch: RecordBatch| {
         if batch.num_columns() != schema.fields().len() {
             let counts = format!(
                 "they have {} columns, not {}",
@@ -139,16 +188,11 @@ fn decode(stream: &[u8], schema: &Schema) -> Result<Vec<RecordBatch>> {
         let columns = batch.columns().iter().zip(schema.fields());
         let columns =
             columns.map(|(column, field)| cast_with_options(column, field.data_type(), &strict));
-        batch_of(
-            &schema,
-            columns.collect::<Result<_, _>>().map_err(invalid)?,
-            batch.num_rows(),
-        )
+        let columns = columns.collect::<Result<_, _>>().map_err(invalid)?;
+        batch_of(&schema, columns, batch.num_rows()).map_err(|error| invalid(error.message()))
     };
-    StreamReader::try_new(stream, None)
-        .map_err(invalid)?
-        .map(convert)
-        .collect()
+    let (_, batches) = arrow_stream::read(stream).map_err(invalid)?;
+    batches.into_iter().map(convert).collect()
 }
 
 fn invalid(cause: impl std::fmt::Display) -> Error {

@@ -6,7 +6,7 @@
 use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
-use keyfold_resolve::{Arrange, Arrangement, NumberRows, PythonStep};
+use keyfold_resolve::{Derive, NumberRows, PythonStep};
 use keyfold_syntax::{Plan, Relation};
 use keyfold_types::Result;
 
@@ -35,10 +35,7 @@ fn keeps_places(node: &LogicalPlan) -> bool {
         | LogicalPlan::Union(_) => true,
         LogicalPlan::Extension(extension) => {
             let node = extension.node.as_any();
-            match node.downcast_ref::<Arrange>() {
-                Some(arrange) => matches!(arrange.arrangement, Arrangement::Coalesce(usize::MAX)),
-                None => node.is::<PythonStep>() || node.is::<NumberRows>(),
-            }
+            node.is::<Derive>() || node.is::<PythonStep>() || node.is::<NumberRows>()
         }
         _ => false,
     }

@@ -60,7 +60,14 @@ impl Resolver<'_> {
             "UNSUPPORTED_FEATURE.LATERAL_COLUMN_ALIAS_IN_AGGREGATE_FUNC",
         )?;
         let mut input = self.groupings[grouping].input.clone();
-        let value = self.bind_call(&mut input, call)?.over_groups();
+        let mut value = self.bind_call(&mut input, call)?.over_groups();
+        if self.groupings[grouping].ends_skip_nulls && is_first_or_last(call) {
+            let skipping = Call {
+                ignore_nulls: Some(true),
+                ..call.clone()
+            };
+            value.expr = self.bind_call(&mut input, &skipping)?.over_groups().expr;
+        }
         let step = self.groupings[grouping].step;
         if let Some(below) = self.steps[step].input_mut() {
             *below = input.step;
@@ -279,6 +286,11 @@ fn result_type(
         }
         _ => DataType::from_arrow(result),
     }
+}
+
+pub(crate) fn is_first_or_last(call: &Call) -> bool {
+    let name = call.name.to_lowercase();
+    matches!(name.trim_end_matches("_value"), "first" | "last")
 }
 
 /// Spark takes nothing that varies from run to run into an aggregate over groups.

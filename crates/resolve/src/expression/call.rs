@@ -71,7 +71,7 @@ impl Resolver<'_> {
                     .named(format!("{}({})", function.name, argument.name))),
                 others => Err(wrong_argument_count(&name, "three arguments", others.len())),
             },
-            "struct" => self.structure(site, &call.arguments),
+            "struct" | Call::ROW => self.structure(site, &call.arguments, name == Call::ROW),
             "input_file_name" if call.arguments.is_empty() => self.file_name(site, &name),
             "input_file_block_start" | "input_file_block_length" => {
                 Err(Error::unsupported(format_args!("the function `{name}`")))
@@ -125,7 +125,7 @@ impl Resolver<'_> {
         Ok(values)
     }
 
-    fn structure(&mut self, site: &mut Site, arguments: &[Expr]) -> Result<Typed> {
+    fn structure(&mut self, site: &mut Site, arguments: &[Expr], is_row: bool) -> Result<Typed> {
         let mut fields = Vec::new();
         let mut shown = Vec::new();
         for argument in arguments {
@@ -159,8 +159,19 @@ impl Resolver<'_> {
             });
             fields.push((name, value));
         }
-        let structure = keyfold_functions::make_struct(fields, &self.semantics)?;
-        Ok(structure.named(format!("struct({})", shown.join(", "))))
+        let title = if is_row {
+            let pairs = fields
+                .iter()
+                .zip(1..)
+                .map(|((name, value), place)| match name {
+                    Some(name) => format!("{name}, {}", value.name),
+                    None => format!("col{place}, {}", value.name),
+                });
+            format!("named_struct({})", pairs.collect::<Vec<_>>().join(", "))
+        } else {
+            format!("struct({})", shown.join(", "))
+        };
+        Ok(keyfold_functions::make_struct(fields, &self.semantics)?.named(title))
     }
 
     fn higher_order(&mut self, site: &mut Site, call: &Call) -> Result<Typed> {

@@ -21,7 +21,7 @@ mod subquery;
 mod time_window;
 mod window;
 
-pub(crate) use aggregate::Fold;
+pub(crate) use aggregate::{Fold, is_first_or_last};
 pub(crate) use call::refuse_aggregate_clauses;
 pub(crate) use column::{Enclosing, given_name};
 use datafusion_expr::SortExpr;
@@ -56,6 +56,8 @@ pub(crate) enum Clause {
 }
 
 impl Clause {
+    pub const JOIN: Self = Self::Other("a join's condition");
+
     /// Whether it stands above a finished select list, and may still use what that list left out.
     fn looks_beneath(self) -> bool {
         matches!(self, Self::Where | Self::Qualify | Self::OrderBy)
@@ -163,9 +165,10 @@ impl Resolver<'_> {
     /// A part of an expression. Over groups, it may still read columns of the ungrouped rows.
     #[recursive]
     fn part(&mut self, site: &mut Site, expr: &Expr) -> Result<Typed> {
-        self.extent.enter_expression()?;
+        let is_rigid = !site.parameters.is_empty() || site.clause == Clause::JOIN;
+        self.extent.enter_expression(is_rigid)?;
         let value = self.part_of_kind(site, expr);
-        self.extent.leave_expression();
+        self.extent.leave_expression(is_rigid);
         if let (Expr::Call(_) | Expr::UpdateField { .. }, Ok(built)) = (expr, &value) {
             check_type(&built.data_type)?;
         }

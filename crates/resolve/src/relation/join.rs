@@ -12,8 +12,6 @@ use crate::expression::{Clause, Site, conjuncts};
 use crate::resolver::{Resolver, Rows, invalid};
 use crate::scope::{ColumnRef, Scope};
 
-const CONDITION: Clause = Clause::Other("a join's condition");
-
 impl Resolver<'_> {
     pub(super) fn join(&mut self, join: &Join) -> Result<Rows> {
         let kind = match join.join_type {
@@ -80,7 +78,7 @@ impl Resolver<'_> {
                         Some(part) if is_equality(&part) => conditions.push(part),
                         Some(part) => others.push(part),
                         None if kind == Kind::Inner => {
-                            let mut site = Site::new(&both, CONDITION);
+                            let mut site = Site::new(&both, Clause::JOIN);
                             self.filter_by(&mut site, condition)?;
                             return Ok(Rows {
                                 step: site.step,
@@ -128,7 +126,7 @@ impl Resolver<'_> {
         both: &Rows,
         sides: [&mut Rows; 2],
     ) -> Result<Option<Typed>> {
-        let mut site = Site::new(both, CONDITION);
+        let mut site = Site::new(both, Clause::JOIN);
         let condition = self.condition(&mut site, part)?;
         if site.step == both.step {
             return Ok(Some(condition));
@@ -136,7 +134,7 @@ impl Resolver<'_> {
         let is_subquery = !self.enclosing.is_empty();
         // In a subquery, a name that one side lacks could be mistaken for an outer column.
         for side in sides.into_iter().filter(|_| !is_subquery) {
-            let mut site = Site::new(side, CONDITION);
+            let mut site = Site::new(side, Clause::JOIN);
             if let Ok(alone) = self.condition(&mut site, part)
                 && alone.name == condition.name
             {

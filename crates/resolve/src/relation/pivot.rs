@@ -13,7 +13,7 @@ use keyfold_functions::Typed;
 use keyfold_syntax::{Expr, Pivot, Plan};
 use keyfold_types::{DataType, Error, Result, quote_parts};
 
-use crate::expression::{Clause, Site, given_name, without_alias};
+use crate::expression::{Clause, Site, given_name, is_first_or_last, without_alias};
 use crate::resolver::{Resolver, Rows, invalid};
 use crate::scope::{ColumnRef, Scope};
 use crate::steps::{Step, StepId, reads};
@@ -70,8 +70,22 @@ impl Resolver<'_> {
         outputs.push(pivot.column.clone());
         let key_items = outputs.len();
         outputs.extend(pivot.aggregates.iter().cloned());
-        let mut selection = self.group(site, &outputs[..key_items], None, &[])?;
-        let items = self.select(&mut selection, &outputs)?;
+        let mut selection = self.group(site.clone(), &outputs[..key_items], None, &[])?;
+        let mut items = self.select(&mut selection, &outputs)?;
+        let is_general = !items[key_items..].iter().flatten().all(is_plain);
+        if is_general
+            && pivot
+                .aggregates
+                .iter()
+                .flat_map(Expr::parts)
+                .any(takes_an_end)
+        {
+            selection = self.group(site, &outputs[..key_items], None, &[])?;
+            if let Some(grouping) = selection.site.grouping {
+                self.groupings[grouping].ends_skip_nulls = true;
+            }
+            items = self.select(&mut selection, &outputs)?;
+        }
         let keys = items[..key_items - 1].concat();
         let results = items[key_items..].concat();
         let (mut step, groups) = (
@@ -307,9 +321,6 @@ impl Resolver<'_> {
         groups: StepId,
         results: &[ColumnRef],
     ) -> Result<Vec<Option<Typed>>> {
-        let is_plain = |result: &ColumnRef| {
-            result.field.data_type.is_numeric() || result.field.data_type == DataType::Boolean
-        };
         if results.iter().all(is_plain) {
             return Ok(vec![None; results.len()]);
         }
@@ -347,4 +358,14 @@ impl Resolver<'_> {
         };
         Ok(results.iter().map(empty).collect())
     }
+}
+
+/// Spark pivots in one way if all results are numbers or booleans. Otherwise it hides the rows of
+/// other columns as nulls, and so makes `first` and `last` skip every null.
+fn is_plain(result: &ColumnRef) -> bool {
+    result.field.data_type.is_numeric() || result.field.data_type == DataType::Boolean
+}
+
+fn takes_an_end(part: &Expr) -> bool {
+    matches!(part, Expr::Call(call) if is_first_or_last(call))
 }

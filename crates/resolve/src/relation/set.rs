@@ -17,12 +17,17 @@ impl Resolver<'_> {
             self.relation(&operation.left)?,
             self.relation(&operation.right)?,
         );
-        let pairs = match operation.by_name {
+        let mut pairs = match operation.by_name {
             true => {
                 self.pair_by_name(&left.scope, &right.scope, operation.allow_missing_columns)?
             }
             false => pair_by_position(&left.scope, &right.scope)?,
         };
+        for (first, second) in pairs.iter_mut().filter(|_| !operation.by_name) {
+            if differs_only_in_names(&first.data_type, &second.data_type) {
+                *second = self.cast(second.clone(), &first.data_type.as_nullable())?;
+            }
+        }
         let mut columns = Vec::new();
         for (position, (first, second)) in pairs.iter().enumerate() {
             let column =
@@ -294,6 +299,10 @@ impl Resolver<'_> {
             .map(|(value, column)| Ok(self.coerce(value, &column.field.data_type)?.expr))
             .collect()
     }
+}
+
+fn differs_only_in_names(a: &DataType, b: &DataType) -> bool {
+    a.is_nested() && !a.same_type(b) && a.to_arrow().equals_datatype(&b.to_arrow())
 }
 
 fn pair_by_position(left: &Scope, right: &Scope) -> Result<Vec<(Typed, Typed)>> {

@@ -154,13 +154,15 @@ pub(crate) struct Steps {
 
 impl Steps {
     pub fn push(&mut self, mut step: Step) -> StepId {
-        if let Step::Compute { input, value, .. }
-        | Step::Filter {
-            input,
-            condition: value,
-        } = &mut step
-        {
-            self.make_shallow(input, value);
+        match &mut step {
+            Step::Compute { input, value, .. } => self.make_shallow(input, value),
+            Step::Filter { input, condition } => self.make_shallow(input, condition),
+            Step::Sort { input, order } => {
+                for key in order {
+                    self.make_shallow(input, &mut key.expr);
+                }
+            }
+            _ => {}
         }
         self.add(step)
     }

@@ -5,7 +5,7 @@ use keyfold_types::limits::EXPRESSION_DEPTH;
 
 use super::parser::Parser;
 use super::tokens::Kind;
-use crate::{CastMode, Expr, Name, Subquery};
+use crate::{Call, CastMode, Expr, Name, Subquery};
 
 impl Parser<'_> {
     /// An operand with its subscripts, fields and `::` casts.
@@ -109,7 +109,7 @@ impl Parser<'_> {
         let values = self.tuple(Self::named_expression)?;
         Ok(match values.as_slice() {
             [single] if !matches!(single, Expr::Alias { .. }) => single.clone(),
-            _ => Expr::call("struct", values),
+            _ => Expr::call(Call::ROW, values),
         })
     }
 

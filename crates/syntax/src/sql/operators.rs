@@ -244,7 +244,9 @@ fn like_several(
 /// The values of `(a, b)`, or a single value as it is.
 pub(super) fn fields_of_row(row: Expr) -> Vec<Expr> {
     match row {
-        Expr::Call(call) if call.name == "struct" => call.arguments.to_vec(),
+        Expr::Call(call) if call.name == "struct" || call.name == Call::ROW => {
+            call.arguments.to_vec()
+        }
         single => vec![single],
     }
 }

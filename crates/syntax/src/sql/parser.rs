@@ -247,7 +247,9 @@ impl<'a> Parser<'a> {
         let mut words = [self.peek()].into_iter().chain(earlier);
         words.find_map(|token| {
             let is_unknown = token.kind == Kind::Word && !token.is_any(CLAUSES);
-            did_you_mean(&token.value, CLAUSES.iter().copied().filter(|_| is_unknown))
+            // A slip for FROM is as near to FOR.
+            let keywords = CLAUSES.iter().filter(|word| is_unknown && **word != "FOR");
+            did_you_mean(&token.value, keywords.copied())
         })
     }
 
