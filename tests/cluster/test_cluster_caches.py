@@ -43,7 +43,8 @@ def lose_all(cluster):
 
 def digest(frame):
     """Changes if any row does, or moves to another partition."""
-    return frame.select(F.count("*"), F.sum(F.hash(F.spark_partition_id(), "*"))).first()
+    hashes = frame.select(F.hash(F.spark_partition_id(), *frame.columns).alias("hash"))
+    return hashes.select(F.count("*"), F.sum("hash")).first()
 
 
 def write(path, first):

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import subprocess
 import sys
 from collections import Counter
@@ -53,6 +54,8 @@ QUERIES = [
     "SELECT count(*) FROM t WHERE v > (SELECT avg(v) FROM t)",
     "SELECT k, count(*) FROM (SELECT k FROM t UNION ALL SELECT v FROM t "
     "UNION ALL SELECT count(*) FROM t) GROUP BY k",
+    "SELECT k FROM t INTERSECT SELECT v FROM t EXCEPT SELECT count(*) FROM t GROUP BY id",
+    "SELECT v, count(*) FROM t GROUP BY v ORDER BY 2, v NULLS LAST",
     "SELECT id FROM t ORDER BY s DESC NULLS LAST, v NULLS FIRST, id",
     "SELECT id FROM t ORDER BY v DESC NULLS LAST, id LIMIT 20 OFFSET 5",
 ]
@@ -100,7 +103,7 @@ def test_the_answer_is_duckdbs(spark, table, query, tasks, broadcast):
     spark.conf.set("spark.sql.autoBroadcastJoinThreshold", broadcast)
     got = list(zip(*(c.to_pylist() for c in spark.sql(query).toArrow().columns), strict=True))
     want = duckdb.from_arrow(table).query("t", query).fetchall()
-    if " FROM t ORDER BY" not in query:
+    if not re.search(r"ORDER BY [^)]*$", query):
         got, want = Counter(got), Counter(want)
     assert got == want
 
@@ -131,6 +134,12 @@ def test_partition_counts_mean_what_they_say(spark, tmp_path):
     assert len(list(tmp_path.glob("out/part-*"))) == 9
 
 
+def test_ranges_are_even_where_a_filter_keeps_few_rows(spark):
+    few = spark.range(2_000_000).where("id % 1000 = 0").repartitionByRange(4, "id")
+    assert all(abs(size - 500) < 50 for size in sizes(few))
+    assert spark.range(2_000_000).where("id < 0").orderBy("id").collect() == []
+
+
 def test_small_lists_are_repartitioned_as_asked(spark, tmp_path):
     lists = spark.table("t").groupBy(F.col("id") % 6).agg(F.collect_list("v"))
     lists.repartition(6).write.parquet(str(tmp_path / "out"))
@@ -153,7 +162,9 @@ def test_rows_are_numbered_and_drawn_for_by_their_partition(spark):
     assert len({draw for _, draw in drawn}) == 400
 
 
-def test_a_large_local_frame_is_shared_out(spark, table):
+@pytest.mark.parametrize("inline_bytes", [1 << 20, 1 << 26], ids=["uploaded", "inline"])
+def test_a_large_local_frame_is_shared_out(spark, table, inline_bytes):
+    spark.conf.set("spark.sql.session.localRelationCacheThreshold", inline_bytes)
     frame = spark.createDataFrame(pa.concat_tables([table] * 8))
     assert frame.select(F.count("*"), F.sum("id")).first() == (8 * ROWS, 8 * sum(range(ROWS)))
     assert len(sizes(frame)) > 1

@@ -14,7 +14,7 @@ mod job;
 mod kept;
 mod lasting;
 mod loss;
-mod ranges;
+mod range_function;
 mod reports;
 mod task;
 mod wire;

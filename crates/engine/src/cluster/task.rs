@@ -16,7 +16,7 @@ use datafusion::execution::TaskContext;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt, stream};
-use keyfold_insight::{Describe, Recording, Role};
+use keyfold_insight::{Describe, Figures, Recording, Role, Step};
 use keyfold_meter::Figure;
 use keyfold_operators::{batch_of, tighten_batch};
 use keyfold_types::{Error, Result};
@@ -90,11 +90,7 @@ impl Task {
         engine.trim_when_idle();
         meter.add(Figure::ShuffledBytes, sink.flush(ended?)?);
         let mut steps = recording.steps();
-        // What an operator passes between its own phases never leaves the task.
-        let within = steps.iter_mut().filter(|step| step.role != Role::Sink);
-        for figures in within.flat_map(|step| &mut step.tasks) {
-            figures.shuffled_bytes = 0;
-        }
+        steps.iter_mut().for_each(as_one_task);
         Ok(serde_json::to_vec(&steps).map_err(Error::internal)?.into())
     }
 
@@ -203,6 +199,28 @@ impl Task {
         }
         Ok(sum)
     }
+}
+
+/// Adds up the figures of a step's partitions, which here all ran on one thread. Else a stage would
+/// report as many as there are pairs of tasks on the two sides of its exchange.
+fn as_one_task(step: &mut Step) {
+    let add = |a: Figures<u64>, b: Figures<u64>| Figures {
+        rows_in: a.rows_in + b.rows_in,
+        bytes_in: a.bytes_in + b.bytes_in,
+        rows_out: a.rows_out + b.rows_out,
+        bytes_out: a.bytes_out + b.bytes_out,
+        nanoseconds: a.nanoseconds + b.nanoseconds,
+        peak_state: a.peak_state.max(b.peak_state),
+        spilled_bytes: a.spilled_bytes + b.spilled_bytes,
+        shuffled_bytes: a.shuffled_bytes + b.shuffled_bytes,
+        stored_bytes: a.stored_bytes + b.stored_bytes,
+    };
+    let mut all = step.tasks.drain(..).fold(Figures::default(), add);
+    // What an operator passes between its own phases never leaves the task.
+    if step.role != Role::Sink {
+        all.shuffled_bytes = 0;
+    }
+    (step.tasks, step.partitions) = (vec![all], 1);
 }
 
 /// A scan that the planner turns into `plan`, of about `rows` rows.

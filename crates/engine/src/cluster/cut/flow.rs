@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use keyfold_resolve::Expand;
+use keyfold_resolve::{Derive, Expand};
 use keyfold_types::Result;
 
 use super::leaves::Leaf;
@@ -55,7 +55,10 @@ impl Flow {
             | LogicalPlan::Filter(_)
             | LogicalPlan::Unnest(_)
             | LogicalPlan::SubqueryAlias(_) => true,
-            LogicalPlan::Extension(extension) => extension.node.as_any().is::<Expand>(),
+            LogicalPlan::Extension(extension) => {
+                let node = extension.node.as_any();
+                node.is::<Expand>() || node.is::<Derive>()
+            }
             _ => false,
         };
         let steady = self.steady && by_row && !is_volatile(node);

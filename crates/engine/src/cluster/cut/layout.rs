@@ -1,25 +1,14 @@
-//! Cuts sorts, limits and the other ways in which a job lays out its rows.
+//! Cuts sorts, limits, unions and the other ways in which a job lays out its rows.
 
-use arrow::array::{AsArray, RecordBatch};
-use datafusion::common::DFSchema;
-use datafusion::logical_expr::{
-    Expr, FetchType, Filter, Limit, LogicalPlan, Projection, ScalarUDF, SkipType, Sort, SortExpr,
-    col, lit,
-};
-use futures::TryStreamExt;
-use keyfold_resolve::{Arrange, Arrangement, NumberRows};
+use datafusion::logical_expr::{FetchType, Limit, LogicalPlan, SkipType, Sort, Union, lit};
+use keyfold_resolve::{Arrange, Arrangement};
 use keyfold_types::Result;
-use serde_bytes::ByteBuf;
 
 use super::flow::Flow;
-use super::leaves::{Leaf, Origin};
 use super::lists::Lists;
 use super::{Cutter, extension};
-use crate::cluster::ranges::RangeFunction;
+use crate::cluster::fragment::Ending;
 use crate::plan::{Need, estimate};
-
-/// With this many sampled keys for each range, ranges differ in size by about a tenth.
-const SAMPLES_PER_RANGE: usize = 100;
 
 impl Cutter<'_> {
     pub(super) async fn limit(&mut self, limit: &Limit) -> Result<Flow> {
@@ -47,7 +36,7 @@ impl Cutter<'_> {
             _ if self.stays(&flow, &[]) => flow,
             Some(_) => self.gather(flow.then(&node)?, 1)?,
             None if self.partitions(estimate::rows(&sort.input)) == 1 => self.gather(flow, 1)?,
-            None => self.by_range(flow, &sort.expr, None).await?,
+            None => self.by_range(&sort.input, flow, &sort.expr, None).await?,
         };
         flow.then(&node)
     }
@@ -103,78 +92,41 @@ impl Cutter<'_> {
                     input: input.clone(),
                     arrangement: Arrangement::SortPartitions(order.clone()),
                 });
-                self.by_range(flow, order, Some(tasks)).await?.then(&sorted)
+                let ranges = self.by_range(input, flow, order, Some(tasks));
+                ranges.await?.then(&sorted)
             }
         }
     }
 
-    /// Gives each task one range of the keys, and the tasks are in order. The rows are computed
-    /// first, since the ranges come from a sample of them.
-    async fn by_range(
-        &mut self,
-        flow: Flow,
-        order: &[SortExpr],
-        tasks: Option<usize>,
-    ) -> Result<Flow> {
-        let schema = flow.plan.schema().clone();
-        if self.is_dry {
-            let tasks = tasks.unwrap_or(flow.tasks.max(self.slots));
-            let range = range_of(order, &schema, Some(Vec::new()))?;
-            return self.spread(flow, Arrangement::ById(range, tasks), tasks);
+    /// The inputs' tasks follow one another, and each sees no rows of the other inputs. Where order
+    /// does not count, they start again from the first once there is one for each slot.
+    pub(super) async fn union(&mut self, union: &Union, need: Need) -> Result<Flow> {
+        let mut flows = Vec::new();
+        for input in &union.inputs {
+            flows.push(self.cut(input, need).await?);
         }
-        let kept = self.keep(flow).await?;
-        let read_by = |tasks| Leaf::flow(Origin::all_of(kept.clone(), &schema), &schema, tasks);
-        let rows = kept.rows();
-        let tasks = tasks.unwrap_or_else(|| self.partitions(rows as f64));
-        if tasks == 1 || order.is_empty() {
-            return Ok(read_by(1));
+        let counts = flows.iter().map(|flow| flow.tasks);
+        let (widest, all) = (counts.clone().max().unwrap_or(1), counts.sum::<usize>());
+        let tasks = match need {
+            _ if widest == 1 => 1,
+            Need::Rows => all.min(widest.max(self.slots)),
+            _ => all,
+        };
+        let steady = flows.iter().all(|flow| flow.steady);
+        let (mut inputs, mut next) = (Vec::new(), 0);
+        for mut flow in flows {
+            let count = flow.tasks;
+            let first = if next + count > tasks { 0 } else { next };
+            if count < tasks && !flow.start_at(first) {
+                flow = self.exchange(flow, Ending::Move { first, count }, count)?;
+            }
+            next = first + count;
+            inputs.push(flow.plan.into());
         }
-        let all = || read_by(kept.partitions());
-        let stride = (rows / tasks / SAMPLES_PER_RANGE).max(1);
-        let sample = sampled(all(), stride, range_of(order, &schema, None)?)?;
-        let sample = self.keep(sample).await?;
-        let sample: Vec<_> = self.driver.fetch(&sample).try_collect().await?;
-        let range = range_of(order, &schema, Some(bounds(&sample, tasks)))?;
-        self.spread(all(), Arrangement::ById(range, tasks), tasks)
+        let schema = union.schema.clone();
+        Ok(Flow {
+            steady,
+            ..Flow::new(LogicalPlan::Union(Union { inputs, schema }), tasks)
+        })
     }
-}
-
-/// `value` for one in `stride` of the rows.
-fn sampled(mut flow: Flow, stride: usize, value: Expr) -> Result<Flow> {
-    const NUMBER: &str = "sampled_row";
-    let numbered = extension(NumberRows::try_new(flow.plan, NUMBER.into())?);
-    let is_chosen = (col(NUMBER) % lit(stride as i64)).eq(lit(0_i64));
-    let chosen = LogicalPlan::Filter(Filter::try_new(is_chosen, numbered.into())?);
-    let values = Projection::try_new(vec![value.alias("key")], chosen.into())?;
-    flow.plan = LogicalPlan::Projection(values);
-    Ok(flow)
-}
-
-/// The last key of every range but the last.
-fn bounds(sample: &[RecordBatch], ranges: usize) -> Vec<ByteBuf> {
-    let columns = sample
-        .iter()
-        .map(|batch| batch.column(0).as_binary::<i32>());
-    let mut keys: Vec<&[u8]> = columns.flatten().flatten().collect();
-    keys.sort_unstable();
-    let last = |range: usize| keys.get((range * keys.len()).div_ceil(ranges).checked_sub(1)?);
-    (1..ranges)
-        .filter_map(last)
-        .map(|key| key.to_vec().into())
-        .collect()
-}
-
-fn range_of(order: &[SortExpr], schema: &DFSchema, bounds: Option<Vec<ByteBuf>>) -> Result<Expr> {
-    let (mut keys, mut directions) = (Vec::new(), Vec::new());
-    for key in order {
-        for (value, options) in crate::plan::sort_columns(key, schema)? {
-            keys.push(value);
-            directions.push((options.descending, options.nulls_first));
-        }
-    }
-    let function = RangeFunction {
-        order: directions,
-        bounds,
-    };
-    Ok(ScalarUDF::from(function).call(keys))
 }

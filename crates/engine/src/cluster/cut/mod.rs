@@ -12,6 +12,7 @@ mod layout;
 mod leaves;
 mod lists;
 mod outline;
+mod ranges;
 mod stages;
 mod states;
 mod upload;
@@ -21,7 +22,7 @@ mod wishes;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::logical_expr::{Extension, LogicalPlan, Union, UserDefinedLogicalNode};
+use datafusion::logical_expr::{Extension, LogicalPlan, UserDefinedLogicalNode};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use keyfold_resolve::{Arrange, Derive, Expand, NumberRows, PythonStep, Shared};
@@ -169,30 +170,6 @@ impl<'a> Cutter<'a> {
         } else {
             Err(unsendable(node.name()))
         }
-    }
-
-    /// The inputs' tasks follow one another, and each sees no rows of the other inputs.
-    async fn union(&mut self, union: &Union, need: Need) -> Result<Flow> {
-        let mut flows = Vec::new();
-        for input in &union.inputs {
-            flows.push(self.cut(input, need).await?);
-        }
-        let is_single = flows.iter().all(|flow| flow.tasks == 1);
-        let steady = flows.iter().all(|flow| flow.steady);
-        let (mut inputs, mut first) = (Vec::new(), 0);
-        for mut flow in flows {
-            let count = flow.tasks;
-            if !is_single && !flow.start_at(first) {
-                flow = self.exchange(flow, Ending::Move { first, count }, count)?;
-            }
-            first += count;
-            inputs.push(Arc::new(flow.plan));
-        }
-        let schema = union.schema.clone();
-        let plan = LogicalPlan::Union(Union { inputs, schema });
-        let mut flow = Flow::new(plan, if is_single { 1 } else { first });
-        flow.steady = steady;
-        Ok(flow)
     }
 }
 

@@ -22,13 +22,16 @@ const PIECES_AT_ONCE: usize = 2;
 const COPIES: usize = 5;
 
 impl Cutter<'_> {
-    /// `plan`, if it is a scan of rows that no executor could read by itself.
+    /// `plan`, if it is a scan of rows that only the driver has, and that are too many to go with a job.
     pub(in crate::cluster) fn upload(plan: &LogicalPlan) -> Option<&TableScan> {
         let LogicalPlan::TableScan(scan) = plan else {
             return None;
         };
-        let is_here = match scan.source.downcast_ref::<Source>() {
-            Some(source) => matches!(source.rows, Rows::Stored(_)),
+        let is_here = match scan.source.downcast_ref::<Source>().map(|it| &it.rows) {
+            Some(Rows::Local(batches)) => {
+                batches.iter().map(weight).sum::<u64>() > PIECE_BYTES as u64
+            }
+            Some(rows) => matches!(rows, Rows::Stored(_)),
             None => source_of(scan).is_some_and(|files| files.is_on_driver()),
         };
         is_here.then_some(scan)
@@ -42,7 +45,9 @@ impl Cutter<'_> {
     ) -> Result<Kept> {
         let (driver, resources) = (self.driver, &self.driver.resources);
         let rows = estimate::rows(&LogicalPlan::TableScan(scan.clone()));
-        let most_rows = (rows / self.tasks_for(rows, 0) as f64).ceil().max(1.0) as usize;
+        let most_rows = (rows / self.scan_tasks(rows, 0, Need::Layout) as f64)
+            .ceil()
+            .max(1.0) as usize;
         let plan = Planner::new(resources).scan(scan, Need::Order).await?;
         let mut claim = resources.memory.reservation();
         claim.resize(PIECE_BYTES * PIECES_AT_ONCE * COPIES);

@@ -29,7 +29,7 @@ use serde_bytes::ByteBuf;
 
 use super::{decode, encode, unsendable};
 use crate::cluster::partition_number;
-use crate::cluster::ranges::RangeFunction;
+use crate::cluster::range_function::RangeFunction;
 
 pub(super) fn pack(expression: &Expr) -> Result<ByteBuf> {
     // DataFusion drops the errors of a codec, so they are looked for first.
