@@ -32,8 +32,8 @@ pub use aggregate::{
     top_rows,
 };
 pub use column::{
-    canonical, code_by_range, coded, copy_rows, in_form, look_up, rows_where, same_dictionary,
-    string_of, values_in, with_plain_numbers,
+    INLINE_BYTES, canonical, code_by_range, coded, copy_rows, in_form, look_up, rows_where,
+    same_dictionary, string_of, values_in, with_plain_numbers,
 };
 pub use cpu::{gather, vectorised};
 pub use index::{Draft, Entry, Finder, Index};
@@ -41,3 +41,4 @@ pub use key::Domain;
 pub use memory::{Allocator, Disk, Memory, Reservation, SpillFile, SpillFolder, spill_failed};
 pub use observe::{Observed, Probe, WhaleSeen};
 pub use run::{Column, Exchange, Finished, Finisher, Folder, Measure, Query, Whale};
+pub use table::by_few_values;

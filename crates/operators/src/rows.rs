@@ -57,8 +57,8 @@ pub fn weave(batches: &[RecordBatch]) -> Result<impl Iterator<Item = Result<Reco
             while picks.len() < rows {
                 let known = picks.len();
                 picks.extend_from_within(..known.min(rows - known));
-                let later = picks[known..].iter_mut();
-                later.for_each(|pick| *pick += (known / count) as u32);
+                let further = (known / count) as u32;
+                picks[known..].iter_mut().for_each(|pick| *pick += further);
             }
             UInt32Array::from(picks)
         });

@@ -6,9 +6,9 @@
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::buffer::{Buffer, OffsetBuffer};
 use arrow::datatypes::DataType;
+use keyfold_fold::INLINE_BYTES;
 
 const SAMPLED_VIEWS: usize = 16;
-const INLINE_BYTES: usize = 12;
 
 pub fn weight(batch: &RecordBatch) -> u64 {
     let columns = batch.columns().iter().zip(batch.schema_ref().fields());

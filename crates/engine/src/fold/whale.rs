@@ -1,6 +1,6 @@
 //! A row whose lists are too large to hold, on its way through the expressions above a fold.
 //!
-//! Such a list stays in the fold's pages while it is passed on, sliced, measured or chosen by a
+//! Such a list stays in the fold's pages while it is passed on, sliced, indexed, measured or chosen by a
 //! `CASE`. Any other use loads it, which fails with the key's name if it does not fit.
 
 use std::iter::{empty, once};
@@ -173,9 +173,45 @@ impl WhaleRow {
             let size = i32::try_from(whale.count()?).map_err(|_| whale.too_large())?;
             return Ok(Some(ScalarValue::from(size).to_array()?));
         }
+        if let Some(element) = self.element(part)? {
+            return Ok(Some(element));
+        }
         self.as_whale(part)?
             .map(|(_, whale)| whale.whole())
             .transpose()
+    }
+
+    /// The value of `part`, if it is an element of a whale's list.
+    fn element(&self, part: &PhysicalExprRef) -> Result<Option<ArrayRef>> {
+        let (arguments, first) = match arguments_of(part, &["element_at", "try_element_at"]) {
+            None => (arguments_of(part, &["subscript", "get"]), 0),
+            counted_from_one => (counted_from_one, 1),
+        };
+        let Some([list, index]) = arguments else {
+            return Ok(None);
+        };
+        let Some((placeholder, whale)) = self.as_whale(list)? else {
+            return Ok(None);
+        };
+        let given = self.value(index)?;
+        let index = ScalarValue::try_from_array(&given, 0)?;
+        let Ok(index) = i64::try_from(index.cast_to(&DataType::Int64)?) else {
+            return self.null_like(part).map(Some);
+        };
+        let count = whale.count()? as i64;
+        let position = match index {
+            ..0 if first == 1 => index + count,
+            _ => index.saturating_sub(first),
+        };
+        if (0..count).contains(&position) {
+            let element = whale.slice(position as u64..position as u64 + 1).whole()?;
+            return Ok(Some(element.as_list::<i32>().value(0)));
+        }
+        // Beyond the ends, the function gives null as for the empty list. Its error needs the list.
+        let arguments = vec![literal(&placeholder)?, literal(&given)?];
+        Ok(self
+            .compute(&part.clone().with_new_children(arguments)?)
+            .ok())
     }
 
     fn compute(&self, expression: &PhysicalExprRef) -> Result<ArrayRef> {

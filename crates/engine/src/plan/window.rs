@@ -212,6 +212,7 @@ fn function(
             },
             default: args
                 .get(2)
+                .filter(|default| !matches!(default, Expr::Literal(value, _) if value.is_null()))
                 .map(|default| widened.column(default))
                 .transpose()?,
             ignore_nulls,

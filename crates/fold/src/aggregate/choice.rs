@@ -48,6 +48,8 @@ impl Choice {
                 codec: codec.clone(),
                 tie_kind: ties,
                 heads: Vec::new(),
+                filled: Vec::new(),
+                greatest: 0,
                 values: Cells::default(),
                 ties: Cells::default(),
             })
@@ -77,6 +79,10 @@ struct Chosen {
     codec: Codec,
     tie_kind: Ties,
     heads: Vec<Head>,
+    /// Which heads have a row, in far less of the cache.
+    filled: Vec<bool>,
+    /// No head has a greater prefix.
+    greatest: u64,
     /// Empty if the values are in the heads.
     values: Cells,
     /// Empty unless ties are [`Ties::Kept`].
@@ -87,6 +93,7 @@ impl Chosen {
     fn grow(&mut self, count: usize) {
         if count > self.heads.len() {
             self.heads.resize(count, Head::default());
+            self.filled.resize(count, false);
             if self.small_width().is_none() {
                 self.values.grow(count);
             }
@@ -132,6 +139,7 @@ impl Chosen {
     #[inline(always)]
     fn set(&mut self, group: usize, prefix: u64, tie: &[u8], value: Option<&[u8]>) {
         let is_small = self.small_width().is_some();
+        (self.filled[group], self.greatest) = (true, self.greatest.max(prefix));
         let head = &mut self.heads[group];
         (head.prefix, head.has_row, head.has_value) = (prefix, true, value.is_some());
         match is_small {
@@ -171,10 +179,18 @@ impl Chosen {
             u64::MAX
         };
         let (mut rows, mut count) = (vec![0; groups.len()], 0);
-        for (row, (&group, &prefix)) in groups.iter().zip(prefixes).enumerate() {
-            let head = &self.heads[group as usize];
-            rows[count] = row;
-            count += usize::from(!head.has_row | (prefix ^ flip <= head.prefix ^ flip));
+        if flip == 0 && prefixes.iter().all(|&prefix| prefix > self.greatest) {
+            // As for `first`, a row can only win a group that has none.
+            for (row, &group) in groups.iter().enumerate() {
+                rows[count] = row;
+                count += usize::from(!self.filled[group as usize]);
+            }
+        } else {
+            for (row, (&group, &prefix)) in groups.iter().zip(prefixes).enumerate() {
+                let head = &self.heads[group as usize];
+                rows[count] = row;
+                count += usize::from(!head.has_row | (prefix ^ flip <= head.prefix ^ flip));
+            }
         }
         rows.truncate(count);
         rows
@@ -268,11 +284,16 @@ impl States for Chosen {
 
     fn clear(&mut self) {
         self.heads.clear();
+        self.filled.clear();
+        self.greatest = 0;
         self.values.clear();
         self.ties.clear();
     }
 
     fn bytes(&self) -> usize {
-        size_of_val(self.heads.as_slice()) + self.values.bytes() + self.ties.bytes()
+        size_of_val(self.heads.as_slice())
+            + self.filled.len()
+            + self.values.bytes()
+            + self.ties.bytes()
     }
 }

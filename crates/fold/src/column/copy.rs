@@ -19,7 +19,7 @@ pub fn copy_rows(column: &ArrayRef, rows: &UInt32Array) -> Result<ArrayRef> {
             NullBuffer::new(BooleanBuffer::collect_bool(rows.len(), is_valid))
         });
         let mut texts = Texts::default();
-        texts.extend(bytes, rows);
+        texts.extend_from::<true>(bytes, rows);
         texts.finish(nulls)
     };
     Ok(match column.data_type() {

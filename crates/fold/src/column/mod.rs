@@ -19,7 +19,5 @@ pub(crate) use lane::{Lane, Shape};
 pub(crate) use numbers::{Integers, Number, widen, with_integers};
 pub use numbers::{code_by_range, values_in};
 pub(crate) use ranks::{Ranks, ordered_bits, prefixes, unordered_bits};
-pub use views::string_of;
-pub(crate) use views::{
-    INLINE_BYTES, Texts, bytes_of, copy_bytes, nulls_where, same_strings, text_of,
-};
+pub use views::{INLINE_BYTES, string_of};
+pub(crate) use views::{Texts, bytes_of, copy_bytes, nulls_where, same_strings, text_of};

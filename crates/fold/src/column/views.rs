@@ -10,7 +10,9 @@ use arrow::array::{Array, BinaryViewArray, StringViewArray};
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use keyfold_types::{Error, Result};
 
-pub(crate) const INLINE_BYTES: usize = 12;
+use crate::cpu::prefetch;
+
+pub const INLINE_BYTES: usize = 12;
 
 /// Byte strings laid end to end, with a view of each. Every view stays within `heap`.
 #[derive(Clone, Default)]
@@ -68,30 +70,41 @@ impl Texts {
 
     /// Copies in some rows of `from`.
     pub fn extend(&mut self, from: &BinaryViewArray, rows: &[u32]) {
-        let view_of = |&row: &u32| from.views()[row as usize];
-        let lengths = rows.iter().map(|row| view_of(row) as u32 as usize);
+        self.extend_from::<false>(from, rows);
+    }
+
+    /// If the rows are `SCATTERED`, their bytes are asked for ahead of time.
+    pub fn extend_from<const SCATTERED: bool>(&mut self, from: &BinaryViewArray, rows: &[u32]) {
+        const AHEAD: usize = 24;
+        let (known, theirs, buffers) = (self.views.len(), &from.views()[..], from.data_buffers());
+        self.views
+            .extend(rows.iter().map(|&row| theirs[row as usize]));
+        let views = &mut self.views[known..];
+        let lengths = views.iter().map(|&view| view as u32 as usize);
+        let bytes: usize = lengths.filter(|&length| length > INLINE_BYTES).sum();
+        if bytes == 0 {
+            return;
+        }
         let mut offset = self.heap.len();
-        self.heap.resize(
-            offset
-                + lengths
-                    .filter(|&length| length > INLINE_BYTES)
-                    .sum::<usize>(),
-            0,
-        );
+        self.heap.resize(offset + bytes, 0);
         let heap = self.heap.as_mut_slice();
-        self.views.extend(rows.iter().map(|row| {
-            let view = view_of(row);
-            if view as u32 as usize <= INLINE_BYTES {
-                return view;
+        for at in 0..views.len() {
+            if SCATTERED
+                && let Some(&later) = views.get(at + AHEAD)
+                && let Some(buffer) = buffers.get((later >> 64) as u32 as usize)
+            {
+                let start = (later >> 96) as usize;
+                prefetch(buffer, start);
+                prefetch(buffer, start + later as u32 as usize);
             }
-            let start = offset;
-            offset += view as u32 as usize;
-            copy_bytes(
-                string_of(&view, from.data_buffers()),
-                &mut heap[start..offset],
-            );
-            long_view(view as u64, start)
-        }));
+            let view = views[at];
+            if view as u32 as usize > INLINE_BYTES {
+                let string = string_of(&view, buffers);
+                copy_bytes(string, &mut heap[offset..]);
+                views[at] = long_view(view as u64, offset);
+                offset += string.len();
+            }
+        }
     }
 
     /// Whether string `index` equals a row of `other`.

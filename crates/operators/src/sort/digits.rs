@@ -41,9 +41,9 @@ impl Digits {
         self.0.is_empty()
     }
 
-    /// For each tied row, the next bits of its keys above `row_bits` bits of its number.
-    pub fn next_words(&mut self, ties: &Ties, row_bits: u32) -> Result<Vec<u64>> {
-        let (mut words, mut room) = (vec![0; ties.count], u64::BITS - row_bits);
+    /// For each tied row, the next `room` bits of its keys above `row_bits` bits of its number.
+    pub fn next_words(&mut self, ties: &Ties, mut room: u32, row_bits: u32) -> Result<Vec<u64>> {
+        let mut words = vec![0; ties.count()];
         let mut settled = self.settle_text(ties);
         while room > 0 {
             let Some(mut values) = settled

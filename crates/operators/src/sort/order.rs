@@ -16,9 +16,20 @@ use super::radix;
 pub(super) struct Ties {
     /// The rows of one tie after those of another. `None` stands for all rows.
     pub rows: Option<Vec<u32>>,
-    /// Where in the order each tie is.
-    pub places: Vec<Range<u32>>,
-    pub count: usize,
+    /// Where among those each tie starts, and then their number.
+    starts: Vec<u32>,
+}
+
+impl Ties {
+    pub fn count(&self) -> usize {
+        self.starts[self.starts.len() - 1] as usize
+    }
+
+    pub fn each(&self) -> impl ExactSizeIterator<Item = Range<usize>> {
+        self.starts
+            .windows(2)
+            .map(|ends| ends[0] as usize..ends[1] as usize)
+    }
 }
 
 /// The numbers of the first `limit` of `rows` rows.
@@ -30,54 +41,77 @@ pub(super) fn order_of(
     let row_bits = rows.max(2).next_power_of_two().ilog2();
     let row_of = |word: &u64| (word & ((1 << row_bits) - 1)) as u32;
     let (mut digits, mut scratch) = (Digits::new(keys), Vec::new());
-    let mut order = vec![0; rows];
+    // `places` tells where in the order each tied row stands.
+    let (mut order, mut places) = (vec![0; rows], Vec::from_iter(0..rows as u32));
     let mut ties = Ties {
         rows: None,
-        places: std::iter::once(0..rows as u32).collect(),
-        count: rows,
+        starts: vec![0, rows as u32],
     };
-    while ties.count > 0 {
-        let mut words = digits.next_words(&ties, row_bits)?;
-        let (mut rest, mut tied, mut places) = (words.as_mut_slice(), Vec::new(), Vec::new());
-        for place in &ties.places {
-            let mut tie;
-            (tie, rest) = rest.split_at_mut(place.len());
-            let mut start = place.start as usize;
-            if limit.saturating_sub(start) < tie.len() / 2 {
-                tie = leaders(tie, limit.saturating_sub(start), row_bits);
+    while ties.count() > 0 {
+        let bits = radix::useful_bits(ties.count() / ties.each().len());
+        let mut words = digits.next_words(&ties, bits.min(u64::BITS - row_bits), row_bits)?;
+        let mut dropped = Vec::new();
+        for mut tie in ties.each() {
+            let wanted = limit.saturating_sub(places[tie.start] as usize);
+            if wanted < tie.len() / 2 {
+                let end = tie.start + leaders(&mut words[tie.clone()], wanted, row_bits);
+                dropped.push(end..std::mem::replace(&mut tie.end, end));
             }
-            radix::sort(tie, row_bits, &mut scratch);
-            for (row, word) in order[start..].iter_mut().zip(&*tie) {
-                *row = row_of(word);
-            }
-            if digits.is_spent() {
-                continue;
-            }
-            for equal in tie.chunk_by(|a, b| (a ^ b) >> row_bits == 0) {
-                if equal.len() > 1 && start < limit {
-                    tied.extend(equal.iter().map(row_of));
-                    places.push(start as u32..(start + equal.len()) as u32);
-                }
-                start += equal.len();
-            }
+            radix::sort(&mut words[tie], row_bits, &mut scratch);
         }
-        ties = Ties {
-            count: tied.len(),
-            rows: Some(tied),
-            places,
-        };
+        for (&place, word) in places.iter().zip(&words) {
+            order[place as usize] = row_of(word);
+        }
+        if digits.is_spent() {
+            break;
+        }
+
+        // Whether each row ties with the one before it.
+        let mut follows = vec![false; words.len() + 1];
+        for (follows, pair) in follows[1..].iter_mut().zip(words.windows(2)) {
+            *follows = (pair[0] ^ pair[1]) >> row_bits == 0;
+        }
+        ties.each().for_each(|tie| follows[tie.start] = false);
+        dropped
+            .into_iter()
+            .for_each(|rows| follows[rows].fill(false));
+        ties = still_tied(&follows, &mut places, &order);
     }
     order.truncate(limit);
     Ok(order.into())
 }
 
-/// The `wanted` least of `words` and those that tie with them, still in the order of their rows.
-fn leaders(words: &mut [u64], wanted: usize, row_bits: u32) -> &mut [u64] {
-    let bar = *words.to_vec().select_nth_unstable(wanted.max(1) - 1).1 >> row_bits;
+/// Keeps only the `places` of rows that tie with a neighbour. Ties are often short and of random
+/// lengths, so no branch depends on them.
+fn still_tied(follows: &[bool], places: &mut Vec<u32>, order: &[u32]) -> Ties {
+    let followers = follows.iter().filter(|&&follows| follows).count();
+    let (mut starts, mut ties, mut kept) = (vec![0; followers + 1], 0, 0);
+    for (at, pair) in follows.windows(2).enumerate().filter(|_| followers > 0) {
+        (places[kept], starts[ties]) = (places[at], kept as u32);
+        ties += usize::from(!pair[0] & pair[1]);
+        kept += usize::from(pair[0] | pair[1]);
+    }
+    places.truncate(kept);
+    starts.truncate(ties);
+    starts.push(kept as u32);
+    let rows = places.iter().map(|&place| order[place as usize]);
+    Ties {
+        rows: Some(rows.collect()),
+        starts,
+    }
+}
+
+/// Moves the `wanted` least of `words` and those that tie with them to the front, still in the order
+/// of their rows, and gives their number.
+fn leaders(words: &mut [u64], wanted: usize, row_bits: u32) -> usize {
+    let Some(last) = wanted.checked_sub(1) else {
+        return 0;
+    };
+    let bar = *words.to_vec().select_nth_unstable(last).1 >> row_bits;
     let mut kept = 0;
     for index in 0..words.len() {
         words[kept] = words[index];
         kept += usize::from(words[kept] >> row_bits <= bar);
     }
-    &mut words[..kept]
+    kept
 }

@@ -6,15 +6,27 @@
 /// One pass writes to at most this many bits' worth of places, which the caches follow.
 const DIGIT_BITS: u32 = 11;
 
-const PASSES: usize = 3;
+const PASSES: u32 = 3;
 
 /// Fewer words than this are sorted by comparing them.
 const FEW: usize = 192;
+
+/// How many bits of their keys are worth sorting so many `words` by at once.
+pub(super) fn useful_bits(words: usize) -> u32 {
+    match words < FEW {
+        true => u64::BITS,
+        false => DIGIT_BITS * PASSES,
+    }
+}
 
 /// The lowest `row_bits` of the words must ascend already, as the numbers of their rows do.
 pub(super) fn sort(words: &mut [u64], row_bits: u32, scratch: &mut Vec<u64>) {
     match words {
         [a, b] => (*a, *b) = (*a.min(b), *a.max(b)),
+        [a, b, c] => {
+            let (low, high) = (*a.min(b), *a.max(b));
+            (*a, *b, *c) = (low.min(*c), low.max(high.min(*c)), high.max(*c));
+        }
         _ if words.len() < FEW => words.sort_unstable(),
         _ if words.is_sorted() => {}
         _ => sort_many(words, row_bits, scratch),
@@ -28,7 +40,7 @@ fn sort_many(words: &mut [u64], row_bits: u32, scratch: &mut Vec<u64>) {
     };
     let span = highest + 1 - differing.trailing_zeros();
     let widest = DIGIT_BITS.min(words.len().ilog2());
-    let passes = span.div_ceil(widest).min(PASSES as u32);
+    let passes = span.div_ceil(widest).min(PASSES);
     let bits = span.div_ceil(passes).min(widest);
     let lowest = row_bits + (highest + 1).saturating_sub(passes * bits);
 

@@ -1,12 +1,11 @@
 //! A text key as numbers: eight bytes at a time, and last its length.
 
 use arrow::buffer::{Buffer, ScalarBuffer};
-use keyfold_fold::string_of;
+use keyfold_fold::{INLINE_BYTES, string_of};
 
 use super::order::Ties;
 
 const WORD: usize = size_of::<u64>();
-const INLINE_BYTES: usize = 12;
 
 /// A few long strings must not make every tied row take this many more steps.
 const DEEPEST: usize = 64;
@@ -78,10 +77,8 @@ impl Text {
         let string = |at: usize| string_of(view(at), &self.buffers);
         let same = |a: usize, b: usize| view(a) == view(b) || string(a) == string(b);
 
-        let (mut start, mut mixed) = (0, Vec::new());
-        for place in &ties.places {
-            let tie = start..start + place.len();
-            start = tie.end;
+        let mut mixed = Vec::new();
+        for tie in ties.each() {
             if !tie.clone().skip(1).all(|at| same(tie.start, at)) {
                 if tie.len() > FEW && self.depth < DEEPEST {
                     return None;
@@ -89,7 +86,7 @@ impl Text {
                 mixed.push(tie);
             }
         }
-        let (mut ranks, mut sorted) = (vec![self.flip; ties.count], Vec::new());
+        let (mut ranks, mut sorted) = (vec![self.flip; ties.count()], Vec::new());
         for tie in mixed {
             sorted.clear();
             sorted.extend(tie.map(|at| (string(at), at)));

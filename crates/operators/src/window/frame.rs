@@ -1,5 +1,6 @@
 //! Finds each row's frame. From one row to the next, neither end of it moves back.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -8,7 +9,8 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
 use keyfold_types::{Error, Result};
 
-use super::segment::{Segment, Walk};
+use super::marks::{Stretches, Walk};
+use super::segment::Segment;
 use crate::sort::SortKey;
 
 /// Both bounds are part of the frame.
@@ -92,41 +94,65 @@ impl Frames {
 
     /// The frames of the next `rows` rows, as rows of the segment.
     pub(super) fn take(&mut self, rows: usize) -> Result<Vec<Range<usize>>> {
-        let mut frames = Vec::with_capacity(rows);
-        for _ in 0..rows {
-            let row = self.walk.step();
-            let start = self.start.locate::<false>(row, &self.walk)?;
-            let end = self.end.locate::<true>(row, &self.walk)?;
-            self.previous_end = end.max(start).max(self.previous_end);
-            frames.push(start..self.previous_end);
+        let rows = self.walk.take(rows);
+        let Walk {
+            partitions, peers, ..
+        } = &mut self.walk;
+        let partitions = [
+            partitions.starts(rows.clone()),
+            partitions.ends(rows.clone()),
+        ];
+        let starts = self
+            .start
+            .locate::<false>(rows.clone(), &partitions, peers)?;
+        let ends = self.end.locate::<true>(rows, &partitions, peers)?;
+        let mut frames = vec![0..0; starts.len()];
+        let mut furthest = self.previous_end;
+        for (frame, (&start, &end)) in frames.iter_mut().zip(starts.iter().zip(&*ends)) {
+            furthest = furthest.max(end.max(start));
+            *frame = start..furthest;
         }
+        self.previous_end = furthest;
         Ok(frames)
     }
 }
 
 impl Edge {
-    #[inline]
-    fn locate<const END: bool>(&mut self, row: usize, at: &Walk) -> Result<usize> {
-        let side = |rows: &Range<usize>| if END { rows.end } else { rows.start };
-        Ok(match self {
-            Self::Unbounded => side(&at.partition),
-            Self::Peers => side(&at.peers),
-            Self::Rows(offset) => (row + usize::from(END))
-                .saturating_add_signed(*offset as isize)
-                .clamp(at.partition.start, at.partition.end),
-            Self::Range(search) => {
-                let target = search.targets.get(row)?;
-                search.position = search.position.max(at.partition.start);
-                while search.position < at.partition.end {
-                    let key = search.keys.get(search.position)?;
-                    if key > target || (key == target && !END) {
-                        break;
-                    }
-                    search.position += 1;
-                }
-                search.position
+    /// `partitions` tells where that of each row starts, and where it ends.
+    fn locate<'a, const END: bool>(
+        &mut self,
+        rows: Range<usize>,
+        partitions: &'a [Vec<usize>; 2],
+        peers: &mut Stretches,
+    ) -> Result<Cow<'a, [usize]>> {
+        let within = rows.clone().zip(partitions[0].iter().zip(&partitions[1]));
+        Ok(Cow::Owned(match self {
+            Self::Unbounded => return Ok(Cow::Borrowed(&partitions[usize::from(END)])),
+            Self::Peers if END => peers.ends(rows),
+            Self::Peers => peers.starts(rows),
+            &mut Self::Rows(offset) => {
+                let moved =
+                    |row: usize| (row + usize::from(END)).saturating_add_signed(offset as isize);
+                let edge = |(row, (&start, &end))| moved(row).max(start).min(end);
+                within.map(edge).collect()
             }
-        })
+            Self::Range(search) => {
+                let mut edges = Vec::with_capacity(rows.len());
+                for (row, (&start, &end)) in within {
+                    let target = search.targets.get(row)?;
+                    search.position = search.position.max(start);
+                    while search.position < end {
+                        let key = search.keys.get(search.position)?;
+                        if key > target || (key == target && !END) {
+                            break;
+                        }
+                        search.position += 1;
+                    }
+                    edges.push(search.position);
+                }
+                edges
+            }
+        }))
     }
 }
 

@@ -7,6 +7,7 @@
 
 mod aggregate;
 mod frame;
+mod marks;
 mod offset;
 mod rank;
 mod segment;

@@ -1,15 +1,25 @@
 //! The functions that copy a value from another row: `lag`, `lead`, `first`, `last` and `nth_value`.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanBufferBuilder, RecordBatch, new_null_array};
-use arrow::compute::interleave;
+use arrow::array::{
+    ArrayRef, BooleanArray, BooleanBufferBuilder, RecordBatch, UInt32Array, new_null_array,
+};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::kernels::zip::zip;
+use arrow::compute::take;
 use keyfold_types::Result;
 
 use super::Evaluator;
 use super::frame::Frames;
-use super::segment::{Marks, Segment, Walk};
+use super::marks::{Marks, Walk};
+use super::segment::Segment;
+use crate::rows::join;
+
+/// In place of a row, where there is none to copy from.
+const MISSING: usize = usize::MAX;
 
 pub(super) struct Shift {
     walk: Walk,
@@ -41,11 +51,14 @@ impl Evaluator for Shift {
         // A lead counts from the row after this one, since this one may not count itself.
         let ahead = self.offset > 0;
         let offset = self.offset as isize - isize::from(ahead);
-        let rows = (0..block.num_rows()).map(|_| {
-            let row = self.walk.step() + usize::from(ahead);
-            self.source
-                .find(row, offset)
-                .filter(|found| self.walk.partition.contains(found))
+        let rows = self.walk.take(block.num_rows());
+        let edges = match ahead {
+            true => self.walk.partitions.ends(rows.clone()),
+            false => self.walk.partitions.starts(rows.clone()),
+        };
+        let rows = rows.zip(edges).map(|(row, edge)| {
+            let found = self.source.find(row + usize::from(ahead), offset);
+            select_unpredictable((found < edge) == ahead, found, MISSING)
         });
         let rows: Vec<_> = rows.collect();
         self.source.gather(&rows, block, self.default)
@@ -82,7 +95,7 @@ impl Evaluator for NthValue {
                 1.. => self.source.find(frame.start, self.n - 1),
                 _ => self.source.find(frame.end, self.n),
             };
-            found.filter(|found| frame.contains(found))
+            select_unpredictable((frame.start <= found) & (found < frame.end), found, MISSING)
         });
         let rows: Vec<_> = rows.collect();
         self.source.gather(&rows, block, None)
@@ -153,58 +166,71 @@ impl Source {
         })
     }
 
-    /// The row `offset` places from the first that counts at or after `row`. It may be past the end.
-    fn find(&mut self, row: usize, offset: isize) -> Option<usize> {
+    /// The row `offset` places from the first that counts at or after `row`. It may be past the end,
+    /// and is [`MISSING`] if it would be before the start.
+    #[inline(always)]
+    fn find(&mut self, row: usize, offset: isize) -> usize {
         let Some(Present {
             marks,
             origin,
             target,
         }) = &mut self.present
         else {
-            return row.checked_add_signed(offset);
+            return row.checked_add_signed(offset).unwrap_or(MISSING);
         };
         while origin.row < row {
             origin.step(marks);
         }
-        let wanted = origin.before.checked_add_signed(offset)?;
+        let Some(wanted) = origin.before.checked_add_signed(offset) else {
+            return MISSING;
+        };
         while target.before < wanted && target.row < self.segment.rows() {
             target.step(marks);
         }
-        Some(target.row)
+        target.row
     }
 
     /// The values at `rows`, and for a missing row that of `block` in the column `default`.
     fn gather(
         &mut self,
-        rows: &[Option<usize>],
+        rows: &[usize],
         block: &RecordBatch,
         default: Option<usize>,
     ) -> Result<ArrayRef> {
-        let mut arrays = vec![match default {
-            Some(column) => block.column(column).clone(),
-            None => new_null_array(block.column(self.column).data_type(), rows.len()),
-        }];
-        let mut picks = Vec::with_capacity(rows.len());
-        let mut current = 0..0;
-        for (index, row) in rows.iter().enumerate() {
-            let Some(row) = row else {
-                picks.push((0, index));
-                continue;
+        let found = BooleanBuffer::collect_bool(rows.len(), |at| rows[at] != MISSING);
+        let (mut rest, mut pieces) = (0..rows.len(), Vec::new());
+        while let Some(&first) = rows[rest.clone()].iter().find(|&&row| row != MISSING) {
+            let (held, values) = match self.loaded.take() {
+                Some(loaded) if loaded.0.contains(&first) => loaded,
+                _ => self.segment.column_at(self.column, first)?,
             };
-            if !current.contains(row) {
-                let (rows, values) = match self.loaded.take() {
-                    Some(loaded) if loaded.0.contains(row) => loaded,
-                    _ => self.segment.column_at(self.column, *row)?,
-                };
-                current = rows.clone();
-                arrays.push(values.clone());
-                self.loaded = Some((rows, values));
-            }
-            picks.push((arrays.len() - 1, row - current.start));
+            // One more than a missing row is zero.
+            let is_later = |row: &usize| row.wrapping_add(1) > held.end;
+            let count = rows[rest.clone()]
+                .iter()
+                .position(is_later)
+                .unwrap_or(rest.len());
+            let pick = |&row: &usize| (row.min(held.end - 1) - held.start) as u32;
+            let picks = rows[rest.start..][..count].iter().map(pick).collect();
+            let picks = UInt32Array::new(picks, Some(found.slice(rest.start, count).into()));
+            pieces.push(take(&values, &picks, None)?);
+            rest.start += count;
+            self.loaded = Some((held, values));
         }
-        Ok(interleave(
-            &arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
-            &picks,
-        )?)
+        if pieces.is_empty() {
+            pieces.push(new_null_array(
+                block.column(self.column).data_type(),
+                rows.len(),
+            ));
+        }
+        let values = join(&pieces)?;
+        Ok(match default {
+            Some(column) => zip(
+                &BooleanArray::new(found, None),
+                &values,
+                block.column(column),
+            )?,
+            None => values,
+        })
     }
 }

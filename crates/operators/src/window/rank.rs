@@ -1,12 +1,14 @@
 //! The functions that depend only on where a row stands in its partition.
 
+use std::iter::zip;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Float64Array, Int64Array, RecordBatch};
+use arrow::array::{ArrayRef, Float64Array, RecordBatch, UInt64Array};
 use keyfold_types::Result;
 
 use super::Evaluator;
-use super::segment::{Segment, Walk};
+use super::marks::Walk;
+use super::segment::Segment;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Ranking {
@@ -37,44 +39,47 @@ impl Ranks {
 
 impl Evaluator for Ranks {
     fn next(&mut self, block: &RecordBatch) -> Result<ArrayRef> {
-        let (walk, rows) = (&mut self.walk, block.num_rows());
+        let rows = self.walk.take(block.num_rows());
+        let Walk {
+            partitions, peers, ..
+        } = &mut self.walk;
+        let starts = partitions.starts(rows.clone());
+        let since = |positions: Vec<usize>| zip(positions, &starts).map(|(at, start)| at - start);
         Ok(match self.ranking {
-            Ranking::RowNumber => counts(walk, rows, |row, at| row - at.partition.start + 1),
-            Ranking::Rank => counts(walk, rows, |_, at| at.peers.start - at.partition.start + 1),
-            Ranking::DenseRank => counts(walk, rows, |row, at| {
-                if row == at.partition.start {
-                    self.dense_rank = 0;
-                }
-                self.dense_rank += usize::from(row == at.peers.start);
-                self.dense_rank
-            }),
-            Ranking::Ntile(tiles) => counts(walk, rows, |row, at| {
-                tile(row - at.partition.start, at.partition.len(), tiles)
-            }),
-            Ranking::PercentRank => shares(walk, rows, |at| {
-                (
-                    at.peers.start - at.partition.start,
-                    (at.partition.len() - 1).max(1),
-                )
-            }),
-            Ranking::CumeDist => shares(walk, rows, |at| {
-                (at.peers.end - at.partition.start, at.partition.len())
-            }),
+            Ranking::RowNumber => counts(zip(rows, &starts).map(|(row, start)| row - start + 1)),
+            Ranking::Rank => counts(since(peers.starts(rows)).map(|before| before + 1)),
+            Ranking::DenseRank => {
+                let places = zip(peers.starts(rows.clone()), zip(rows, &starts));
+                counts(places.map(|(first_peer, (row, &start))| {
+                    self.dense_rank *= usize::from(row != start);
+                    self.dense_rank += usize::from(row == first_peer);
+                    self.dense_rank
+                }))
+            }
+            Ranking::Ntile(tiles) => {
+                let places = zip(since(rows.clone().collect()), since(partitions.ends(rows)));
+                counts(places.map(|(row, rows)| tile(row, rows, tiles)))
+            }
+            Ranking::PercentRank => {
+                let others = since(partitions.ends(rows.clone())).map(|rows| (rows - 1).max(1));
+                shares(zip(since(peers.starts(rows)), others))
+            }
+            Ranking::CumeDist => {
+                let sizes = since(partitions.ends(rows.clone()));
+                shares(zip(since(peers.ends(rows)), sizes))
+            }
         })
     }
 }
 
-fn counts(walk: &mut Walk, rows: usize, mut count: impl FnMut(usize, &Walk) -> usize) -> ArrayRef {
-    let values = (0..rows).map(|_| count(walk.step(), walk) as i64);
-    Arc::new(Int64Array::from_iter_values(values))
+fn counts(counts: impl Iterator<Item = usize>) -> ArrayRef {
+    let counts = Vec::from_iter(counts.map(|count| count as u64));
+    Arc::new(UInt64Array::from(counts))
 }
 
-fn shares(walk: &mut Walk, rows: usize, share: impl Fn(&Walk) -> (usize, usize)) -> ArrayRef {
-    Arc::new(Float64Array::from_iter_values((0..rows).map(|_| {
-        walk.step();
-        let (part, whole) = share(walk);
-        part as f64 / whole as f64
-    })))
+fn shares(fractions: impl Iterator<Item = (usize, usize)>) -> ArrayRef {
+    let shares = Vec::from_iter(fractions.map(|(part, whole)| part as f64 / whole as f64));
+    Arc::new(Float64Array::from(shares))
 }
 
 /// When the rows do not divide evenly, the first tiles have one more.

@@ -15,6 +15,7 @@ use keyfold_fold::Memory;
 use keyfold_types::Result;
 
 use super::Window;
+use super::marks::Marks;
 use crate::rows::join;
 use crate::{BATCH_ROWS, Block, Spool};
 
@@ -22,8 +23,8 @@ pub(super) struct Segment {
     rows: Rows,
     /// Where each block begins, and last of all the number of rows.
     offsets: Vec<usize>,
-    pub(super) partition_starts: Marks,
-    pub(super) peer_starts: Marks,
+    pub(super) partition_starts: Arc<Marks>,
+    pub(super) peer_starts: Arc<Marks>,
 }
 
 enum Rows {
@@ -94,71 +95,6 @@ impl Segment {
     /// The last block stands for the end of the segment too.
     fn block_of(&self, row: usize) -> usize {
         self.offsets[..self.block_count()].partition_point(|&start| start <= row) - 1
-    }
-}
-
-/// One bit for each row of a segment.
-pub(super) struct Marks {
-    words: Vec<u64>,
-    rows: usize,
-}
-
-impl Marks {
-    pub(super) fn new(bits: &BooleanBuffer) -> Self {
-        Self {
-            words: bits.bit_chunks().iter_padded().collect(),
-            rows: bits.len(),
-        }
-    }
-
-    /// The first marked row from `row` on, or the number of rows if there is none.
-    #[inline]
-    pub(super) fn next(&self, row: usize) -> usize {
-        let mut mask = u64::MAX << (row % 64);
-        for (index, word) in self.words.iter().enumerate().skip(row / 64) {
-            if word & mask != 0 {
-                return index * 64 + (word & mask).trailing_zeros() as usize;
-            }
-            mask = u64::MAX;
-        }
-        self.rows
-    }
-}
-
-/// Walks the rows of a segment, and knows the partition and the peers of the current one.
-pub(super) struct Walk {
-    segment: Arc<Segment>,
-    next: usize,
-    pub(super) partition: Range<usize>,
-    pub(super) peers: Range<usize>,
-}
-
-impl Walk {
-    pub(super) fn new(segment: &Arc<Segment>) -> Self {
-        Self {
-            segment: segment.clone(),
-            next: 0,
-            partition: 0..0,
-            peers: 0..0,
-        }
-    }
-
-    pub(super) fn remaining(&self) -> usize {
-        self.segment.rows() - self.next
-    }
-
-    /// Moves to the next row and returns it.
-    #[inline]
-    pub(super) fn step(&mut self) -> usize {
-        let row = self.next;
-        self.next += 1;
-        if row == self.peers.end {
-            self.peers = row..self.segment.peer_starts.next(row + 1);
-            if row == self.partition.end {
-                self.partition = row..self.segment.partition_starts.next(row + 1);
-            }
-        }
-        row
     }
 }
 
@@ -253,8 +189,8 @@ impl Segmenter {
         complete.push_back(Segment {
             rows,
             offsets,
-            partition_starts: Marks::new(&self.partition_starts.finish()),
-            peer_starts: Marks::new(&self.peer_starts.finish()),
+            partition_starts: Marks::new(&self.partition_starts.finish()).into(),
+            peer_starts: Marks::new(&self.peer_starts.finish()).into(),
         });
         Ok(())
     }
