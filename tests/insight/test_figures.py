@@ -228,6 +228,15 @@ def test_an_rdd_stage_has_its_users_operations_and_keys(watched):
     assert not any(it["heavy_keys"] for profile in profiles for it in profile["steps"])
 
 
+def test_distinct_values_are_all_counted_though_a_thread_reads_nothing(watched):
+    events = watched.events(300_000).localCheckpoint()
+    # Which thread reads what is a race.
+    for _ in range(20):
+        profile = watched.drain(events.groupBy("userId").agg(F.collect_set("at")))
+        grouping = step(profile, "Fold")["grouping"]
+        assert grouping["distinct_values"] == grouping["rows"]
+
+
 @pytest.mark.parametrize(("aggregate", "whale"), [("count", "whale"), ("median", "whale, 0")])
 def test_the_total_of_a_rollup_is_no_hot_key(watched, aggregate, whale):
     def hot(events):

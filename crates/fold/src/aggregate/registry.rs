@@ -98,15 +98,14 @@ pub fn bind(call: &Call) -> Result<Aggregate> {
     let given = call.plain().len();
     if !function.arguments.contains(&given) {
         let wanted = match (*function.arguments.start(), *function.arguments.end()) {
-            (least, most) if least == most => least.to_string(),
-            (least, usize::MAX) => format!("{least} or more"),
-            (least, most) => format!("{least} to {most}"),
+            (1, 1) => "1 argument".to_owned(),
+            (least, most) if least == most => format!("{least} arguments"),
+            (least, usize::MAX) => format!("{least} or more arguments"),
+            (least, most) => format!("{least} to {most} arguments"),
         };
-        let message = format!("`{name}` takes {wanted} arguments, but was given {given}.");
-        return Err(
-            Error::analysis("WRONG_NUM_ARGS.WITHOUT_SUGGESTION", message)
-                .with_hint(function.summary),
-        );
+        let message = format!("`{name}` takes {wanted}, but was given {given}.");
+        let hint = format!("Check the call. What it gives: {}", function.summary);
+        return Err(Error::analysis("WRONG_NUM_ARGS.WITHOUT_SUGGESTION", message).with_hint(hint));
     }
     let refuse = |clause: &str| {
         let message = format!("`{name}` does not take {clause}.");

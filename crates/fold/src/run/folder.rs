@@ -264,9 +264,7 @@ impl Folder {
                 (Ending::Unaligned, _) => return self.page_states().map(|_| false),
                 (Ending::Kept | Ending::Sealed, _) => return Ok(false),
             };
-            let probe = self
-                .probe
-                .get_or_insert_with(|| Probe::attach(std::iter::empty()));
+            let probe = self.late_probe();
             probe.update(|all| crossing::merge(all, &crossed));
             probe.close();
             return Ok(false);
@@ -274,7 +272,7 @@ impl Folder {
         match values.next().transpose()? {
             Some(finished) => {
                 let found = |all: &mut Observed| all.distinct_values += finished.rows as u64;
-                self.probe.iter().for_each(|probe| probe.update(found));
+                self.late_probe().update(found);
                 let keys = finished.columns[..self.plan.keys.len()].to_vec();
                 self.route(source, &keys, finished.columns, finished.rows)?;
                 self.keep_within_budget()?;
@@ -282,6 +280,12 @@ impl Folder {
             None => self.distinct.truncate(source - 1),
         }
         Ok(true)
+    }
+
+    /// A thread that was given no rows has no probe yet, and still takes its share of the finishing.
+    fn late_probe(&mut self) -> &Probe {
+        self.probe
+            .get_or_insert_with(|| Probe::attach(std::iter::empty()))
     }
 
     /// Gives what crosses the exchange.
