@@ -214,6 +214,17 @@ def test_the_top_itself_may_be_too_large_to_hold(rows, ranking):
     assert by_key(totals)[0] == (WHALE[WHALE < 400_000][-100_000], 100_000 * 1000)
 
 
+def test_one_element_of_a_list_is_read_without_the_rest(rows):
+    picks = [
+        "items[1]",
+        "element_at(items, -1)",
+        "get(items, -1)",
+        "try_element_at(items, 9999999)",
+    ]
+    whale, _ = by_key(lists(rows, "text").selectExpr("key", *picks))
+    assert whale == (*text(WHALE[[1, -1]]).to_pylist(), None, None)
+
+
 @pytest.mark.parametrize("use", ["items", "size(array_sort(items))", "array_join(items, ',')"])
 def test_a_list_that_must_be_whole_is_refused_by_its_key(rows, use):
     with pytest.raises(Exception, match=r"(?s)GROUP_TOO_LARGE.*\(moby\).*--memory-limit"):
