@@ -16,6 +16,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from benchmark.engines import Engine, Resources, Way, keyfold_version
 from benchmark.query import Query
+from benchmark.suites.beam import AGAIN
 
 _RESULT = pa.schema([("name", pa.string()), ("number", pa.int64())])
 
@@ -62,7 +63,13 @@ class Keyfold(Beam):
         super().__init__(resources)
         self.version = keyfold_version()
         runner = "--runner=keyfold.beam.KeyfoldRunner"
-        self.modes = [[runner, f"--keyfold_threads={resources.threads}"]]
+        self._flags = [runner, f"--keyfold_threads={resources.threads}"]
+
+    def ways(self, query: Query) -> list[Way]:
+        # A server with a spill folder of its own is not kept for the next run.
+        afresh = [] if query is AGAIN else [f"--keyfold_spill_dir={self._scratch}"]
+        self.modes = [[*self._flags, *afresh]]
+        return super().ways(query)
 
 
 class FnApi(Beam):

@@ -113,8 +113,10 @@ SUITE = Suite(
     engines=_ENGINES,
 )
 
+# The one query whose runs may share a server, as those of one script do.
+AGAIN = Query("ten_elements_again", "thousand", _TEN, program=ten_elements)
 START = Suite(
-    [Query("ten_elements", "thousand", _TEN, program=ten_elements)], runs=3, engines=_ENGINES
+    [Query("ten_elements", "thousand", _TEN, program=ten_elements), AGAIN], runs=3, engines=_ENGINES
 )
 
 _CHECKS = {

@@ -107,7 +107,7 @@ def tiny_actions(spark: Any, table: Path, scratch: Path) -> Pairs:
 def tiny_shuffles(spark: Any, table: Path, scratch: Path) -> Pairs:
     pairs = spark.sparkContext.parallelize([(n % 10, 1) for n in range(100)]).reduceByKey(add)
     for _ in range(10):
-        pairs = pairs.join(pairs).mapValues(sum)
+        pairs = pairs.join(pairs, 2).mapValues(sum)
     return list(pairs.collect())
 
 
