@@ -15,6 +15,7 @@ import warnings
 from collections import Counter
 from pathlib import Path
 
+import pyspark
 from pyspark.sql import SparkSession
 
 TESTS = Path(__file__).parents[1]
@@ -22,17 +23,20 @@ sys.path[:0] = [str(TESTS / "conformance"), str(TESTS / "rdd")]
 
 from rdd_jobs import JOBS  # noqa: E402
 
-from suite import FOLDER, all_cases, answer, difference, recorded_answers  # noqa: E402
+from suite import all_cases, answer, difference, recorded_answers  # noqa: E402
 
 # How it shows that a case uses a part of PySpark that this version does not have yet.
 LACKS = re.compile(
     r"AttributeError: (module 'pyspark|'\w+' object has no)|ImportError: cannot import name"
     r"|unexpected keyword argument|positional arguments? but|'Column' object is not callable"
+    r"|ATTRIBUTE_NOT_SUPPORTED|UNSUPPORTED_SIGNATURE|Unsupported DataType `DataFrame`"
 )
-
-
-def lines(path):
-    return {line.partition("#")[0].strip() for line in path.read_text().splitlines()}
+# Cases that show how PySpark itself has changed, each with the first version that does it so.
+SINCE = {
+    "udfs.values_that_rows_see": "4.1",  # bytes, where it gave a bytearray
+    "udfs.groups_over_iterators": "4.1",
+    "udfs.dtypes_of_each_group": "4.2",  # intervals in microseconds, where it gave nanoseconds
+}
 
 
 def conformance(case):
@@ -56,13 +60,13 @@ def main(stride):
     warnings.simplefilter("ignore")
     os.environ["TZ"] = "UTC"
     time.tzset()
-    excused = lines(FOLDER / "expected_failures.txt")
-    checks = [(conformance, case) for case in all_cases() if str(case) not in excused]
+    checks = [(conformance, case) for case in all_cases()]
     checks += [(rdd_job, name) for name in JOBS]
     counts = Counter()
     for check, case in checks[::stride]:
         problem = check(case)
-        verdict = "same" if not problem else "newer" if LACKS.search(problem) else "different"
+        is_newer = LACKS.search(problem or "") or pyspark.__version__ < SINCE.get(str(case), "")
+        verdict = "same" if not problem else "newer" if is_newer else "different"
         counts[verdict] += 1
         if verdict == "different":
             print(f"{case}: {problem[:400]!r}", flush=True)

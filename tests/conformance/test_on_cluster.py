@@ -3,7 +3,7 @@
 import pytest
 
 from suite import answer, difference, recorded_answers
-from test_conformance import CASES, EXPECTED_FAILURES
+from test_conformance import CASES
 from tests.cluster_nodes import Cluster
 from tests.conftest import new_session
 
@@ -17,7 +17,7 @@ def address(tmp_path_factory):
         yield cluster.server().address
 
 
-@pytest.mark.parametrize("case", [c for c in CASES if str(c) not in EXPECTED_FAILURES], ids=str)
+@pytest.mark.parametrize("case", CASES, ids=str)
 def test_answer_on_a_cluster_is_sparks(case, address, tmp_path):
     with new_session(address) as spark:
         for key, value in SPLIT.items():

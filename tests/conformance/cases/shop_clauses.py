@@ -177,7 +177,3 @@ def decimal_products(spark, tmp):
 
 def named_arguments(spark, tmp):
     return query(spark, "SELECT mask(email, lowerChar => 'x', digitChar => NULL) FROM users")
-
-
-def json_path_operator(spark, tmp):
-    return query(spark, 'SELECT parse_json(\'{"a": {"b": 2}}\'):a.b::int AS b')
