@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType as Arrow, Decimal128Type, Float64Type, Int64Type
 use futures::TryStreamExt;
 use keyfold_protocol::execute_plan_response::ObservedMetrics;
 use keyfold_protocol::expression::Literal;
-use keyfold_protocol::expression::literal::{Decimal, LiteralType};
+use keyfold_protocol::expression::literal::{Array as List, Decimal, LiteralType};
 use keyfold_types::{DataType, Error, Result};
 
 use crate::translate::{Observation, data_type_message};
@@ -63,6 +63,20 @@ fn literal(value: &ArrayRef, data_type: &DataType) -> Result<Literal> {
         DataType::Date => LiteralType::Date(long()? as i32),
         DataType::Timestamp => LiteralType::Timestamp(long()?),
         DataType::TimestampNtz => LiteralType::TimestampNtz(long()?),
+        #[expect(deprecated, reason = "the client reads the type from there")]
+        DataType::Array { element, .. } if !element.is_nested() => {
+            let items = value.as_list::<i32>().value(0);
+            let elements = (0..items.len()).map(|item| literal(&items.slice(item, 1), element));
+            let sent_as = match &**element {
+                _ if element.is_integral() => &DataType::Long,
+                _ if element.is_floating() => &DataType::Double,
+                other => other,
+            };
+            LiteralType::Array(List {
+                element_type: Some(data_type_message(sent_as)),
+                elements: elements.collect::<Result<_>>()?,
+            })
+        }
         other => {
             return Err(Error::unsupported(format_args!(
                 "an observed metric of the type {other}"

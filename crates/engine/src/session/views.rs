@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use itertools::Itertools;
 use keyfold_resolve::Resolved;
 use keyfold_syntax::Plan;
 use keyfold_types::{Error, Result, did_you_mean, quote, quote_parts};
@@ -137,6 +138,13 @@ impl Session {
         replace: bool,
     ) -> Result<()> {
         let (key, resolved) = (self.view_key(name), resolve(self, plan).await?);
+        let names = resolved.0.schema.names().map(|name| self.view_key(name));
+        if let Some(twice) = names.duplicates().next().filter(|_| plan.id().is_none()) {
+            let message = format!("The view would have two columns named {}.", quote(&twice));
+            return Err(
+                Error::analysis("COLUMN_ALREADY_EXISTS", message).with_hint("Give one an alias.")
+            );
+        }
         // Only a client's plans have ids. A global view outlives the names of its session.
         let fixed = Some(resolved).filter(|_| plan.id().is_some() || global);
         let view = View {

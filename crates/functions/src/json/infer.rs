@@ -65,6 +65,7 @@ impl Shape {
         match (self, other) {
             (_, Self::Unknown) => {}
             (this @ Self::Unknown, other) => *this = other,
+            (Self::Scalar(this), Self::Scalar(other)) if *this == other => {}
             (Self::Scalar(this), Self::Scalar(other)) => *this = widen(this, &other),
             (Self::Array(this), Self::Array(other)) => this.merge(*other),
             (Self::Object(these), Self::Object(others)) => {

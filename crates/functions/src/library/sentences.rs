@@ -26,7 +26,7 @@ pub(super) const FUNCTIONS: &[Function] = &[function(
 static END: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
     let (space, close) = (r"\t\r\f\n\u2028\p{Zs}", r#"\p{Pe}\p{Pf}"'"#);
     let (mark, period) = ("!?。！？", ".．");
-    let opener = format!(r#"[[^\p{{L}}\p{{N}}{space}{close}{mark}{period}\u2029]"']"#);
+    let opener = format!(r#"[[^\p{{L}}\p{{N}}{space}{close}{mark}{period}\u2029,]"']"#);
     let next = format!(r"[{space}]+([\p{{L}}--\p{{Ll}}])|[{space}]*({opener}+\p{{L}})");
     Regex::new(&format!(
         r"\u2029|[।॥][{space}]*|[{mark}][{mark}{period}{close}]*[{space}]*\u2029?|[{period}][{period}{close}]*(?:{next})"

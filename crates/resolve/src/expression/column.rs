@@ -227,7 +227,10 @@ impl Resolver<'_> {
             ("grouping__id", None) => Ok(self
                 .part(site, &Expr::call("grouping_id", []))?
                 .named(function)),
-            (_, None) if name.first().is_some_and(|first| first == "_metadata") => {
+            // PySpark 4.0 ties even a key that is given by name to its DataFrame.
+            _ if name.first().is_some_and(|first| first == "_metadata")
+                && plan_id.is_none_or(|id| site.scope.frame(id).is_some()) =>
+            {
                 Ok(self.file_metadata(site, &name[1..])?.named(function))
             }
             _ => {

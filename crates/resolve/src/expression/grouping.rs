@@ -31,6 +31,8 @@ pub(crate) struct Grouping {
     set: Option<ColumnRef>,
     /// The aggregates so far, so that none is computed twice.
     pub folded: HashMap<Expr, ColumnRef>,
+    /// Whether `first` and `last` skip nulls, whatever they were asked.
+    pub ends_skip_nulls: bool,
 }
 
 impl Grouping {
@@ -174,6 +176,7 @@ impl Resolver<'_> {
             computed,
             set,
             folded: HashMap::new(),
+            ends_skip_nulls: false,
         });
         site
     }

@@ -113,7 +113,16 @@ impl Resolver<'_> {
             DataType::CalendarInterval
             | DataType::DayTimeInterval(..)
             | DataType::YearMonthInterval(..) => gap,
-            _ => return Err(wrong_type("session_window", "a length of time", &gap)),
+            _ => {
+                return Err(invalid(
+                    "_LEGACY_ERROR_TEMP_1040",
+                    format!(
+                        "The gap \"{}\" has the type {}, and is no length of time.",
+                        gap.name, gap.data_type
+                    ),
+                    "Write it as '10 minutes', or as an interval.",
+                ));
+            }
         };
         let until = self.call("+", [from_micros(time.clone(), &data_type), gap])?;
         let until = self.compute(&mut site.step, to_micros(until)).typed();

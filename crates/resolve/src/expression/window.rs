@@ -134,7 +134,7 @@ impl Resolver<'_> {
             return Err(invalid(
                 match clause {
                     Clause::AggregateArgument => "_LEGACY_ERROR_TEMP_1031",
-                    Clause::OrderBy => "UNSUPPORTED_EXPR_FOR_OPERATOR",
+                    Clause::OrderBy | Clause::Other(_) => "UNSUPPORTED_EXPR_FOR_OPERATOR",
                     _ => "WINDOW_FUNCTION_NOT_ALLOWED_IN_CLAUSE",
                 },
                 format!("A window function cannot stand in {}.", clause.name()),

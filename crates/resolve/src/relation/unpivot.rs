@@ -96,7 +96,11 @@ impl Resolver<'_> {
                     "Cast them to one type first.",
                 ));
             }
-            columns.push(self.common_column(name, &values.iter().collect_vec(), MISMATCH)?);
+            // In ANSI mode too, an integer beside a float becomes a float.
+            let ansi = std::mem::replace(&mut self.semantics.ansi, false);
+            let column = self.common_column(name, &values.iter().collect_vec(), MISMATCH);
+            self.semantics.ansi = ansi;
+            columns.push(column?);
         }
         let values = sources.iter().map(|(label, columns)| {
             let label = label.map_or_else(

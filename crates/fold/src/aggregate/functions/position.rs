@@ -4,7 +4,7 @@
 use std::cmp::Ordering;
 
 use arrow::datatypes::DataType;
-use keyfold_types::Result;
+use keyfold_types::{Error, Result};
 
 use crate::aggregate::choice::Choice;
 use crate::aggregate::registry::Function;
@@ -32,6 +32,16 @@ fn at_end(call: &Call, wanted: Ordering) -> Result<Aggregate> {
         is_last: wanted.is_gt(),
         skips_nulls: call.ignore_nulls.or(call.flag(1)?).unwrap_or(false),
     };
+    if call
+        .arguments
+        .get(1)
+        .is_some_and(|flag| flag.constant.is_none())
+    {
+        let message = format!("Whether `{}` skips nulls must be a constant.", call.name);
+        return Err(
+            Error::analysis("_LEGACY_ERROR_TEMP_1210", message).with_hint("Pass true or false.")
+        );
+    }
     let choice = Choice {
         by: vec![(1, false)],
         wanted,

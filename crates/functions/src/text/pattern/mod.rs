@@ -135,6 +135,12 @@ fn check_field(letter: char, count: usize, pattern: &str) -> Result<()> {
         'a' | 'F' => 1..=1,
         'd' | 'H' | 'h' | 'K' | 'k' | 'm' | 's' => 1..=2,
         'D' => 1..=3,
+        'z' if count == 4 => {
+            return Err(
+                Error::unsupported("zzzz, a time zone's long name, in a pattern")
+                    .with_hint("Write z for its short name, or VV for its region."),
+            );
+        }
         'G' | 'M' | 'L' | 'E' | 'Q' | 'q' | 'z' => 1..=4,
         'X' | 'x' | 'Z' => 1..=5,
         'y' => 1..=6,
