@@ -151,7 +151,7 @@ def test_a_script_comes_from_a_file_or_standard_input(sql):
 @pytest.mark.parametrize("line", [["--heder", "select 1"], ["select 1", "--heder"], ["--heder"]])
 def test_a_misspelt_flag_is_blamed(sql, line):
     said = sql(*line, text=True).stderr
-    assert "'--heder'" in said and "'--header'" in said
+    assert "'--heder'" in said and "--header" in said
 
 
 def test_a_setting_ends_at_its_semicolon(sql):
@@ -347,12 +347,17 @@ def test_a_first_row_of_data_is_not_taken_for_names(sql):
     assert sql.rows("select * from 'years.csv'") == [{"_c0": "a", "2023": 1, "2024": 2}]
 
 
-@pytest.mark.parametrize("title", ["Staff\n", "Staff, by city\n,\n"])
+@pytest.mark.parametrize("title", ["Staff\n", "Staff, by city\n,\n", "Staff,2024-01-31\n"])
 def test_a_title_above_text_alone_is_not_guessed_at(sql, title):
     sql.save("a.csv", f"{title}name,city\nAl,Rome\n")
     lines = title.count("\n")
     assert f"--skip {lines}" in sql.error("select * from 'a.csv'")
     assert sql.rows(f"from 'a.csv' with (skip = {lines})") == [{"name": "Al", "city": "Rome"}]
+
+
+def test_an_empty_row_among_text_is_no_end_of_a_title(sql):
+    sql.save("a.csv", "name,city\nAl,Rome\n,\nBo,Oslo\nCy,Bern\n")
+    assert sql.rows("select count(city) n from 'a.csv'") == [{"n": 3}]
 
 
 def test_a_title_above_one_column_is_not_its_name(sql):

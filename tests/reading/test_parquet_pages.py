@@ -66,7 +66,7 @@ def test_threads_share_one_large_row_group(start_server, tmp_path, layout):
     )
     pq.write_table(table, tmp_path / "one.parquet", **layout)
     read = start_server("--threads=3").session().read.parquet(str(tmp_path))
-    assert read.selectExpr("count(distinct spark_partition_id())").first()[0] == 3
+    assert read.selectExpr("spark_partition_id()").distinct().count() == 3
     assert read.toArrow().cast(table.schema).equals(table)
     sums = table.group_by(["text", "few"]).aggregate([("id", "sum")]).to_pylist()
     found = read.groupBy("text", "few").sum("id").collect()

@@ -60,6 +60,10 @@ impl Failure {
         match self {
             Self::Io(error) if error.kind() == io::ErrorKind::NotFound => failed(NO_FILE, &error)
                 .with_hint("It was removed after its folder was listed. Run the query again."),
+            Self::Io(error) if error.kind() == io::ErrorKind::StaleNetworkFileHandle => {
+                failed("FAILED_READ_FILE.NO_HINT", &error)
+                    .with_hint("Read its path again, and make again any view of it.")
+            }
             // These are how decompressors fail.
             Self::Io(error)
                 if matches!(error.kind(), InvalidData | InvalidInput | UnexpectedEof) =>

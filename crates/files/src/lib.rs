@@ -23,7 +23,7 @@ mod source;
 mod storage;
 mod text;
 
-pub use self::parquet::{Bounds, StreamedList};
+pub use self::parquet::{Bounds, StreamedList, release_spare_buffers};
 pub use export::{ESCAPED, Export, Notation};
 pub use format::extensions;
 pub use output::{Output, PartWriter};

@@ -77,7 +77,8 @@ pub(super) fn locate(records: &[Record]) -> (usize, bool) {
 /// A header below the first record, though that too fills every column, and whether it is in doubt.
 ///
 /// Two things speak for one: it has words above nothing but numbers or dates, and an empty line
-/// sets it off. Either alone may also be a row of units, or of data.
+/// sets it off. Either alone may also be a row of units, or of data. Above text alone, a figure
+/// in the first record speaks for one too.
 fn below_wide_title(
     records: &[Record],
     is_complete: impl Fn(&Record) -> bool,
@@ -88,17 +89,37 @@ fn below_wide_title(
         };
         let is_names = is_complete(header) && !header.has_values() && !body.is_empty();
         (is_names && header.cells != titles[0].cells).then_some(())?;
-        let typed = (0..header.cells.len()).filter_map(|at| Some((at, Class::of_all(body, at)?)));
-        let mut typed = typed.filter(|&(at, _)| header.fills(at)).peekable();
-        let has_types = typed.peek().is_some();
-        let are_named = typed.all(|(at, class)| {
-            let is_data = |r: &Record| r.fills(at) && Class::of(&r.cells[at]) == class;
-            !is_placeholder(&header.cells[at]) && !titles[1..].iter().any(is_data)
-        });
+        let typed = (0..header.cells.len()).filter(|&at| is_typed(body, at));
+        let typed: Vec<_> = typed.filter(|&at| header.fills(at)).collect();
+        let has_types = !typed.is_empty();
+        let is_word = |record: &Record, at| {
+            record
+                .cells
+                .get(at)
+                .is_some_and(|c: &String| !is_placeholder(c))
+        };
+        let is_title = |record| {
+            !has_types
+                || typed
+                    .iter()
+                    .any(|&at| is_word(record, at) || !record.fills(at))
+        };
+        let are_named =
+            typed.iter().all(|&at| is_word(header, at)) && titles[1..].iter().all(is_title);
         let is_set_off = header.follows_gap && !body.iter().any(|record| record.follows_gap);
-        let is_likely = is_set_off || (has_types && body.len() > 1);
+        let is_likely = match has_types {
+            true => is_set_off || body.len() > 1,
+            // Further down, it is more likely an empty row in the table.
+            false => position == 1 && (is_set_off || titles[0].has_values()),
+        };
         (are_named && is_likely).then_some((position, !(has_types && is_set_off)))
     })
+}
+
+/// Whether a column has numbers or times, and no words.
+fn is_typed(records: &[Record], position: usize) -> bool {
+    let cells = || records.iter().filter_map(|r| r.cells.get(position));
+    cells().any(|cell| Class::of(cell) != Class::Text) && cells().all(|cell| is_placeholder(cell))
 }
 
 /// Whether a cell names nothing: it is a figure, or what people write for no value.
@@ -108,6 +129,7 @@ fn is_placeholder(cell: &str) -> bool {
     ];
     let letters = cell.chars().filter(|c| c.is_alphabetic()).count();
     letters == 0
+        || Class::of(cell) != Class::Text
         || cell.starts_with(|c: char| c.is_ascii_digit())
         || WORDS.iter().any(|word| word.eq_ignore_ascii_case(cell))
 }
@@ -126,16 +148,6 @@ impl Class {
             (_, Some(_)) => Self::Time,
             _ => Self::Text,
         }
-    }
-
-    /// The class of a column in which every value is a number, or every value a time.
-    fn of_all(records: &[Record], position: usize) -> Option<Self> {
-        let cells = records.iter().filter_map(|r| r.cells.get(position));
-        let is_value =
-            |(class, cell): &(Self, &String)| *class != Self::Text || !is_placeholder(cell);
-        let mut classes = cells.map(|cell| (Self::of(cell), cell)).filter(is_value);
-        let (first, _) = classes.next()?;
-        (first != Self::Text && classes.all(|(class, _)| class == first)).then_some(first)
     }
 }
 

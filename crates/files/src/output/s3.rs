@@ -113,6 +113,10 @@ impl S3Stage {
         if existing == Existing::Replaced && !self.commit.is_file {
             before.outgoing.push(target.clone());
         }
+        // A folder's marker is listed under the folder's name, and MinIO garbles its answer to a
+        // key that is given twice.
+        before.outgoing.sort();
+        before.outgoing.dedup();
         Ok(before)
     }
 

@@ -14,6 +14,11 @@ thread_local! {
     static SPARE: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
 }
 
+/// Frees the buffers that this thread has kept.
+pub fn release_spare_buffers() {
+    SPARE.take();
+}
+
 /// `length` bytes of unspecified content.
 pub(super) struct PageBuffer {
     bytes: Vec<u8>,

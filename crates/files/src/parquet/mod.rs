@@ -22,6 +22,7 @@ mod tuning;
 mod whale;
 mod write;
 
+pub use buffer::release_spare_buffers;
 pub use bounds::Bounds;
 pub(crate) use bounds::bounds;
 use keyfold_types::{DataType, Error, Result, Schema, Semantics};

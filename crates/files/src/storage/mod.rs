@@ -167,7 +167,10 @@ impl Entry {
 }
 
 pub(crate) fn changed() -> io::Error {
-    io::Error::other("it was changed after it was listed")
+    io::Error::new(
+        io::ErrorKind::StaleNetworkFileHandle,
+        "it was changed after it was listed",
+    )
 }
 
 /// The absolute form, without a trailing slash, of a path or URL that a job gave.
