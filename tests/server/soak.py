@@ -5,6 +5,7 @@ it began with. It prints how long each kind of job took, and judges none of that
 """
 
 import argparse
+import importlib
 import multiprocessing
 import random
 import subprocess
@@ -41,7 +42,6 @@ def connect(address, folder, answers, chance):
 
 def client(number, address, folder, answers, seconds):
     """Gives each job's name, its seconds, and its failure if any."""
-    warnings.simplefilter("ignore")
     chance, is_heavy, done = random.Random(number), number % HEAVY_EVERY == 0, []
     context = connect(address, folder, answers, chance)
     # Heavy clients begin at different jobs, so that even a short soak has them all.
@@ -137,10 +137,12 @@ def main():
     parser.add_argument("--memory-mib", type=int, default=1024)
     parser.add_argument("--rows", type=int, default=8_000_000, help="of the large table")
     arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
 
     # A process for each client, since threads would wait for each other's Python.
-    processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["pyspark.sql.connect.session", soak_jobs.__name__])
+    # They are forked, after the slow imports, by this process, which makes no call itself.
+    importlib.import_module("pyspark.sql.connect.session")
+    processes = multiprocessing.get_context("fork")
     with (
         tempfile.TemporaryDirectory(prefix="keyfold-soak-") as folder,
         ProcessPoolExecutor(arguments.clients, processes) as pool,

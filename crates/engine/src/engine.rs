@@ -134,12 +134,23 @@ impl Engine {
                 let now = quiet.then(|| engine.uses.load(Ordering::Relaxed));
                 if now.is_some() && now == quiet_at {
                     engine.trim_pending.store(false, Ordering::Release);
-                    // Each thread has a heap of its own.
-                    let memory = engine.resources.memory.clone();
-                    return engine.threads.on_each(move || memory.trim());
+                    return engine.trim();
                 }
                 quiet_at = now;
             }
+        });
+    }
+
+    fn trim(&self) {
+        // Until its profile is made, a recording keeps scraps of its plan all over the heap.
+        for recording in self.history.all() {
+            recording.profile();
+        }
+        // Each thread has buffers and a heap of its own.
+        let memory = self.resources.memory.clone();
+        self.threads.on_each(move || {
+            keyfold_files::release_spare_buffers();
+            memory.trim();
         });
     }
 }

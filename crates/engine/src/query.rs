@@ -135,7 +135,8 @@ impl Query {
 
     fn enter(&self, plan: &LogicalPlan, only_reads: bool) -> Arc<Ticket> {
         self.engine.trim_when_idle();
-        (self.engine.turns).enter(plan, only_reads, self.resources.limits.memory)
+        let (limit, recording) = (self.resources.limits.memory, self.recording.clone());
+        self.engine.turns.enter(plan, only_reads, limit, recording)
     }
 
     /// Tells the profile what only the job's own plan shows.

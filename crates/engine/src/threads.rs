@@ -4,8 +4,10 @@
 //! *express* ones take the requests that arrive meanwhile, so that the system, and not a long step
 //! of another query, decides when a small query runs. A large one moves to the main threads.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use keyfold_types::limits::STACK_BYTES;
 use keyfold_types::{Error, Result};
@@ -14,6 +16,9 @@ use tokio::runtime::{Builder, Handle, Runtime};
 
 /// They mostly wait, and more would only slow the start.
 const EXPRESS_THREADS: usize = 4;
+
+/// How long a thread waits for the others to wake and do the same work.
+const GATHERING_TIME: Duration = Duration::from_millis(50);
 
 pub(crate) struct Threads {
     pub main: Handle,
@@ -45,12 +50,17 @@ impl Threads {
     /// Has each thread do `work`, as far as that can be arranged.
     pub fn on_each(&self, work: impl Fn() + Clone + Send + 'static) {
         for runtime in [&self.main, &self.express] {
-            for _ in 0..runtime.metrics().num_workers() {
-                let work = work.clone();
+            let left = Arc::new(AtomicUsize::new(runtime.metrics().num_workers()));
+            for _ in 0..left.load(Relaxed) {
+                let (work, left) = (work.clone(), left.clone());
                 runtime.spawn(async move {
                     work();
                     // Staying busy leaves the next task to another thread.
-                    thread::sleep(Duration::from_millis(1));
+                    left.fetch_sub(1, Relaxed);
+                    let began = Instant::now();
+                    while left.load(Relaxed) > 0 && began.elapsed() < GATHERING_TIME {
+                        thread::sleep(Duration::from_micros(200));
+                    }
                 });
             }
         }

@@ -25,7 +25,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// How often free memory is given back so that a waiting query may start.
 const ROOM_PERIOD: Duration = Duration::from_secs(1);
 
-/// The claim for each byte above the high mark. Half way to the limit it is half of the budget.
+/// The claim for each byte above the high mark. Half way to the limit it is about half the budget.
 const CLAIM_PER_EXCESS_BYTE: usize = 3;
 
 /// Watches on a thread of its own, which ends once `turns` has gone.
@@ -61,7 +61,7 @@ fn keep_below(memory: &Arc<Memory>, turns: &Weak<Turns>, limits: Limits) {
             true => resident.saturating_sub(high_mark(limits.memory)),
             false => 0,
         };
-        claim.resize((excess * CLAIM_PER_EXCESS_BYTE).min(memory.limit() / 2));
+        claim.resize((excess * CLAIM_PER_EXCESS_BYTE).min(memory.limit() / 4 * 3));
         longest_pause = match turns.is_contended() {
             true => CONTENDED_PAUSE,
             false => LONGEST_PAUSE,

@@ -71,6 +71,11 @@ impl Chunker {
         }
     }
 
+    /// Holds for the batches that are added from now on.
+    pub fn resize(&mut self, most: Size) {
+        self.most = most;
+    }
+
     /// Takes the next batch. Call `next_full` until it gives nothing before adding another.
     pub fn add(&mut self, batch: RecordBatch) -> Result<()> {
         self.unread = self.most.slices(batch)?.into_iter();

@@ -13,9 +13,11 @@ use crate::connection::Peer;
 
 /// A few batches: enough to compute the next while the client reads the last.
 const BUFFER_BYTES: usize = 12 << 20;
-/// So little that it is kept whatever the others hold.
+/// What is left of that once the backlog is full.
+const CROWDED_BUFFER_BYTES: usize = 1 << 20;
+/// So little that it is worth keeping for a client that may come back.
 const SLIGHT_BYTES: usize = 64 << 10;
-/// All buffers together may fill this part of the memory limit. Beyond it each holds one batch.
+/// All buffers together may fill this part of the memory limit.
 const BACKLOG_SHARE: u64 = 16;
 /// A client that acknowledges nothing for this long is given up, though it is connected. An iterator
 /// may spend all that time on the rows that it already has.
@@ -83,14 +85,12 @@ impl Buffer {
         Some(self.responses.get(offset as usize))
     }
 
+    pub fn is_crowded(&self) -> bool {
+        self.backlog.bytes.load(Relaxed) >= self.backlog.limit
+    }
+
     pub fn is_full(&self) -> bool {
-        let is_crowded = self.backlog.bytes.load(Relaxed) >= self.backlog.limit;
-        self.bytes
-            >= if is_crowded {
-                SLIGHT_BYTES
-            } else {
-                BUFFER_BYTES
-            }
+        self.bytes >= BUFFER_BYTES || (self.bytes >= CROWDED_BUFFER_BYTES && self.is_crowded())
     }
 
     pub fn push(&mut self, response: ExecutePlanResponse) {

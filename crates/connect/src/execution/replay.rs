@@ -204,6 +204,11 @@ impl Execution {
         }
     }
 
+    /// Whether the server's clients have left much unread.
+    pub(super) fn is_crowded(&self) -> bool {
+        self.buffer.borrow().is_crowded()
+    }
+
     pub fn is_connected(&self) -> bool {
         self.buffer.borrow().peer.closed_at().is_none()
     }

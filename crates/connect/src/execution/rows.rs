@@ -13,6 +13,12 @@ const BATCH: Size = Size {
     bytes: 4 << 20,
 };
 
+/// A client that has stopped reading keeps about three batches in memory, so many get smaller ones.
+const CROWDED_BATCH: Size = Size {
+    bytes: 512 << 10,
+    ..BATCH
+};
+
 pub struct Encoded {
     pub rows: usize,
     pub data: Bytes,
@@ -34,7 +40,8 @@ impl Encoder {
 
     /// Takes the engine's next batch. Call `next_full` until it gives nothing before adding
     /// another.
-    pub fn add(&mut self, batch: RecordBatch) -> Result<()> {
+    pub fn add(&mut self, batch: RecordBatch, is_crowded: bool) -> Result<()> {
+        (self.chunker).resize(if is_crowded { CROWDED_BATCH } else { BATCH });
         self.chunker.add(batch)
     }
 

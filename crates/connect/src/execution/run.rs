@@ -208,7 +208,7 @@ impl Run {
                 Some(batch) => batch,
                 None => match batches.next().await.transpose()? {
                     Some(batch) => {
-                        encoder.add(batch)?;
+                        encoder.add(batch, self.execution.is_crowded())?;
                         continue;
                     }
                     None => {

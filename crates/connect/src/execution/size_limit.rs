@@ -41,7 +41,7 @@ impl NextReader {
             true => self.0.lock().take().unwrap_or(true),
             false => self.0.lock().unwrap_or(false),
         };
-        let is_told = origin.file.is_some() && matches!(origin.api, Api::DataFrame | Api::Sql);
+        let is_told = origin.file.is_some() && origin.api != Api::Beam;
         match origin.action.as_str() {
             "toLocalIterator" => true,
             action => guess && !(is_told && WHOLE_READERS.contains(&action)),

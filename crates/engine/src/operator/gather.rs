@@ -1,6 +1,7 @@
 //! Joins partitions end to end, so that rows keep the order that Spark would give them.
 //!
 //! As many partitions work at once as there are threads, each a few batches ahead of the reader.
+//! When other queries leave no room for that, a batch is computed only once it is wanted.
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -13,11 +14,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use keyfold_insight::{Describe, Role};
 use keyfold_meter::Task;
 use keyfold_types::{Error, Result};
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 use tokio::task::JoinSet;
 
 use super::{Batches, Node, Operator, Plan, partition_count, read};
-use crate::turns::carry;
+use crate::turns::{ReadAhead, carry};
 
 /// Enough for a partition with a small result to finish without waiting for its turn.
 const READ_AHEAD_BATCHES: usize = 8;
@@ -64,7 +65,12 @@ struct Reader {
     /// The partitions that are yet to start.
     waiting: Range<usize>,
     tasks: JoinSet<Result<()>>,
-    queues: VecDeque<mpsc::Receiver<RecordBatch>>,
+    queues: VecDeque<Queue>,
+}
+
+struct Queue {
+    batches: mpsc::Receiver<(RecordBatch, Option<ReadAhead>)>,
+    wanted: Arc<Notify>,
 }
 
 impl Reader {
@@ -74,11 +80,14 @@ impl Reader {
             let Some(queue) = self.queues.front_mut() else {
                 break;
             };
+            if queue.batches.is_empty() {
+                queue.wanted.notify_one();
+            }
             tokio::select! {
                 biased;
                 Some(outcome) = self.tasks.join_next() => outcome.map_err(Error::internal)??,
-                batch = queue.recv() => match batch {
-                    Some(batch) => return Ok(Some((batch, self))),
+                batch = queue.batches.recv() => match batch {
+                    Some((batch, _)) => return Ok(Some((batch, self))),
                     None => drop(self.queues.pop_front()),
                 },
             }
@@ -96,14 +105,26 @@ impl Reader {
         {
             let mut batches = read(&self.input, partition, &self.context);
             let (sender, queue) = mpsc::channel(READ_AHEAD_BATCHES);
-            self.queues.push_back(queue);
+            let wanted = Arc::new(Notify::new());
+            self.queues.push_back(Queue {
+                batches: queue,
+                wanted: wanted.clone(),
+            });
             let work = Task::current().carry(async move {
-                while let Some(batch) = batches.try_next().await? {
-                    if batch.num_rows() > 0 && sender.send(batch).await.is_err() {
-                        break;
+                let mut has_sent = true;
+                loop {
+                    if has_sent && !ReadAhead::has_room() {
+                        wanted.notified().await;
+                    }
+                    let Some(batch) = batches.try_next().await? else {
+                        return Ok(());
+                    };
+                    has_sent = batch.num_rows() > 0;
+                    let counted = ReadAhead::of(&batch);
+                    if has_sent && sender.send((batch, counted)).await.is_err() {
+                        return Ok(());
                     }
                 }
-                Ok(())
             });
             self.tasks.spawn(carry(work));
         }

@@ -13,6 +13,8 @@ use std::time::{Duration, Instant};
 
 use futures::task::AtomicWaker;
 use futures::{StreamExt, stream};
+use keyfold_insight::Recording;
+use nix::time::ClockId;
 use tokio::sync::Notify;
 use tokio::task::coop::{consume_budget, has_budget_remaining};
 
@@ -38,17 +40,19 @@ pub(super) struct Activity {
     worked_nanoseconds: AtomicU64,
     /// When a task last ran, counted from `began`.
     last_nanoseconds: AtomicU64,
+    recording: Option<Arc<Recording>>,
     pub trial_ended: Notify,
 }
 
 impl Activity {
-    pub fn new() -> Arc<Self> {
+    pub fn new(recording: Option<Arc<Recording>>) -> Arc<Self> {
         Arc::new(Self {
             began: Instant::now(),
             may_work: AtomicBool::new(false),
             busy: AtomicIsize::new(0),
             worked_nanoseconds: AtomicU64::new(0),
             last_nanoseconds: AtomicU64::new(0),
+            recording,
             trial_ended: Notify::new(),
         })
     }
@@ -57,7 +61,12 @@ impl Activity {
         self.may_work.store(may_work, SeqCst);
     }
 
-    /// The time that its tasks have had threads for.
+    /// What its operators have claimed, if that is known.
+    pub fn state_bytes(&self) -> Option<u64> {
+        Some(self.recording.as_ref()?.state_bytes())
+    }
+
+    /// The processor time of its tasks.
     pub fn worked(&self) -> Duration {
         Duration::from_nanos(self.worked_nanoseconds.load(Relaxed))
     }
@@ -111,7 +120,7 @@ pub(crate) async fn pause() {
     }
 }
 
-fn current() -> Option<Arc<Ticket>> {
+pub(super) fn current() -> Option<Arc<Ticket>> {
     CURRENT.with_borrow(|current| Some(current.as_ref()?.0.clone()))
 }
 
@@ -198,6 +207,9 @@ impl Wake for Alarm {
 struct Shift<'a> {
     activity: &'a Activity,
     began: Instant,
+    /// A busy machine must not make a small query look long. This clock takes a system call to
+    /// read, which a query that is alone is spared.
+    thread_time: Option<Duration>,
     outer: Option<(Arc<Ticket>, Instant)>,
 }
 
@@ -209,6 +221,7 @@ impl<'a> Shift<'a> {
         Self {
             activity,
             began,
+            thread_time: gate.ticket.turns.is_contended().then(thread_time).flatten(),
             outer: CURRENT.replace(Some((gate.ticket.clone(), began))),
         }
     }
@@ -217,10 +230,15 @@ impl<'a> Shift<'a> {
 impl Drop for Shift<'_> {
     fn drop(&mut self) {
         let (activity, now) = (self.activity, Instant::now());
-        let nanoseconds = |since: Instant| (now - since).as_nanos() as u64;
-        (activity.worked_nanoseconds).fetch_add(nanoseconds(self.began), Relaxed);
-        (activity.last_nanoseconds).fetch_max(nanoseconds(activity.began), Relaxed);
+        let worked = (self.thread_time).and_then(|before| thread_time()?.checked_sub(before));
+        let (worked, age) = (worked.unwrap_or(now - self.began), now - activity.began);
+        (activity.worked_nanoseconds).fetch_add(worked.as_nanos() as u64, Relaxed);
+        (activity.last_nanoseconds).fetch_max(age.as_nanos() as u64, Relaxed);
         activity.busy.fetch_sub(1, SeqCst);
         CURRENT.set(self.outer.take());
     }
+}
+
+fn thread_time() -> Option<Duration> {
+    ClockId::CLOCK_THREAD_CPUTIME_ID.now().ok().map(Into::into)
 }

@@ -9,15 +9,19 @@ use std::time::{Duration, Instant};
 
 use super::demand::{Demand, Size};
 use super::gate::Activity;
+use crate::config::Limits;
 
 /// The work that a tiny query may do at once, as may any other when it has been idle.
 const BRIEF_WORK: Duration = Duration::from_millis(50);
 /// So little work that it is let through even when memory is full.
-const LEAST_WORK: Duration = Duration::from_millis(5);
+const LEAST_WORK: Duration = Duration::from_millis(20);
 /// The work that a modest query may do in an express place.
-const EXPRESS_WORK: Duration = Duration::from_millis(600);
+const EXPRESS_WORK: Duration = Duration::from_millis(500);
 /// The work that is risked on an untried query. It is lost if the query needs more.
 const TRIAL_WORK: Duration = Duration::from_millis(250);
+/// A query whose state is under this part of the limit is light. However long it proves, it goes on
+/// in an express place that nobody else wants.
+const LIGHT_SHARE: u64 = 32;
 /// How long a turn lasts while others wait and memory is roomy.
 const QUANTUM: Duration = Duration::from_millis(200);
 /// A query that has had nothing to do for this long waits for Python or for its client.
@@ -40,7 +44,7 @@ impl Pressure {
         match resident / (limit / 100).max(1) {
             ..33 => Self::Roomy,
             33..66 => Self::Usual,
-            66..88 => Self::Tight,
+            66..90 => Self::Tight,
             _ => Self::Full,
         }
     }
@@ -111,6 +115,11 @@ impl Entry {
         }
     }
 
+    fn is_light(&self, light_bytes: u64) -> bool {
+        let bytes = self.activity.state_bytes();
+        self.has_started && bytes.is_some_and(|bytes| bytes < light_bytes)
+    }
+
     fn is_idle(&self, now: Instant, time: Duration) -> bool {
         now.duration_since(self.since) >= time && self.activity.is_idle(now, time)
     }
@@ -120,14 +129,16 @@ pub(super) struct Line {
     /// The oldest first.
     entries: Vec<Entry>,
     turns: usize,
+    light_bytes: u64,
     pub pressure: Pressure,
 }
 
 impl Line {
-    pub fn new(turns: usize) -> Self {
+    pub fn new(limits: Limits) -> Self {
         Self {
             entries: Vec::new(),
-            turns,
+            turns: limits.queries(),
+            light_bytes: limits.memory as u64 / LIGHT_SHARE,
             pressure: Pressure::Roomy,
         }
     }
@@ -223,7 +234,9 @@ impl Line {
                 Place::Turn if !is_wanted => continue,
                 Place::Turn => pressure == Pressure::Roomy && now - entry.since >= QUANTUM,
                 Place::Brief => !entry.is_brief(pressure),
-                Place::Express | Place::Trial => entry.express_place().is_none(),
+                Place::Trial => entry.express_place().is_none(),
+                Place::Express if entry.express_place() == Some(Place::Express) => false,
+                Place::Express => now - entry.since >= QUANTUM || !entry.is_light(self.light_bytes),
             };
             let is_idle = match entry.place {
                 Place::Turn => entry.is_idle(now, idle_time),
@@ -254,12 +267,21 @@ impl Line {
             entry => (true, entry.arrived + entry.demand.delay),
         });
         let mut census = self.census();
-        for index in waiting {
+        for &index in &waiting {
             let entry = &mut self.entries[index];
             if let Some(place) = census.place_for(entry, pressure) {
                 census.started += usize::from(!entry.has_started && place != Place::Brief);
                 entry.move_to(place, now);
                 census.add(place);
+            }
+        }
+        waiting.sort_by_key(|&index| self.entries[index].since);
+        for index in waiting {
+            let entry = &mut self.entries[index];
+            let is_left = entry.place == Place::Waiting;
+            if is_left && census.has_express(pressure) && entry.is_light(self.light_bytes) {
+                entry.move_to(Place::Express, now);
+                census.add(Place::Express);
             }
         }
     }
@@ -302,26 +324,27 @@ impl Census {
         self.taken_express += usize::from(matches!(place, Place::Express | Place::Trial));
     }
 
+    fn has_express(&self, pressure: Pressure) -> bool {
+        self.taken_express < self.turns.div_ceil(2) && pressure < Pressure::Full
+    }
+
     fn place_for(&self, entry: &Entry, pressure: Pressure) -> Option<Place> {
         if entry.is_brief(pressure) {
             return Some(Place::Brief);
         }
-        // However full memory is, one query goes on: those that hold it may be waiting for this one.
-        if self.taken_turns == 0 && self.taken_express == 0 {
-            return Some(Place::Turn);
-        }
+        let (is_few, is_still) = (self.started <= 2 * self.turns, self.taken_turns == 0);
+        // If none has a turn, those that hold the memory wait for a client, perhaps for this one's.
         let may_start = match pressure {
             Pressure::Roomy | Pressure::Usual => true,
-            Pressure::Tight => self.started <= 2 * self.turns,
-            Pressure::Full => false,
+            Pressure::Tight => is_few || is_still,
+            Pressure::Full => is_few && is_still,
         };
         if !entry.has_started && !may_start {
             return None;
         }
         let turn = (self.taken_turns < self.turns).then_some(Place::Turn);
-        let has_express = self.taken_express < self.turns.div_ceil(2) && pressure < Pressure::Full;
-        match entry.express_place().filter(|_| has_express) {
-            Some(Place::Express) => Some(Place::Express),
+        match entry.express_place().filter(|_| self.has_express(pressure)) {
+            Some(Place::Express) if !is_still => Some(Place::Express),
             // One that began in a turn has gone too far to begin again.
             trial => turn.or(trial.filter(|_| !entry.has_started)),
         }

@@ -12,21 +12,24 @@
 mod demand;
 mod gate;
 mod line;
+mod read_ahead;
 
 use std::future::poll_fn;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::task::{Poll, Waker};
 use std::thread::Thread;
 use std::time::Duration;
 
 use datafusion::logical_expr::LogicalPlan;
+use keyfold_insight::Recording;
 use keyfold_types::{Error, Result};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use gate::{carry, carry_batches, pause};
+pub(crate) use read_ahead::ReadAhead;
 
 use crate::config::Limits;
 use crate::threads::Threads;
@@ -38,6 +41,7 @@ pub(crate) struct Turns {
     line: Mutex<Line>,
     /// Whether the line has more than one query.
     is_contended: AtomicBool,
+    bytes_ahead: AtomicU64,
     memory_limit: usize,
     main: Handle,
     express: Handle,
@@ -58,8 +62,9 @@ pub(crate) struct Load {
 impl Turns {
     pub fn new(limits: Limits, threads: &Threads) -> Arc<Self> {
         Arc::new(Self {
-            line: Mutex::new(Line::new(limits.queries())),
+            line: Mutex::new(Line::new(limits)),
             is_contended: AtomicBool::new(false),
+            bytes_ahead: AtomicU64::new(0),
             memory_limit: limits.memory,
             main: threads.main.clone(),
             express: threads.express.clone(),
@@ -73,8 +78,10 @@ impl Turns {
         plan: &LogicalPlan,
         only_reads: bool,
         memory_limit: usize,
+        recording: Option<Arc<Recording>>,
     ) -> Arc<Ticket> {
-        let (mut line, mut demand, activity) = (self.line.lock(), Demand::UNKNOWN, Activity::new());
+        let activity = Activity::new(recording);
+        let (mut line, mut demand) = (self.line.lock(), Demand::UNKNOWN);
         if line.len() > 0 {
             // This may read a file's footer.
             drop(line);

@@ -22,9 +22,9 @@ mod tuning;
 mod whale;
 mod write;
 
-pub use buffer::release_spare_buffers;
 pub use bounds::Bounds;
 pub(crate) use bounds::bounds;
+pub use buffer::release_spare_buffers;
 use keyfold_types::{DataType, Error, Result, Schema, Semantics};
 pub(crate) use row_group::RowGroup;
 pub use whale::StreamedList;
