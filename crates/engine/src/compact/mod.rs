@@ -1,4 +1,4 @@
-//! How a scan hands columns to a fold or a join in the form in which they are stored.
+//! How a scan hands columns to a fold, a join or a filter in the form in which they are stored.
 //!
 //! Everywhere else a column has the one Arrow type of its Spark type.
 
@@ -11,7 +11,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use keyfold_fold::Domain;
 use keyfold_types::Result;
 
-pub(crate) use piped::{compacted, plainly};
+pub(crate) use piped::{compacted, fused, plainly};
 pub(crate) use pipeline::{Pipeline, Stage};
 
 use crate::operator::join::Joining;

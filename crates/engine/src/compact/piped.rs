@@ -13,8 +13,10 @@ use keyfold_insight::{Describe, Role, Step};
 use keyfold_operators::{Portions, batch_of};
 use keyfold_types::Result;
 
-use super::pipeline::{Pipeline, Run};
-use crate::operator::{Batches, Node, Operator, Plan, partition_count, read};
+use super::as_compact_scan;
+use super::pipeline::{Pipeline, Run, stage_of};
+use crate::operator::{Batches, Node, Operator, Plan, coalesced, partition_count, read};
+use crate::plan::column;
 use crate::profile::listed;
 
 /// The `wanted` columns of the rows of `input`, each in the cheapest form, and what those are.
@@ -28,6 +30,22 @@ pub(crate) fn compacted(
     let fields: Vec<_> = columns.iter().enumerate().map(field).collect();
     let plan = piped(source, Some(Arc::new(pipeline)), Schema::new(fields).into());
     Ok((plan, columns))
+}
+
+/// `plan`, with the filters and projections at its top run on compact columns if that pays.
+pub(crate) fn fused(plan: Plan, is_long: impl FnOnce() -> bool) -> Result<Plan> {
+    let below = |plan: &Plan| stage_of(plan).map(|(_, below)| below);
+    let source = std::iter::successors(below(&plan), below).last();
+    if source.is_none_or(|source| as_compact_scan(source.as_ref()).is_none()) || !is_long() {
+        return Ok(plan);
+    }
+    let schema = plan.schema();
+    let wanted = (0..schema.fields().len()).map(|index| column(&plan, index));
+    let (source, pipeline, _) = Pipeline::below(plan.clone(), wanted.collect(), false)?;
+    Ok(match pipeline.has_filter() || pipeline.uses_dictionary() {
+        true => piped(source, Some(Arc::new(pipeline)), schema),
+        false => plan,
+    })
 }
 
 /// The rows of a compact `input` in the types of `schema`.
@@ -50,14 +68,19 @@ struct Piped {
 impl Operator for Piped {
     const NAME: &'static str = "Select";
 
-    /// Only filters are worth a step.
+    /// Only what it filters by and computes is worth telling.
     fn describe(node: &Node<Self>) -> Option<(Role, Describe)> {
-        let pipeline = node
-            .operator
-            .pipeline
-            .clone()
-            .filter(|it| it.has_filter())?;
-        let describe = move || Step::new("Filter", listed(pipeline.filters()));
+        let pipeline = node.operator.pipeline.clone();
+        let pipeline =
+            pipeline.filter(|it| it.has_filter() || it.computations().next().is_some())?;
+        let describe = move || {
+            let (filters, computes) = (listed(pipeline.filters()), listed(pipeline.computations()));
+            match (filters.is_empty(), computes.is_empty()) {
+                (true, _) => Step::new("Project", computes),
+                (false, true) => Step::new("Filter", filters),
+                (false, false) => Step::new("Filter", format!("{filters}; computes {computes}")),
+            }
+        };
         Some((Role::Streaming, Box::new(describe)))
     }
 
@@ -69,7 +92,11 @@ impl Operator for Piped {
             run: pipeline.map(Pipeline::start),
             schema: node.schema(),
         };
-        Ok(stream::try_unfold(piping, Piping::next).boxed())
+        let batches = stream::try_unfold(piping, Piping::next).boxed();
+        Ok(match pipeline.is_some_and(|it| it.has_filter()) {
+            true => coalesced(batches, &node.schema()),
+            false => batches,
+        })
     }
 }
 

@@ -1,4 +1,4 @@
-//! The projections and filters between a scan and a fold or a join, run on compact columns.
+//! The projections and filters above a scan, run on compact columns.
 //!
 //! A column that is only passed on stays as the scan stored it. An expression gets its columns in
 //! their own types, unless its one column is dictionary-coded: then it is computed once for each
@@ -26,7 +26,7 @@ use keyfold_types::Result;
 
 use super::as_compact_scan;
 use crate::operator::{Node, Plan, Project};
-use crate::profile::written;
+use crate::profile::{computed, written};
 
 #[derive(Clone)]
 pub(crate) enum Stage {
@@ -232,6 +232,25 @@ impl Pipeline {
         })
     }
 
+    /// The named columns that the projections compute, the first first.
+    pub fn computations(&self) -> impl Iterator<Item = String> {
+        self.stages.windows(2).rev().flat_map(|pair| {
+            let (expressions, results) = match pair {
+                [(_, results), (Stage::Project(expressions), _)] => {
+                    (&expressions[..], &results.fields()[..])
+                }
+                _ => (&[][..], &[][..]),
+            };
+            let columns = expressions.iter().zip(results);
+            columns.filter_map(|(expression, field)| computed(expression, field.name()))
+        })
+    }
+
+    /// Whether a formula is computed once for each entry of a dictionary.
+    pub fn uses_dictionary(&self) -> bool {
+        self.formulas.iter().any(|formula| formula.by_dictionary)
+    }
+
     /// For one thread.
     pub fn start(self: &Arc<Self>) -> Run {
         Run {
@@ -241,7 +260,7 @@ impl Pipeline {
     }
 }
 
-fn stage_of(plan: &Plan) -> Option<(Stage, Plan)> {
+pub(super) fn stage_of(plan: &Plan) -> Option<(Stage, Plan)> {
     if let Some(node) = plan.downcast_ref::<Node<Project>>() {
         let expressions = node.operator.expressions.clone();
         return Some((Stage::Project(expressions), node.inputs[0].clone()));

@@ -13,7 +13,7 @@ use keyfold_insight::{AggregateState, Describe, Grouping, Key, Step, Terms};
 use keyfold_types::quote_if_needed;
 
 use crate::compact::{Pipeline, Stage};
-use crate::profile::{column_name, computed, listed, written};
+use crate::profile::{column_name, listed, written};
 
 /// `schema` is that of the groups, unless the fold is a top N and gives rows.
 pub(super) fn describe(
@@ -48,7 +48,7 @@ pub(super) fn describe(
         let grouping = Grouping {
             keys: keys.iter().enumerate().map(key).collect(),
             filters: pipeline.filters().collect(),
-            computes: listed(computations(&pipeline)),
+            computes: listed(pipeline.computations()),
             aggregates: aggregates.collect(),
             terms: Some(Terms {
                 key_ids: key_ids.map(|field| field.name().clone()).collect(),
@@ -99,20 +99,6 @@ fn projections(pipeline: &Pipeline) -> impl Iterator<Item = &Vec<PhysicalExprRef
     pipeline.stages.iter().filter_map(|(stage, _)| match stage {
         Stage::Project(expressions) => Some(expressions),
         Stage::Filter(_) => None,
-    })
-}
-
-/// The named columns that the projections below the fold compute, the first first.
-fn computations(pipeline: &Pipeline) -> impl Iterator<Item = String> {
-    pipeline.stages.windows(2).rev().flat_map(|pair| {
-        let (expressions, results) = match pair {
-            [(_, results), (Stage::Project(expressions), _)] => {
-                (&expressions[..], &results.fields()[..])
-            }
-            _ => (&[][..], &[][..]),
-        };
-        let columns = expressions.iter().zip(results);
-        columns.filter_map(|(expression, field)| computed(expression, field.name()))
     })
 }
 

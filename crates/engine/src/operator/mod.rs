@@ -4,6 +4,7 @@
 //! its partitions share in itself.
 
 mod derive;
+mod coalesce;
 mod gather;
 pub(crate) mod join;
 mod leaves;
@@ -43,6 +44,7 @@ use crate::profile::{self, described, metered};
 use crate::turns::{carry, pause};
 
 pub(crate) use derive::{Link, derive};
+pub(crate) use coalesce::coalesced;
 pub(crate) use gather::gather;
 pub(crate) use leaves::{Series, local, range};
 pub(crate) use project::{Project, project};

@@ -106,7 +106,7 @@ impl Planner<'_> {
             .iter()
             .any(|measure| measure.aggregate.depends_on_order());
         let input = self
-            .node(source, if any_order { Need::Rows } else { Need::Order })
+            .stage(source, if any_order { Need::Rows } else { Need::Order })
             .await?;
         let request = Request {
             columns: self.expressions(&columns.expressions, source.schema())?,
@@ -190,7 +190,7 @@ impl Planner<'_> {
         let keys = columns.positions(partition_by);
 
         // Of rows that tie, `row_number` keeps those that come first.
-        let input = self.node(&node.input, Need::Order).await?;
+        let input = self.stage(&node.input, Need::Order).await?;
         let request = Request {
             columns: self.expressions(&columns.expressions, below)?,
             keys,

@@ -11,7 +11,7 @@ use keyfold_types::{Error, Result};
 
 use super::estimate::{is_small, rows};
 use super::fold::Columns;
-use super::{Need, Planner, guarded};
+use super::{Need, Planner, in_turn};
 use crate::operator::join::{Condition, Join, Place, Side};
 use crate::operator::{Plan, project};
 
@@ -62,22 +62,22 @@ impl Planner<'_> {
             })
         };
         let places = result.columns().into_iter().map(&mut place).collect();
-        let condition = match &join.filter {
-            Some(filter) => {
-                let both = join.left.schema().join(join.right.schema())?;
-                let read = columns_read([filter], &both, true)?;
-                Some(Condition {
-                    expression: self.expression(&guarded(filter)?, &read)?,
-                    places: read.columns().into_iter().map(place).collect(),
+        let mut conditions = Vec::new();
+        if let Some(filter) = &join.filter {
+            let both = join.left.schema().join(join.right.schema())?;
+            for condition in in_turn(filter)? {
+                let read = columns_read([&condition], &both, true)?;
+                conditions.push(Condition {
+                    expression: self.expression(&condition, &read)?,
+                    places: read.columns().into_iter().map(&mut place).collect(),
                     schema: read.inner().clone(),
-                })
+                });
             }
-            None => None,
-        };
+        }
 
         let side = async |side: usize| -> Result<Side> {
             Ok(Side {
-                input: self.node(inputs[side], Need::Rows).await?,
+                input: self.stage(inputs[side], Need::Rows).await?,
                 columns: self.expressions(&columns[side].expressions, inputs[side].schema())?,
                 keys: keys[side].clone(),
             })
@@ -85,7 +85,7 @@ impl Planner<'_> {
         let (held, streamed) = (sizes[build], sizes[1 - build]);
         let operator = Join {
             sides: [side(0).await?, side(1).await?],
-            condition,
+            conditions,
             join_type: join.join_type,
             nulls_match: join.null_equality == NullEquality::NullEqualsNull,
             build,

@@ -32,6 +32,7 @@ use datafusion::logical_expr::{
     Expr, FetchType, Filter, Limit, LogicalPlan, SkipType, Unnest, UserDefinedLogicalNode, lit,
     when,
 };
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{PhysicalExprRef, create_physical_expr};
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::filter::FilterExec;
@@ -49,7 +50,7 @@ pub(crate) use optimize::optimize;
 pub(crate) use widened::{column, sort_columns};
 pub(crate) use window::call as window_call;
 
-use crate::compact::Stage;
+use crate::compact::{Stage, fused};
 use crate::fold::{Consumer, feeding_whales_to, followed_by};
 use crate::operator::{self, Plan, gather, partition_count};
 use crate::profile::metered;
@@ -112,6 +113,12 @@ impl<'a> Planner<'a> {
         plan: &'b LogicalPlan,
         need: Need,
     ) -> BoxFuture<'b, Result<Plan>> {
+        let is_long = || !estimate::is_small(estimate::rows(plan));
+        async move { fused(self.stage(plan, need).await?, is_long) }.boxed()
+    }
+
+    /// As [`Self::node`], for a reader that takes in the projections and filters at the top.
+    fn stage<'b>(&'b self, plan: &'b LogicalPlan, need: Need) -> BoxFuture<'b, Result<Plan>> {
         self.translate(plan, need).map_ok(metered).boxed()
     }
 
@@ -136,15 +143,15 @@ impl<'a> Planner<'a> {
                     .map(|row| self.expressions(row, &DFSchema::empty()));
                 MemorySourceConfig::try_new_as_values(schema, rows.collect::<Result<_>>()?)?
             }
-            LogicalPlan::SubqueryAlias(alias) => self.node(&alias.input, need).await?,
+            LogicalPlan::SubqueryAlias(alias) => self.stage(&alias.input, need).await?,
             LogicalPlan::Projection(projection) => {
                 if let Some(counted) = sizes::counted(projection)? {
-                    return self.node(&counted, need).await;
+                    return self.stage(&counted, need).await;
                 }
                 if let LogicalPlan::Join(join) = projection.input.as_ref() {
                     return self.join_under(projection, join).await;
                 }
-                let input = self.node(&projection.input, need).await?;
+                let input = self.stage(&projection.input, need).await?;
                 let expressions = self.expressions(&projection.expr, projection.input.schema())?;
                 if let Some(fused) =
                     followed_by(&input, Stage::Project(expressions.clone()), schema.clone())
@@ -226,7 +233,7 @@ impl<'a> Planner<'a> {
     async fn filter(&self, filter: &Filter, need: Need) -> Result<Plan> {
         let mut input = match self.top_rows(filter).await? {
             Some(top) => top,
-            None => self.node(&filter.input, need).await?,
+            None => self.stage(&filter.input, need).await?,
         };
         for condition in in_turn(&filter.predicate)? {
             let predicate = self.expression(&condition, filter.input.schema())?;
@@ -276,10 +283,23 @@ impl<'a> Planner<'a> {
     }
 
     fn expressions(&self, expressions: &[Expr], schema: &DFSchema) -> Result<Vec<PhysicalExprRef>> {
-        expressions
-            .iter()
-            .map(|expression| self.expression(expression, schema))
-            .collect()
+        /// DataFusion searches all fields for each column, which so few can afford.
+        const FEW: usize = 64;
+        let fields = schema.fields().iter().filter(|_| expressions.len() > FEW);
+        let places: HashMap<_, _> = fields.map(|field| field.name()).zip(0..).collect();
+        let is_unambiguous = places.len() == schema.fields().len();
+        let plan = |expression: &Expr| {
+            let value = match expression {
+                Expr::Alias(alias) => &alias.expr,
+                other => other,
+            };
+            let column = value.try_as_col().filter(|_| is_unambiguous);
+            match column.and_then(|column| places.get_key_value(&column.name)) {
+                Some((name, &place)) => Ok(Arc::new(Column::new(name, place)) as _),
+                None => self.expression(expression, schema),
+            }
+        };
+        expressions.iter().map(plan).collect()
     }
 
     /// How many partitions are worth making of the rows of `plan`.

@@ -53,7 +53,7 @@ impl Planner<'_> {
         };
         Ok(match arrangement {
             Arrangement::Tail(rows) => tail(self.node(input, Need::Order).await?, *rows),
-            _ if need == Need::Rows => self.node(input, need).await?,
+            _ if need == Need::Rows => self.stage(input, need).await?,
             Arrangement::SortPartitions(order) => {
                 let order = widened.sort_keys(order)?;
                 // One shuffle can both spread and sort.
@@ -83,7 +83,7 @@ impl Planner<'_> {
                 spread(Spread::Id, vec![id], *partitions).plan(self.node(input, Need::Order).await?)
             }
             // The other exchanges promise no order, so that of the input is as good as any.
-            _ if need == Need::Order => self.node(input, need).await?,
+            _ if need == Need::Order => self.stage(input, need).await?,
             Arrangement::RoundRobin(asked) => spread(Spread::RoundRobin, Vec::new(), count(asked))
                 .plan(self.node(input, Need::Rows).await?),
             Arrangement::Hash(keys, asked) => {

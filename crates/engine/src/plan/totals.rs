@@ -80,7 +80,7 @@ impl Planner<'_> {
         let columns = node.schema.columns().into_iter().map(Expr::Column);
         let joined = Projection::try_new(columns.collect(), LogicalPlan::Join(join).into())?;
         let joined = LogicalPlan::Projection(joined);
-        self.node(&joined, Need::Rows).await.map(Some)
+        self.stage(&joined, Need::Rows).await.map(Some)
     }
 }
 

@@ -5,6 +5,8 @@
 //! several   | 1 | list, and in its lowest bits the part: 31      |
 //! ```
 
+use crate::cpu::prefetch;
+
 const LISTED: u32 = 1 << 31;
 
 /// The rows that have a key. [`super::Index::rows`] gives them.
@@ -29,15 +31,28 @@ impl Entry {
         if *self == Self::NONE {
             return &[];
         }
-        let number = (self.0 - LISTED) as usize;
-        let Lists { starts, rows } = &lists[number & (lists.len() - 1)];
-        let list = number >> lists.len().ilog2();
+        let (Lists { starts, rows }, list) = self.list(lists);
         &rows[starts[list] as usize..starts[list + 1] as usize]
+    }
+
+    /// For an entry that is no list, some part's first.
+    #[inline(always)]
+    fn list(self, lists: &[Lists]) -> (&Lists, usize) {
+        let is_list = (LISTED..u32::MAX).contains(&self.0);
+        let number = std::hint::select_unpredictable(is_list, self.0 & !LISTED, 0) as usize;
+        let part = &lists[number & (lists.len() - 1)];
+        (part, number >> lists.len().trailing_zeros())
     }
 }
 
+/// Asks for the rows of `entries` to be brought into the cache.
+pub(super) fn prefetch_rows(entries: &[Entry], lists: &[Lists]) {
+    let places = entries.iter().map(|entry| entry.list(lists));
+    (places.clone()).for_each(|(part, list)| prefetch(&part.starts, list));
+    places.for_each(|(part, list)| prefetch(&part.rows, part.starts[list] as usize));
+}
+
 /// The rows of one part's repeated keys, list after list.
-#[derive(Default)]
 pub(super) struct Lists {
     starts: Vec<u32>,
     rows: Vec<u32>,

@@ -98,18 +98,24 @@ pub(super) fn find(parts: &[Part], words: &[u64]) -> Vec<Entry> {
         for (slots, &word) in ahead.iter_mut().zip(words) {
             *slots = slots_from_home(parts, word);
             prefetch(slots, 0);
+            prefetch(slots, 2);
         }
         let mut searching: [u8; PROBES] = std::array::from_fn(|row| row as u8);
         let (mut count, mut step) = (words.len(), 0);
         while count > 0 {
-            let mut left = 0;
-            for at in 0..count {
-                let row = searching[at % PROBES];
+            // A store to an address that a slot decides would hold up the loads after it.
+            let mut goes_on = [false; PROBES];
+            for (&row, goes_on) in searching[..count].iter().zip(&mut goes_on) {
                 let Slot { word, entry } = ahead[usize::from(row)][step];
                 entries[usize::from(row)] = entry;
-                searching[left % PROBES] = row;
-                left += usize::from((word != words[usize::from(row)]) & (entry != Entry::NONE));
+                *goes_on = (word != words[usize::from(row)]) & (entry != Entry::NONE);
             }
+            let (mut others, mut left) = ([0; PROBES], 0);
+            for (&row, goes_on) in searching[..count].iter().zip(goes_on) {
+                others[left % PROBES] = row;
+                left += usize::from(goes_on);
+            }
+            searching = others;
             (count, step) = (left, step + 1);
         }
     }

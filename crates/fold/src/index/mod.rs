@@ -144,6 +144,14 @@ impl Index {
         entry.rows(&self.lists)
     }
 
+    /// Readies the rows of some hundreds of entries, whose cache misses then overlap.
+    pub fn prefetch_rows(&self, entries: &[Entry]) {
+        const CACHED_BYTES: usize = 1 << 20;
+        if self.lists[0].bytes() * self.lists.len() > CACHED_BYTES {
+            entries::prefetch_rows(entries, &self.lists);
+        }
+    }
+
     pub fn bytes(&self) -> usize {
         let slots = match &self.slots {
             Slots::Direct(slots) => size_of_val(&slots[..]),

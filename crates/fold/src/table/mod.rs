@@ -2,6 +2,7 @@
 //! They know nothing of states, which are arrays indexed by those numbers.
 
 mod direct;
+mod few;
 mod known;
 mod packed;
 mod spelled;
@@ -9,6 +10,7 @@ mod spelled;
 use keyfold_types::{Error, Result};
 
 pub(crate) use direct::Direct;
+pub use few::by_few_values;
 pub(crate) use known::KnownCodes;
 use packed::PackedTable;
 pub(crate) use spelled::SpelledTable;

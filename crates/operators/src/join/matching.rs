@@ -1,5 +1,6 @@
 //! One thread's way through the streamed side of a join.
 
+use std::array;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -9,6 +10,12 @@ use keyfold_fold::{Entry, Finder, rows_where};
 use keyfold_types::Result;
 
 use super::{Held, Picks, Which, list_bytes};
+
+/// The rows of so many entries are fetched together.
+const AHEAD: usize = 256;
+
+/// Most keys that repeat have no more rows than this.
+const SHORT: usize = 4;
 
 pub struct Matching {
     held: Arc<Held>,
@@ -61,7 +68,7 @@ impl Matching {
             return Ok(None);
         }
         let Held { spec, index, .. } = self.held.as_ref();
-        match spec.condition.is_none() && (!spec.pairs || index.is_unique()) {
+        match spec.conditions.is_empty() && (!spec.pairs || index.is_unique()) {
             true => self.one_for_one().map(Some),
             false => self.pair_by_pair().map(Some),
         }
@@ -126,9 +133,10 @@ impl Matching {
         let first = self.next.0;
         let mut pairs = self.candidates();
         let held = Arc::clone(&self.held);
-        if let Some((columns, test)) = &held.spec.condition
-            && !pairs.held.is_empty()
-        {
+        for (columns, test) in &held.spec.conditions {
+            if pairs.held.is_empty() {
+                break;
+            }
             let rows = pairs.held.len();
             let (streamed, of_held) = (pairs.streamed.into(), pairs.held.into());
             let picks = [&streamed, &of_held].map(|rows| Picks::Each(UInt32Array::clone(rows)));
@@ -182,16 +190,21 @@ impl Matching {
             done = index.rows(&self.entries[row]).len();
         }
         while let Some(entry) = self.entries.get(row) {
+            if row % AHEAD == 0 {
+                index.prefetch_rows(&self.entries[row..self.entries.len().min(row + AHEAD)]);
+            }
             let (rest, room) = (&index.rows(entry)[done..], self.most - pairs.held.len());
-            match rest {
-                [only] if room > 0 => {
-                    pairs.held.push(*only);
-                    pairs.streamed.push(row as u32);
-                }
-                _ => {
-                    pairs.held.extend_from_slice(&rest[..room.min(rest.len())]);
-                    pairs.streamed.resize(pairs.held.len(), row as u32);
-                }
+            if rest.len() <= SHORT && room >= SHORT {
+                // Lengths vary at random, so the same is written for each, and the excess dropped.
+                let rows: [u32; SHORT] = array::from_fn(|at| *rest.get(at).unwrap_or(&0));
+                let end = pairs.held.len() + rest.len();
+                pairs.held.extend_from_slice(&rows);
+                pairs.streamed.extend_from_slice(&[row as u32; SHORT]);
+                pairs.held.truncate(end);
+                pairs.streamed.truncate(end);
+            } else {
+                pairs.held.extend_from_slice(&rest[..room.min(rest.len())]);
+                pairs.streamed.resize(pairs.held.len(), row as u32);
             }
             if rest.len() > room {
                 done += room;

@@ -13,7 +13,7 @@ use arrow::array::{
 };
 use arrow::compute::{concat, take};
 use arrow::datatypes::{DataType, SchemaRef};
-use keyfold_fold::{Index, coded, in_form, look_up};
+use keyfold_fold::{Index, by_few_values, coded, in_form, look_up};
 use keyfold_types::{Error, Result};
 
 pub use matching::Matching;
@@ -66,8 +66,8 @@ pub type Test = Arc<dyn Fn(&RecordBatch) -> Result<ArrayRef> + Send + Sync>;
 
 pub struct Spec {
     pub streamed_keys: Vec<usize>,
-    /// What else a pair of rows with equal keys needs to be a match.
-    pub condition: Option<(Columns, Test)>,
+    /// What else a pair of rows with equal keys needs to be a match, tested in turn.
+    pub conditions: Vec<(Columns, Test)>,
     /// Whether the result has a row for each match. Lone rows are then the unmatched, or none.
     pub pairs: bool,
     /// The rows of each side that the result has on their own.
@@ -114,8 +114,14 @@ impl Held {
         }
     }
 
-    /// One column of all `blocks`.
-    pub fn column(blocks: &[Arc<Block>], index: usize, data_type: &DataType) -> Result<ArrayRef> {
+    /// One column of all `blocks`. Text that is no key is coded if it has few values, which makes
+    /// it small enough to stay cached.
+    pub fn column(
+        blocks: &[Arc<Block>],
+        index: usize,
+        data_type: &DataType,
+        is_key: bool,
+    ) -> Result<ArrayRef> {
         /// Every batch that takes rows from a text column counts a reference to each buffer.
         const MAX_BUFFERS: usize = 32;
         let parts = blocks.iter().map(|block| block.column(index));
@@ -124,9 +130,18 @@ impl Held {
             [] => new_null_array(data_type, 0),
             _ => concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?,
         };
-        Ok(match whole.as_string_view_opt() {
-            Some(text) if text.data_buffers().len() > MAX_BUFFERS => Arc::new(text.gc()),
-            _ => whole,
+        let Some(text) = whole.as_string_view_opt() else {
+            return Ok(whole);
+        };
+        if !is_key
+            && text.len() > BATCH_ROWS
+            && let Some(coded) = by_few_values(text)?
+        {
+            return Ok(coded);
+        }
+        Ok(match text.data_buffers().len() > MAX_BUFFERS {
+            true => Arc::new(text.gc()),
+            false => whole,
         })
     }
 
@@ -204,6 +219,9 @@ impl Held {
     /// A column that is wanted coded has the rows' numbers for its codes.
     fn held_column(&self, at: usize, picks: &UInt32Array, form: &DataType) -> Result<ArrayRef> {
         let column = &self.columns[at];
+        if column.as_any_dictionary_opt().is_some() {
+            return in_form(&take(column, picks, None)?, &coded_text());
+        }
         let may_code = matches!(form, DataType::Dictionary(..)) && self.rows <= MAX_CODED_ROWS;
         let codes = match column.nulls().filter(|_| may_code) {
             Some(nulls) if nulls.null_count() > 0 => {
@@ -218,6 +236,10 @@ impl Held {
         let as_codes = may_code.then(|| coded(codes, column.clone())).flatten();
         as_codes.map_or_else(|| look_up(column, picks), Ok)
     }
+}
+
+fn coded_text() -> DataType {
+    DataType::Dictionary(DataType::UInt32.into(), DataType::Utf8View.into())
 }
 
 fn taken(column: &ArrayRef, picks: &UInt32Array) -> Result<ArrayRef> {

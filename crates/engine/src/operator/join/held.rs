@@ -49,7 +49,15 @@ impl Holding {
             false => context.session_config().target_partitions(),
         };
         let width = schema.fields().len();
-        let column = move |at| Held::column(&blocks, at, schema.field(at).data_type());
+        let keys = join.sides[build].keys.clone();
+        let column = move |at| {
+            Held::column(
+                &blocks,
+                at,
+                schema.field(at).data_type(),
+                keys.contains(&at),
+            )
+        };
         let columns = each(width, threads, column).await?;
         claim.resize(cost);
 
@@ -179,7 +187,7 @@ fn spec(join: &Join, join_type: JoinType, build: usize, schema: SchemaRef) -> Sp
     };
     Spec {
         streamed_keys: join.sides[1 - build].keys.clone(),
-        condition: join.condition.as_ref().map(condition),
+        conditions: join.conditions.iter().map(condition).collect(),
         pairs,
         lone_streamed: lone[1 - build],
         lone_held: lone[build],

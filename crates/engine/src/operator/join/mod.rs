@@ -16,6 +16,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::JoinType;
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use keyfold_fold::{Column, Domain, Index};
@@ -25,7 +26,9 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::leaves::replay;
-use super::{Batches, Node, Operator, Plan, deferred, for_each_partition, partition_count, read};
+use super::{
+    Batches, Node, Operator, Plan, coalesced, deferred, for_each_partition, partition_count, read,
+};
 use crate::compact::{CompactScan, compacted, plainly};
 use crate::resources::memory_of;
 use buckets::Bucket;
@@ -61,7 +64,8 @@ pub(crate) struct Condition {
 pub(crate) struct Join {
     /// The left and the right.
     pub(crate) sides: [Side; 2],
-    pub(crate) condition: Option<Condition>,
+    /// Each sees only the pairs that those before it let through.
+    pub(crate) conditions: Vec<Condition>,
     pub(crate) join_type: JoinType,
     pub(crate) nulls_match: bool,
     /// The side to read first: 0 for left, 1 for right.
@@ -121,7 +125,8 @@ impl Operator for Joining {
     const NAME: &'static str = "Join";
 
     fn execute(node: Node<Self>, partition: usize, context: Arc<TaskContext>) -> Result<Batches> {
-        Ok(deferred(async move {
+        let schema = node.schema();
+        let batches = deferred(async move {
             let Self { join, work, .. } = node.operator.as_ref();
             let work = work.get_or_init(|| prepare(&node, &context)).await;
             if let Work::Whole(holdings) = work.as_ref().map_err(Clone::clone)? {
@@ -138,7 +143,8 @@ impl Operator for Joining {
                 Ok::<_, Error>(batches.map(|batches| (batches, (node, context))))
             });
             Ok(buckets.try_flatten().boxed())
-        }))
+        });
+        Ok(coalesced(batches, &schema))
     }
 }
 
@@ -201,7 +207,14 @@ impl CompactScan for Node<Joining> {
                     DataType::Dictionary(..) => coded(),
                     stored => stored.clone(),
                 },
-                Place::Side(..) if join.is_lookup && own == &DataType::Utf8View => coded(),
+                Place::Side(side, at) if own == &DataType::Utf8View => {
+                    let arrives_coded = columns[side][at].stored != *own;
+                    if join.is_lookup || arrives_coded {
+                        coded()
+                    } else {
+                        own.clone()
+                    }
+                }
                 _ => own.clone(),
             };
             field.as_ref().clone().with_data_type(form)
@@ -228,7 +241,7 @@ impl fmt::Display for Joining {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Join {
             sides: [left, right],
-            condition,
+            conditions,
             join_type,
             build,
             ..
@@ -237,7 +250,7 @@ impl fmt::Display for Joining {
         let on = keys.map(|(&a, &b)| format!("{} = {}", left.columns[a], right.columns[b]));
         let build = ["left", "right"][*build];
         write!(f, "{join_type}, on=[{}], build={build}", on.format(", "))?;
-        condition
+        conditions
             .iter()
             .try_for_each(|condition| write!(f, ", filter={}", condition.expression))
     }
