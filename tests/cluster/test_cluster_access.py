@@ -1,6 +1,7 @@
 """Only nodes with the cluster's token and version are served."""
 
 import contextlib
+import os
 import socket
 import ssl
 import subprocess
@@ -89,8 +90,6 @@ def test_a_function_finds_the_token_in_no_environment_of_a_node(cluster):
     nodes = [cluster.scheduler.process.pid, cluster.executors[0].process.pid]
 
     def environments(_):
-        import os
-
         found = [str(os.environ)]
         for pid in ["self", os.getppid(), *nodes]:
             with contextlib.suppress(PermissionError):
@@ -100,6 +99,13 @@ def test_a_function_finds_the_token_in_no_environment_of_a_node(cluster):
     seen = cluster.server().session().range(1).select(F.udf(environments)("id")).first()[0]
     assert "PATH" in seen
     assert cluster.env["KEYFOLD_CLUSTER_TOKEN"] not in seen
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.geteuid() == 0, reason="root reads any memory")
+def test_no_other_process_can_read_a_nodes_memory(cluster):
+    for node in [cluster.scheduler, *cluster.executors]:
+        with pytest.raises(PermissionError):
+            Path(f"/proc/{node.process.pid}/maps").read_text()
 
 
 def test_a_node_takes_the_token_from_standard_input(cluster):
