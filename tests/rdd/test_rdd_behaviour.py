@@ -301,3 +301,11 @@ def test_a_sort_of_many_ranges_is_stable(sc, ascending, partitions):
     ordered = records.sortBy(lambda record: key(record[0]), ascending, partitions)
     assert ordered.keys().collect() == sorted(range(30_000), key=key, reverse=not ascending)
     assert ordered.getNumPartitions() == partitions
+
+
+def test_an_iterator_passes_the_limit_on_results(sc, spark):
+    spark.conf.set("spark.driver.maxResultSize", "1m")
+    texts = sc.range(3000).map(lambda n: f"{n:1000}")
+    with pytest.raises(Exception, match="maxResultSize"):
+        texts.collect()
+    assert sum(1 for _ in texts.toLocalIterator()) == 3000

@@ -104,3 +104,12 @@ def test_an_upload_of_uneven_rows_arrives_whole_and_in_order(spark):
     texts = ["x" * (300_000 if 500 <= n < 520 else n % 9) for n in range(30_000)]
     given = pd.DataFrame({"n": range(len(texts)), "text": texts})
     pd.testing.assert_frame_equal(spark.createDataFrame(given).toPandas(), given)
+
+
+def test_a_large_upload_has_a_partition_for_each_thread(start_server):
+    spark = start_server("--threads=3").session()
+    spark.conf.set("spark.sql.session.localRelationChunkSizeBytes", 1 << 19)
+    numbers = spark.createDataFrame(pa.table({"n": range(400_000)}))
+    rows = numbers.selectExpr("n", "spark_partition_id() AS part").toArrow()
+    assert rows["n"].to_pylist() == list(range(400_000))
+    assert rows["part"].unique().to_pylist() == [0, 1, 2]

@@ -114,7 +114,7 @@ def test_a_window_spans_parcels(spark):
     rows, groups = skewed(spark, 4)
     by_key = Window.partitionBy("k")
     sums = [F.pandas_udf(whole, "long")("v").over(by_key), total("v").over(by_key).sum]
-    found = rows.select("k", *sums).groupBy(F.col("*")).count().collect()
+    found = rows.select("k", *sums).toDF("k", "a", "b").groupBy("k", "a", "b").count().collect()
     assert set(found) == {(key, sum(v), sum(v), len(v)) for key, v in groups.items()}
 
 

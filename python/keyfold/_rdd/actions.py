@@ -16,6 +16,7 @@ from keyfold._rdd.keyed import Pairwise
 from keyfold._rdd.pairs import Binary, Pairs, Unary
 from keyfold._shuffle import pieces
 from keyfold._shuffle.combine import FAN_IN
+from keyfold._shuffle.stage import will_iterate
 
 T = TypeVar("T")
 
@@ -39,7 +40,13 @@ class Actions(Pairs[T]):
         return self._fetch("collect")
 
     def toLocalIterator(self, prefetchPartitions: bool = False) -> Iterator[T]:
-        return chain.from_iterable(self._node.fetch("toLocalIterator"))
+        lists = self._node.fetch("toLocalIterator")
+
+        def lazily() -> Iterator[list[T]]:
+            will_iterate(self.ctx._session)
+            yield from lists
+
+        return chain.from_iterable(lazily())
 
     def collectAsMap(self) -> dict[Any, Any]:
         pairs: list[Any] = self._fetch("collectAsMap")

@@ -126,6 +126,11 @@ def stream(
                 on_report(read_report(chunk))
 
 
+def will_iterate(spark: SparkSession) -> None:
+    """Exempts the next result from `spark.driver.maxResultSize`, as `toLocalIterator` does."""
+    spark.conf.get("spark.sql.execution.pyspark.binaryAsBytes", None)
+
+
 def count_partitions(frame: DataFrame) -> int:
     """How many tasks a stage over `frame` has. They are started, and are given no rows."""
     function = Named(functools.partial(perform, _idle), "count partitions")

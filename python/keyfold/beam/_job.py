@@ -11,7 +11,7 @@ from apache_beam.portability.api import beam_runner_api_pb2 as api
 
 from keyfold._shuffle import Route, Stored, exchange, impulse, merge_natively, run
 from keyfold._shuffle.combine import FAN_IN, in_tree
-from keyfold._shuffle.stage import union
+from keyfold._shuffle.stage import union, will_iterate
 from keyfold.beam._context import Context
 from keyfold.beam._keying import Keying
 from keyfold.beam._merging import MergeWork
@@ -88,6 +88,7 @@ class Job:
             for updates in report.notes:
                 self._metrics.add(updates)
         if stored.traffic(stage.printed).records:
+            will_iterate(self._spark)
             show(stored.chunks(stage.printed))
         names: list[Shuffle | str] = [*(shuffle for shuffle, _ in stage.writes), *stage.shares]
         for number, name in enumerate(names):
