@@ -91,7 +91,7 @@ def test_a_named_encoding_is_read_throughout_a_large_file(spark, tmp_path, encod
         ("Sales,,\nid,city,n\n", True, "seems to be line 2"),
         ("Sales\n\nid;city;n\n", True, "seems to be line 3"),
         ("sep=,\nid,city\n", True, "seems to be line 2"),
-        ("id,kind\n1,city\n", True, "Check the name"),
+        ("id,kind\n1,city\n", True, "Check its spelling"),
     ],
 )
 def test_a_missing_column_points_at_the_separator_or_header(

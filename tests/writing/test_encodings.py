@@ -45,10 +45,10 @@ def test_every_reader_gets_the_values(spark, tmp_path, values):
     pq.write_table(pa.table({"n": spread(values)}), tmp_path / "in.parquet")
     columns = [f"{sql} as `{name}`" for name, sql in KINDS.items()]
     frame = spark.read.parquet(str(tmp_path / "in.parquet")).selectExpr(columns)
-    frame.write.parquet(str(tmp_path / "out"))
+    frame.coalesce(1).write.parquet(str(tmp_path / "out"))
     expected, (part,) = frame.toArrow(), tmp_path.glob("out/part-*")
     for found in [
-        pq.read_table(part),
+        pq.read_table(part, page_checksum_verification=True),
         duckdb.read_parquet(str(part)).to_arrow_table(),
         spark.read.parquet(str(part)).toArrow(),
     ]:
