@@ -28,10 +28,6 @@ pub const FUNCTIONS: &[Function] = &[
 ];
 
 fn at_end(call: &Call, wanted: Ordering) -> Result<Aggregate> {
-    let end = End {
-        is_last: wanted.is_gt(),
-        skips_nulls: call.ignore_nulls.or(call.flag(1)?).unwrap_or(false),
-    };
     if call
         .arguments
         .get(1)
@@ -42,6 +38,10 @@ fn at_end(call: &Call, wanted: Ordering) -> Result<Aggregate> {
             Error::analysis("_LEGACY_ERROR_TEMP_1210", message).with_hint("Pass true or false.")
         );
     }
+    let end = End {
+        is_last: wanted.is_gt(),
+        skips_nulls: call.ignore_nulls.or(call.flag(1)?).unwrap_or(false),
+    };
     let choice = Choice {
         by: vec![(1, false)],
         wanted,
