@@ -15,7 +15,7 @@ use super::{Index, Slots};
 use crate::key::{Encoder, Keys};
 
 /// The slots for so many rows fit a core's own cache.
-const PART_ROWS: usize = 1 << 15;
+const PART_ROWS: usize = 1 << 14;
 
 /// With more, a part's share of a stretch is too short to be worth a visit.
 const MAX_PARTS: usize = 1 << 10;
@@ -165,7 +165,7 @@ impl Draft {
             return (Slots::Direct(slots), listing.finish());
         }
         let count = self.share(part).map(|rows| rows.len()).sum();
-        let (mut slots, keys) = (Part::new(count, self.parts.len() == 1), self.compared());
+        let (mut slots, keys) = (Part::new(count), self.compared());
         for rows in self.share(part) {
             for (word, row) in rows {
                 let is_same = |earlier| {

@@ -16,6 +16,10 @@ pub struct Entry(u32);
 impl Entry {
     pub const NONE: Self = Self(u32::MAX);
 
+    pub(super) fn of_row(row: u32) -> Self {
+        Self(row)
+    }
+
     /// In a unique index, the row of an entry that has one, and otherwise 0.
     #[inline(always)]
     pub fn only_row(self) -> u32 {

@@ -1,51 +1,72 @@
-//! The hashed slots of an index: linear probing, with each word beside its entry so that a lookup
-//! misses the cache once.
+//! The hashed slots of an index, in buckets of one cache line. Nearly every lookup reads one bucket,
+//! with no branch that depends on what it holds.
+
+use std::hint::select_unpredictable;
 
 use super::entries::{Entry, Listing};
 use crate::cpu::prefetch;
 use crate::key::mix;
 
-/// As many slots are prefetched at a time as are still cached when they are read.
-const PROBES: usize = 256;
+const SLOTS: usize = 5;
+
+/// A bucket is prefetched this many lookups before it is read.
+const AHEAD: usize = 48;
 
 #[derive(Clone, Copy)]
-#[repr(C, packed(4))]
-struct Slot {
-    word: u64,
-    entry: Entry,
+#[repr(C, align(64))]
+struct Bucket {
+    words: [u64; SLOTS],
+    entries: [Entry; SLOTS],
+    used: u8,
+    /// Whether a word that it had no room for went on to the next bucket.
+    overflowed: bool,
 }
 
-const VACANT: Slot = Slot {
-    word: 0,
-    entry: Entry::NONE,
-};
+impl Bucket {
+    const VACANT: Self = Self {
+        words: [0; SLOTS],
+        entries: [Entry::NONE; SLOTS],
+        used: 0,
+        overflowed: false,
+    };
+
+    /// The first entry under `word`. Vacant slots come last.
+    #[inline(always)]
+    fn find(&self, word: u64) -> Entry {
+        (0..SLOTS).rfold(Entry::NONE, |later, slot| {
+            select_unpredictable(self.words[slot] == word, self.entries[slot], later)
+        })
+    }
+
+    /// The slot under `word` whose entry `is_same` accepts.
+    #[inline(always)]
+    fn position(&self, word: u64, is_same: impl Fn(Entry) -> bool) -> Option<usize> {
+        let is_own = |&slot: &usize| self.words[slot] == word && is_same(self.entries[slot]);
+        (0..usize::from(self.used)).find(is_own)
+    }
+}
 
 pub(super) struct Part {
-    /// A search starts in one of these first slots. It never wraps, since the last is vacant.
+    /// A search starts in one of these first buckets. Any others take what overflows at the end.
     homes: u64,
-    slots: Vec<Slot>,
+    buckets: Vec<Bucket>,
 }
 
-/// The high bits of the hash choose among the parts, and the low ones among a part's slots.
+/// The high bits of the hash choose among the parts, and the low ones among a part's buckets.
 #[inline(always)]
 pub(super) fn part_of(word: u64, parts: usize) -> usize {
     (((mix(word) >> 32) * parts as u64) >> 32) as usize
 }
 
 impl Part {
-    /// Slots are sparse while the index fits the cache, and denser once misses cost more than
-    /// collisions.
-    pub fn new(rows: usize, is_only: bool) -> Self {
-        let homes = if is_only {
-            4 * rows
-        } else {
-            2 * rows - rows / 4
-        };
-        let mut slots = Vec::with_capacity(homes + 64);
-        slots.resize(homes + 1, VACANT);
+    /// Half of the slots are used, at which one bucket in twenty overflows.
+    pub fn new(rows: usize) -> Self {
+        let homes = 2 * rows / SLOTS + 1;
+        let mut buckets = Vec::with_capacity(homes + 4);
+        buckets.resize(homes, Bucket::VACANT);
         Self {
             homes: homes as u64,
-            slots,
+            buckets,
         }
     }
 
@@ -62,72 +83,69 @@ impl Part {
         listing: &mut Listing,
         is_same: impl Fn(u32) -> bool,
     ) {
-        let is_own = |slot: Slot| {
-            let Slot { word: filed, entry } = slot;
-            entry == Entry::NONE || filed == word && is_same(listing.first_row(entry))
-        };
-        let mut at = self.home(word);
-        while !is_own(self.slots[at]) {
-            at += 1;
-        }
-        let mut entry = self.slots[at].entry;
-        listing.add(&mut entry, row);
-        self.slots[at] = Slot { word, entry };
-        if at + 1 == self.slots.len() {
-            self.slots.push(VACANT);
+        for at in self.home(word).. {
+            if at == self.buckets.len() {
+                self.buckets.push(Bucket::VACANT);
+            }
+            let bucket = &mut self.buckets[at];
+            if bucket.find(word) != Entry::NONE
+                && let Some(slot) = bucket.position(word, |it| is_same(listing.first_row(it)))
+            {
+                return listing.add(&mut bucket.entries[slot], row);
+            }
+            let slot = usize::from(bucket.used);
+            if slot < SLOTS {
+                (bucket.words[slot], bucket.entries[slot]) = (word, Entry::of_row(row));
+                bucket.used += 1;
+                return;
+            }
+            bucket.overflowed = true;
         }
     }
 
     pub fn bytes(&self) -> usize {
-        size_of_val(&self.slots[..])
+        size_of_val(&self.buckets[..])
     }
 }
 
 #[inline(always)]
-fn slots_from_home(parts: &[Part], word: u64) -> &[Slot] {
+fn buckets_from_home(parts: &[Part], word: u64) -> &[Bucket] {
     let part = &parts[part_of(word, parts.len())];
-    &part.slots[part.home(word)..]
+    &part.buckets[part.home(word)..]
 }
 
-/// The first entry under each word. All searches take a step together, and those that are done
-/// drop out, so no branch depends on the data.
+/// The first entry under each word.
 pub(super) fn find(parts: &[Part], words: &[u64]) -> Vec<Entry> {
+    let homes = words.iter().map(|&word| &buckets_from_home(parts, word)[0]);
+    let homes: Vec<&Bucket> = homes.collect();
     let mut entries = vec![Entry::NONE; words.len()];
-    let mut ahead: [&[Slot]; PROBES] = [&[]; PROBES];
-    for (words, entries) in words.chunks(PROBES).zip(entries.chunks_mut(PROBES)) {
-        for (slots, &word) in ahead.iter_mut().zip(words) {
-            *slots = slots_from_home(parts, word);
-            prefetch(slots, 0);
-            prefetch(slots, 2);
+    let (mut unsure, mut count) = (vec![0; words.len()], 0);
+    for (row, ((entry, &word), home)) in entries.iter_mut().zip(words).zip(&homes).enumerate() {
+        if let Some(&later) = homes.get(row + AHEAD) {
+            prefetch(std::slice::from_ref(later), 0);
         }
-        let mut searching: [u8; PROBES] = std::array::from_fn(|row| row as u8);
-        let (mut count, mut step) = (words.len(), 0);
-        while count > 0 {
-            // A store to an address that a slot decides would hold up the loads after it.
-            let mut goes_on = [false; PROBES];
-            for (&row, goes_on) in searching[..count].iter().zip(&mut goes_on) {
-                let Slot { word, entry } = ahead[usize::from(row)][step];
-                entries[usize::from(row)] = entry;
-                *goes_on = (word != words[usize::from(row)]) & (entry != Entry::NONE);
-            }
-            let (mut others, mut left) = ([0; PROBES], 0);
-            for (&row, goes_on) in searching[..count].iter().zip(goes_on) {
-                others[left % PROBES] = row;
-                left += usize::from(goes_on);
-            }
-            searching = others;
-            (count, step) = (left, step + 1);
-        }
+        *entry = home.find(word);
+        unsure[count] = row as u32;
+        count += usize::from((*entry == Entry::NONE) & home.overflowed);
     }
+    let unsure = unsure[..count].iter().map(|&row| row as usize);
+    (unsure.clone()).for_each(|row| prefetch(std::slice::from_ref(homes[row]), 1));
+    unsure.for_each(|row| entries[row] = find_one(parts, words[row], |_| true));
     entries
 }
 
-/// Among the entries under a word, the one that `is_same` accepts.
-#[cold]
+/// Among the entries under a word, the first that `is_same` accepts.
+#[inline(always)]
 pub(super) fn find_one(parts: &[Part], word: u64, is_same: impl Fn(Entry) -> bool) -> Entry {
-    let slots = slots_from_home(parts, word).iter();
-    let mut filed = slots.map(|slot| (slot.word, slot.entry));
-    let found =
-        filed.find(|&(filed, entry)| entry == Entry::NONE || filed == word && is_same(entry));
-    found.map_or(Entry::NONE, |(_, entry)| entry)
+    for bucket in buckets_from_home(parts, word) {
+        if bucket.find(word) != Entry::NONE
+            && let Some(slot) = bucket.position(word, &is_same)
+        {
+            return bucket.entries[slot];
+        }
+        if !bucket.overflowed {
+            break;
+        }
+    }
+    Entry::NONE
 }

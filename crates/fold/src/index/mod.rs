@@ -47,7 +47,7 @@ pub struct Finder {
 
 impl Index {
     /// The most that a row costs while an index is built, besides a copy of a long key.
-    pub const BYTES_PER_ROW: usize = 44;
+    pub const BYTES_PER_ROW: usize = 48;
 
     /// Entries have a bit less than a row's number.
     pub const MAX_ROWS: usize = (1 << 31) - 1;
