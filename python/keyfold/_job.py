@@ -15,6 +15,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from keyfold._depth import allow_deep_messages, allow_deep_plans
+from keyfold._versions import close_clients_once
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -36,6 +37,7 @@ def attach(spark: SparkSession, preload: Iterable[str] = ()) -> None:
     amend_functions()
     allow_deep_plans()
     allow_deep_messages()
+    close_clients_once()
 
 
 def _address(client: Any) -> str:

@@ -29,3 +29,21 @@ def repartition_by_id(frame: DataFrame, partitions: int, column: str) -> DataFra
     if hasattr(type(frame), "repartitionById"):
         return frame.repartitionById(partitions, column)
     return frame.repartition(partitions, call_function("direct_shuffle_partition_id", column))
+
+
+@functools.cache
+def close_clients_once() -> None:
+    """Before 4.2, closing a client shuts down threads that all clients share. A stopped session
+    closes its client again when it is collected, which can deadlock a call of another session."""
+    from pyspark.sql.connect.client.core import SparkConnectClient
+    from pyspark.sql.connect.client.reattach import ExecutePlanResponseReattachableIterator
+
+    close = SparkConnectClient.close
+
+    @functools.wraps(close)
+    def close_once(client: SparkConnectClient) -> None:
+        if not client.is_closed:
+            close(client)
+
+    if hasattr(ExecutePlanResponseReattachableIterator, "shutdown"):
+        SparkConnectClient.close = close_once  # type: ignore[method-assign, assignment]

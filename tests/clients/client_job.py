@@ -53,6 +53,6 @@ if not way.startswith("sc://"):
     print(numbers.rdd.map(lambda row: (0, row.id)).reduceByKey(max).toDF().first()[1])
     print(spark.sparkContext.parallelize("abcab", 2).countByValue()["a"])
     deep = functools.reduce(lambda value, _: value + 1, range(200), F.col("id"))
-    long = functools.reduce(lambda it, _: it.withColumn("id", it.id * 1), range(1100), numbers)
+    long = functools.reduce(lambda it, _: it.withColumn("id", F.abs("id")), range(1100), numbers)
     print(long.agg(F.max(deep)).first()[0])
 spark.stop()

@@ -81,6 +81,9 @@ class Values(Arrays):
         try:
             return pa.array(result, field.type)
         except pa.ArrowInvalid:
+            # PySpark 4.0's converter leaves decimals unrounded.
+            if isinstance(declared, types.DecimalType):
+                return pa.array(list(map(_lenient(declared), result)), field.type)
             is_safe = self.channel.flag("pandas.convertToArrowArraySafely", True)
             return pa.array(result).cast(field.type, safe=is_safe)
 

@@ -53,14 +53,14 @@ fn decompressed(compressed: &CompressedOperation) -> Result<Operation> {
 }
 
 /// The chunks in an upload, each with its hash. Since 4.1 an upload is one chunk. Before, it is a
-/// message that holds both the rows and their schema.
+/// message that holds the rows and perhaps their schema.
 pub fn upload_chunks(hash: &str, upload: Bytes) -> Result<Vec<(String, Bytes)>> {
     if upload.first() != Some(&LOCAL_RELATION) {
         return Ok(vec![(hash.into(), upload)]);
     }
     let local: proto::LocalRelation = decode(upload)?;
     Ok(vec![
-        (schema_hash(hash), required(local.schema, "schema")?.into()),
+        (schema_hash(hash), local.schema.unwrap_or_default().into()),
         (hash.into(), required(local.data, "rows")?),
     ])
 }

@@ -8,6 +8,7 @@ mod branchless;
 mod derive;
 pub(crate) mod estimate;
 mod fences;
+mod first_rows;
 mod fold;
 mod join;
 mod optimize;

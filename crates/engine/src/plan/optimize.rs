@@ -24,14 +24,21 @@ use super::fences::fenced;
 use super::python::grouped;
 use crate::files::narrow_structs;
 
+/// Finding keys for joins takes time cubic in their number, and those with a condition have theirs.
+const MAX_REORDERED_JOINS: usize = 32;
+
 pub(crate) fn optimize(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
     let (mut filters, mut joins, mut limits, mut clocks) = (false, false, false, false);
     let (mut projections, mut python, mut chains) = (0, false, false);
-    let mut terms = 0;
+    let (mut terms, mut keyed_joins, mut products) = (0, 0, false);
     plan.apply(|node| {
         projections += usize::from(matches!(node, LogicalPlan::Projection(_)));
         if let LogicalPlan::Filter(filter) = node {
             terms += split_conjunction(&filter.predicate).len();
+        }
+        if let LogicalPlan::Join(join) = node {
+            keyed_joins += usize::from(join.filter.is_some());
+            products |= join.filter.is_none();
         }
         chains |= as_derive(node).is_some();
         python |= PythonStep::of(node).is_some();
@@ -48,12 +55,13 @@ pub(crate) fn optimize(plan: LogicalPlan, state: &SessionState) -> Result<Logica
     })?;
     let plan = fenced(plan, projections, terms)?;
     let conditions = filters || joins;
+    let reorders = products || (joins && keyed_joins <= MAX_REORDERED_JOINS);
     let rules: [(bool, Arc<dyn OptimizerRule + Send + Sync>); _] = [
         // Constants and bare columns in conditions are what lets a scan skip row groups.
         (conditions || clocks, Arc::new(SimplifyExpressions::new())),
         (filters, Arc::new(EliminateFilter::new())),
         (joins, Arc::new(ExtractEquijoinPredicate::new())),
-        (joins, Arc::new(EliminateCrossJoin::new())),
+        (reorders, Arc::new(EliminateCrossJoin::new())),
         (conditions, Arc::new(PushDownFilter::new())),
         (joins, Arc::new(ExtractEquijoinPredicate::new())),
         (limits, Arc::new(PushDownLimit::new())),

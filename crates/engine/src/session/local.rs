@@ -129,8 +129,9 @@ impl Session {
         if let Some(table) = uploads.0.lock().tables.get(&key) {
             return Ok(table.clone());
         }
-        let schema = match (schema_hash, data.first()) {
-            (Some(hash), _) => parse_schema(&String::from_utf8_lossy(&uploads.chunk(hash)?))?,
+        let given = schema_hash.map(|hash| uploads.chunk(hash)).transpose()?;
+        let schema = match (given.filter(|text| !text.is_empty()), data.first()) {
+            (Some(text), _) => parse_schema(&String::from_utf8_lossy(&text))?,
             (None, Some(first)) => own_schema(&uploads.chunk(first)?)?,
             (None, None) => Schema::default(),
         };
