@@ -25,7 +25,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// How often free memory is given back so that a waiting query may start.
 const ROOM_PERIOD: Duration = Duration::from_secs(1);
 
-/// The claim for each byte above the high mark. Half way to the limit it is about half the budget.
+/// The claim for each byte above seven tenths of the limit. At eight tenths it is half the budget.
 const CLAIM_PER_EXCESS_BYTE: usize = 3;
 
 /// Watches on a thread of its own, which ends once `turns` has gone.
@@ -58,7 +58,7 @@ fn keep_below(memory: &Arc<Memory>, turns: &Weak<Turns>, limits: Limits) {
         }
         // The limit already allows for all that one query leaves unclaimed.
         let excess = match load.is_shared {
-            true => resident.saturating_sub(high_mark(limits.memory)),
+            true => resident.saturating_sub(limits.memory / 10 * 7),
             false => 0,
         };
         claim.resize((excess * CLAIM_PER_EXCESS_BYTE).min(memory.limit() / 4 * 3));

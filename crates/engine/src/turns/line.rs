@@ -44,7 +44,7 @@ impl Pressure {
         match resident / (limit / 100).max(1) {
             ..33 => Self::Roomy,
             33..66 => Self::Usual,
-            66..90 => Self::Tight,
+            66..88 => Self::Tight,
             _ => Self::Full,
         }
     }
