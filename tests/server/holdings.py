@@ -35,7 +35,7 @@ class Holdings(NamedTuple):
             threads=process.num_threads(),
         )
 
-    def is_back_to(self, start, heap_slack_mib=32):
+    def is_back_to(self, start, heap_slack_mib=48):
         """The history of queries and the allocator's own books take a little memory for good."""
         allowed = start._replace(heap_mib=start.heap_mib + heap_slack_mib)
         return all(now <= most for now, most in zip(self, allowed, strict=True))

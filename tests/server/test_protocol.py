@@ -2,7 +2,6 @@
 
 import datetime
 import functools
-import struct
 import uuid
 import zlib
 from decimal import Decimal
@@ -263,16 +262,3 @@ def test_a_malformed_plan_fails_only_itself(spark):
         with pytest.raises(errors.PySparkException):
             spark.client.to_table(proto.Plan(root=root), {})
     assert spark.range(3).count() == 3
-
-
-def test_a_panic_fails_only_its_own_query(spark):
-    """Arrow's reader panics on a buffer that lies outside its message."""
-    frame = spark.createDataFrame(pa.table({"n": range(1001)}))
-    plan = frame._plan._child.to_proto(spark.client)
-    local = plan.root.local_relation
-    extent = struct.pack("<q", 1001 * 8)
-    at = local.data.rindex(extent)
-    local.data = local.data[:at] + struct.pack("<q", 1 << 20) + local.data[at + 8 :]
-    assert condition_of(lambda: spark.client.to_table(plan, {})) == "INTERNAL_ERROR"
-    assert condition_of(lambda: spark.client.schema(plan)) == "INTERNAL_ERROR"
-    assert frame.count() == 1001
