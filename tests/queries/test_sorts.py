@@ -171,3 +171,30 @@ def test_rows_that_come_in_order_or_against_it(spark, sign):
     numbers = spark.range(ROWS).orderBy(F.col("id") * sign)
     assert np.array_equal(ids(numbers), np.arange(ROWS)[::sign])
     assert np.array_equal(ids(numbers.limit(9)), np.arange(ROWS)[::sign][:9])
+
+
+@pytest.fixture(scope="module")
+def drifting(tmp_path_factory):
+    """Row groups whose keys rise and overlap. One has only nulls, and one has a few."""
+    numbers, rows = np.random.default_rng(3), 1_500_000
+    id = np.arange(rows)
+    at = id // 40_000 + numbers.integers(0, 4, rows)
+    is_null = (id // 100_000 == 3) | (id == 777_777)
+    columns = {"id": id, "at": pa.array(at, mask=is_null), "x": numbers.random(rows).round(6)}
+    columns |= {"twice": id * 2, "label": pa.array(id).cast(pa.string())}
+    path = tmp_path_factory.mktemp("drifting") / "t.parquet"
+    pq.write_table(pa.table(columns), path, row_group_size=100_000)
+    return pa.table(columns), str(path)
+
+
+@pytest.mark.parametrize("rows", [1, 9, 250_000])
+@pytest.mark.parametrize("nulls", ["first", "last"])
+@pytest.mark.parametrize("order", ["at asc", "at desc", "x desc", "at desc, x asc", "label desc"])
+def test_a_limit_over_parquet_skips_no_winner(spark, drifting, order, nulls, rows):
+    table, path = drifting
+    keys = [key.split() for key in order.split(", ")]
+    columns = [getattr(F.col(name), f"{way}_nulls_{nulls}")() for name, way in keys]
+    actual = spark.read.parquet(path).orderBy(*columns).limit(rows).toArrow()
+    placement = {"first": "at_start", "last": "at_end"}[nulls]
+    expected = table.sort_by([(name, f"{way}ending", placement) for name, way in keys])
+    assert actual.cast(table.schema) == expected.slice(0, rows)

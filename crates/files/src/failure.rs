@@ -34,6 +34,10 @@ pub(crate) struct Tolerance {
 }
 
 impl Tolerance {
+    pub(crate) fn covers_any(&self) -> bool {
+        self.damage || self.absence
+    }
+
     pub(crate) fn new(options: &Options) -> keyfold_types::Result<Self> {
         Ok(Self {
             damage: options.flag("ignoreCorruptFiles", false)?,

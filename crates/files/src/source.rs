@@ -184,6 +184,11 @@ impl Source {
         &self.partitions
     }
 
+    /// Whether the options ask to pass over files that fail in some way.
+    pub fn may_skip_files(&self) -> bool {
+        self.tolerance.covers_any()
+    }
+
     /// Whether the options ask to pass over a file that fails so.
     pub fn skips(&self, error: &Error) -> bool {
         self.tolerance.covers(error)

@@ -4,6 +4,8 @@
 //! in file order and the same in every run. A fold needs no order: under one, the partitions pull
 //! pieces from a shared queue instead, and finish together.
 
+mod narrow;
+
 use std::collections::VecDeque;
 use std::fmt;
 use std::ops::Range;

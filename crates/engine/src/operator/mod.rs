@@ -3,8 +3,9 @@
 //! A plan is executed once, and each of its partitions at most once. So an operator may keep what
 //! its partitions share in itself.
 
-mod derive;
 mod coalesce;
+mod derive;
+mod fetch;
 mod gather;
 pub(crate) mod join;
 mod leaves;
@@ -43,8 +44,9 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::profile::{self, described, metered};
 use crate::turns::{carry, pause};
 
-pub(crate) use derive::{Link, derive};
 pub(crate) use coalesce::coalesced;
+pub(crate) use derive::{Link, derive};
+pub(crate) use fetch::fetch;
 pub(crate) use gather::gather;
 pub(crate) use leaves::{Series, local, range};
 pub(crate) use project::{Project, project};

@@ -127,6 +127,15 @@ pub(crate) fn number_rows(input: Plan, schema: SchemaRef) -> Plan {
     NumberRows.into_plan(vec![input], schema, partitions)
 }
 
+/// The bits of a row's number that count it within its partition.
+const ROW_BITS: u32 = 33;
+
+/// The partition and the position of the row that has this number.
+pub(super) fn place_of_row(number: i64, context: &TaskContext) -> (usize, usize) {
+    let partition = (number >> ROW_BITS) as usize - partition_number(context, 0);
+    (partition, (number & ((1 << ROW_BITS) - 1)) as usize)
+}
+
 struct NumberRows;
 
 impl Operator for NumberRows {
@@ -134,7 +143,7 @@ impl Operator for NumberRows {
 
     fn execute(node: Node<Self>, partition: usize, context: Arc<TaskContext>) -> Result<Batches> {
         let (schema, mut seen) = (node.schema(), 0);
-        let first = (partition_number(&context, partition) as i64) << 33;
+        let first = (partition_number(&context, partition) as i64) << ROW_BITS;
         let batches = read(&node.inputs[0], partition, &context).map(move |batch| {
             let (_, mut columns, rows) = batch?.into_parts();
             columns.push(Arc::new(sequence(first, 1, seen..seen + rows as u64)));

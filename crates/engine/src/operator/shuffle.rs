@@ -71,7 +71,11 @@ impl Shuffle {
     ) -> Result<Vec<Vec<Run>>> {
         let memory = memory_of(context)?;
         let allowance = allowance(&memory, partition_count(input.as_ref()), context);
-        let spool = Arc::new(Spool::new(memory.share(memory.limit() / 4)));
+        // The system lets one thread at a time write to a file.
+        let kept = memory.share(memory.limit() / 4);
+        let spools =
+            (0..context.session_config().target_partitions()).map(|_| Spool::new(kept.clone()));
+        let spools = Vec::from_iter(spools.map(Arc::new));
         let by_source = for_each_partition(input, context, |source, mut batches| {
             let (spread, budget) = ((self.spread, self.partitions), (&memory, allowance));
             let sorter = Sorter::new(
@@ -80,7 +84,7 @@ impl Shuffle {
                 spread,
                 source,
                 budget,
-                spool.clone(),
+                spools[source % spools.len()].clone(),
             );
             let mut sorter = sorter.limited(limit);
             let keys = self.spread_keys.clone();
@@ -118,7 +122,7 @@ impl Shuffle {
                 if self.partitions > 1 && rows_in(&partitions[0]) > UNDIVIDED_ROWS =>
             {
                 let runs = partitions.swap_remove(0);
-                divide(runs, &self.order[..keys], self.partitions, &spool)
+                divide(runs, &self.order[..keys], self.partitions, &spools[0])
             }
             _ => Ok(partitions),
         }
@@ -134,8 +138,10 @@ pub(super) struct Exchange {
     pub(super) shuffle: Shuffle,
     limit: usize,
     /// With the number of rows in all of them.
-    runs: OnceCell<Result<(Mutex<Vec<Vec<Run>>>, usize)>>,
+    runs: OnceCell<Result<(RunsOfPartitions, usize)>>,
 }
+
+type RunsOfPartitions = Mutex<Vec<Vec<Run>>>;
 
 impl Operator for Exchange {
     const NAME: &'static str = "Shuffle";

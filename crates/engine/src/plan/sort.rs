@@ -9,8 +9,9 @@ use keyfold_operators::window::{Function, Ranking, Window};
 use keyfold_resolve::{Arrange, Arrangement};
 use keyfold_types::Result;
 
+use super::first_rows::first_rows;
 use super::widened::{Widened, column, select};
-use super::{Need, Planner, limited};
+use super::{Need, Planner};
 use crate::operator::{Plan, Shuffle, gather, partition_count, tail, window};
 
 impl Planner<'_> {
@@ -22,20 +23,15 @@ impl Planner<'_> {
         let mut widened = Widened::new(self, sort.input.schema());
         let order = widened.sort_keys(&sort.expr)?;
         let input = widened.widen(input)?;
-        let shuffle = Shuffle {
-            spread: Spread::Range { keys: order.len() },
-            order,
-            spread_keys: Vec::new(),
-            // A reader that takes partitions one after another would leave the later ones idle.
-            partitions: match (need, sort.fetch) {
-                (Need::Layout, None) if !sort.expr.is_empty() => self.parallelism(&sort.input),
-                _ => 1,
-            },
-        };
-        match sort.fetch {
-            Some(rows) => widened.narrow(limited(shuffle.plan_first(input, rows), 0, sort.fetch)),
-            None => widened.narrow(shuffle.plan(input)),
+        if let Some(rows) = sort.fetch {
+            return widened.narrow(first_rows(input, &order, rows)?);
         }
+        // A reader that takes partitions one after another would leave the later ones idle.
+        let partitions = match need {
+            Need::Layout if !order.is_empty() => self.parallelism(&sort.input),
+            _ => 1,
+        };
+        widened.narrow(sort_shuffle(order, partitions).plan(input))
     }
 
     pub(super) async fn arrange(
@@ -65,8 +61,7 @@ impl Planner<'_> {
                     return widened.narrow(Shuffle { order, ..shuffle }.plan(input));
                 }
                 let input = widened.widen(self.node(input, Need::Layout).await?)?;
-                let partitions = partition_count(input.as_ref());
-                widened.narrow(sorted(input, order, partitions))?
+                widened.narrow(each_sorted(input, order))?
             }
             // One partition keeps the order of its input, and jobs rely on that.
             Arrangement::Coalesce(1)
@@ -121,8 +116,19 @@ fn hashed(plan: &LogicalPlan) -> Option<(&LogicalPlan, &[Expr], Option<usize>)> 
     }
 }
 
-/// Sorts into one partition, or each partition by itself.
-fn sorted(input: Plan, order: Vec<SortKey>, partitions: usize) -> Plan {
+/// Sorts all rows, into partitions that follow one another.
+pub(super) fn sort_shuffle(order: Vec<SortKey>, partitions: usize) -> Shuffle {
+    Shuffle {
+        spread: Spread::Range { keys: order.len() },
+        order,
+        spread_keys: Vec::new(),
+        partitions,
+    }
+}
+
+/// Sorts each partition by itself.
+fn each_sorted(input: Plan, order: Vec<SortKey>) -> Plan {
+    let partitions = partition_count(input.as_ref());
     Shuffle {
         order,
         spread: Spread::Stay,
@@ -144,7 +150,7 @@ fn by_range(input: Plan, order: Vec<SortKey>, partitions: usize) -> Result<Plan>
         functions,
         schema: Arc::new(Schema::new(fields)),
     };
-    let ranked = window(sorted(input, order, 1), rank);
+    let ranked = window(sort_shuffle(order, 1).plan(input), rank);
     let spread_keys = vec![column(&ranked, width)];
     select(
         Shuffle {

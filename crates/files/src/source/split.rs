@@ -82,6 +82,20 @@ impl Source {
         divided
     }
 
+    /// Parts of a row group that hold `rows` of it, which ascend. A remote one stays whole, since
+    /// each part would download all of it.
+    pub fn around(&self, piece: &Piece, rows: &[usize]) -> Vec<Piece> {
+        /// Reading on through this many rows costs about as much as finding a page.
+        const NEAR_ROWS: usize = 1 << 15;
+        if self.files[piece.file].store != Store::Local && !rows.is_empty() {
+            return vec![piece.clone()];
+        }
+        let first = piece.part.as_ref().map_or(0, |part| part.start);
+        let part = |near: &[usize]| first + near[0]..first + near[near.len() - 1] + 1;
+        let parts = rows.chunk_by(|a, b| b - a < NEAR_ROWS).map(part);
+        parts.map(|part| piece.with_rows(Some(part))).collect()
+    }
+
     /// The piece with all that reading it takes.
     pub(super) fn with_footer(&self, piece: &Piece) -> Result<Piece> {
         let file = &self.files[piece.file];

@@ -45,6 +45,7 @@ impl Aggregate {
                 signature: format!("half {is_first} of {}", self.signature).into(),
                 method: Method::Mergeable(Arc::new(make)),
                 narrow: None,
+                end: None,
                 ..self.clone()
             }
         };

@@ -35,6 +35,9 @@ pub struct Merge {
     ends: BinaryHeap<Reverse<(Vec<u8>, usize)>>,
     round_rows: usize,
     stretch_rows: usize,
+    /// The rows of the blocks that the runs have left behind, and that this round keeps alive.
+    passed_rows: usize,
+    most_passed_rows: usize,
     batch_rows: usize,
     _claim: Reservation,
 }
@@ -103,6 +106,8 @@ impl Merge {
             ends: BinaryHeap::new(),
             round_rows,
             stretch_rows: (round_rows / runs.len().max(1) / 2).max(1),
+            passed_rows: 0,
+            most_passed_rows: (2 * round_bytes / row_bytes).max(1),
             batch_rows: block_rows(rows, bytes, allowance),
             _claim: claim,
         };
@@ -122,6 +127,7 @@ impl Merge {
         let (cursor, stretch) = (&mut self.cursors[run], self.stretch_rows);
         let is_read = |current: &mut Current| current.open.end == current.batch.num_rows();
         if let Some(mut passed) = cursor.current.take_if(is_read) {
+            self.passed_rows += passed.open.end;
             cursor.taken.extend(passed.give(passed.open.end));
         }
         let current = match &mut cursor.current {
@@ -155,12 +161,13 @@ impl Merge {
     fn next_round(&mut self) -> Result<Round> {
         // The stretches that end first are wholly in the round, and the last of them ends it.
         let (mut promised, mut cut) = (0, None);
+        self.passed_rows = 0;
         while cut.is_none()
             && let Some(Reverse((key, run))) = self.ends.pop()
         {
             if let Some(Current { keys, open, .. }) = &self.cursors[run].current {
                 promised += (open.end - 1) % self.stretch_rows + 1;
-                if promised >= self.round_rows {
+                if promised >= self.round_rows || self.passed_rows >= self.most_passed_rows {
                     cut = Some((Mark::new(keys, &self.order, open.end - 1), run));
                 }
             }
@@ -215,8 +222,8 @@ impl Round {
     }
 }
 
-/// What a run costs while it is read: its block, and the one before, which a round may still need.
+/// What a run costs while it is read, which is one block.
 fn cursor_bytes(runs: &[Run]) -> usize {
     let largest = |run: &Run| run.iter().map(Block::bytes).max().unwrap_or(0);
-    2 * runs.iter().map(largest).sum::<usize>() / runs.len().max(1)
+    runs.iter().map(largest).sum::<usize>() / runs.len().max(1)
 }

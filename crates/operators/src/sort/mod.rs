@@ -47,6 +47,6 @@ pub struct SortKey {
 /// How many rows make a block, if `rows` of them take `bytes`. A merge holds a block of each run,
 /// so with little memory, small blocks let it read many runs in one pass.
 fn block_rows(rows: usize, bytes: usize, allowance: usize) -> usize {
-    let block_bytes = (allowance / 256).clamp(64 << 10, 1 << 20);
+    let block_bytes = (allowance / 384).clamp(64 << 10, 1 << 20);
     (block_bytes / (bytes / rows.max(1)).max(1)).clamp(1, BATCH_ROWS)
 }

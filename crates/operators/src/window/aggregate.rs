@@ -15,6 +15,7 @@ use super::frame::Frames;
 use super::segment::Segment;
 use super::shrinking::Shrinking;
 use crate::rows::join;
+use crate::value_bytes;
 
 /// What a row within reach of a frame costs besides its values: a frame, a state and a result.
 const BYTES_PER_FRAMED_ROW: usize = 96;
@@ -306,6 +307,5 @@ impl Sliding {
 }
 
 fn row_bytes(values: &ArrayRef) -> usize {
-    let fixed = values.data_type().primitive_width();
-    fixed.unwrap_or_else(|| values.get_buffer_memory_size() / values.len().max(1))
+    value_bytes(values) / values.len().max(1)
 }
