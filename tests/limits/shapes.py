@@ -175,6 +175,15 @@ def branches_in_branches(spark, count, _):
     assert rows(spark.sql(text).orderBy("v")) == [(0,), (1,), (2,), (3,)]
 
 
+@at_size(1000)
+def a_branch_at_each_step(spark, count, _):
+    def step(frame, n):
+        return frame.withColumn("v", F.when(ID >= -n, F.col("v")))
+
+    frame = chained(spark.range(2).withColumn("v", ID.cast("string")), count, step)
+    assert rows(frame.where("v = '1'")) == [(1, "1")]
+
+
 @at_size(10_000)
 def ored_terms(spark, count, _):
     condition = functools.reduce(operator.or_, (n * 2 == ID for n in range(count)))

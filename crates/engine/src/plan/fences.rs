@@ -26,6 +26,9 @@ const MAX_MERGED_PROJECTIONS: usize = 16;
 /// How many parts inlining may add to a formula. Each filter above it gets a copy.
 const MAX_INLINED_PARTS: usize = 96;
 
+/// What a `CASE` counts as. Each doubles the time that planning takes for those inside it.
+const CASE_PARTS: usize = 8;
+
 /// How many terms of conditions may travel together.
 pub(super) const MAX_TERMS: usize = 64;
 
@@ -141,6 +144,7 @@ fn grown_columns(
         alias.expr.apply(|part| {
             match part.try_as_col() {
                 Some(column) => inlined += sizes.get(&column.name).unwrap_or(&0),
+                None if matches!(part, Expr::Case(_)) => own += CASE_PARTS,
                 None => own += 1,
             }
             Ok(TreeNodeRecursion::Continue)

@@ -13,6 +13,9 @@ use crate::resolver::{Resolver, Rows, invalid};
 use crate::scope::{ColumnRef, Scope};
 use crate::steps::{Step, StepId};
 
+/// An exchange keeps a list for each, on each thread.
+const MAX_PARTITIONS: i32 = 1_000_000;
+
 impl Resolver<'_> {
     pub(super) fn filter(
         &mut self,
@@ -100,6 +103,14 @@ impl Resolver<'_> {
         shuffle: bool,
     ) -> Result<Rows> {
         let rows = self.relation(input)?;
+        // `coalesce` makes no partitions, so any number above those that there are means the same.
+        let partitions = partitions.map(|count| {
+            if shuffle {
+                count
+            } else {
+                count.min(MAX_PARTITIONS)
+            }
+        });
         let count = partitions.map(partition_count).transpose()?;
         let mut site = Site::new(&rows, Clause::Where);
         let arrangement = if !shuffle {
@@ -280,14 +291,15 @@ fn as_sort_order(key: &Expr) -> SortOrder {
 }
 
 fn partition_count(count: i32) -> Result<usize> {
-    if count > 0 {
+    if (1..=MAX_PARTITIONS).contains(&count) {
         return Ok(count.unsigned_abs() as usize);
     }
-    let message = format!("The number of partitions must be positive, but is {count}.");
+    let message =
+        format!("The number of partitions must be from 1 to {MAX_PARTITIONS}, but is {count}.");
     Err(Error::new(
         ErrorKind::IllegalArgument,
         "INVALID_PARAMETER_VALUE.INTEGER",
         message,
     )
-    .with_hint("Pass 1 or more."))
+    .with_hint("A few for each core are enough."))
 }

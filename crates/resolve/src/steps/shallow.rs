@@ -12,6 +12,9 @@ use super::{Step, StepId, Steps, read};
 /// More than anybody writes by hand, so those expressions reach the optimiser whole.
 const HEIGHT: usize = 24;
 
+/// What a `CASE` adds to a height. Each doubles the time that DataFusion takes for those in it.
+const CASE_HEIGHT: usize = 3;
+
 impl Steps {
     /// Moves the deep parts of `value` to steps on top of `input`.
     pub fn make_shallow(&mut self, input: &mut StepId, value: &mut Expr) {
@@ -84,7 +87,7 @@ impl Cutter<'_> {
         if let Some(value) = &mut case.else_expr {
             height = height.max(self.cut_part(value, open.as_ref()));
         }
-        height + 1
+        height + CASE_HEIGHT
     }
 
     /// A column that has `value` in `rows`, and null in the others.
@@ -102,11 +105,18 @@ impl Cutter<'_> {
 }
 
 fn height_up_to(value: &Expr, most: usize) -> usize {
-    let mut height = 0;
+    let (mut height, own) = (
+        0,
+        if matches!(value, Expr::Case(_)) {
+            CASE_HEIGHT
+        } else {
+            1
+        },
+    );
     if most > 0 {
         // The visitor never fails.
         let _ = value.apply_children(|part| {
-            height = height.max(height_up_to(part, most - 1) + 1);
+            height = height.max(height_up_to(part, most.saturating_sub(own)) + own);
             Ok(TreeNodeRecursion::Continue)
         });
     }
