@@ -24,7 +24,7 @@ VARIANTS = range(2)
 KINDS = 50
 SOME = "(SELECT * FROM events WHERE id % 11 <> {variant})"
 
-# Each ends in a few sums that depend on every row of a large result, and on its order if it has one.
+# Each ends in a few sums that depend on every row of a large result, and on any order that it has.
 QUERIES = {
     "group-by": f"""
         SELECT count(*), sum(n * n), sum(total % 1009 * (last % 13)), sum(length(word) * n)

@@ -1,5 +1,7 @@
 """No query keeps a smaller one waiting. The ones in the way never end, so nothing here is timed."""
 
+import json
+
 import pyarrow as pa
 import pytest
 from pyspark.sql import functions as F
@@ -114,3 +116,17 @@ def test_a_query_that_waits_in_line_can_be_interrupted(server):
     waiting = in_background(spilling(spark).collect)
     wait_until(spark.interruptAll)
     assert waiting.exception(PATIENCE_SECONDS).getCondition() == "OPERATION_CANCELED"
+
+
+def test_a_profile_counts_a_query_once_whether_its_trial_succeeds_or_not(start_server, tmp_path):
+    report = tmp_path / "report.json"
+    server = start_server(f"--memory-limit={LIMIT_MIB}MiB", f"--report={report}")
+    busy, spark = server.session(), server.session()
+    _streams = start([endless(busy)])
+    assert len(spark.range(2_000_000).groupBy(F.col("id") % 3).count().collect()) == 3
+    # Its result is more than a trial may hold.
+    assert spark.range(1_000_000).toArrow().num_rows == 1_000_000
+    server.close()
+    queries = json.loads(report.read_text())["queries"]
+    read = [query["summary"]["rows_read"] for query in queries if query["status"] == "succeeded"]
+    assert read == [2_000_000, 1_000_000]

@@ -101,27 +101,27 @@ def test_artifacts_of_one_name_do_not_meet(spark, other):
     assert notes == ["mine", "theirs"]
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "../out",
-        "files/{folder}/out",
-        "files/../../out",
-        "files/",
-        "files/.",
-        "files/a/../../../out",
-        "files/a\0b",
-        "pyfiles/../../out.py",
-        "archives/a.zip#../../out",
-        "archives/a.zip#{folder}/out",
-        "jars/../../out.jar",
-        "forward_to_fs/{folder}/out",
-    ],
-)
-def test_no_name_takes_an_artifact_out_of_its_folder(start_server, tmp_path, name):
+ESCAPES = [
+    "../out",
+    "files/{folder}/out",
+    "files/../../out",
+    "files/",
+    "files/.",
+    "files/a/../../../out",
+    "files/a\0b",
+    "pyfiles/../../out.py",
+    "archives/a.zip#../../out",
+    "archives/a.zip#{folder}/out",
+    "jars/../../out.jar",
+    "forward_to_fs/{folder}/out",
+]
+
+
+def test_no_name_takes_an_artifact_out_of_its_folder(start_server, tmp_path):
     spark = start_server(f"--spill-dir={tmp_path / 'a' / 'spill'}").session()
-    with pytest.raises(grpc.RpcError, match=r"INVALID_ARTIFACT_PATH|UNSUPPORTED"):
-        add(spark, name.format(folder=tmp_path))
+    for name in ESCAPES:
+        with pytest.raises(grpc.RpcError, match=r"INVALID_ARTIFACT_PATH|UNSUPPORTED"):
+            add(spark, name.format(folder=tmp_path))
     assert [path for path in tmp_path.rglob("*") if not path.is_dir()] == []
 
 

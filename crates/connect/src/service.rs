@@ -281,10 +281,10 @@ impl SparkConnectService for Service {
                 error.with_hint("Leave the clone's id out, to get a new one."),
             ));
         }
-        let clone = self
-            .sessions
-            .begin(key, session.engine.fork().map_err(status)?)
-            .map_err(status)?;
+        let original = session.engine.clone();
+        let copy = self.tasks.run(async move { original.fork() }).await;
+        let clone = copy.and_then(|copy| self.sessions.begin(key, copy));
+        let clone = clone.map_err(status)?;
         clone.hear(&peer);
         Ok(Response::new(CloneSessionResponse {
             session_id: session.id.clone(),
