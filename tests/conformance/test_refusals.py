@@ -15,6 +15,7 @@ from pyspark.errors import PySparkException
         ("SELECT sentences('a', 'th')", "Thai"),
         ("CREATE TEMPORARY FUNCTION f AS 'a.Class'", "Java"),
         ("CREATE FUNCTION f() RETURN 1", "CREATE FUNCTION"),
+        ("CREATE TEMP VIEW v (a COMMENT 'one') AS SELECT 1", "comments on views"),
         ("EXECUTE IMMEDIATE 'SELECT 1'", "EXECUTE IMMEDIATE"),
     ],
 )

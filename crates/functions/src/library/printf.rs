@@ -274,7 +274,9 @@ impl Specifier {
     }
 
     fn pad(&self, text: &str, out: &mut String) {
-        let width = self.width;
+        // Java counts a character above U+FFFF twice.
+        let doubled = text.chars().filter(|each| each.len_utf16() > 1).count();
+        let width = self.width.saturating_sub(doubled);
         _ = if self.has(b'-') {
             write!(out, "{text:<width$}")
         } else {

@@ -159,11 +159,13 @@ impl Parser<'_> {
         let input = if self.peek_at(after_columns).is("USING") {
             self.files()?
         } else {
-            let columns = self.column_names()?;
-            self.refuse(&[
-                ("COMMENT", "comments on views"),
-                ("TBLPROPERTIES", "TBLPROPERTIES"),
-            ])?;
+            let comment = ("COMMENT", "comments on views");
+            let column = |parser: &mut Self| {
+                let name = parser.new_name()?;
+                parser.refuse(&[comment]).map(|()| name)
+            };
+            let columns = self.at("(").then(|| self.tuple(column)).transpose()?;
+            self.refuse(&[comment, ("TBLPROPERTIES", "TBLPROPERTIES")])?;
             self.expect("AS")?;
             with_names(self.query()?, columns)
         };
