@@ -38,7 +38,7 @@ def pools(draw):
         "single": (pa.float32(), odd + [number / 8 for number in integers(500, 20)]),
         "double": (pa.float64(), odd + [draw.gauss(0, 9) ** 9 for _ in range(50_000)]),
         "cents": (pa.decimal128(9, 2), [decimal.Decimal(n) / 100 for n in integers(900, 20)]),
-        "huge": (pa.decimal128(38, 0), [*map(decimal.Decimal, integers(99, 120) + [-1, 0, 1])]),
+        "huge": (pa.decimal128(38, 0), [*map(decimal.Decimal, [*integers(99, 120), -1, 0, 1])]),
         "day": (pa.date32(), [datetime.date.fromordinal(719_163 + n) for n in integers(90, 9)]),
         "code": (pa.string(), texts(2000, "", "ab\0é", 11)),
         "email": (pa.string(), texts(50_000, "someone", "0123456789@z", 25)),
