@@ -40,7 +40,7 @@ spark.registerProgressHandler(lambda **_: print(flush=True))
 try:
     spark.range(10**15).selectExpr("max(id % 7)").collect()
 except Exception as error:
-    print(error.getCondition(), flush=True)
+    print("shutting down" in str(error), spark.is_stopped, flush=True)
 """
 
 
@@ -53,6 +53,6 @@ def test_a_stock_client_hears_of_it_and_does_not_retry_for_ten_minutes(start_ser
             assert client.stdout.readline() == "\n"
             server.process.terminate()
             said = in_background(lambda: next(filter(str.strip, client.stdout)))
-            assert said.result(PATIENCE_SECONDS) == "SPARK_JOB_CANCELLED\n"
+            assert said.result(PATIENCE_SECONDS) == "True True\n"
         finally:
             client.kill()

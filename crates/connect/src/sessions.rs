@@ -25,6 +25,8 @@ const DISCONNECTED_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 /// gRPC hangs up by itself after half an hour without a call. Its client is still there.
 const RESTING_AFTER: Duration = Duration::from_secs(25 * 60);
 
+const SESSION_CHANGED: &str = "INVALID_HANDLE.SESSION_CHANGED";
+
 /// Who a request says that it is from.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct SessionKey {
@@ -122,11 +124,7 @@ impl Sessions {
             _ => {
                 self.table.lock().refuse_closed(&key)?;
                 let problem = "has expired, or belongs to a server that has since stopped";
-                Err(session_error(
-                    "INVALID_HANDLE.SESSION_CHANGED",
-                    &key,
-                    problem,
-                ))
+                Err(session_error(SESSION_CHANGED, &key, problem))
             }
         }
     }
@@ -231,8 +229,10 @@ impl Sessions {
     }
 }
 
+/// On this condition alone the client closes its session. It would otherwise retry each later call,
+/// and one as it exits, for ten minutes.
 fn stopping() -> Error {
-    Error::execution("SPARK_JOB_CANCELLED", "The server is shutting down.")
+    Error::execution(SESSION_CHANGED, "The server is shutting down.")
         .with_hint("Run the query again in a new session, once the server is back.")
 }
 

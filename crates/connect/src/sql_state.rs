@@ -185,7 +185,6 @@ pub fn sql_state(condition: &str) -> Option<&'static str> {
         "CONFLICTING_DIRECTORY_STRUCTURES" | "CONFLICTING_PARTITION_COLUMN_NAMES" => "KD009",
         "USER_RAISED_EXCEPTION" => "P0001",
         "INTERNAL_ERROR" => "XX000",
-        "SPARK_JOB_CANCELLED" => "XXKDA",
         _ => return None,
     })
 }
