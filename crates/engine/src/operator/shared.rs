@@ -48,6 +48,7 @@ impl Operator for Shared {
             let input = node.inputs[0].clone();
             let run = run.get_or_init(|| keep(input, context).boxed().shared());
             let blocks = run.clone().await?[partition].clone();
+            super::step_aside().await;
             Ok(stream::iter((0..blocks.len()).map(move |at| blocks[at].read())).boxed())
         }))
     }

@@ -135,10 +135,11 @@ async fn each<T: Send + 'static>(
                 if number >= count {
                     return Ok::<_, Error>(results);
                 }
-                results.push((number, job(number)?));
-                if count > 1 {
+                if count > 1 && threads > 1 {
                     step_aside().await;
                 }
+                results.push((number, job(number)?));
+                crate::turns::pause().await;
             }
         }
     };

@@ -28,6 +28,7 @@ use tokio::sync::OnceCell;
 use super::leaves::replay;
 use super::{
     Batches, Node, Operator, Plan, coalesced, deferred, for_each_partition, partition_count, read,
+    step_aside,
 };
 use crate::compact::{CompactScan, compacted, plainly};
 use crate::resources::memory_of;
@@ -129,6 +130,7 @@ impl Operator for Joining {
         let batches = deferred(async move {
             let Self { join, work, .. } = node.operator.as_ref();
             let work = work.get_or_init(|| prepare(&node, &context)).await;
+            step_aside().await;
             if let Work::Whole(holdings) = work.as_ref().map_err(Clone::clone)? {
                 let holding = holdings.lock().pop();
                 let holding = holding.ok_or_else(|| Error::internal("A join ran twice."))?;
