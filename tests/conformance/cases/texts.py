@@ -86,3 +86,7 @@ def case_length_and_trimming(spark, tmp):
             )
         ]
     )
+
+
+def padding_counts_an_emoji_twice(spark, tmp):
+    return spark.sql("SELECT format_string('[%6s][%-6s]', 'a😀b', 'é😀') AS padded")
