@@ -178,7 +178,7 @@ def branches_in_branches(spark, count, _):
 @at_size(1000)
 def a_branch_at_each_step(spark, count, _):
     def step(frame, n):
-        return frame.withColumn("v", F.when(ID >= -n, F.col("v")))
+        return frame.withColumn("v", F.when(-n <= ID, F.col("v")))
 
     frame = chained(spark.range(2).withColumn("v", ID.cast("string")), count, step)
     assert rows(frame.where("v = '1'")) == [(1, "1")]
