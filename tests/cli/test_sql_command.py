@@ -133,6 +133,30 @@ def test_a_csv_file_runs_no_formula_and_reads_back_unchanged(sql, texts, way):
     assert [row["'=name"] for row in sql.rows("from 'a.csv'", "--keep-formulas")] == escaped[1:]
 
 
+APOSTROPHES = [[1, "'-quoted-'"], [2, "'=a, b"], [3, '\'@home "now"'], [4, "=1+1"]]
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONNUMERIC])
+def test_the_apostrophes_in_another_programs_file_stay(sql, quoting):
+    sql.save("a.csv", saved([["n", "text"], *APOSTROPHES], quoting=quoting))
+    assert sql.rows("from 'a.csv'") == [{"n": n, "text": text} for n, text in APOSTROPHES]
+    assert not sql.notices
+
+
+@pytest.mark.parametrize("flags", [[], ["--keep-formulas"]])
+@pytest.mark.parametrize("names", [["n", "text"], ["n, m", "a, b"], ["-n-", "text"]])
+def test_apostrophes_survive_a_round_trip(sql, names, flags):
+    rows = [dict(zip(names, row, strict=True)) for row in [*APOSTROPHES, [5, ""], [6, None]]]
+    pq.write_table(pa.Table.from_pylist(rows), sql.folder / "a.parquet")
+    sql("from 'a.parquet'", "-o", "a.csv", *flags, check=True)
+    assert sql.rows("from 'a.csv'") == rows
+
+
+def test_empty_text_stays_where_every_field_needed_quotes(sql):
+    sql("select * from values ('x, y'), ('') t(`a, b`)", "-o", "a.csv", check=True)
+    assert sql.rows("from 'a.csv'") == [{"a, b": "x, y"}, {"a, b": ""}]
+
+
 def test_formulas_go_down_a_pipe_as_they_are(sql, texts):
     sql(texts, "-o", "a.csv", "--keep-formulas", check=True)
     for content in [sql(texts).stdout, (sql.folder / "a.csv").read_bytes()]:
@@ -353,6 +377,45 @@ def test_a_title_above_text_alone_is_not_guessed_at(sql, title):
     lines = title.count("\n")
     assert f"--skip {lines}" in sql.error("select * from 'a.csv'")
     assert sql.rows(f"from 'a.csv' with (skip = {lines})") == [{"name": "Al", "city": "Rome"}]
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "name,city\nAl,Rome\n",
+        "who,where\nAl,Rome\nBo,Oslo\nCy,Bern\n",
+        "Shift,Site\nEarly,Rome\nLate,Rome\nEarly,Oslo\nLate,Oslo\n",
+        "Who,When\nAl,01/02/2024\nBo,03/04/2024\n",
+        "Who,Paid\nAl,$3.50\nBo,$4.00\n",
+        "Who,Contact\nAl,al@example.org\nBo,bo@example.org\n",
+        "Who,Active\nAl,true\nBo,false\n",
+    ],
+)
+def test_a_title_of_words_does_not_pass_for_a_header_that_shows_itself(sql, table):
+    sql.save("a.csv", "Staff list,Internal use\n" + table)
+    assert "--skip 1" in sql.error("from 'a.csv'")
+    sql.save("clean.csv", table)
+    assert sql.rows("from 'a.csv'", "--skip", "1") == sql.rows("from 'clean.csv'")
+
+
+def test_a_title_does_not_pass_for_a_header_of_years(sql):
+    sql.save("a.csv", "Sales,By region,Final\nregion,2023,2024\nnorth,1,2\nsouth,3,4\n")
+    assert "--skip 1" in sql.error("from 'a.csv'")
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "who,where\nal,Rome\nBo,Oslo\nCy,Bern\nDi,Riga\n",
+        "who,contact\nAl,a@example.org\nBo,private\nCy,c@example.org\nDi,d@example.org\n",
+        "name,email\nAl,private\nBo,b@example.org\nCy,c@example.org\n",
+        "column,meaning\nname,full name\ncity,home city\nid,a key\n",
+        "who,born,died\nAl,1950,1951\nBo,1900,1980\nCy,1800,1870\n",
+    ],
+)
+def test_an_odd_row_of_text_is_no_header(sql, table):
+    sql.save("a.csv", table)
+    assert sql.rows("select count(*) n from 'a.csv'") == [{"n": table.count("\n") - 1}]
 
 
 def test_an_empty_row_among_text_is_no_end_of_a_title(sql):

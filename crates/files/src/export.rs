@@ -73,7 +73,7 @@ impl Export {
     pub fn header(&self) -> String {
         let mut header = String::new();
         self.line(
-            self.schema.names().map(|name| (Some(name), true)),
+            self.schema.iter().map(|field| (Some(&*field.name), true)),
             &mut header,
         );
         header
@@ -103,7 +103,7 @@ impl Export {
     /// A line of CSV, from values and whether each is text. Null is nothing, and `""` is empty.
     fn line<'a>(
         &self,
-        cells: impl Iterator<Item = (Option<&'a str>, bool)>,
+        cells: impl Iterator<Item = (Option<&'a str>, bool)> + Clone,
         text: &mut String,
     ) -> u64 {
         let Notation::Csv {
@@ -116,29 +116,40 @@ impl Export {
         if self.schema.is_empty() {
             return 0;
         }
-        let (start, mut escaped) = (text.len(), 0);
-        for (position, (value, is_text)) in cells.enumerate() {
-            if position > 0 {
-                text.push(separator.into());
+        let start = text.len();
+        let mut write = |quotes_all: bool| {
+            let mut escaped = 0;
+            text.truncate(start);
+            for (position, (value, is_text)) in cells.clone().enumerate() {
+                if position > 0 {
+                    text.push(separator.into());
+                }
+                let Some(value) = value else { continue };
+                let is_formula = escapes_formulas && is_text && formulas::needs_escape(value);
+                escaped += u64::from(is_formula);
+                if quotes_all || needs_quotes(value, separator) {
+                    let opening = if is_formula { "\"'" } else { "\"" };
+                    text.extend([opening, &value.replace('"', "\"\""), "\""]);
+                } else {
+                    text.push_str(value);
+                }
             }
-            let Some(value) = value else { continue };
-            let is_formula = escapes_formulas && is_text && formulas::needs_escape(value);
-            escaped += u64::from(is_formula);
-            let is_special = |&byte: &u8| byte == separator || matches!(byte, b'"' | b'\n' | b'\r');
-            let is_plain = match value.as_bytes() {
-                [] | [..=b' ', ..] | [.., ..=b' '] => false,
-                bytes => !is_formula && !bytes.iter().any(is_special),
-            };
-            if is_plain {
-                text.push_str(value);
-            } else {
-                let opening = if is_formula { "\"'" } else { "\"" };
-                text.extend([opening, &value.replace('"', "\"\""), "\""]);
-            }
-        }
+            escaped
+        };
+        // The quotes tell a reader that the apostrophes are escapes.
+        let escaped = if write(false) > 0 { write(true) } else { 0 };
         // Readers pass over an empty line, which would lose the row of a lone null.
         text.push_str(if text.len() == start { "\"\"\n" } else { "\n" });
         escaped
+    }
+}
+
+#[inline]
+pub(crate) fn needs_quotes(value: &str, separator: u8) -> bool {
+    let is_special = |&byte: &u8| byte == separator || matches!(byte, b'"' | b'\n' | b'\r');
+    match value.as_bytes() {
+        [] | [..=b' ', ..] | [.., ..=b' '] => true,
+        bytes => bytes.iter().any(is_special),
     }
 }
 

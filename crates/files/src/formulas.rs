@@ -2,6 +2,10 @@
 //!
 //! A text that would start a formula gets an apostrophe before it. So does one that already has
 //! apostrophes before a formula, and taking one away therefore always gives the text back.
+//!
+//! Other programs' files have such apostrophes too, as in `'-quoted-'`, and must keep them. So a
+//! record with an escaped text has quotes around all its values, below a header that has them only
+//! where it must. Programs that quote by need or by habit do not write that.
 
 use std::sync::Arc;
 
@@ -29,20 +33,32 @@ pub(crate) fn unescaped(text: &str) -> &str {
     formula.unwrap_or(text)
 }
 
-/// A column of text as it was before it was escaped.
-pub(crate) fn restore(column: ArrayRef, source: &str) -> ArrayRef {
+pub(crate) fn is_escaped(text: &str) -> bool {
+    unescaped(text).len() < text.len()
+}
+
+/// A column of text as it was before it was escaped, in the rows that have all values in quotes.
+pub(crate) fn restore(
+    column: ArrayRef,
+    source: &str,
+    mut is_all_quoted: impl FnMut(usize) -> bool,
+) -> ArrayRef {
     let is_marked = |view: &u128| (view >> 32) as u8 == b'\'';
     let texts = column.as_string_view_opt();
     let Some(texts) = texts.filter(|texts| texts.views().iter().any(is_marked)) else {
         return column;
     };
-    let is_escaped = |text: &&str| unescaped(text).len() < text.len();
-    let count = texts.iter().flatten().filter(is_escaped).count();
+    let mut count = 0;
+    let restored = texts.iter().enumerate().map(|(row, text)| {
+        let is_ours = text.is_some_and(is_escaped) && is_all_quoted(row);
+        count += u64::from(is_ours);
+        if is_ours { text.map(unescaped) } else { text }
+    });
+    let restored: StringViewArray = restored.collect();
     if count == 0 {
         return column;
     }
     let message = format!("Formulas in {source} are read without the ' before them: {{count}}.");
-    Task::current().notice(&message, "--keep-formulas leaves it there.", count as u64);
-    let restored = texts.iter().map(|text| text.map(unescaped));
-    Arc::new(restored.collect::<StringViewArray>())
+    Task::current().notice(&message, "--keep-formulas leaves it there.", count);
+    Arc::new(restored)
 }

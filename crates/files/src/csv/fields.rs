@@ -51,6 +51,12 @@ impl Fields {
         !self.spans.iter().any(|span| matches!(span, Span::Plain(_)))
     }
 
+    /// As [`Self::are_all_quoted`], but a field may also be empty.
+    pub(crate) fn are_values_quoted(&self) -> bool {
+        let is_bare = |span: &Span| matches!(span, Span::Plain(range) if !range.is_empty());
+        !self.spans.iter().any(is_bare)
+    }
+
     /// A field of `record` without its quotes, whatever it means.
     pub(crate) fn written<'a>(&'a self, record: &'a str, position: usize) -> &'a str {
         match &self.spans[position] {

@@ -7,8 +7,10 @@ use keyfold_types::{Error, Result};
 
 use super::header::{Record, locate, starts_with_data};
 use crate::csv::{Dialect, Fields, Rows};
+use crate::export::needs_quotes;
 use crate::failure::Attempt;
 use crate::format::Extent;
+use crate::formulas;
 use crate::options::Options;
 use crate::storage::Entry;
 use crate::text::input::{Input, Layout};
@@ -31,6 +33,8 @@ pub(super) struct Head {
     pub(super) title: Option<String>,
     /// An empty one for a column without a name.
     pub(super) names: Vec<String>,
+    /// Whether a record that has all its values in quotes may hold escaped formulas.
+    pub(super) restores_formulas: bool,
 }
 
 /// A way to read the sample.
@@ -98,8 +102,15 @@ impl Head {
         }
         let title = (reading.header > 0).then(|| line(0).chars().take(60).collect());
         let table = reading.records.get(reading.header..).unwrap_or_default();
+        let quoted = table.first().filter(|header| header.is_all_quoted);
+        let quoted = quoted.map_or(&[][..], |header| &header.cells);
+        let separator = reading.dialect.separator.bytes().next().unwrap_or(b',');
+        let has_escapes = quoted.iter().any(|name| formulas::is_escaped(name));
+        let quotes_by_habit =
+            !has_escapes && !quoted.iter().all(|name| needs_quotes(name, separator));
+        let restores_formulas = options.flag(formulas::OPTION, true)? && !quotes_by_habit;
         // A program that quotes every field has no other way to write null.
-        if table.iter().all(|record| record.is_all_quoted) {
+        if quotes_by_habit && table.iter().all(|record| record.is_all_quoted) {
             reading.dialect.nulls.push(String::new());
         }
         // A header may end in a separator that its rows lack.
@@ -109,6 +120,7 @@ impl Head {
             .max()
             .unwrap_or(0);
         let name = |cell: &String| match reading.dialect.has_header {
+            true if restores_formulas && has_escapes => formulas::unescaped(cell).trim().to_owned(),
             true => cell.trim().to_owned(),
             false => String::new(),
         };
@@ -124,6 +136,7 @@ impl Head {
             layout,
             above,
             title,
+            restores_formulas,
         })
     }
 

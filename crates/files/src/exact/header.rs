@@ -5,6 +5,7 @@
 
 use std::cmp::Reverse;
 
+use super::names::{are_names, are_usual};
 use super::values::{number_kind, time_kind};
 
 /// The most records that stand above a header.
@@ -78,7 +79,7 @@ pub(super) fn locate(records: &[Record]) -> (usize, bool) {
 ///
 /// Two things speak for one: it has words above nothing but numbers or dates, and an empty line
 /// sets it off. Either alone may also be a row of units, or of data. Above text alone, a figure
-/// in the first record speaks for one too.
+/// in the first record speaks for one too, and so does the way in which the second is spelled.
 fn below_wide_title(
     records: &[Record],
     is_complete: impl Fn(&Record) -> bool,
@@ -93,10 +94,8 @@ fn below_wide_title(
         let typed: Vec<_> = typed.filter(|&at| header.fills(at)).collect();
         let has_types = !typed.is_empty();
         let is_word = |record: &Record, at| {
-            record
-                .cells
-                .get(at)
-                .is_some_and(|c: &String| !is_placeholder(c))
+            let cell = record.cells.get(at);
+            cell.is_some_and(|c: &String| !is_placeholder(c)) || record.counts_years(at, body)
         };
         let is_title = |record| {
             !has_types
@@ -107,11 +106,22 @@ fn below_wide_title(
         let are_named =
             typed.iter().all(|&at| is_word(header, at)) && titles[1..].iter().all(is_title);
         let is_set_off = header.follows_gap && !body.iter().any(|record| record.follows_gap);
+        let columns = (0..header.cells.len()).filter(|&at| header.fills(at));
+        let below = |at| {
+            body.iter()
+                .filter(move |r| r.fills(at))
+                .map(move |r| &*r.cells[at])
+        };
+        let columns: Vec<(_, Vec<_>)> = columns
+            .map(|at| (&*header.cells[at], below(at).collect()))
+            .collect();
         let is_likely = match has_types {
             true => is_set_off || body.len() > 1,
             // Further down, it is more likely an empty row in the table.
             false => position == 1 && (is_set_off || titles[0].has_values()),
         };
+        let may_be_names = are_named && (position == 1 || are_usual(&header.cells));
+        let is_likely = is_likely || (may_be_names && are_names(&titles[0].cells, &columns));
         (are_named && is_likely).then_some((position, !(has_types && is_set_off)))
     })
 }
@@ -123,7 +133,7 @@ fn is_typed(records: &[Record], position: usize) -> bool {
 }
 
 /// Whether a cell names nothing: it is a figure, or what people write for no value.
-fn is_placeholder(cell: &str) -> bool {
+pub(super) fn is_placeholder(cell: &str) -> bool {
     const WORDS: [&str; 10] = [
         "n/a", "na", "#n/a", "nan", "null", "none", "nil", "\\n", "unknown", "missing",
     ];
@@ -170,8 +180,23 @@ impl Record {
 
     /// Whether it has a number or a date, other than a year, which often names a column.
     fn has_values(&self) -> bool {
-        let is_year = |cell: &str| cell.parse().is_ok_and(|n| (1900..2100).contains(&n));
-        (self.cells.iter()).any(|cell| Class::of(cell) != Class::Text && !is_year(cell))
+        let mut cells = self.cells.iter().enumerate();
+        cells.any(|(at, cell)| Class::of(cell) != Class::Text && self.year(at).is_none())
+    }
+
+    fn year(&self, position: usize) -> Option<u16> {
+        let number = self.cells.get(position)?.parse().ok();
+        number.filter(|number| (1900..2100).contains(number))
+    }
+
+    /// Whether a cell is one of a run of years, as in `2023,2024`, above a column without any.
+    fn counts_years(&self, position: usize, body: &[Self]) -> bool {
+        let is_run = |at: usize| {
+            let pair = self.year(at).zip(self.year(at + 1));
+            let is_figures = |r: &Self| r.year(at).or(r.year(at + 1)).is_none();
+            pair.is_some_and(|(a, b)| a.abs_diff(b) == 1) && body.iter().all(is_figures)
+        };
+        is_run(position) || position.checked_sub(1).is_some_and(is_run)
     }
 
     /// Each cell, with the class of most of the first values below it.

@@ -7,6 +7,7 @@
 pub(crate) mod detect;
 mod head;
 mod header;
+mod names;
 mod notices;
 mod survey;
 mod values;
@@ -41,7 +42,6 @@ pub(crate) struct ExactCsv {
     values: Arc<Values>,
     mode: Mode,
     infers_types: bool,
-    restores_formulas: bool,
     case_sensitive: bool,
     room: Room,
 }
@@ -54,7 +54,6 @@ impl ExactCsv {
             // A column of that name is data like any other.
             mode: Mode::new(options)?.without_column(),
             infers_types: options.flag("inferSchema", true)?,
-            restores_formulas: options.flag(formulas::OPTION, true)?,
             case_sensitive: semantics.case_sensitive,
             room: room.clone(),
         })
@@ -86,16 +85,9 @@ impl ExactCsv {
 
     /// The position and name of each column. One with neither a name nor a value is padding.
     fn columns(&self, survey: &Survey) -> impl Iterator<Item = (usize, String)> {
-        let given = survey
-            .head
-            .names
-            .iter()
-            .map(|name| match self.restores_formulas {
-                true => formulas::unescaped(name),
-                false => name,
-            });
+        let given = survey.head.names.iter();
         let given: Vec<_> = given
-            .map(|name| Some(name).filter(|n| !n.is_empty()))
+            .map(|name| Some(name.as_str()).filter(|n| !n.is_empty()))
             .collect();
         let names = csv::names(&given, self.case_sensitive)
             .into_iter()
@@ -230,12 +222,19 @@ impl Reader for ExactCsv {
             }
         }
         let (values, mode) = (self.values.clone(), self.mode.clone());
-        let restores_formulas = self.restores_formulas;
+        let mut splitter = Fields::new(survey.head.dialect.clone());
         Ok(batches(move || {
             if !rows.fill()? {
                 return Ok(None);
             }
             let (mut malformed, mut columns, mut index) = (rows.ragged.clone(), Vec::new(), 0);
+            let mut known = HashMap::new();
+            let mut is_all_quoted = |row: usize| {
+                *known.entry(row).or_insert_with(|| {
+                    splitter.split(rows.text(rows.records[row]));
+                    splitter.are_values_quoted()
+                })
+            };
             for (Field { data_type, .. }, position) in &fields {
                 let Some(position) = *position else {
                     columns.push(new_null_array(&data_type.to_arrow(), rows.records.len()));
@@ -244,8 +243,8 @@ impl Reader for ExactCsv {
                 let has_commas = has_commas(&survey, &survey.columns[position]);
                 let cells = rows.cells(index);
                 let column = values.convert(cells, data_type, has_commas, &mut malformed)?;
-                columns.push(match restores_formulas {
-                    true => formulas::restore(column, &selection.source),
+                columns.push(match survey.head.restores_formulas {
+                    true => formulas::restore(column, &selection.source, &mut is_all_quoted),
                     false => column,
                 });
                 index += 1;
