@@ -1,6 +1,5 @@
 """Queries that are cut into many tasks give what DuckDB gives, and lay out rows as they say."""
 
-import os
 import random
 import re
 import subprocess
@@ -17,6 +16,7 @@ from pyspark.sql import functions as F
 
 from tests.cluster_nodes import Cluster
 from tests.conftest import new_session
+from tests.resident import needs_linux, peak_mib
 
 ROWS = 60_000
 ALL = "count(*), sum(v), min(s), max(x), round(avg(v), 6)"
@@ -138,6 +138,19 @@ def test_ranges_are_even_where_a_filter_keeps_few_rows(spark):
     few = spark.range(2_000_000).where("id % 1000 = 0").repartitionByRange(4, "id")
     assert all(abs(size - 500) < 50 for size in sizes(few))
     assert spark.range(2_000_000).where("id < 0").orderBy("id").collect() == []
+
+
+@needs_linux
+def test_ranges_of_far_more_rows_than_estimated_cost_the_driver_no_memory(cluster):
+    server = cluster.server()
+    spark = server.session()
+    assert sum(sizes(spark.range(1000).repartitionByRange(4, "id"))) == 1000
+    before = peak_mib(server.process.pid)
+    many = spark.range(4).selectExpr("explode(sequence(id * 50000, id * 50000 + 49999)) AS n")
+    ranges = sizes(many.repartitionByRange(4, F.lpad(F.col("n").cast("string"), 500, "0")))
+    assert sum(ranges) == 200_000
+    assert all(abs(size - 50_000) < 5000 for size in ranges)
+    assert peak_mib(server.process.pid) - before < 40, "the keys take 100 MB"
 
 
 def test_small_lists_are_repartitioned_as_asked(spark, tmp_path):
@@ -295,7 +308,7 @@ def test_sql_reads_a_csv_file_by_the_drivers_relative_path(cluster, tmp_path, mo
     assert ran.stdout == "k,total\na,4\nb,2\n", ran.stderr
 
 
-@pytest.mark.skipif(not os.path.exists("/proc/self/status"), reason="needs Linux")
+@needs_linux
 @pytest.mark.parametrize("layout", [("coalesce", 1), ("repartition", 5), ("repartition", 3, "k")])
 def test_executors_keep_their_memory_limit_with_a_whale(spark, cluster, tmp_path, layout):
     rows, value = 8_000_000, F.concat(F.lit("p" * 40), "id")

@@ -2,9 +2,10 @@
 //! sample of the keys, so that takes a job before the one that moves the rows.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
-use datafusion::common::DFSchema;
+use datafusion::common::{DFSchema, DFSchemaRef};
 use datafusion::logical_expr::{
     Expr, Filter, LogicalPlan, Projection, ScalarUDF, SortExpr, col, lit,
 };
@@ -16,6 +17,7 @@ use serde_bytes::ByteBuf;
 use super::flow::Flow;
 use super::leaves::{Leaf, Origin};
 use super::{Cutter, extension};
+use crate::cluster::kept::Kept;
 use crate::cluster::range_function::RangeFunction;
 use crate::plan::{Need, estimate};
 
@@ -23,29 +25,14 @@ use crate::plan::{Need, estimate};
 const SAMPLES_PER_RANGE: usize = 400;
 /// With fewer, they differ by over a tenth.
 const LEAST_SAMPLES_PER_RANGE: usize = 100;
+/// With more, which a low estimate of the rows gives, a sample is thinned before the driver gets it.
+const MOST_SAMPLES_PER_RANGE: usize = 4 * SAMPLES_PER_RANGE;
 
-/// The keys of one row in `stride`.
-#[derive(Default)]
+/// The keys of one row in `stride`, on the executors.
 struct Sample {
-    keys: Vec<RecordBatch>,
+    keys: Arc<Kept>,
+    schema: DFSchemaRef,
     stride: usize,
-}
-
-impl Sample {
-    fn len(&self) -> usize {
-        self.keys.iter().map(RecordBatch::num_rows).sum()
-    }
-
-    /// The last key of every range but the last.
-    fn bounds(&self, ranges: usize) -> Vec<ByteBuf> {
-        let columns = self.keys.iter();
-        let columns = columns.map(|batch| batch.column(0).as_binary::<i32>());
-        let mut keys: Vec<&[u8]> = columns.flatten().flatten().collect();
-        keys.sort_unstable();
-        let last = |range: usize| keys.get((range * keys.len()).div_ceil(ranges).checked_sub(1)?);
-        let lasts = (1..ranges).filter_map(last);
-        lasts.map(|key| key.to_vec().into()).collect()
-    }
 }
 
 impl Cutter<'_> {
@@ -59,11 +46,13 @@ impl Cutter<'_> {
     ) -> Result<Flow> {
         let schema = flow.plan.schema().clone();
         let count = |cutter: &Self, rows| asked.unwrap_or_else(|| cutter.partitions(rows as f64));
-        let (mut rows, mut sample) = (estimate::rows(input) as usize, Sample::default());
+        let mut rows = estimate::rows(input) as usize;
         if order.is_empty() {
             return self.gather(flow, 1);
-        } else if self.is_dry {
-            // The estimate will do.
+        }
+        let key = range_of(order, &schema, None)?;
+        let sample = if self.is_dry {
+            None
         } else if flow.steady && flow.leaf.is_some() {
             // Reading the keys of a table twice costs less than keeping all of its columns.
             let keys = order.iter().flat_map(|key| key.expr.column_refs());
@@ -73,12 +62,12 @@ impl Cutter<'_> {
             // A filter can leave far fewer rows than was estimated, and so too small a sample.
             loop {
                 let (keys, ranges) = (self.cut(&keys, Need::Rows).await?, count(self, rows));
-                sample = self.sample(keys, order, rows / ranges).await?;
-                let is_ample = sample.len() >= ranges * LEAST_SAMPLES_PER_RANGE;
-                let seen = sample.len().saturating_mul(sample.stride);
+                let sample = self.sample(keys, key.clone(), rows / ranges).await?;
+                let is_ample = sample.keys.rows() >= ranges * LEAST_SAMPLES_PER_RANGE;
+                let seen = sample.keys.rows().saturating_mul(sample.stride);
                 rows = if is_ample { seen } else { seen.min(rows / 2) };
                 if is_ample || sample.stride == 1 || count(self, rows) == 1 {
-                    break;
+                    break Some(sample);
                 }
             }
         } else {
@@ -90,33 +79,52 @@ impl Cutter<'_> {
                 return Ok(all(1));
             }
             flow = all(kept.partitions());
-            sample = self.sample(all(flow.tasks), order, rows / ranges).await?;
-        }
+            Some(self.sample(all(flow.tasks), key, rows / ranges).await?)
+        };
         match count(self, rows) {
             1 => self.gather(flow, 1),
             tasks => {
-                let range = range_of(order, &schema, Some(sample.bounds(tasks)))?;
+                let bounds = match sample {
+                    Some(sample) => self.bounds(sample, tasks).await?,
+                    None => Vec::new(),
+                };
+                let range = range_of(order, &schema, Some(bounds))?;
                 self.spread(flow, Arrangement::ById(range, tasks), tasks)
             }
         }
     }
 
-    async fn sample(
-        &mut self,
-        mut flow: Flow,
-        order: &[SortExpr],
-        rows_per_range: usize,
-    ) -> Result<Sample> {
+    async fn sample(&mut self, mut flow: Flow, key: Expr, rows_per_range: usize) -> Result<Sample> {
         const NUMBER: &str = "sampled_row";
         let stride = (rows_per_range / SAMPLES_PER_RANGE).max(1);
-        let key = range_of(order, flow.schema(), None)?.alias("key");
+        let key = key.alias("key");
         let numbered = extension(NumberRows::try_new(flow.plan, NUMBER.into())?);
         let is_chosen = (col(NUMBER) % lit(stride as i64)).eq(lit(0_i64));
         let chosen = LogicalPlan::Filter(Filter::try_new(is_chosen, numbered.into())?);
         flow.plan = LogicalPlan::Projection(Projection::try_new(vec![key], chosen.into())?);
-        let kept = self.keep(flow).await?;
-        let keys = self.driver.fetch(&kept).try_collect().await?;
-        Ok(Sample { keys, stride })
+        Ok(Sample {
+            schema: flow.plan.schema().clone(),
+            keys: self.keep(flow).await?,
+            stride,
+        })
+    }
+
+    /// The last key of every range but the last.
+    async fn bounds(&mut self, mut sample: Sample, ranges: usize) -> Result<Vec<ByteBuf>> {
+        let (per_range, tasks) = (sample.keys.rows() / ranges, sample.keys.partitions());
+        if per_range > MOST_SAMPLES_PER_RANGE {
+            let Sample { keys, schema, .. } = sample;
+            let flow = Leaf::flow(Origin::all_of(keys, &schema), &schema, tasks);
+            let key = flow.column(0);
+            sample = self.sample(flow, key, per_range).await?;
+        }
+        let batches: Vec<RecordBatch> = self.driver.fetch(&sample.keys).try_collect().await?;
+        let columns = batches.iter().map(|it| it.column(0).as_binary::<i32>());
+        let mut keys: Vec<&[u8]> = columns.flatten().flatten().collect();
+        keys.sort_unstable();
+        let last = |range: usize| keys.get((range * keys.len()).div_ceil(ranges).checked_sub(1)?);
+        let lasts = (1..ranges).filter_map(last);
+        Ok(lasts.map(|key| key.to_vec().into()).collect())
     }
 }
 
