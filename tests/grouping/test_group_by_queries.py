@@ -10,6 +10,7 @@ import random
 
 import duckdb
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 # A pair holds Spark's spelling and DuckDB's.
@@ -137,3 +138,12 @@ def test_group_bys_agree_with_duckdb(spark, seed):
         expected = cells(oracle.execute(theirs).fetchall())
         near = [x if isinstance(x, str) else pytest.approx(x, rel=1e-9, abs=1e-9) for x in expected]
         assert cells(spark.sql(ours).collect()) == near, ours
+
+
+def test_null_text_among_many_different_strings_is_one_group(spark, tmp_path):
+    numbers, path = range(150_000), str(tmp_path / "plain.parquet")
+    text = [f"text {number}" if number % 50 else None for number in numbers]
+    table = pa.table({"text": text, "small": [number % 3 for number in numbers]})
+    pq.write_table(table, path, use_dictionary=False)
+    groups = spark.read.parquet(path).groupBy("text", "small").count().where("count > 1")
+    assert sorted(map(tuple, groups.collect())) == [(None, small, 1000) for small in range(3)]

@@ -1,6 +1,6 @@
 //! How the key columns of one fold become keys, and keys become columns again.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, UInt32Array};
 use arrow::compute::take;
@@ -25,6 +25,8 @@ pub(crate) struct Layout {
     columns: Vec<KeyColumn>,
     codecs: Vec<Codec>,
     packing: Option<Packing>,
+    /// Whether keys are spelled out although there is a packing. The first batch settles it.
+    spells_all: OnceLock<bool>,
 }
 
 impl Layout {
@@ -38,6 +40,7 @@ impl Layout {
         Ok(Self {
             codecs: codecs.collect::<Result<_>>()?,
             packing: fields.and_then(Packing::new),
+            spells_all: OnceLock::new(),
             columns,
         })
     }
@@ -55,14 +58,25 @@ impl Layout {
         self.packing.as_ref()
     }
 
-    /// The packing, while some key may still fit it.
-    pub fn useful_packing(&self) -> Option<&Packing> {
-        let mut interners = self
-            .columns
-            .iter()
-            .filter_map(|column| column.interner.as_ref());
-        self.packing()
-            .filter(|_| !interners.any(|interner| interner.has_given_up()))
+    /// The packing and the digits of `columns`. `None` if every key is spelled out, as it is when
+    /// an interner gives up on the first batch.
+    ///
+    /// The answer is the same for all batches and threads. Null text packs even then, so a key
+    /// would otherwise have two forms, and be two groups.
+    pub fn digits_to_pack(
+        &self,
+        encoder: &mut Encoder,
+        columns: &[ArrayRef],
+    ) -> Result<Option<(&Packing, Vec<Digits>)>> {
+        let (Some(packing), None | Some(false)) = (self.packing(), self.spells_all.get()) else {
+            return Ok(None);
+        };
+        let digits = encoder.digits(self, columns)?;
+        let spells_all = self.spells_all.get_or_init(|| {
+            let mut interners = self.columns.iter().filter_map(|it| it.interner.as_ref());
+            interners.any(|interner| interner.has_given_up())
+        });
+        Ok((!spells_all).then_some((packing, digits)))
     }
 
     pub fn spell(&self, columns: &[ArrayRef]) -> Result<Keys> {

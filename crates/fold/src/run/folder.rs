@@ -186,11 +186,10 @@ impl Folder {
             .iter()
             .map(with_plain_numbers)
             .collect::<Result<Vec<_>>>()?;
-        let Some(packing) = layout.useful_packing() else {
+        let Some((packing, digits)) = layout.digits_to_pack(&mut self.encoder, keys)? else {
             let spelled = self.sides.len() - 1;
             return self.sides[spelled].push(&layout.spell(keys)?, batch);
         };
-        let digits = self.encoder.digits(layout, keys)?;
         if self.sides[0].push_direct(&digits, packing, batch)? {
             return Ok(());
         }
