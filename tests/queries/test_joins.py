@@ -144,3 +144,25 @@ def test_small_inputs_come_in_the_order_of_the_left(spark):
     right = spark.createDataFrame([(1, "a"), (3, "b"), (3, "c")], "k int, v string")
     expected = [(3, "b"), (3, "c"), (9, None), (1, "a"), (3, "b"), (3, "c")]
     assert [tuple(row) for row in left.join(right, "k", "left").collect()] == expected
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "few a join few b on a.label <=> b.label where a.v = b.v",
+        "few a join few b on a.label <=> b.label and a.id < 60 join few c on c.v = b.v",
+        "few a join few b on a.v = b.v join few c on c.label <=> b.label",
+        "few a join few b on a.v <=> b.v, few c where c.label = a.label",
+    ],
+)
+def test_nulls_match_only_where_the_query_says(agrees, source):
+    agrees(f"select count(*), sum(a.id), sum(b.id) from {source}")
+
+
+@pytest.mark.parametrize(("kind", "memory"), list(itertools.product(KINDS, ["4g", "4m"])))
+def test_null_safe_keys_beside_strict_ones(spark, agrees, kind, memory):
+    spark.conf.set("spark.executor.memory", memory)
+    source = f"facts a {kind} join singles b on a.label = b.label and a.dense <=> b.dense"
+    query = f"select count(*), sum(a.id) from {source}"
+    agrees(query)
+    assert "filter=" not in spark.sql(f"explain {query}").first()[0]

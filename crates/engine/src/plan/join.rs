@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::common::{Column, DFSchema, NullEquality};
+use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::{self, Aggregate, Expr, JoinType, LogicalPlan, Projection, col};
 use itertools::Itertools;
 use keyfold_operators::join::MAX_CODED_ROWS;
@@ -11,6 +11,7 @@ use keyfold_types::{Error, Result};
 
 use super::estimate::{is_small, rows};
 use super::fold::Columns;
+use super::null_safe::{nulls_match, with_null_safe_keys};
 use super::{Need, Planner, in_turn};
 use crate::operator::join::{Condition, Join, Place, Side};
 use crate::operator::{Plan, project};
@@ -44,7 +45,7 @@ impl Planner<'_> {
         if join.null_aware {
             return Err(Error::internal("No operator runs a null-aware join."));
         }
-        let join = &with_distinct_keys(join)?;
+        let join = &with_null_safe_keys(with_distinct_keys(join)?)?;
         let sizes = [rows(&join.left), rows(&join.right)];
         // Small inputs come out in the order of the left one, which is then streamed.
         let build = usize::from(is_small(sizes[0].max(sizes[1])) || sizes[0] >= sizes[1]);
@@ -87,7 +88,7 @@ impl Planner<'_> {
             sides: [side(0).await?, side(1).await?],
             conditions,
             join_type: join.join_type,
-            nulls_match: join.null_equality == NullEquality::NullEqualsNull,
+            nulls_match: nulls_match(join),
             build,
             is_lookup: held <= MAX_CODED_ROWS as f64 && streamed > 4.0 * held,
             result: places,

@@ -11,6 +11,7 @@ mod fences;
 mod first_rows;
 mod fold;
 mod join;
+mod null_safe;
 mod optimize;
 mod python;
 mod scan;

@@ -21,6 +21,7 @@ use keyfold_types::Result;
 
 use super::derive::{as_derive, prune_chains};
 use super::fences::fenced;
+use super::null_safe::{StrictKeys, is_null_safe};
 use super::python::grouped;
 use crate::files::narrow_structs;
 
@@ -31,6 +32,7 @@ pub(crate) fn optimize(plan: LogicalPlan, state: &SessionState) -> Result<Logica
     let (mut filters, mut joins, mut limits, mut clocks) = (false, false, false, false);
     let (mut projections, mut python, mut chains) = (0, false, false);
     let (mut terms, mut keyed_joins, mut products) = (0, 0, false);
+    let mut null_safe = false;
     plan.apply(|node| {
         projections += usize::from(matches!(node, LogicalPlan::Projection(_)));
         if let LogicalPlan::Filter(filter) = node {
@@ -49,6 +51,7 @@ pub(crate) fn optimize(plan: LogicalPlan, state: &SessionState) -> Result<Logica
             expression.apply(|part| {
                 clocks |= is_fixed_per_query(part);
                 python |= is_python(part);
+                null_safe |= is_null_safe(part);
                 Ok(TreeNodeRecursion::Continue)
             })
         })
@@ -60,10 +63,10 @@ pub(crate) fn optimize(plan: LogicalPlan, state: &SessionState) -> Result<Logica
         // Constants and bare columns in conditions are what lets a scan skip row groups.
         (conditions || clocks, Arc::new(SimplifyExpressions::new())),
         (filters, Arc::new(EliminateFilter::new())),
-        (joins, Arc::new(ExtractEquijoinPredicate::new())),
+        (joins, Arc::new(StrictKeys)),
         (reorders, Arc::new(EliminateCrossJoin::new())),
         (conditions, Arc::new(PushDownFilter::new())),
-        (joins, Arc::new(ExtractEquijoinPredicate::new())),
+        (joins, Arc::new(StrictKeys)),
         (limits, Arc::new(PushDownLimit::new())),
         (true, Arc::new(OptimizeProjections::new())),
     ];
@@ -71,7 +74,11 @@ pub(crate) fn optimize(plan: LogicalPlan, state: &SessionState) -> Result<Logica
         .into_iter()
         .filter_map(|(wanted, rule)| wanted.then_some(rule));
     let context = OptimizerContext::new_with_config_options(state.config_options().clone());
-    let plan = Optimizer::with_rules(rules.collect()).optimize(plan, &context, |_, _| {})?;
+    let run = |rules, plan| Optimizer::with_rules(rules).optimize(plan, &context, |_, _| {});
+    let mut plan = run(rules.collect(), plan)?;
+    if joins && null_safe {
+        plan = run(vec![Arc::new(ExtractEquijoinPredicate::new())], plan)?;
+    }
     let plan = if chains { prune_chains(plan)? } else { plan };
     let plan = narrow_structs(plan)?;
     if !python {
