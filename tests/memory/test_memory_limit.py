@@ -191,3 +191,34 @@ def test_a_limit_too_small_to_work_in_is_refused(keyfold_binary):
     outcome = subprocess.run(command, capture_output=True, text=True, timeout=30)
     assert outcome.returncode != 0
     assert "too small" in outcome.stderr
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "range(9000) r join uneven u on r.id div 9000 = u.id",
+        "range(9000) r join uneven u on r.id * 0 = u.id div 2 and u.id <= r.id % 1",
+        "uneven u join (select id * 0 k from range(9000)) r on k = u.id",
+        "(select first(value) over (order by id) value from uneven where id < 9000)",
+        "(select max(value) over (order by id) value from uneven where id < 9000)",
+    ],
+    ids=["unique", "repeated", "streamed", "first", "max"],
+)
+@pytest.mark.parametrize(
+    ("long", "short", "measure"),
+    [
+        ("array_repeat(7L, 6000)", "array(1L)", "size(value) * 8"),
+        ("repeat('x', 48000)", "'a'", "octet_length(concat(value, rand() > 2)) - 5"),
+    ],
+    ids=["list", "text"],
+)
+def test_one_long_value_is_repeated_a_few_rows_at_a_time(
+    start_server, source, long, short, measure
+):
+    server = start_server(f"--memory-limit={LIMIT_MIB}MiB")
+    spark = server.session()
+    uneven = spark.sql(f"select id, if(id = 0, {long}, {short}) value from range(20000)")
+    uneven.createTempView("uneven")
+    sizes = spark.sql(f"select {measure} n from {source}")
+    assert sizes.agg(F.sum("n")).first()[0] == 9000 * 48_000
+    assert peak_mib(server.process.pid) <= LIMIT_MIB

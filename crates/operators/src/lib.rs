@@ -6,6 +6,7 @@
 mod choose;
 mod explode;
 mod footprint;
+mod heavy;
 pub mod join;
 mod narrow;
 mod portions;

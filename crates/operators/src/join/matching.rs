@@ -9,7 +9,9 @@ use arrow::buffer::{BooleanBuffer, NullBuffer};
 use keyfold_fold::{Entry, Finder, rows_where};
 use keyfold_types::Result;
 
-use super::{Held, Picks, Which, list_bytes};
+use super::{Held, Origin, Picks, Which};
+use crate::BATCH_ROWS;
+use crate::heavy::fitting;
 
 /// The rows of so many entries are fetched together.
 const AHEAD: usize = 256;
@@ -27,7 +29,8 @@ pub struct Matching {
     next: (usize, usize),
     /// Whether one of those was a match.
     has_match: bool,
-    most: usize,
+    /// What a copy of each streamed row takes, if some take much and may be repeated.
+    heavy: Option<Vec<u32>>,
 }
 
 /// Streamed rows, and beside each a held one.
@@ -46,7 +49,7 @@ impl Matching {
             entries: Vec::new(),
             next: (0, 0),
             has_match: false,
-            most: 0,
+            heavy: None,
         }
     }
 
@@ -57,7 +60,9 @@ impl Matching {
         let keys: Vec<ArrayRef> = keys.map(|&key| batch.column(key).clone()).collect();
         self.entries = held.index.find(&mut self.finder, &keys, rows)?;
         self.columns = batch.columns().to_vec();
-        self.most = held.rows_at_a_time(list_bytes(&self.columns, rows));
+        let repeats = !held.index.is_unique() && !self.is_one_for_one();
+        let heavy = || held.spec.heavy_rows(Origin::Streamed, &self.columns, rows);
+        self.heavy = repeats.then(heavy).flatten();
         self.next = (0, 0);
         Ok(())
     }
@@ -67,22 +72,27 @@ impl Matching {
         if self.next.0 == self.entries.len() {
             return Ok(None);
         }
-        let Held { spec, index, .. } = self.held.as_ref();
-        match spec.conditions.is_empty() && (!spec.pairs || index.is_unique()) {
+        match self.is_one_for_one() {
             true => self.one_for_one().map(Some),
             false => self.pair_by_pair().map(Some),
         }
     }
 
-    /// For when a streamed row gives at most one row, and its key alone decides.
+    /// Whether a streamed row gives at most one row, and its key alone decides.
+    fn is_one_for_one(&self) -> bool {
+        let Held { spec, index, .. } = self.held.as_ref();
+        spec.conditions.is_empty() && (!spec.pairs || index.is_unique())
+    }
+
     fn one_for_one(&mut self) -> Result<RecordBatch> {
         let (held, first) = (self.held.as_ref(), self.next.0);
-        let most = if held.spec.pairs && held.list_bytes > 0 {
-            self.most
-        } else {
-            usize::MAX
+        let count = match &held.heavy {
+            Some(bytes) if held.spec.pairs => fitting(self.entries[first..].iter().map(|entry| {
+                let row = held.index.rows(entry).first();
+                row.map_or(0, |&row| bytes[row as usize])
+            })),
+            _ => self.entries.len() - first,
         };
-        let count = most.min(self.entries.len() - first);
         let entries = &self.entries[first..][..count];
         self.next.0 += count;
 
@@ -180,20 +190,21 @@ impl Matching {
     /// The next pairs of rows with equal keys.
     fn candidates(&mut self) -> Pairs {
         let Held { spec, index, .. } = self.held.as_ref();
-        let mut pairs = Pairs {
-            streamed: Vec::with_capacity(self.most),
-            held: Vec::with_capacity(self.most),
-        };
         let (mut row, mut done) = self.next;
         // One match settles a row of which nothing else is asked.
         if self.has_match && !spec.pairs && spec.lone_held == Which::None {
             done = index.rows(&self.entries[row]).len();
         }
+        let most = self.pairs_that_fit(row, done);
+        let mut pairs = Pairs {
+            streamed: Vec::with_capacity(most),
+            held: Vec::with_capacity(most),
+        };
         while let Some(entry) = self.entries.get(row) {
             if row % AHEAD == 0 {
                 index.prefetch_rows(&self.entries[row..self.entries.len().min(row + AHEAD)]);
             }
-            let (rest, room) = (&index.rows(entry)[done..], self.most - pairs.held.len());
+            let (rest, room) = (&index.rows(entry)[done..], most - pairs.held.len());
             if rest.len() <= SHORT && room >= SHORT {
                 // Lengths vary at random, so the same is written for each, and the excess dropped.
                 let rows: [u32; SHORT] = array::from_fn(|at| *rest.get(at).unwrap_or(&0));
@@ -214,6 +225,21 @@ impl Matching {
         }
         self.next = (row, done);
         pairs
+    }
+
+    /// How many candidates make a batch, after the `done` ones of streamed row `first`.
+    fn pairs_that_fit(&self, first: usize, done: usize) -> usize {
+        if self.heavy.is_none() && self.held.heavy.is_none() {
+            return BATCH_ROWS;
+        }
+        let bytes = |heavy: &Option<Vec<u32>>, row: usize| heavy.as_ref().map_or(0, |it| it[row]);
+        fitting((first..self.entries.len()).flat_map(|row| {
+            let held = self.held.index.rows(&self.entries[row]);
+            let own = bytes(&self.heavy, row);
+            let pair =
+                move |&held: &u32| own.saturating_add(bytes(&self.held.heavy, held as usize));
+            held[if row == first { done } else { 0 }..].iter().map(pair)
+        }))
     }
 
     /// The rows of the result, given the `matches` and the streamed rows that have no more

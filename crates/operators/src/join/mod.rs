@@ -18,16 +18,14 @@ use keyfold_types::{Error, Result};
 
 pub use matching::Matching;
 
-use crate::{BATCH_ROWS, Block, batch_of, value_bytes};
+use crate::heavy::{fitting, heavy_rows};
+use crate::{BATCH_ROWS, Block, batch_of};
 
 /// With more held rows, whatever a reader does once for each entry of a dictionary takes too much.
 pub const MAX_CODED_ROWS: usize = 1 << 19;
 
-/// What the copies of lists in one result may take.
-const COPIED_BYTES: usize = 4 << 20;
-
 /// Where a column of the result comes from. It is null if the result has no row of that side.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
     Streamed(usize),
     Held(usize),
@@ -76,6 +74,22 @@ pub struct Spec {
     pub result: Columns,
 }
 
+impl Spec {
+    /// The [heavy rows](heavy_rows) of one side, by the columns that a pair copies.
+    fn heavy_rows(
+        &self,
+        side: fn(usize) -> Origin,
+        columns: &[ArrayRef],
+        rows: usize,
+    ) -> Option<Vec<u32>> {
+        let tested = self.conditions.iter().map(|(columns, _)| columns);
+        let readers = tested.chain([&self.result]);
+        let is_copied = |&at: &usize| readers.clone().any(|it| it.origins.contains(&side(at)));
+        let copied = (0..columns.len()).filter(is_copied).map(|at| &columns[at]);
+        heavy_rows(&copied.collect::<Vec<_>>(), rows)
+    }
+}
+
 /// The held rows, which all threads share.
 pub struct Held {
     spec: Spec,
@@ -84,8 +98,8 @@ pub struct Held {
     index: Index,
     /// By row, if the result depends on it.
     matched: Vec<AtomicBool>,
-    /// What a copy of a row's lists takes on average.
-    list_bytes: usize,
+    /// What a copy of each row takes, if some take much.
+    heavy: Option<Vec<u32>>,
 }
 
 /// The rows of one side that a result is made of.
@@ -106,7 +120,7 @@ impl Held {
         };
         Self {
             matched: (0..watched).map(|_| AtomicBool::new(false)).collect(),
-            list_bytes: list_bytes(&columns, rows),
+            heavy: spec.heavy_rows(Origin::Held, &columns, rows),
             spec,
             columns,
             rows,
@@ -152,27 +166,27 @@ impl Held {
 
     pub fn bytes(&self) -> usize {
         let columns = self.columns.iter().map(Array::get_array_memory_size);
-        columns.sum::<usize>() + self.index.bytes() + self.matched.len()
+        let heavy = self.heavy.as_deref().map_or(0, size_of_val);
+        columns.sum::<usize>() + self.index.bytes() + self.matched.len() + heavy
     }
 
     /// The held rows that the result has on their own. Only once every stream has ended.
     pub fn lone_rows(self: Arc<Self>) -> impl Iterator<Item = Result<RecordBatch>> {
-        let (watched, step) = (self.matched.len(), self.rows_at_a_time(0));
-        (0..watched).step_by(step).map(move |first| {
+        let mut first = 0;
+        std::iter::from_fn(move || {
+            let rest = Some(first..self.matched.len()).filter(|rest| !rest.is_empty())?;
+            first += match &self.heavy {
+                Some(bytes) => fitting(bytes[rest.clone()].iter().copied()),
+                None => rest.len().min(BATCH_ROWS),
+            };
             let is_matched = |row: usize| self.matched[row].load(Ordering::Relaxed);
-            let rows = (first..watched.min(first + step))
-                .filter(|&row| self.spec.lone_held.has(is_matched(row)));
+            let rows = (rest.start..first).filter(|&row| self.spec.lone_held.has(is_matched(row)));
             let rows = UInt32Array::from_iter_values(rows.map(|row| row as u32));
             let marks = rows.values().iter().map(|&row| is_matched(row as usize));
             let (marks, count) = (marks.collect::<Vec<_>>().into(), rows.len());
             let picks = [Picks::Absent, Picks::Each(rows)];
-            self.assemble(&self.spec.result, &[], &picks, Some(marks), count)
+            Some(self.assemble(&self.spec.result, &[], &picks, Some(marks), count))
         })
-    }
-
-    fn rows_at_a_time(&self, streamed_list_bytes: usize) -> usize {
-        let row_bytes = self.list_bytes + streamed_list_bytes;
-        (COPIED_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS)
     }
 
     /// Returns whether it was marked already.
@@ -251,12 +265,4 @@ fn taken(column: &ArrayRef, picks: &UInt32Array) -> Result<ArrayRef> {
 
 fn no_marks() -> Error {
     Error::internal("A join of pairs has no marks.")
-}
-
-/// Taking a row copies its lists, though not its text.
-fn list_bytes(columns: &[ArrayRef], rows: usize) -> usize {
-    let nested = columns
-        .iter()
-        .filter(|column| column.data_type().is_nested());
-    nested.map(|column| value_bytes(column)).sum::<usize>() / rows.max(1)
 }

@@ -25,6 +25,7 @@ const ALWAYS_GRANTED: usize = 8 << 20;
 
 const RUNNING_HINT: &str = "If the whole partition is meant, leave out orderBy: that frame can spill. Or raise --memory-limit.";
 
+/// No more than `most_rows` results are small enough to be made at once.
 pub(super) fn aggregate(
     segment: &Arc<Segment>,
     aggregate: &Aggregate,
@@ -32,6 +33,7 @@ pub(super) fn aggregate(
     filter: Option<usize>,
     frames: Frames,
     memory: &Arc<Memory>,
+    most_rows: usize,
 ) -> Result<Box<dyn Evaluator>> {
     let operands = Operands {
         segment: segment.clone(),
@@ -63,6 +65,11 @@ pub(super) fn aggregate(
         } else {
             Box::new(Sliding {
                 ready: new_empty_array(aggregate.data_type()),
+                most_ahead: match aggregate.data_type().is_nested() {
+                    _ if grows_with_frame(aggregate) => 0,
+                    true => most_rows,
+                    false => usize::MAX,
+                },
                 operands,
                 frames,
             })
@@ -241,6 +248,8 @@ struct Sliding {
     frames: Frames,
     /// Results for the rows that come next.
     ready: ArrayRef,
+    /// How many of those there may be.
+    most_ahead: usize,
 }
 
 impl Evaluator for Sliding {
@@ -279,13 +288,8 @@ impl Sliding {
         let mut frames = self.frames.take(rows)?;
         let width = frames[rows - 1].len();
         let extra = width.saturating_sub(rows).min(self.frames.remaining());
-        let extra = if grows_with_frame(&self.operands.aggregate) {
-            0
-        } else {
-            extra
-        };
         self.operands.hold(width * row_bytes, hint)?;
-        frames.extend(self.frames.take(extra)?);
+        frames.extend(self.frames.take(extra.min(self.most_ahead))?);
 
         let reach = reach(&frames);
         self.operands.hold(reach.len() * row_bytes, hint)?;

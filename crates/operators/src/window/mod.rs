@@ -26,6 +26,7 @@ pub use frame::{Bound, Distance, Frame};
 pub use rank::Ranking;
 
 use crate::batch_of;
+use crate::heavy::{fitting, heavy_rows};
 use crate::sort::SortKey;
 use aggregate::{aggregate, grows_with_frame};
 use frame::Frames;
@@ -71,6 +72,24 @@ pub enum Function {
     },
 }
 
+impl Function {
+    /// The columns of which one row's value may be the result for many rows.
+    fn repeated(&self) -> &[usize] {
+        match self {
+            Self::NthValue { value, .. }
+            | Self::Shift {
+                value,
+                ignore_nulls: true,
+                ..
+            } => std::slice::from_ref(value),
+            Self::Aggregate {
+                aggregate, inputs, ..
+            } if !aggregate.data_type().is_primitive() => inputs,
+            _ => &[],
+        }
+    }
+}
+
 /// Computes one function for the rows of a segment, from first to last.
 trait Evaluator: Send {
     /// The results for the next rows, which are those of `block`.
@@ -94,6 +113,8 @@ struct Progress {
     block: usize,
     rest: Option<RecordBatch>,
     batch_rows: usize,
+    /// Whatever `batch_rows` grows to.
+    most_rows: usize,
 }
 
 impl Windower {
@@ -150,6 +171,7 @@ impl Windower {
     }
 
     fn begin(&self, segment: Arc<Segment>) -> Result<Progress> {
+        let most_rows = self.rows_at_worst(&segment)?;
         let frames =
             |frame: &Frame| Frames::new(&segment, *frame, self.window.order.first().copied());
         let evaluator = |function: &Function| -> Result<Box<dyn Evaluator>> {
@@ -191,6 +213,7 @@ impl Windower {
                     *filter,
                     frames(frame)?,
                     &self.memory,
+                    most_rows,
                 )?,
             })
         };
@@ -205,11 +228,32 @@ impl Windower {
             false => usize::MAX,
         };
         Ok(Progress {
+            most_rows,
             segment,
             evaluators,
             block: 0,
             rest: None,
             batch_rows,
+        })
+    }
+
+    /// How many rows make a batch if each gets the longest values of the segment.
+    fn rows_at_worst(&self, segment: &Segment) -> Result<usize> {
+        let repeated = self.window.functions.iter().flat_map(Function::repeated);
+        let varies = |&&at: &&usize| !self.window.schema.field(at).data_type().is_primitive();
+        let mut bytes = 0u32;
+        for &column in repeated.filter(varies) {
+            let mut longest = 0;
+            for rows in segment.block_rows() {
+                let values = segment.column(column, rows)?;
+                let heavy = heavy_rows(&[&values], values.len()).unwrap_or_default();
+                longest = heavy.into_iter().fold(longest, u32::max);
+            }
+            bytes = bytes.saturating_add(longest);
+        }
+        Ok(match bytes {
+            0 => usize::MAX,
+            _ => fitting(std::iter::repeat(bytes)),
         })
     }
 }
@@ -223,7 +267,7 @@ impl Progress {
                 self.segment.block(self.block - 1)?
             }
         };
-        let rows = block.num_rows().min(self.batch_rows);
+        let rows = block.num_rows().min(self.batch_rows).min(self.most_rows);
         self.rest = (rows < block.num_rows()).then(|| block.slice(rows, block.num_rows() - rows));
         Ok(block.slice(0, rows))
     }
