@@ -83,7 +83,7 @@ pub const PARTS: Limit = Limit {
 };
 
 pub const COLUMNS: Limit = Limit {
-    most: 100_000,
+    most: 30_000,
     kind: ErrorKind::Analysis,
     condition: "QUERY_TOO_LARGE.COLUMNS",
     words: ["A table or a type has", "columns or fields"],

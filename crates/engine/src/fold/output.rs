@@ -9,8 +9,8 @@ use keyfold_fold::{Finished, Finisher};
 use keyfold_operators::{batch_of, owners};
 use keyfold_types::Result;
 
-use crate::compact::Stage;
 use super::whale::{Consumer, WhaleRow};
+use crate::compact::Stage;
 use crate::operator::evaluate;
 
 pub(super) type BatchIterator = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;

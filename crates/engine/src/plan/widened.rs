@@ -110,7 +110,7 @@ pub(super) fn select(input: Plan, columns: impl Iterator<Item = usize>) -> Resul
     )
 }
 
-pub(super) fn column(input: &Plan, index: usize) -> PhysicalExprRef {
+pub(crate) fn column(input: &Plan, index: usize) -> PhysicalExprRef {
     named_column(input, index).0
 }
 
