@@ -84,11 +84,13 @@ class Target:
                 time.sleep(0.05)
 
     def _stop(self):
-        for session in self.sessions:
-            session.client.close()
         with contextlib.suppress(psutil.Error):
             self._server.kill()
         self._server.communicate()
+        # A session that is not stopped stays PySpark's default one.
+        for session in self.sessions:
+            session.release_session_on_close = False
+            session.stop()
 
     def close(self):
         self._stop()
