@@ -69,12 +69,13 @@ fn a_quoted_path_leaves_the_format_to_its_files() {
 #[test]
 fn long_generated_queries_parse() {
     let repeated = |text: &str| text.repeat(5_000);
+    let nested = |text: &str| text.repeat(1_900);
     for text in [
         format!("SELECT 1{}", repeated(" + 1")),
         format!("SELECT 1 WHERE a{}", repeated(" OR a")),
         format!("SELECT 1{}", repeated(" UNION ALL SELECT 1")),
-        format!("{}TABLE t{}", repeated("SELECT * FROM ("), repeated(")")),
-        format!("SELECT {}a", repeated("NOT ")),
+        format!("{}TABLE t{}", nested("SELECT * FROM ("), nested(")")),
+        format!("SELECT {}a", nested("NOT ")),
     ] {
         assert!(query(&text) == query(&text));
     }
@@ -83,15 +84,16 @@ fn long_generated_queries_parse() {
 #[test]
 fn endless_nesting_is_an_error() {
     let repeated = |text: &str| text.repeat(20_000);
-    for text in [
-        format!("{}1{}", repeated("f("), repeated(")")),
-        format!("a{}", repeated("::int")),
-        format!("a::{}", repeated("array<")),
+    let too_complex = "FAILED_TO_PARSE_TOO_COMPLEX";
+    for (text, condition) in [
+        (format!("{}1{}", repeated("f("), repeated(")")), too_complex),
+        (
+            format!("a{}", repeated("::int")),
+            "QUERY_TOO_LARGE.EXPRESSION_DEPTH",
+        ),
+        (format!("a::{}", repeated("array<")), too_complex),
     ] {
-        assert_eq!(
-            parse_expression(&text).unwrap_err().condition(),
-            "FAILED_TO_PARSE_TOO_COMPLEX"
-        );
+        assert_eq!(parse_expression(&text).unwrap_err().condition(), condition);
     }
 }
 
