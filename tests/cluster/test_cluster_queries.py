@@ -207,7 +207,15 @@ def test_explain_shows_the_stages_and_runs_nothing(spark):
         assert step in plan
 
 
-def test_a_deep_plan_and_a_wide_one_run(spark):
+@needs_linux
+def test_a_deep_plan_and_a_wide_one_run(tmp_path):
+    # Plans claim nothing from the budget, and these need more than the shared cluster has to spare.
+    with Cluster(tmp_path, flags=["--memory-limit=512MiB"]) as cluster:
+        run_a_deep_plan_and_a_wide_one(cluster.server().session())
+        assert max(node.peak_bytes() for node in cluster.executors) <= 512 << 20
+
+
+def run_a_deep_plan_and_a_wide_one(spark):
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(50_000)
     try:
