@@ -7,16 +7,15 @@ replaces.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from keyfold._collector import paused
-from keyfold._inference import telling_rows
 
-# Fewer rows do not repay the look at their columns.
-_MANY_ROWS = 64
 # The client uploads 32 KiB a message, and spends longer on the message than on its bytes.
 _UPLOAD_BYTES = 1 << 20
+# glibc learns nothing from a block of over 32 MiB.
+_REUSED_BYTES = 31 << 20
 
 
 def extend(owner: type, name: str, extension: Callable[..., Any]) -> None:
@@ -36,22 +35,34 @@ def extend(owner: type, name: str, extension: Callable[..., Any]) -> None:
 @functools.cache
 def quicken() -> None:
     from pyspark.sql.connect.client.artifact import ArtifactManager
-    from pyspark.sql.connect.plan import LocalRelation
     from pyspark.sql.connect.session import SparkSession
-    from pyspark.sql.conversion import ArrowTableToRowsConversion
+    from pyspark.sql.conversion import ArrowTableToRowsConversion, LocalDataToArrowConversion
+
+    from keyfold import _upload
 
     extend(ArrowTableToRowsConversion, "convert", _rows)
-    extend(SparkSession, "_inferSchemaFromList", _infer_schema)
-    extend(LocalRelation, "_serialize_table_chunks", _upload_chunks)
+    extend(SparkSession, "_inferSchemaFromList", _upload.schema_of)
+    extend(LocalDataToArrowConversion, "convert", _upload.table_of)
+    extend(SparkSession, "_cache_local_relation", _upload.send)
     ArtifactManager.CHUNK_SIZE = _UPLOAD_BYTES
+    _reuse_buffers()
+
+
+def _reuse_buffers() -> None:
+    """The client copies each message several times. glibc would return each copy's memory to the
+    system and fault it in again, which takes longer than all the rest. Once it has seen a block
+    freed, it keeps up to twice that size for reuse: see `M_MMAP_THRESHOLD` in mallopt(3)."""
+    bytes(_REUSED_BYTES)
 
 
 def _rows(method: Any, table: Any, schema: Any, **options: Any) -> Any:
     """For `collect` and `toLocalIterator`."""
     from pyspark.sql.types import YearMonthIntervalType, _has_type
 
+    from keyfold._upload import MANY_ROWS
+
     if (
-        table.num_rows < _MANY_ROWS
+        table.num_rows < MANY_ROWS
         or not schema.fields
         or options.keys() - {"binary_as_bytes"}
         or _has_type(schema, YearMonthIntervalType)
@@ -64,29 +75,3 @@ def _rows(method: Any, table: Any, schema: Any, **options: Any) -> Any:
         fields = zip(table.columns, schema.fields, strict=True)
         columns = [values_of(column, field.dataType, as_bytes) for column, field in fields]
         return rows_of(schema.fieldNames(), columns)
-
-
-def _infer_schema(method: Any, session: Any, data: Any, *args: Any, **kwargs: Any) -> Any:
-    """The client infers a schema for every row, and merges them. Few rows can change that."""
-    if isinstance(data, list) and len(data) >= _MANY_ROWS:
-        with paused():
-            data = telling_rows(data)
-    return method(session, data, *args, **kwargs)
-
-
-def _upload_chunks(method: Any, relation: Any, most_rows: int, most_bytes: int) -> Iterator[bytes]:
-    """The client cuts a table into batches of 1,024 rows, and weighs and writes each in Python."""
-    import pyarrow as pa
-
-    table = relation._table
-    rows = max(1, table.num_rows * min(most_bytes, 4 * _UPLOAD_BYTES) // max(table.nbytes, 1))
-    pending = [table.slice(start, rows) for start in reversed(range(0, table.num_rows, rows))]
-    while pending:
-        part = pending.pop()
-        if part.nbytes > most_bytes and part.num_rows > 1:
-            pending += [part.slice(part.num_rows // 2), part.slice(0, part.num_rows // 2)]
-            continue
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, part.schema) as writer:
-            writer.write_table(part, max_chunksize=most_rows)
-        yield sink.getvalue().to_pybytes()

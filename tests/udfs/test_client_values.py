@@ -4,14 +4,17 @@ import datetime
 import pickle
 import random
 import time
+from collections import Counter
 from decimal import Decimal
+from functools import partial
 
 import pandas as pd
 import pyarrow as pa
 import pytest
-from pyspark.sql import Row
+from pyspark.errors import AnalysisException
+from pyspark.sql import Row, types
 from pyspark.sql.connect.session import SparkSession
-from pyspark.sql.conversion import ArrowTableToRowsConversion
+from pyspark.sql.conversion import ArrowTableToRowsConversion, LocalDataToArrowConversion
 
 from keyfold._client import quicken
 
@@ -97,6 +100,64 @@ def test_inferred_schemas_are_those_of_the_stock_client(spark, timestamps):
             for way in (infer, infer.__wrapped__)
         )
         assert ours == stock
+
+
+def test_tables_of_tuples_are_those_of_the_stock_client():
+    day = datetime.date(2020, 2, 29)
+    usual = {
+        types.ByteType(): -7,
+        types.LongType(): 1 << 40,
+        types.FloatType(): 0.1,
+        types.DoubleType(): float("inf"),
+        types.BooleanType(): True,
+        types.DateType(): day,
+        types.StringType(): "é",
+        types.TimestampType(): datetime.datetime(2020, 1, 1),
+    }
+    odd = [*usual.values(), None, None, None, b"a", 1 << 70, float("nan"), Decimal(1), "\ud800", ()]
+    convert, draw, tables = LocalDataToArrowConversion.convert, random.Random(1), 0
+    for _ in range(600):
+        kinds = draw.choices(list(usual), k=draw.randint(1, 3))
+        fields = [types.StructField(draw.choice("ab"), k, draw.random() < 0.9) for k in kinds]
+        row = [usual[kind] for kind in kinds]
+        rows = [tuple(row)] * 70
+        row[draw.randrange(len(row))] = draw.choice(odd)
+        rows[draw.choice([0, 40])] = draw.choice([tuple(row)] * 9 + [row, (*row, 1), None])
+        ours, stock = (
+            outcome(partial(way, rows, types.StructType(fields), False))
+            for way in (convert, convert.__wrapped__)
+        )
+        if isinstance(stock, pa.Table):
+            tables += 1
+            ours, stock = ((t.schema, repr([c.to_pylist() for c in t])) for t in (ours, stock))
+        assert ours == stock
+    assert 100 < tables < 500
+
+
+def test_an_upload_keeps_its_declared_schema_and_its_repeated_chunks(spark):
+    rows = [(7, None, "same")] * 400_000
+    given = spark.createDataFrame(rows, "n tinyint, `a b` double, text string")
+    assert given.dtypes == [("n", "tinyint"), ("a b", "double"), ("text", "string")]
+    assert given.groupBy("n", "`a b`", "text").count().collect() == [(*rows[0], len(rows))]
+
+
+def test_an_upload_of_many_texts_groups_as_one_of_few_does(spark):
+    count = 200_000
+    given = pa.table({"text": [f"text {max(n - count // 2, n % 10)}" for n in range(count)]})
+    counts = spark.createDataFrame(given).groupBy("text").count().toArrow().to_pydict()
+    assert dict(zip(*counts.values(), strict=True)) == Counter(given["text"].to_pylist())
+
+
+def test_an_upload_past_the_limit_that_a_job_has_set_is_refused(spark):
+    spark.conf.set("spark.sql.session.localRelationSizeLimit", 2 << 20)
+    with pytest.raises(AnalysisException, match="LOCAL_RELATION_SIZE_LIMIT_EXCEEDED"):
+        spark.createDataFrame(pa.table({"n": range(400_000)}))
+
+
+def test_a_filtered_result_keeps_its_order_when_later_partitions_run_far_ahead(start_server):
+    spark = start_server("--threads=3").session()
+    kept = spark.range(0, 3_000_000, 1, 3).where("id % 100 = 0").selectExpr("repeat(id, 3) AS text")
+    assert kept.toArrow()["text"].to_pylist() == [str(n) * 3 for n in range(0, 3_000_000, 100)]
 
 
 def test_an_upload_of_uneven_rows_arrives_whole_and_in_order(spark):
