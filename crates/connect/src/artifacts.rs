@@ -16,6 +16,9 @@ use crate::translate::{malformed, required};
 /// The folder of uploaded rows. The others hold code and files for user functions.
 const ROWS_FOLDER: &str = "cache/";
 
+/// Room for this much is made on the client's word. Its chunks are a little over 16 MiB.
+const TRUSTED_BYTES: i64 = 20 << 20;
+
 pub fn exists(session: &Session, name: &str) -> bool {
     let hash = name.strip_prefix(ROWS_FOLDER);
     hash.is_some_and(|hash| session.engine.has_upload(hash))
@@ -74,7 +77,9 @@ impl<'a> Upload<'a> {
 
     fn begin(&self, name: String, total_bytes: i64) -> Result<Partial> {
         let content = if name.starts_with(ROWS_FOLDER) {
-            Content::Rows(BytesMut::new())
+            Content::Rows(BytesMut::with_capacity(
+                total_bytes.clamp(0, TRUSTED_BYTES) as usize
+            ))
         } else {
             Content::File(self.session.engine.artifacts().begin(&name)?)
         };

@@ -137,7 +137,7 @@ impl Session {
         };
         let resources = self.resources()?;
         let threads = resources.limits.threads;
-        let writer = TableWriter::new(schema.to_arrow(), &resources.storage);
+        let writer = TableWriter::quick(schema.to_arrow(), &resources.storage);
         let blocks = uploads.blocks(data, &schema, &writer, threads.min(MOST_READERS))?;
         // As in Spark, so that functions and writes have a partition for each thread.
         let table = self.stored(writer.finish(in_runs(blocks, threads))?, schema)?;

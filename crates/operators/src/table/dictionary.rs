@@ -11,14 +11,12 @@ use keyfold_fold::Reservation;
 use keyfold_types::Result;
 use parking_lot::RwLock;
 
-/// Past this, states indexed by code miss the cache as often as a hash table does.
-const MAX_ENTRIES: usize = 1 << 21;
-
 /// A view, a slot in the table and room for both to grow.
 const BYTES_PER_ENTRY: usize = 48;
 
 pub(super) struct Dictionary {
     hasher: RandomState,
+    most_entries: usize,
     entries: RwLock<Entries>,
 }
 
@@ -32,7 +30,7 @@ struct Entries {
 }
 
 impl Dictionary {
-    pub(super) fn new(claim: Reservation) -> Self {
+    pub(super) fn new(claim: Reservation, most_entries: usize) -> Self {
         let entries = Entries {
             codes: HashTable::new(),
             values: StringViewBuilder::with_capacity(0),
@@ -42,6 +40,7 @@ impl Dictionary {
         };
         Self {
             hasher: RandomState::default(),
+            most_entries,
             entries: RwLock::new(entries),
         }
     }
@@ -75,7 +74,7 @@ impl Dictionary {
             }
             size = entries.codes.len();
             let bytes = entries.text_bytes + size * BYTES_PER_ENTRY;
-            if size > MAX_ENTRIES || !entries.claim.try_resize(bytes) {
+            if size > self.most_entries || !entries.claim.try_resize(bytes) {
                 entries.full = true;
                 return Ok(None);
             }

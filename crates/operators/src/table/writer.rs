@@ -14,8 +14,8 @@ use keyfold_types::Result;
 use parking_lot::Mutex;
 
 use super::dictionary::{Dictionary, code_type};
-use super::integers::{ValueRange, narrowest, value_range};
-use super::{Column, Table, cast_plainly};
+use super::integers::{ValueRange, narrowed, narrowest, value_range};
+use super::{Column, Table};
 use crate::footprint::tighten_batch;
 use crate::{Block, Spool, batch_of};
 
@@ -24,6 +24,13 @@ const BLOCK_ROWS: usize = 32 << 10;
 
 /// Bounds the blocks of wide rows.
 const BLOCK_BYTES: usize = 4 << 20;
+
+/// The most texts that a column's dictionary may have. Past this, states indexed by code miss the
+/// cache as often as a hash table does.
+const MOST_TEXTS: usize = 1 << 21;
+
+/// A dictionary of this many fits the cache. A larger one takes several queries to repay its coding.
+const FEW_TEXTS: usize = 1 << 14;
 
 pub struct TableWriter {
     schema: SchemaRef,
@@ -46,13 +53,23 @@ pub struct PartitionWriter<'a> {
 }
 
 impl TableWriter {
+    /// For a table that will be read many times.
     pub fn new(schema: SchemaRef, memory: &Arc<Memory>) -> Self {
+        Self::coding(schema, memory, MOST_TEXTS)
+    }
+
+    /// For a table that may be read only once.
+    pub fn quick(schema: SchemaRef, memory: &Arc<Memory>) -> Self {
+        Self::coding(schema, memory, FEW_TEXTS)
+    }
+
+    fn coding(schema: SchemaRef, memory: &Arc<Memory>, most_texts: usize) -> Self {
         // Dictionaries cannot spill, so they get only a part of the budget.
         let dictionaries = memory.share(memory.limit() / 2);
         let column = |field: &Arc<Field>| match field.data_type() {
             DataType::Utf8View => {
                 let claim = dictionaries.share(memory.limit() / 8).reservation();
-                ColumnWriter::Text(Box::new(Dictionary::new(claim)))
+                ColumnWriter::Text(Box::new(Dictionary::new(claim, most_texts)))
             }
             _ => ColumnWriter::Other(Mutex::new(None)),
         };
@@ -136,7 +153,7 @@ impl ColumnWriter {
                 .encode(array.as_string_view())?
                 .unwrap_or_else(|| array.clone())),
             Self::Other(so_far) => {
-                let range = value_range(array)?;
+                let range = value_range(array);
                 let mut guard = so_far.lock();
                 let range = guard
                     .iter()
@@ -145,7 +162,7 @@ impl ColumnWriter {
                     .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
                 *guard = range;
                 drop(guard);
-                cast_plainly(array, &narrowest(array.data_type(), range))
+                Ok(narrowed(array, range))
             }
         }
     }
