@@ -14,6 +14,8 @@ use super::gate::current;
 
 /// They may fill this part of the memory limit.
 const SHARE: u64 = 16;
+/// A result that is larger than this waits for its client, and not for the threads.
+const PLENTY_BYTES: u64 = 64 << 20;
 
 /// Counts a batch as waiting for its reader, until it is dropped.
 pub(crate) struct ReadAhead {
@@ -28,6 +30,15 @@ impl ReadAhead {
             let turns = &ticket.turns;
             !turns.is_contended()
                 || turns.bytes_ahead.load(Relaxed) < turns.memory_limit as u64 / SHARE
+        })
+    }
+
+    /// Whether a partition whose turn has not come may go on past its own few batches.
+    pub fn has_plenty() -> bool {
+        current().is_some_and(|ticket| {
+            let turns = &ticket.turns;
+            let plenty = (turns.memory_limit as u64 / SHARE / 2).min(PLENTY_BYTES);
+            turns.bytes_ahead.load(Relaxed) < plenty
         })
     }
 
