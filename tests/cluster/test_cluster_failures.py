@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -53,13 +54,31 @@ def endless(spark):
 
 
 def interrupted(work, when, mishap):
-    """The outcome of `work`, in the middle of which `mishap` happens."""
+    """The outcome of `work`, in the middle of which `mishap` happens.
+
+    A run proves nothing if it ends before `when` is seen to hold, so then there is another.
+    """
     with ThreadPoolExecutor() as pool:
-        running = pool.submit(work)
-        wait_until(lambda: when() or running.done(), "the query is under way")
-        assert not running.done(), f"it ended too soon, with {running.result()}"
-        mishap()
-        return running.result()
+        for _ in range(10):
+            running = pool.submit(work)
+            wait_until(lambda run=running: when() or run.done(), "the query is under way")
+            if not running.done():
+                mishap()
+                return running.result()
+            running.result()
+    pytest.fail("every run ended too soon")
+
+
+def is_staging(folder):
+    """Whether some files of a write to `folder / "out"` are there, and not yet published."""
+    staged = (names for path, _, names in os.walk(folder) if path != str(folder / "out"))
+    return sum(map(len, staged)) > 3
+
+
+def finished_tasks(node, stage):
+    """A task writes its index last."""
+    folders = os.walk(node.folder)
+    return sum(len(names) >= 2 and path.split("/")[-2] == stage for path, _, names in folders)
 
 
 def cpu_ticks(node):
@@ -78,11 +97,7 @@ def all_busy(cluster):
 @pytest.mark.parametrize("stage", ["1", "2"], ids=["before_the_exchange", "after_it"])
 def test_an_executor_killed_during_an_aggregation_costs_no_rows(cluster, spark, stage):
     victim = cluster.executors[0]
-
-    def has_written():
-        folders = os.walk(victim.folder)
-        return any(len(names) >= 2 and path.split("/")[-2] == stage for path, _, names in folders)
-
+    has_written = partial(finished_tasks, victim, stage)
     # It keeps every group, and makes the stage after the exchange last long enough to interrupt.
     slowed = groups(spark).where("length(sha2(repeat(string(total), 50), 512)) = 128")
     assert interrupted(lambda: summary(slowed), has_written, victim.kill) == EXACT
@@ -98,11 +113,8 @@ def test_rows_that_were_dealt_in_turn_are_not_lost_or_doubled(cluster, spark):
 def test_a_write_commits_each_row_once_though_an_executor_is_killed(cluster, spark, grouped):
     folder = cluster.folder / "tables"
     rows = groups(spark) if grouped else spark.range(0, ROWS, 1, 24).toDF("total")
-
-    def has_staged():
-        return sum(len(names) for _, _, names in os.walk(folder)) > 3
-
-    interrupted(lambda: rows.write.parquet(f"{folder}/out"), has_staged, cluster.executors[0].kill)
+    write = partial(rows.write.parquet, f"{folder}/out", mode="overwrite")
+    interrupted(write, partial(is_staging, folder), cluster.executors[0].kill)
     written = pq.read_table(folder / "out")
     assert written.num_rows == (KEYS if grouped else ROWS)
     assert pc.sum(written["total"]).as_py() == SUM
@@ -111,15 +123,9 @@ def test_a_write_commits_each_row_once_though_an_executor_is_killed(cluster, spa
 
 def test_an_executor_that_goes_silent_in_a_write_adds_nothing_when_it_wakes(cluster, spark):
     folder, sleeper = cluster.folder / "tables", cluster.executors[0]
-    rows = spark.range(0, ROWS, 1, 24)
-
-    def has_staged():
-        return sum(len(names) for _, _, names in os.walk(folder)) > 3
-
-    def silence():
-        sleeper.process.send_signal(signal.SIGSTOP)
-
-    interrupted(lambda: rows.write.parquet(f"{folder}/out"), has_staged, silence)
+    write = partial(spark.range(0, ROWS, 1, 24).write.parquet, f"{folder}/out", mode="overwrite")
+    silence = partial(sleeper.process.send_signal, signal.SIGSTOP)
+    interrupted(write, partial(is_staging, folder), silence)
     sleeper.process.send_signal(signal.SIGCONT)
     assert sleeper.next_address()
     ids = pq.read_table(folder / "out")["id"]
@@ -131,20 +137,31 @@ def test_an_executor_that_goes_silent_in_a_write_adds_nothing_when_it_wakes(clus
 def test_what_python_drew_is_counted_once_though_an_executor_is_killed(cluster, spark):
     """A task that runs again draws other keys, so its two runs must never be mixed."""
 
+    gate = cluster.folder / "gate"
+
     def drawn(batches):
         for batch in batches:
-            time.sleep(0.05)
             keys = random.SystemRandom().choices(range(50), k=len(batch))
             yield batch.append_column("key", pa.array(keys))
 
-    def has_finished_some():
-        return any(victim.folder.glob("*/*/2/*/*.index"))
+    def drawn_again(batches):
+        from pyspark import TaskContext
 
-    victim, rows = cluster.executors[0], 24_000
+        while TaskContext.get().partitionId() >= 6 and not gate.exists():
+            time.sleep(0.01)
+        return drawn(batch.select(["id"]) for batch in batches)
+
+    def finishers():
+        return [node for node in cluster.executors if finished_tasks(node, stage="2")]
+
+    def kill_one():
+        finishers()[0].kill()
+        gate.touch()
+
+    rows = 24_000
     keyed = spark.range(0, rows, 1, 8).mapInArrow(drawn, "id long, key long").repartition(12, "key")
-    again = keyed.mapInArrow(lambda batches: drawn(b.select(["id"]) for b in batches), keyed.schema)
-    counts = again.select(F.count("*"), F.sum("id"))
-    assert interrupted(counts.first, has_finished_some, victim.kill) == (rows, sum(range(rows)))
+    counts = keyed.mapInArrow(drawn_again, keyed.schema).select(F.count("*"), F.sum("id"))
+    assert interrupted(counts.first, finishers, kill_one) == (rows, sum(range(rows)))
 
 
 def test_rows_that_are_read_as_they_come_are_read_once(cluster, spark):
