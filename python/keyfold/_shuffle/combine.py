@@ -65,15 +65,18 @@ class CombineWriter(Writer):
         super().__init__(task, route, budget)
         self._combiner, self._native = combiner, native
         self._states: dict[Any, Any] = {}
+        self._taken = 0
 
     def _take(self, piece: list[Pair]) -> None:
         self._combiner.fold(self._states, piece)
+        self._taken += len(piece)
         self._bound([next(iter(pair), None) for pair in sample(piece)])
 
     def merge(self, keys: list[Any], states: list[Any]) -> None:
         """Takes states that were folded elsewhere."""
         self._write_added()
         self._combiner.merge(self._states, keys, states)
+        self._taken += len(keys)
         self._bound(list(sample(keys)))
 
     def _bound(self, recent: list[Any]) -> None:
@@ -81,7 +84,8 @@ class CombineWriter(Writer):
             self._flush()
 
     def _flush(self) -> None:
-        table, self._states = self._states, {}
+        self._size_next_table(self._taken, len(self._states))
+        table, self._states, self._taken = self._states, {}, 0
         keys, states = self._route.encode_keys(table), self._combiner.compact(list(table.values()))
         del table
         if not (

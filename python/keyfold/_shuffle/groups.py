@@ -67,6 +67,7 @@ class GroupWriter(Writer):
     def _flush(self) -> None:
         groups, keys, values = self._groups, self._keys, self._values
         weight = self._weight // max(self._grouped + len(values), 1) + 1
+        self._size_next_table(self._grouped + len(values), len(groups) + len(keys))
         self._reset()
         encode = self._route.encode_keys
         self._emit_keyed(encode(groups), list(groups.values()), weight, grouped=True)

@@ -23,6 +23,10 @@ Pair = tuple[Any, Any]
 _RANKED_KEYS = 2048
 # How many values tell the profile what one would take in the shuffle.
 _WEIGHED_VALUES = 100
+# A table with fewer pairs than this for each key has not repaid its cache misses.
+_USEFUL_PAIRS_PER_KEY = 1.15
+# After such a one, this many tables are smaller by this factor, but not below so much for a bucket.
+_SMALL_TABLES, _SHRINKING, _BUCKET_BYTES = 31, 4, 32 << 10
 
 
 class Writer(ABC):
@@ -36,6 +40,7 @@ class Writer(ABC):
 
     def __init__(self, task: Task, route: Route, budget: int = TABLE_BYTES) -> None:
         self._task, self._route, self._budget = task, route, budget
+        self._whole_budget, self._small_tables = budget, 0
         self._added: list[Any] = []
         self._room = 1
         self._unweighed = _WEIGHED_VALUES
@@ -74,6 +79,18 @@ class Writer(ABC):
         if self._added:
             added, self._added = self._added, []
             self.write(added)
+
+    def _size_next_table(self, pairs: int, keys: int) -> None:
+        """By what the last held. Where keys seldom repeat, one that fits the cache is faster."""
+        if pairs >= _USEFUL_PAIRS_PER_KEY * keys:
+            self._small_tables = 0
+        else:
+            self._small_tables = (self._small_tables + 1) % (_SMALL_TABLES + 1)
+        whole, least = (
+            self._whole_budget,
+            self._route.partitions * self._route.buckets * _BUCKET_BYTES,
+        )
+        self._budget = min(whole, max(whole // _SHRINKING, least)) if self._small_tables else whole
 
     @abstractmethod
     def _take(self, piece: list[Any]) -> None: ...
