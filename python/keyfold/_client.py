@@ -12,8 +12,6 @@ from typing import Any
 
 from keyfold._collector import paused
 
-# The client uploads 32 KiB a message, and spends longer on the message than on its bytes.
-_UPLOAD_BYTES = 1 << 20
 # glibc learns nothing from a block of over 32 MiB.
 _REUSED_BYTES = 31 << 20
 
@@ -44,7 +42,8 @@ def quicken() -> None:
     extend(SparkSession, "_inferSchemaFromList", _upload.schema_of)
     extend(LocalDataToArrowConversion, "convert", _upload.table_of)
     extend(SparkSession, "_cache_local_relation", _upload.send)
-    ArtifactManager.CHUNK_SIZE = _UPLOAD_BYTES
+    extend(ArtifactManager, "_add_batched_artifacts", _upload.batched)
+    ArtifactManager.CHUNK_SIZE = _upload.CHUNK_BYTES
     _reuse_buffers()
 
 

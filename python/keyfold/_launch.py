@@ -38,6 +38,7 @@ _SIGNS = {
     "keyfold._worker.values": rb"\budt?f\b|\bcombiner\(",
     "keyfold._worker.frames": rb"pandas_udf|InPandas\(",
     "keyfold._worker.arrays": rb"arrow_udf|InArrow\(",
+    "keyfold.beam._task": rb"KeyfoldRunner",
 }
 
 

@@ -9,6 +9,7 @@ import contextlib
 import functools
 import os
 import sys
+import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from operator import itemgetter
@@ -23,8 +24,8 @@ from keyfold._inference import telling_rows
 
 # Fewer rows do not repay the look at their columns.
 MANY_ROWS = 64
-# A chunk this small is still in the processor's cache when it is hashed, summed and sent.
-_CHUNK_BYTES = 4 << 20
+# For a chunk and for a message. One of the client's, of 32 KiB, costs more than its bytes do.
+CHUNK_BYTES = 4 << 20
 # The server stores batches of about this many rows, and need not join them first.
 _BATCH_ROWS = 1 << 15
 # More threads would only wait for the interpreter's lock.
@@ -78,7 +79,7 @@ def send(method: Any, session: Any, relation: Any, *limits: int) -> Any:
         return method(session, relation, *limits)
     from pyspark.sql.connect.plan import ChunkedCachedLocalRelation
 
-    parts = _parts(relation._table, min(_CHUNK_BYTES, *limits[-2:]))
+    parts = _parts(relation._table, min(CHUNK_BYTES, *limits[-2:]))
     client, schema = session.client, relation._schema
     senders = ThreadPoolExecutor(min(_MOST_SENDERS, os.cpu_count() or 1))
     try:
@@ -86,6 +87,17 @@ def send(method: Any, session: Any, relation: Any, *limits: int) -> Any:
     finally:
         senders.shutdown(cancel_futures=True)
     return ChunkedCachedLocalRelation(hashes, schema and client.cache_artifact(schema.encode()))
+
+
+def batched(method: Any, manager: Any, artifacts: Any) -> Iterator[Any]:
+    """The client copies the bytes into four messages, each within the next. Here one gets them."""
+    request = next(method(manager, []))
+    for artifact in artifacts:
+        with artifact.storage.stream() as stream:
+            data = stream.read()
+        chunk = request.batch.artifacts.add(name=artifact.path).data
+        chunk.data, chunk.crc = data, zlib.crc32(data)
+    yield request
 
 
 def _parts(table: pa.Table, most_bytes: int) -> Iterator[pa.Table]:
