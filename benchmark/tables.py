@@ -45,6 +45,7 @@ TABLES = {
     "pairs": Table(rows.narrow, 5_000_000, file_rows=1_250_000, row_group_rows=250_000),
     "baskets": Table(rows.baskets, 5_000_000, file_rows=1_250_000, row_group_rows=250_000),
     "orders": Table(rows.orders, 1_000_000, row_group_rows=125_000),
+    "few_orders": Table(rows.orders, 400_000, row_group_rows=50_000),
     "shipments": Table(rows.shipments, 1_000_000, row_group_rows=125_000),
     "customers": Table(rows.customers, 100_000, row_group_rows=125_000),
     "products": Table(rows.products, 1_000),

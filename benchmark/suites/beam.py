@@ -139,9 +139,12 @@ _CHECKS = {
     text_out_and_in: "SELECT product::VARCHAR, sum(quantity)::BIGINT FROM {table} GROUP BY 1",
 }
 
+# FnApiRunner takes four times as long for an element in a window.
+_TABLES = {fixed_windows: "few_orders", sessions: "few_orders"}
+
 TRANSFORMS = Suite(
     [
-        Query(f"beam_{program.__name__}", "orders", sql, program=program)
+        Query(f"beam_{program.__name__}", _TABLES.get(program, "orders"), sql, program=program)
         for program, sql in _CHECKS.items()
     ],
     runs=1,
