@@ -10,8 +10,10 @@ import re
 import subprocess
 import sys
 import threading
+import time
 import urllib.request
 import uuid
+from pathlib import Path
 
 KEY_ID = "AKIAKEYFOLDTESTS"
 SECRET = "the/secret+of-the-tests"
@@ -73,8 +75,9 @@ class S3Server:
 
         With `kill`, that process is killed as well. `page` cuts listings short. `body` is the
         answer, which with `breaks` ends before its length. With `lost`, the request takes effect.
+        With `gate`, a folder, it does not fail: it leaves a file `held` there, and waits for `go`.
         """
-        unset = dict.fromkeys(["kill", "page", "body", "breaks", "lost"])
+        unset = dict.fromkeys(["kill", "page", "body", "breaks", "lost", "gate"])
         self._control(pattern=pattern, status=status, skip=skip, times=times, **unset | more)
 
     def requests(self):
@@ -107,6 +110,11 @@ def _application():
         if re.search(rule["pattern"], line):
             rule["skip"] -= 1
             if -rule["times"] <= rule["skip"] < 0:
+                if rule["gate"]:
+                    Path(rule["gate"], "held").touch()
+                    while not Path(rule["gate"], "go").exists():
+                        time.sleep(0.01)
+                    return Response.from_app(moto, request.environ, buffered=True)
                 if rule["lost"]:
                     Response.from_app(moto, request.environ, buffered=True)
                 else:

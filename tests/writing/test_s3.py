@@ -206,6 +206,39 @@ def test_an_empty_page_of_a_listing_is_no_folder(spark, s3, bucket):
         spark.read.csv(f"s3a://{bucket}/gone", "n int").count()
 
 
+@pytest.mark.parametrize(
+    ("body", "told"),
+    [
+        ("<html><body>Please sign in.</body></html>", "is not one"),
+        ("<Error><Code>Busy</Code></Error>", "is not one"),
+        ("<ListBucketResult><IsTruncated>true</IsTruncated></ListBucketResult>", "stops short"),
+    ],
+)
+def test_an_answer_that_is_no_whole_listing_does_not_pass_for_one(spark, s3, bucket, body, told):
+    put_table(s3, bucket, "out/old.parquet", {"id": [100]})
+    spark.conf.set("fs.s3a.retry.limit", "0")
+    s3.interfere("list-type", status=200, body=body)
+    with pytest.raises(PySparkException, match=told):
+        spark.range(1).write.parquet(f"s3a://{bucket}/out", mode="overwrite")
+    s3.interfere()
+    assert stored_ids(s3, bucket) == [100]
+
+
+def test_a_key_that_names_a_passing_fault_is_completed_once(spark, s3, bucket):
+    rows = spark.createDataFrame([(1, "InternalError"), (2, "SlowDown")], "id long, code string")
+    s3.requests()
+    rows.write.partitionBy("code").parquet(f"s3a://{bucket}/out")
+    assert sum(bool(re.match("POST .*uploadId", line)) for line, _ in s3.requests()) == 2
+    assert stored_ids(s3, bucket) == [1, 2]
+
+
+def test_a_file_whose_completion_cannot_be_checked_is_said_to_be_in_doubt(spark, s3, bucket):
+    s3.interfere("POST .*uploadId|HEAD", skip=2, status=403, lost=True)
+    with pytest.raises(PySparkException, match="The new file may be there"):
+        spark.sql("select 'new'").write.option("singleFile", True).text(f"s3a://{bucket}/out")
+    assert s3.keys(bucket) == ["out"]
+
+
 def test_a_folders_marker_is_no_empty_file(spark, s3, bucket):
     s3.client.put_object(Bucket=bucket, Key="all/t.parquet/", Body=b"")
     put_table(s3, bucket, "all/t.parquet/a.parquet", {"id": [1]})

@@ -164,7 +164,12 @@ impl S3Stage {
             return Ok(before.outgoing);
         };
         if self.commit.is_file {
-            return Err(error);
+            // Only a store that answers can show that the completion did not go through.
+            let Shared { bucket, target, .. } = &*self.shared;
+            return Err(match bucket.head(target.clone())?.wait() {
+                Ok(_) => error,
+                Err(_) => io::Error::other(format!("{error}. The new file may be there.")),
+            });
         }
         let new = files.iter().map(|file| self.shared.key(&file.path));
         let mut new = new.collect::<io::Result<Vec<_>>>()?;

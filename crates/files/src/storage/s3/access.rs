@@ -13,6 +13,7 @@ use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
 use serde::{Deserialize, Serialize};
 use url::{Host, Url};
 
+use super::answers::CheckedConnector;
 use crate::options::Options;
 
 // The library's names for its settings.
@@ -295,6 +296,7 @@ impl Access {
             for (name, value) in &self.settings {
                 builder = builder.with_config(name.parse()?, value);
             }
+            let builder = builder.with_http_connector(CheckedConnector);
             builder.with_bucket_name(&self.bucket).build()
         };
         build().map_err(|error: object_store::Error| {

@@ -3,6 +3,7 @@
 //! No error from here holds a secret, though a server's answer may repeat the whole request.
 
 mod access;
+mod answers;
 mod download;
 mod retry;
 
