@@ -57,7 +57,15 @@ def tab_to(page, target):
     pytest.fail("the keyboard does not reach it")
 
 
-def test_a_query_appears_and_the_keyboard_leads_to_its_hot_key(watched, page):
+@pytest.fixture
+def unused():
+    """Like `watched`, but no other test has run a query on it."""
+    with keyfold.session(threads=2, ui_port=0) as spark:
+        yield Watched(spark)
+
+
+def test_a_query_appears_and_the_keyboard_leads_to_its_hot_key(unused, page):
+    watched = unused
     page.goto(watched.link)
     expect(page.get_by_text("No query has run yet")).to_be_visible()
     run_hot_job(watched)

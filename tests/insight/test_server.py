@@ -3,13 +3,14 @@
 import json
 import re
 import socket
+import time
 
 import psutil
 import pytest
 
-import keyfold
 from tests.insight.watched import fetch
-from tests.waiting import wait_until
+from tests.server.operations import in_background
+from tests.waiting import PATIENCE_SECONDS, wait_until
 
 PATHS = ["/", "/queries/1", "/api/queries", "/api/queries/1", "/metrics", "/missing"]
 
@@ -50,7 +51,7 @@ def test_the_ui_can_be_turned_off(start_server):
 
 
 def test_a_chosen_token_opens_the_ui_and_is_not_printed(start_server, capfd):
-    server = start_server("--ui-port=0", env={"SPARK_CONNECT_AUTHENTICATE_TOKEN": "a&b c"})
+    server = start_server("--ui-port=0", env={"KEYFOLD_UI_TOKEN": "a&b c"})
     link = wait_until(lambda: re.search(r"http://\S+", capfd.readouterr().err))[0]
     assert link == f"http://127.0.0.1:{listening(server)[0].port}/"
     assert 'href="/?token=a%26b+c"' in fetch(f"{link}?token=a%26b%20c")[2]
@@ -99,11 +100,24 @@ def test_a_secret_in_a_query_reaches_no_profile(watched):
     assert "hunter2" not in json.dumps(watched.last()["origin"])
 
 
-def test_progress_handlers_get_sparks_messages():
-    seen = []
-    with keyfold.session(config={"spark.connect.progress.reportInterval": "10ms"}) as spark:
-        spark.registerProgressHandler(lambda stages, done, **_: seen.append((list(stages), done)))
-        spark.range(3_000_000).selectExpr("max(sha2(string(id), 256))").collect()
+def test_progress_handlers_get_sparks_messages(spark, tmp_path):
+    seen, go = [], tmp_path / "go"
+
+    def stop_halfway(batches):
+        for batch in batches:
+            while batch["id"][0].as_py() >= 1_500_000 and not go.exists():
+                time.sleep(0.01)
+            yield batch
+
+    def handle(stages, done, **_):
+        seen.append((list(stages), done))
+        if any(0 < stage.num_completed_tasks < stage.num_tasks for stage in stages):
+            go.touch()
+
+    spark.conf.set("spark.connect.progress.reportInterval", "10ms")
+    spark.registerProgressHandler(handle)
+    numbers = spark.range(3_000_000, numPartitions=1).mapInArrow(stop_halfway, "id long")
+    assert in_background(numbers.count).result(PATIENCE_SECONDS) == 3_000_000
     counts = [sum(stage.num_completed_tasks for stage in stages) for stages, _ in seen]
     stages, done = seen[-1]
     assert counts == sorted(counts) and any(0 < count < counts[-1] for count in counts)

@@ -4,6 +4,7 @@ import pytest
 from pyspark.sql import SparkSession
 from pyspark.sql.connect.client.retries import DefaultPolicy
 
+from tests.server.clock import Clock
 from tests.server.relay import Relay
 
 
@@ -20,3 +21,9 @@ def through_relay(start_server):
             return relay, spark
 
         yield connect
+
+
+@pytest.fixture
+def clock(tmp_path_factory):
+    """Give `clock.env` to a server."""
+    return Clock(tmp_path_factory.mktemp("clock"))

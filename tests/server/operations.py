@@ -12,6 +12,8 @@ from pyspark.sql.connect import proto
 
 from tests.waiting import wait_until
 
+UI_LINK = "spark.keyfold.uiWebUrl"
+
 
 class Operation:
     """One execution, driven call by call where the client would do it all at once."""

@@ -12,6 +12,8 @@ class Relay:
     def __init__(self, address):
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._sockets, self._is_cut, self._is_silent = [], False, False
+        # How many connections came while it was cut.
+        self.refused = 0
         self.lead_to(address)
         self.address = address.replace(f":{self._port}", f":{self._listener.getsockname()[1]}", 1)
         threading.Thread(target=self._accept, daemon=True).start()
@@ -42,6 +44,7 @@ class Relay:
                 client, _ = self._listener.accept()
                 if self._is_cut:
                     client.close()
+                    self.refused += 1
                     continue
                 server = socket.create_connection(("127.0.0.1", self._port))
                 self._sockets += [client, server]

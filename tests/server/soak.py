@@ -7,7 +7,10 @@ it began with. It prints how long each kind of job took, and judges none of that
 import argparse
 import importlib
 import multiprocessing
+import os
 import random
+import re
+import secrets
 import subprocess
 import sys
 import tempfile
@@ -17,11 +20,14 @@ import warnings
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from urllib.parse import urlparse
 
+import psutil
 from pyspark.sql import SparkSession
 from pyspark.sql.connect.client.retries import DefaultPolicy
 
 from keyfold._server import find_binary
+from tests.insight.watched import fetch
 from tests.resident import peak_mib
 from tests.server import soak_jobs
 from tests.server.holdings import Holdings
@@ -32,6 +38,7 @@ PAUSE_SECONDS = 0.5
 # How often a client does the other kind of job, and how often it begins a new session.
 CROSSING, RENEWAL = 0.002, 0.01
 SETTLING_SECONDS = 60
+UI_TOKEN = secrets.token_hex()
 
 
 def connect(address, folder, answers, chance):
@@ -83,6 +90,15 @@ def settled(look, is_settled):
     return seen
 
 
+def spilled_bytes(server, address):
+    """By the server's own count, since a spill file may come and go between two looks."""
+    sockets = psutil.Process(server.pid).net_connections("tcp")
+    ports = {each.laddr.port for each in sockets if each.status == "LISTEN"}
+    (port,) = ports - {urlparse(address).port}
+    metrics = fetch(f"http://127.0.0.1:{port}/metrics", token=UI_TOKEN)[2]
+    return float(re.search(r"^keyfold_spilled_bytes_total (\S+)$", metrics, re.M)[1])
+
+
 def soak(arguments, folder, server, pool):
     answers = pool.submit(soak_jobs.prepare, folder, arguments.rows).result()
     address = server.stdout.readline().strip()
@@ -102,7 +118,7 @@ def soak(arguments, folder, server, pool):
         time.sleep(0.25)
     done = [job for client in clients for job in client.result()]
     end = settled(look, lambda now: now.is_back_to(start))
-    peak = peak_mib(server.pid)
+    peak, spilled = peak_mib(server.pid), spilled_bytes(server, address)
 
     print_times(done)
     print(f"\n{'':<12}{'start':>8}{'most':>8}{'end':>8}")
@@ -113,7 +129,7 @@ def soak(arguments, folder, server, pool):
     problems = [f"{name}: {failure}" for name, _, failure in done if failure]
     checks = {
         "The memory limit was passed.": peak <= arguments.memory_mib,
-        "Nothing spilled, so the table is too small for this limit.": most.spill_files > 0,
+        "Nothing spilled, so the table is too small for this limit.": spilled > 0,
         "The server holds more than it began with.": end.is_back_to(start),
     }
     return problems + [problem for problem, holds in checks.items() if not holds]
@@ -149,7 +165,8 @@ def main():
     ):
         flags = [f"--memory-limit={arguments.memory_mib}MiB", f"--spill-dir={folder}/spill"]
         command = [find_binary(), "serve", "--port=0", "--ui-port=0", *flags]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        env = {**os.environ, "KEYFOLD_UI_TOKEN": UI_TOKEN}
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as server:
             try:
                 problems = soak(arguments, Path(folder), server, pool)
             finally:

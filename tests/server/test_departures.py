@@ -2,13 +2,14 @@
 
 import subprocess
 import sys
-import time
 
+import psutil
 import pytest
 from pyspark.errors import PySparkException
 from pyspark.sql import functions as F
 
 from tests.resident import needs_linux
+from tests.server.clock import NO_PINGS
 from tests.server.holdings import Holdings
 from tests.server.operations import Operation, calls, gated, in_background, spilling, wide_rows
 from tests.waiting import PATIENCE_SECONDS, wait_until
@@ -19,9 +20,10 @@ pytestmark = needs_linux
 class Watched:
     """A server that spills soon, with what it held when it began."""
 
-    def __init__(self, start_server, folder, *flags):
+    def __init__(self, start_server, folder, *flags, env=None):
         self.spill = folder / "spill"
-        self.server = start_server("--memory-limit=256MiB", f"--spill-dir={self.spill}", *flags)
+        flags = ["--memory-limit=256MiB", f"--spill-dir={self.spill}", *flags]
+        self.server = start_server(*flags, env=env)
         self.start = self.holds()
 
     def holds(self):
@@ -40,7 +42,7 @@ class Watched:
 
 @pytest.fixture
 def watch(start_server, tmp_path):
-    return lambda *flags: Watched(start_server, tmp_path, *flags)
+    return lambda *flags, env=None: Watched(start_server, tmp_path, *flags, env=env)
 
 
 JOB = """
@@ -97,8 +99,10 @@ def test_an_iterator_that_is_left_frees_its_memory_and_files(watch):
     watched.wait_until_freed()
 
 
-def test_an_idle_session_expires_with_its_caches_views_artifacts_and_workers(watch, tmp_path):
-    watched = watch("--session-timeout=3s")
+def test_an_idle_session_expires_with_its_caches_views_artifacts_and_workers(
+    watch, clock, tmp_path
+):
+    watched = watch("--session-timeout=1h", NO_PINGS, env=clock.env)
     spark = watched.server.session()
     (tmp_path / "added.py").write_text("")
     spark.addArtifact(str(tmp_path / "added.py"), pyfile=True)
@@ -109,6 +113,7 @@ def test_an_idle_session_expires_with_its_caches_views_artifacts_and_workers(wat
     held = watched.holds()
     assert held.spill_files >= 2 and held.workers >= 2
 
+    clock.advance_until(lambda: watched.holds().spill_files == 0, hours=2)
     watched.wait_until_freed()
     # The process that workers are forked from stays a little longer. The soak sees it go.
     wait_until(lambda: watched.holds().workers <= 1, "its workers end")
@@ -117,14 +122,60 @@ def test_an_idle_session_expires_with_its_caches_views_artifacts_and_workers(wat
     assert watched.server.session().range(3).count() == 3
 
 
-def test_a_client_that_is_only_slow_keeps_its_session_and_its_queries(start_server, tmp_path):
-    spark = start_server("--session-timeout=2s", "--reconnect-timeout=1s").session()
+def test_a_client_that_is_only_slow_keeps_its_session_and_its_queries(
+    start_server, clock, tmp_path
+):
+    server = start_server("--session-timeout=10min", "--reconnect-timeout=10min", env=clock.env)
+    sentinel, spark = clock.sentinel(server), server.session()
     spark.conf.set("spark.connect.progress.reportInterval", "0")
     rows = wide_rows(spark, 30).toLocalIterator()
     next(rows)
     counted = in_background(gated(spark, tmp_path).count)
     wait_until(lambda: calls(tmp_path))
-    time.sleep(3.5)
+    clock.advance(minutes=20)
+    sentinel.wait_until_expired()
     (tmp_path / "go").touch()
     assert counted.result(PATIENCE_SECONDS) == 1
     assert sum(1 for _ in rows) == 30 * 1024 - 1
+
+
+def test_by_default_a_session_outlasts_its_connection_by_an_hour(
+    start_server, through_relay, clock
+):
+    server = start_server(NO_PINGS, env=clock.env)
+
+    def leave():
+        relay, spark = through_relay(server)
+        left = clock.mark(spark)
+        process = psutil.Process(server.process.pid)
+        connections = len(process.net_connections())
+        relay.cut()
+        wait_until(lambda: len(process.net_connections()) < connections, "the server notices")
+        return left
+
+    connected, early = clock.sentinel(server), leave()
+    clock.advance(minutes=10)
+    late = leave()
+    clock.advance(minutes=55)
+    early.wait_until_expired()
+    assert connected.is_open(server) and late.is_open(server)
+
+
+def test_by_default_a_connected_session_may_idle_for_a_day(start_server, clock):
+    server = start_server(NO_PINGS, env=clock.env)
+    early = clock.sentinel(server)
+    clock.advance(minutes=10)
+    late = clock.sentinel(server)
+    clock.advance(hours=23, minutes=55)
+    early.wait_until_expired()
+    assert late.is_open(server) and not early.is_open(server)
+
+
+def test_a_collect_long_after_another_gets_the_real_error_for_its_size(start_server, clock):
+    spark = start_server(NO_PINGS, env=clock.env).session()
+    spark.conf.set("spark.driver.maxResultSize", "1m")
+    assert len(spark.range(3).collect()) == 3
+    clock.advance(seconds=11)
+    with pytest.raises(PySparkException) as refusal:
+        wide_rows(spark, 10).collect()
+    assert refusal.value.getCondition() == "RESULT_TOO_LARGE"

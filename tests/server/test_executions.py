@@ -8,6 +8,7 @@ import pytest
 from pyspark.errors import PySparkException
 from pyspark.sql import functions as F
 from pyspark.sql.connect.client.core import RpcDeadlines
+from pyspark.sql.connect.client.retries import DefaultPolicy
 
 from keyfold._origin import tell_origins
 from tests.server.operations import (
@@ -19,8 +20,15 @@ from tests.server.operations import (
     wait_for_states,
     wide_rows,
 )
+from tests.waiting import PATIENCE_SECONDS
 
 MIB = 1 << 20
+
+
+@pytest.fixture(autouse=True)
+def without_progress(spark):
+    """A slow machine would put progress messages among the responses."""
+    spark.conf.set("spark.connect.progress.reportInterval", "0")
 
 
 def test_a_small_result_is_one_batch_with_its_schema_and_then_the_end(spark):
@@ -83,13 +91,41 @@ def test_a_query_waits_for_a_client_that_acknowledges_nothing(spark):
 
 def test_an_operation_never_runs_twice(spark):
     operation = Operation(spark.range(3))
-    assert_fails(operation.reattach(), "OPERATION_NOT_FOUND")
     list(operation.execute())
     assert_fails(operation.execute(), "OPERATION_ALREADY_EXISTS")
     operation.release()
     assert_fails(operation.execute(), "OPERATION_ALREADY_EXISTS")
     # "Not found" would make the client submit it again.
     assert_fails(operation.reattach(), "OPERATION_ABANDONED")
+
+
+def test_a_request_that_was_only_late_and_is_sent_again_runs_once(spark):
+    operation = Operation(spark.range(3).select("id", F.uuid()))
+    assert_fails(operation.reattach(), "OPERATION_NOT_FOUND")
+    late = list(operation.execute())
+    assert ids_in(late) == [0, 1, 2] and list(operation.execute()) == late
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "INVALID_HANDLE.OPERATION_NOT_FOUND",
+        "INVALID_HANDLE.SESSION_NOT_FOUND",
+        "INVALID_CURSOR.DISCONNECTED",
+        "100%25 naïve\0 \r\n ",
+    ],
+)
+def test_an_error_arrives_as_it_is_and_at_once_whatever_it_quotes(spark, text):
+    class NoRetries(DefaultPolicy):
+        def can_retry(self, error):
+            assert not super().can_retry(error)
+            return False
+
+    spark.client.set_retry_policies([NoRetries()])
+    with pytest.raises(PySparkException) as failure:
+        spark.range(1).select(F.raise_error(F.lit(f"The log says {text}."))).collect()
+    assert failure.value.getCondition() == "USER_RAISED_EXCEPTION"
+    assert f"The log says {text}." in str(failure.value)
 
 
 def test_a_new_stream_takes_over_from_the_old_one(spark):
@@ -128,12 +164,12 @@ def test_interrupts_choose_by_tag_and_leave_the_session_usable(spark):
             wait_for_states(spark, "RUNNING", "RUNNING")
             assert spark.interruptTag("green") == []
             assert len(spark.interruptTag("red")) == 1
-            assert red.exception(30).getCondition() == "OPERATION_CANCELED"
+            assert red.exception(PATIENCE_SECONDS).getCondition() == "OPERATION_CANCELED"
             assert not blue.done()
         finally:
             interrupted = spark.interruptAll()
         assert len(interrupted) == 1
-        assert blue.exception(30).getCondition() == "OPERATION_CANCELED"
+        assert blue.exception(PATIENCE_SECONDS).getCondition() == "OPERATION_CANCELED"
     assert spark.range(3).count() == 3
 
 
@@ -155,6 +191,14 @@ def test_a_result_past_the_limit_is_refused_with_a_hint(spark, action, iterated_
     ):
         getattr(wide_rows(spark, 10**6), action)()
     assert len(getattr(wide_rows(spark, 5), action)()) == 5 * 1024
+
+
+def test_a_limit_that_is_set_after_a_collect_gives_the_real_error(spark):
+    assert len(spark.range(3).collect()) == 3
+    spark.conf.set("spark.driver.maxResultSize", "1m")
+    with pytest.raises(PySparkException) as refusal:
+        wide_rows(spark, 10).collect()
+    assert refusal.value.getCondition() == "RESULT_TOO_LARGE"
 
 
 def test_an_iterator_streams_past_the_limit(spark):

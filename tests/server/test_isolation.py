@@ -1,5 +1,6 @@
 """A session sees nothing of another: no view, setting, function, cache, upload, result or error."""
 
+import json
 import os
 import re
 
@@ -14,7 +15,14 @@ from pyspark.storagelevel import StorageLevel
 
 from tests.insight.watched import fetch
 from tests.resident import needs_linux, peak_mib
-from tests.server.operations import Operation, assert_fails, endless, states, wait_for_states
+from tests.server.operations import (
+    UI_LINK,
+    Operation,
+    assert_fails,
+    endless,
+    states,
+    wait_for_states,
+)
 from tests.waiting import wait_until
 
 TOKEN = "SPARK_CONNECT_AUTHENTICATE_TOKEN"
@@ -145,24 +153,64 @@ def test_a_function_does_not_inherit_the_servers_tokens(start_server, monkeypatc
     assert "PATH" in variables and "not-for-functions" not in variables
 
 
-def web_ui(capfd):
-    return wait_until(lambda: re.search(r"http://\S+/", capfd.readouterr().err))[0]
+def operators_link(capfd):
+    return wait_until(lambda: re.search(r"http://\S+", capfd.readouterr().err))[0]
 
 
-def test_the_web_ui_shows_no_sessions_id_settings_or_rows(start_server, capfd, monkeypatch):
-    monkeypatch.setenv(TOKEN, "secret")
+def at(link, path):
+    return link.replace("/?", f"/{path}?")
+
+
+def test_the_web_ui_shows_no_sessions_id_settings_or_rows(start_server, capfd):
     spark = start_server().session()
     spark.conf.set("my.setting", "private-setting")
     assert spark.createDataFrame([("private-row",)]).collect() == [("private-row",)]
-    root = web_ui(capfd)
-    pages = [fetch(root + path, token="secret") for path in ("", "queries/1", "api/queries")]
+    link = operators_link(capfd)
+    pages = [fetch(at(link, path)) for path in ("", "queries/1", "api/queries")]
     assert [status for status, _, _ in pages] == [200] * 3
     for private in (spark.session_id, "private-setting", "private-row"):
         assert not any(private in text for _, _, text in pages)
 
 
-def test_the_web_ui_can_have_a_token_that_clients_lack(start_server, capfd):
-    start_server(env={TOKEN: "for-clients", "KEYFOLD_UI_TOKEN": "for-the-operator"})
-    root = web_ui(capfd)
-    assert fetch(root, token="for-clients")[0] == 401
-    assert fetch(root, token="for-the-operator")[0] == 200
+@pytest.mark.parametrize("chosen", ["", "for-the-operator"])
+def test_the_clients_token_opens_only_the_metrics(start_server, capfd, chosen):
+    start_server(env={TOKEN: "for-clients", "KEYFOLD_UI_TOKEN": chosen})
+    link = operators_link(capfd)
+    root = link.partition("?")[0]
+    for path in ("", "queries/1", "api/queries", "api/queries/1"):
+        status, _, text = fetch(root + path, token="for-clients")
+        assert status == 403 and UI_LINK in text
+    assert fetch(root + "queries/1/cancel", "POST", "for-clients")[0] == 403
+    assert fetch(root + "metrics", token="for-clients")[0] == 200
+    assert fetch(link, token=chosen)[0] == 200
+
+
+def test_a_sessions_link_shows_and_cancels_only_its_own_queries(start_server, capfd):
+    server = start_server()
+    sessions = {name: server.session() for name in ("anna", "bert")}
+    for name, spark in sessions.items():
+        spark.range(100).groupBy(F.concat(F.lit(f"key-of-{name}"), F.col("id") * 0)).count().first()
+    _stream = Operation(endless(sessions["bert"])).execute()
+    wait_for_states(sessions["bert"], "SUCCEEDED", "RUNNING")
+    anna, bert = (spark.conf.get(UI_LINK) for spark in sessions.values())
+    assert anna == sessions["anna"].conf.get(UI_LINK, None) != bert
+
+    def shown(link):
+        text = fetch(at(link, "api/queries"))[2]
+        ids = [query["id"] for query in json.loads(text)["queries"]]
+        assert sorted(set(map(int, re.findall(r"/queries/(\d+)", fetch(link)[2])))) == ids
+        return ids, [name for name in sessions if f"key-of-{name}" in text]
+
+    assert (shown(anna), shown(bert)) == (([1], ["anna"]), ([2, 3], ["bert"]))
+    assert shown(operators_link(capfd)) == ([1, 2, 3], ["anna", "bert"])
+    assert [fetch(at(anna, path))[0] for path in ("queries/2", "api/queries/2")] == [404, 404]
+    assert fetch(at(anna, "queries/3/cancel"), "POST")[0] == 404
+    wait_for_states(sessions["bert"], "SUCCEEDED", "RUNNING")
+    assert fetch(at(bert, "queries/3/cancel"), "POST")[0] == 200
+    wait_for_states(sessions["bert"], "SUCCEEDED", "CANCELLED")
+    sessions["anna"].stop()
+    assert shown(anna) == ([1], ["anna"])
+
+
+def test_a_server_without_a_web_ui_gives_no_link(start_server):
+    assert start_server("--ui-port=off").session().conf.get(UI_LINK) is None

@@ -7,7 +7,17 @@ import pytest
 from pyspark.sql.connect import proto
 from pyspark.sql.connect.client.core import RpcDeadlines
 
-from tests.server.operations import Operation, assert_fails, calls, gated, in_background
+from tests.conftest import new_session
+from tests.resident import needs_linux
+from tests.server.operations import (
+    Operation,
+    assert_fails,
+    calls,
+    gated,
+    ids_in,
+    in_background,
+    wait_for_states,
+)
 from tests.waiting import PATIENCE_SECONDS, wait_until
 
 LONGEST_STREAM = "spark.connect.execute.reattachable.senderMaxStreamDuration"
@@ -36,15 +46,15 @@ def test_a_write_outlasts_many_of_the_clients_deadlines(spark, tmp_path):
     assert_done_once(write, tmp_path)
 
 
-def test_a_silent_query_outlasts_the_clients_patience_with_deadlines(spark, tmp_path):
+def test_a_quiet_stream_ends_and_its_query_goes_on(spark, tmp_path):
     """The client gives up after an hour of deadlines, so the server ends each stream before one."""
-    spark.client._rpc_deadlines = RpcDeadlines(reattachable_execute_plan=2, reattach_execute=2)
-    spark.client._max_retry_exception_elapsed_time = 0
+    spark.conf.set("spark.connect.progress.reportInterval", "0")
     spark.conf.set(LONGEST_STREAM, "100ms")
-    write = start_append(spark, tmp_path)
-    time.sleep(2.2)
+    operation = Operation(gated(spark, tmp_path, rows=3))
+    assert list(operation.execute()) == list(operation.reattach()) == []
     (tmp_path / "go").touch()
-    assert_done_once(write, tmp_path)
+    assert wait_until(lambda: ids_in(operation.reattach())) == [0, 1, 2]
+    assert calls(tmp_path) == 1
 
 
 def test_a_write_goes_on_while_its_client_reconnects(shared_server, through_relay, tmp_path):
@@ -56,18 +66,24 @@ def test_a_write_goes_on_while_its_client_reconnects(shared_server, through_rela
     assert_done_once(write, tmp_path)
 
 
+@needs_linux
 def test_a_client_that_comes_back_late_hears_that_its_write_was_done(
-    start_server, through_relay, tmp_path
+    start_server, through_relay, clock, tmp_path
 ):
-    relay, spark = through_relay(start_server("--reconnect-timeout=2s"))
+    server = start_server("--reconnect-timeout=10min", "--session-timeout=20min", env=clock.env)
+    sentinel = clock.sentinel(server)
+    clock.advance(minutes=6)
+    relay, spark = through_relay(server)
     write = start_append(spark, tmp_path)
-    relay.fall_silent()
-    (tmp_path / "go").touch()
-    wait_until((tmp_path / "out" / "_SUCCESS").exists)
     relay.cut()
-    time.sleep(3.2)
+    (tmp_path / "go").touch()
+    same = new_session(f"{server.address};session_id={spark.session_id}")
+    wait_for_states(same, "SUCCEEDED")
+    clock.advance(minutes=15)
+    sentinel.wait_until_expired()
     relay.mend()
     assert_done_once(write, tmp_path)
+    same.stop()
 
 
 def test_a_write_that_was_given_up_is_not_begun_again(start_server, through_relay, tmp_path):

@@ -16,9 +16,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
 use crate::flags::EngineFlags;
-use crate::watch::WatchFlags;
+use crate::watch::{Audience, WatchFlags};
 
-/// The web UI shows the queries of all sessions. With a token here, it takes no other.
+/// The token with which the web UI shows the queries of all sessions. Without it, one is made up.
 const UI_TOKEN: &str = "KEYFOLD_UI_TOKEN";
 
 const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
@@ -125,9 +125,16 @@ async fn listen(engine: Arc<Engine>, arguments: &Arguments) -> Result<()> {
     let listener = Listener::bind(socket, tls.transpose()?, &token).await?;
 
     let mut address = address(&listener, &token);
-    let ui_token = Token::from_variable(UI_TOKEN).filter(|_| !arguments.private);
-    let ui_token = ui_token.as_ref().unwrap_or(&token);
-    let watch = (arguments.watch).start(&engine, ui_token, arguments.private)?;
+    let audience = match arguments.private {
+        true => Audience::of_one(token.clone()),
+        false => Audience {
+            operator: Token::from_variable(UI_TOKEN).unwrap_or_else(Token::random),
+            clients: Some(token.clone()),
+            viewers: Arc::default(),
+        },
+    };
+    let viewers = audience.viewers.clone();
+    let watch = (arguments.watch).start(&engine, audience, arguments.private)?;
     if let Some(link) = watch.link.as_ref().filter(|_| arguments.private) {
         address = format!("{link}\n{address}");
     }
@@ -143,11 +150,12 @@ async fn listen(engine: Arc<Engine>, arguments: &Arguments) -> Result<()> {
         watch
             .link
             .iter()
-            .for_each(|link| eprintln!("Watch its queries at {link}"));
+            .for_each(|link| eprintln!("Watch the queries of all sessions at {link}"));
     }
 
     let options = Options {
         token,
+        viewers,
         session_timeout: (!arguments.private).then_some(arguments.session_timeout),
         reconnect_timeout: arguments.reconnect_timeout,
     };

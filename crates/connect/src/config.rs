@@ -5,6 +5,7 @@ use keyfold_protocol::config_request::operation::OpType;
 use keyfold_protocol::{ConfigResponse, KeyValue};
 use keyfold_types::Result;
 
+use crate::Viewers;
 use crate::sessions::Session;
 use crate::translate::required;
 
@@ -12,7 +13,14 @@ use crate::translate::required;
 /// keyfold's errors show none, so it is off unless asked for.
 const CALL_SITES: &str = "spark.python.sql.dataFrameDebugging.enabled";
 
-pub fn config(session: &Session, operation: Option<Operation>) -> Result<ConfigResponse> {
+/// Can only be read: the link to the session's own queries in the web UI.
+const UI_LINK: &str = "spark.keyfold.uiWebUrl";
+
+pub fn config(
+    session: &Session,
+    viewers: &Viewers,
+    operation: Option<Operation>,
+) -> Result<ConfigResponse> {
     let settings = session.engine.settings();
     let mut pairs = Vec::new();
     let mut warnings = Vec::new();
@@ -20,6 +28,7 @@ pub fn config(session: &Session, operation: Option<Operation>) -> Result<ConfigR
         session.next_reader.note_setting_read(&key);
         pairs.push(KeyValue { key, value });
     };
+    let link = |key: &str| (key == UI_LINK).then(|| viewers.link(&session.owner));
     match required(
         operation.and_then(|operation| operation.op_type),
         "operation",
@@ -29,6 +38,7 @@ pub fn config(session: &Session, operation: Option<Operation>) -> Result<ConfigR
             // A refusal must not stop the session, but neither may it go unseen.
             let silent = set.silent();
             for KeyValue { key, value } in set.pairs {
+                session.next_reader.note_setting_change(&key);
                 let outcome = required(value, format_args!("value for {key}"))
                     .and_then(|value| settings.set(&key, &value));
                 match outcome {
@@ -44,13 +54,13 @@ pub fn config(session: &Session, operation: Option<Operation>) -> Result<ConfigR
         }
         OpType::Get(get) => {
             for key in get.keys {
-                let value = settings.get(&key)?;
+                let value = link(&key).map_or_else(|| settings.get(&key), Ok)?;
                 answer(key, value);
             }
         }
         OpType::GetOption(get) => {
             for key in get.keys {
-                let value = settings.get_option(&key);
+                let value = link(&key).unwrap_or_else(|| settings.get_option(&key));
                 answer(key, value);
             }
         }
@@ -61,7 +71,9 @@ pub fn config(session: &Session, operation: Option<Operation>) -> Result<ConfigR
                 } else {
                     value
                 };
-                let value = settings.get_or(&key, default);
+                let value = link(&key)
+                    .flatten()
+                    .or_else(|| settings.get_or(&key, default));
                 answer(key, value);
             }
         }

@@ -19,7 +19,9 @@ mod tasks;
 mod token;
 mod translate;
 mod unreadable;
+mod viewers;
 
 pub use listener::{Listener, Tls};
 pub use server::{Options, serve};
 pub use token::Token;
+pub use viewers::Viewers;

@@ -14,21 +14,26 @@ use tower::util::MapResponse;
 use crate::service::Service;
 use crate::sessions::Sessions;
 use crate::tasks::Tasks;
-use crate::{Listener, Token, unreadable};
+use crate::{Listener, Token, Viewers, unreadable};
 
 /// Wide enough that an upload never waits for an acknowledgement.
 const WINDOW_BYTES: u32 = 8 << 20;
+/// HTTP/2 would otherwise cut an upload into frames of 16 KiB, and read each on its own.
+const FRAME_BYTES: u32 = 256 << 10;
 /// How often to look for sessions and executions whose client has gone.
 const SWEEP_PERIOD: Duration = Duration::from_secs(1);
 /// When the server stops, clients get this long to hear of it, and then queries to clean up.
 const STOP_PATIENCE: Duration = Duration::from_secs(3);
 /// A client makes a few more calls before it raises an error, and would retry them for ten minutes.
 const LAST_CALLS: Duration = Duration::from_millis(500);
+/// How often a server that is stopping looks whether it may go.
+const LOOK_PERIOD: Duration = Duration::from_millis(10);
 /// A client that has no call under way may take some seconds to answer a ping.
 const LEAST_PING_PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Options {
     pub token: Token,
+    pub viewers: Arc<Viewers>,
     /// A session that is idle for this long is closed. `None` is for a server with one owner, who is
     /// waited for however long it is silent, as under a debugger.
     pub session_timeout: Option<Duration>,
@@ -47,7 +52,8 @@ pub async fn serve(
 ) -> Result<()> {
     let tasks = Tasks::new(&engine);
     let sessions = Arc::new(Sessions::new(engine));
-    let service = SparkConnectServiceServer::new(Service::new(sessions.clone(), tasks.clone()))
+    let service = Service::new(sessions.clone(), tasks.clone(), options.viewers.clone());
+    let service = SparkConnectServiceServer::new(service)
         .max_decoding_message_size(limits::MESSAGE_BYTES.most);
     let service = MapResponse::new(service, unreadable::explained);
     let is_shared = options.session_timeout.is_some();
@@ -57,6 +63,7 @@ pub async fn serve(
     let serving = server
         .initial_stream_window_size(WINDOW_BYTES)
         .initial_connection_window_size(WINDOW_BYTES)
+        .max_frame_size(FRAME_BYTES)
         .http2_keepalive_interval(ping)
         .http2_keepalive_timeout(ping.map(|time| time.max(LEAST_PING_PATIENCE)));
     let service = InterceptedService::new(service, options.token.clone());
@@ -64,6 +71,10 @@ pub async fn serve(
     let stopping = async {
         stop.await;
         sessions.stop();
+        // In S3, a commit that is cut short would leave some of its files.
+        while sessions.are_committing() {
+            sleep(LOOK_PERIOD).await;
+        }
         if is_shared {
             drop(timeout(STOP_PATIENCE, take_leave(&sessions)).await);
         }
@@ -95,7 +106,7 @@ async fn sweep(sessions: &Sessions, tasks: &Tasks, options: &Options) {
 async fn take_leave(sessions: &Sessions) {
     if sessions.owe_answers() {
         while sessions.owe_answers() {
-            sleep(LAST_CALLS / 50).await;
+            sleep(LOOK_PERIOD).await;
         }
         sleep(LAST_CALLS).await;
     }

@@ -23,7 +23,7 @@ use crate::sessions::{Session, SessionKey, Sessions};
 use crate::status::status;
 use crate::tasks::Tasks;
 use crate::translate::{malformed, required};
-use crate::{analyze, config};
+use crate::{Viewers, analyze, config};
 
 type Reply<T> = Result<Response<T>, Status>;
 type ResponseStream = BoxStream<'static, Result<ExecutePlanResponse, Status>>;
@@ -42,11 +42,16 @@ macro_rules! session {
 pub struct Service {
     sessions: Arc<Sessions>,
     tasks: Tasks,
+    viewers: Arc<Viewers>,
 }
 
 impl Service {
-    pub fn new(sessions: Arc<Sessions>, tasks: Tasks) -> Self {
-        Self { sessions, tasks }
+    pub fn new(sessions: Arc<Sessions>, tasks: Tasks, viewers: Arc<Viewers>) -> Self {
+        Self {
+            sessions,
+            tasks,
+            viewers,
+        }
     }
 }
 
@@ -197,7 +202,8 @@ impl SparkConnectService for Service {
     async fn config(&self, request: Request<ConfigRequest>) -> Reply<ConfigResponse> {
         let (peer, request) = Peer::of(request);
         let session = session!(self, request, peer);
-        reply(&session, config::config(&session, request.operation))
+        let response = config::config(&session, &self.viewers, request.operation);
+        reply(&session, response)
     }
 
     async fn add_artifacts(

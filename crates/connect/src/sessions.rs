@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use keyfold_engine::Engine;
+use keyfold_insight::Owner;
 use keyfold_protocol::UserContext;
 use keyfold_types::{Error, Result};
 use parking_lot::Mutex;
@@ -52,6 +53,8 @@ pub struct Session {
     /// The server's name for it, by which a client notices a restart.
     pub server_id: String,
     pub engine: Arc<keyfold_engine::Session>,
+    /// Marks its queries in the history.
+    pub owner: Arc<Owner>,
     pub executions: Executions,
     pub long_errors: LongErrors,
     pub next_reader: NextReader,
@@ -153,6 +156,7 @@ impl Sessions {
                 id: key.id.clone(),
                 server_id: Uuid::new_v4().to_string(),
                 engine,
+                owner: Arc::new(Owner),
                 executions: Executions::default(),
                 long_errors: LongErrors::default(),
                 next_reader: NextReader::default(),
@@ -209,6 +213,12 @@ impl Sessions {
             true => Err(stopping()),
             false => Ok(()),
         }
+    }
+
+    /// Whether a write is publishing its files, even one whose session has gone.
+    pub fn are_committing(&self) -> bool {
+        let running = self.engine.history().running();
+        running.iter().any(|query| query.is_committing())
     }
 
     /// Whether a client that is still connected has yet to hear how an execution ended.

@@ -17,6 +17,14 @@ use crate::sql_state::sql_state;
 /// percent-encoded (up to three times its size) and once in base 64.
 const INLINE_BYTES: usize = 1400;
 
+/// The client looks for these anywhere in a status's text, and then submits its query again or
+/// retries for ten minutes. A message may well quote them, from a log or from a function's error.
+const CUES: [&str; 3] = [
+    "INVALID_HANDLE.OPERATION_NOT_FOUND",
+    "INVALID_HANDLE.SESSION_NOT_FOUND",
+    "INVALID_CURSOR.DISCONNECTED",
+];
+
 /// Errors too long for a status. It carries their beginning, and the client fetches the whole.
 #[derive(Default)]
 pub struct LongErrors(Mutex<Recent<String, Error, 20>>);
@@ -60,8 +68,11 @@ fn status_with(error: Error, keep: impl FnOnce(Error) -> Option<String>) -> Stat
         ("errorClass".into(), error.condition().into()),
     ]);
     metadata.extend(sql_state(error.condition()).map(|state| ("sqlState".into(), state.into())));
-    if message.len() + parameters.len() > INLINE_BYTES {
-        message.truncate(message.floor_char_boundary(INLINE_BYTES));
+    let cues = CUES.into_iter().filter(|&cue| cue != error.condition());
+    let quoted = cues.filter_map(|cue| message.find(cue)).min();
+    if quoted.is_some() || message.len() + parameters.len() > INLINE_BYTES {
+        let end = quoted.unwrap_or(INLINE_BYTES).min(INLINE_BYTES);
+        message.truncate(message.floor_char_boundary(end));
         parameters = "{}".into();
         metadata.extend(keep(error).map(|id| ("errorId".into(), id)));
     }

@@ -11,6 +11,7 @@ use tokio::runtime::Handle;
 
 use crate::cluster::Cluster;
 use crate::config::{Config, Limits};
+use crate::overflow::OverflowDisk;
 use crate::resources::Resources;
 use crate::session::{Session, Views};
 use crate::threads::Threads;
@@ -28,6 +29,7 @@ pub struct Engine {
     pub(crate) tables: Views,
     history: Arc<History>,
     pub(crate) turns: Arc<Turns>,
+    pub(crate) overflow_disk: Arc<OverflowDisk>,
     /// Counts the calls of [`Engine::trim_when_idle`].
     uses: AtomicUsize,
     trim_pending: AtomicBool,
@@ -38,6 +40,7 @@ impl Engine {
     pub fn start(config: Config) -> Result<Arc<Self>> {
         let limits = Limits::of(&config)?;
         keyfold_functions::fit_values_to(limits.memory);
+        keyfold_types::limits::fit_plans_to(limits.budget());
         let folder = config.spill_dir.clone().unwrap_or_else(std::env::temp_dir);
         let memory = Memory::new(limits.budget(), Arc::new(SpillFolder(folder.clone())));
         if config.spill_dir.is_some() {
@@ -51,7 +54,7 @@ impl Engine {
                 .with_hint("Point --spill-dir at a folder that you can write to.")
             })?;
         }
-        keyfold_workers::set_spill_folder(folder);
+        keyfold_workers::set_spill_folder(folder.clone());
         let threads = Threads::start(limits.threads)?;
         let turns = Turns::new(limits, &threads);
         watch(memory.clone(), &turns, limits)?;
@@ -63,6 +66,7 @@ impl Engine {
             tables: Views::default(),
             history: Arc::default(),
             turns,
+            overflow_disk: OverflowDisk::new(folder),
             uses: AtomicUsize::new(0),
             trim_pending: AtomicBool::new(false),
         }))

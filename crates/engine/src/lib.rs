@@ -12,6 +12,7 @@ mod explain;
 mod files;
 mod fold;
 mod operator;
+mod overflow;
 mod plan;
 mod profile;
 mod query;
@@ -26,6 +27,7 @@ mod watch;
 
 pub use config::Config;
 pub use engine::Engine;
+pub use overflow::Overflow;
 pub use query::interrupted;
 pub use session::{Output, Session, StorageLevel};
 pub use settings::Settings;

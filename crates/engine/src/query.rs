@@ -73,13 +73,19 @@ impl Query {
     }
 
     async fn begin(self, plan: LogicalPlan, sink: &'static str) -> Result<Batches> {
-        let plan = gather(self.planner().plan(plan, Need::Order).await?, 1);
+        let planner = self.planner();
+        let plan = gather(planner.plan(plan, Need::Order).await?, 1);
+        let claim = planner.into_claim();
         // The text of `show` is made while its plan is resolved, by the query that matters.
         let recording = self.recording.as_deref();
         let recording = recording.filter(|recording| recording.is_empty() || !is_ready_made(&plan));
         let task = record(recording, &plan, sink, String::new());
         let mut batches = read(&plan, 0, &self.resources.context);
-        Ok(stream::poll_fn(move |context| task.run(|| batches.poll_next_unpin(context))).boxed())
+        let batches = stream::poll_fn(move |context| {
+            let _held = &claim;
+            task.run(|| batches.poll_next_unpin(context))
+        });
+        Ok(batches.boxed())
     }
 
     /// The whole result, if it is small. A trial that ends without one leaves no mark on the profile.
@@ -115,10 +121,14 @@ impl Query {
         }
         let admission = self.enter(&plan, false).admission().await;
         let work = async move {
-            let plan = self.planner().plan(plan, Need::Layout).await?;
+            let planner = self.planner();
+            let plan = planner.plan(plan, Need::Layout).await?;
+            let _claim = planner.into_claim();
             let task = record(self.recording.as_deref(), &plan, "Write", target(&request));
             let context = self.resources.context.clone();
-            task.carry(files::write(plan, context, request)).await
+            let recording = self.recording.as_deref();
+            task.carry(files::write(plan, context, request, recording))
+                .await
         };
         admission.run(work).await
     }
@@ -154,7 +164,16 @@ impl Query {
 /// The error of a query that was cancelled.
 pub fn interrupted() -> Error {
     Error::execution("OPERATION_CANCELED", "The operation was interrupted.")
-        .with_hint("Run it again if you still want it. A write has left all of its files or none.")
+        .with_hint("Run it again if you still want it. A write has left its target as it was.")
+}
+
+/// Call it before a change that cannot be taken back. The query then runs to its end, however it is
+/// interrupted, so that its client hears what really happened.
+pub(crate) fn begin_commit(recording: Option<&Recording>) -> Result<()> {
+    match recording.is_none_or(Recording::begin_commit) {
+        true => Ok(()),
+        false => Err(interrupted()),
+    }
 }
 
 /// Whether `plan` only hands over rows that it has.

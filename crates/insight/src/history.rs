@@ -12,7 +12,7 @@ use keyfold_types::Error;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Origin, Recording, Role, Status};
+use crate::{Origin, Owner, Recording, Role, Status};
 
 /// Making a profile costs under a hundredth of a query that took this long.
 const BRIEF: Duration = Duration::from_millis(100);
@@ -63,10 +63,18 @@ pub struct Totals {
 }
 
 impl History {
-    /// Starts to record a query, which `cancellation` stops. It must be given to [`History::end`].
-    pub fn begin(&self, origin: Origin, cancellation: CancellationToken) -> Arc<Recording> {
+    /// Starts to record a query, which must be given to [`History::end`]. It stops when
+    /// `cancellation` is cancelled, which only [`Recording::cancel`] may do.
+    pub fn begin(
+        &self,
+        origin: Origin,
+        owner: Option<Arc<Owner>>,
+        cancellation: CancellationToken,
+    ) -> Arc<Recording> {
         let id = self.last_id.fetch_add(1, Ordering::Relaxed) + 1;
-        let recording = Arc::new(Recording::new(id, origin, Some(cancellation)));
+        let mut recording = Recording::new(id, origin, Some(cancellation));
+        recording.owner = owner;
+        let recording = Arc::new(recording);
         self.lists.lock().running.insert(id, recording.clone());
         recording
     }

@@ -23,5 +23,5 @@ pub use keys::HeavyKey;
 pub use measure::LayerReport;
 pub use profile::{Api, Failure, Origin, Profile, Repartition, Status, Summary};
 pub use progress::{Progress, StageProgress};
-pub use recording::{Describe, Recording};
+pub use recording::{Describe, Owner, Recording};
 pub use step::{Figures, Notice, Role, Spread, Step};

@@ -18,8 +18,12 @@ use crate::{Failure, Origin, Profile, Progress, Repartition, Role, Status, Step,
 /// Gives a step's name, its detail and what else the plan alone tells.
 pub type Describe = Box<dyn FnOnce() -> Step + Send>;
 
+/// Stands for one client's session. Two are the same only if they are one allocation.
+pub struct Owner;
+
 pub struct Recording {
     pub(crate) id: u64,
+    pub(crate) owner: Option<Arc<Owner>>,
     origin: Origin,
     started: Instant,
     started_at: SystemTime,
@@ -33,6 +37,7 @@ struct Content {
     stages: Vec<Stage>,
     needless_repartitions: Vec<Repartition>,
     cancellation: Option<CancellationToken>,
+    is_committing: bool,
     end: Option<End>,
     /// Takes the place of all the above.
     settled: Option<Arc<Profile>>,
@@ -65,6 +70,7 @@ impl Recording {
     pub(crate) fn new(id: u64, origin: Origin, cancellation: Option<CancellationToken>) -> Self {
         Self {
             id,
+            owner: None,
             origin,
             started: Instant::now(),
             started_at: SystemTime::now(),
@@ -165,10 +171,30 @@ impl Recording {
         self.state.now()
     }
 
-    /// Asks the query to stop. False if it has ended.
+    pub fn belongs_to(&self, owner: &Arc<Owner>) -> bool {
+        (self.owner.as_ref()).is_some_and(|own| Arc::ptr_eq(own, owner))
+    }
+
+    /// Asks the query to stop. False if it has ended, has been asked before, or is committing.
     pub fn cancel(&self) -> bool {
-        let cancellation = self.content.lock().cancellation.clone();
-        cancellation.map(|token| token.cancel()).is_some()
+        let content = self.content.lock();
+        let token = content.cancellation.as_ref();
+        let token = token.filter(|token| !content.is_committing && !token.is_cancelled());
+        token.map(CancellationToken::cancel).is_some()
+    }
+
+    /// Call it before a change that cannot be taken back: from now on the query cannot be
+    /// cancelled. False if it has been, and then the change must not be made.
+    #[must_use]
+    pub fn begin_commit(&self) -> bool {
+        let mut content = self.content.lock();
+        let token = content.cancellation.as_ref();
+        content.is_committing = content.end.is_none() && !token.is_some_and(|it| it.is_cancelled());
+        content.is_committing
+    }
+
+    pub fn is_committing(&self) -> bool {
+        self.content.lock().is_committing
     }
 
     pub fn progress(&self) -> Progress {
@@ -236,6 +262,7 @@ impl Recording {
     pub(crate) fn end(&self, error: Option<&Error>) -> Extent {
         let mut content = self.content.lock();
         let cancellation = content.cancellation.take();
+        content.is_committing = false;
         let status = match error {
             None => Status::Succeeded,
             Some(_) if cancellation.is_some_and(|token| token.is_cancelled()) => Status::Cancelled,

@@ -10,7 +10,7 @@ mod view;
 
 use std::sync::Arc;
 
-use keyfold_insight::{History, Profile};
+use keyfold_insight::{History, Owner, Profile, Recording};
 use keyfold_types::{Error, Result};
 use serde::Serialize;
 
@@ -27,6 +27,25 @@ pub struct Subject {
     pub resident: fn() -> u64,
 }
 
+/// Whose queries a token shows.
+#[derive(Clone)]
+pub enum Sight {
+    All,
+    Own(Arc<Owner>),
+    /// Only the totals in the metrics.
+    None,
+}
+
+impl Sight {
+    fn shows(&self, query: &Recording) -> bool {
+        match self {
+            Self::All => true,
+            Self::Own(owner) => query.belongs_to(owner),
+            Self::None => false,
+        }
+    }
+}
+
 /// What programs get, from a report or from the server.
 #[derive(Serialize)]
 struct Document {
@@ -40,8 +59,9 @@ struct Document {
 }
 
 impl Subject {
-    fn document(&self) -> Document {
-        let queries = self.history.all();
+    fn document(&self, sight: &Sight) -> Document {
+        let mut queries = self.history.all();
+        queries.retain(|query| sight.shows(query));
         Document {
             version: env!("CARGO_PKG_VERSION"),
             threads: self.threads,

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use keyfold_types::{Error, Result};
 
-use crate::{Subject, json, view};
+use crate::{Sight, Subject, json, view};
 
 #[derive(Clone)]
 pub struct Report {
@@ -34,7 +34,7 @@ impl Report {
     }
 
     pub fn save(&self, subject: &Subject) -> Result<()> {
-        let document = subject.document();
+        let document = subject.document(&Sight::All);
         let text = match self.is_json {
             true => json(&document)?,
             false => view::report(&document)?,

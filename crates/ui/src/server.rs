@@ -1,4 +1,4 @@
-//! The web server: on loopback, on a thread of its own, and behind the token.
+//! The web server: on loopback, on a thread of its own, and behind a token that decides what it shows.
 //!
 //! The token comes in the `Authorization` header or in the address, never in a cookie. Browsers send
 //! a host's cookies to all of its ports, and so to whoever else listens on this machine.
@@ -19,12 +19,22 @@ use keyfold_types::{Error, Result};
 use url::form_urlencoded;
 
 use crate::view::{self, Live};
-use crate::{Subject, json, metrics};
+use crate::{Sight, Subject, json, metrics};
 
 /// After this many ports that are taken, any free one will do.
 const PORT_TRIES: u16 = 100;
 
-type IsToken = Arc<dyn Fn(&[u8]) -> bool + Send + Sync>;
+const METRICS: &str = "/metrics";
+
+const NO_TOKEN: &str = "This page needs a token.\n\
+    Hint: Open the link that keyfold printed, or add ?token=… to the address, or send the header \
+    Authorization: Bearer …\n";
+const CLIENTS_TOKEN: &str = "All clients share this token, so it shows nobody's queries.\n\
+    Hint: Yours are at the link that spark.conf.get(\"spark.keyfold.uiWebUrl\") gives. \
+    The link that `keyfold serve` printed shows those of all sessions.\n";
+
+/// What a token shows, if it is one.
+type SightOf = Arc<dyn Fn(&[u8]) -> Option<Sight> + Send + Sync>;
 
 /// Serves until the process ends.
 pub struct Ui {
@@ -36,15 +46,15 @@ impl Ui {
     pub fn start(
         subject: Subject,
         port: u16,
-        is_token: impl Fn(&[u8]) -> bool + Send + Sync + 'static,
+        sight_of: impl Fn(&[u8]) -> Option<Sight> + Send + Sync + 'static,
     ) -> Result<Self> {
-        let is_token: IsToken = Arc::new(is_token);
+        let sight_of: SightOf = Arc::new(sight_of);
         let start = || {
             let listener = bind(port)?;
             let port = listener.local_addr()?.port();
             let thread = std::thread::Builder::new().name("keyfold-ui".into());
             thread.stack_size(STACK_BYTES).spawn(move || {
-                if let Err(error) = serve(listener, routes(subject, is_token)) {
+                if let Err(error) = serve(listener, routes(subject, sight_of)) {
                     tracing::warn!("the web UI has stopped: {error}");
                 }
             })?;
@@ -87,36 +97,40 @@ fn serve(listener: TcpListener, routes: Router) -> io::Result<()> {
         .block_on(async { axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).await })
 }
 
-fn routes(subject: Subject, is_token: IsToken) -> Router {
+fn routes(subject: Subject, sight_of: SightOf) -> Router {
     Router::new()
         .route("/", get(list_page))
         .route("/queries/{id}", get(query_page))
         .route("/queries/{id}/cancel", post(cancel))
         .route("/api/queries", get(all_profiles))
         .route("/api/queries/{id}", get(one_profile))
-        .route("/metrics", get(scrape))
+        .route(METRICS, get(scrape))
         .fallback(async || (StatusCode::NOT_FOUND, "There is no such page.\n"))
-        .layer(middleware::from_fn_with_state(is_token, guard))
+        .layer(middleware::from_fn_with_state(sight_of, guard))
         .route("/health", get(async || "ok\n"))
         .with_state(subject)
 }
 
-/// Lets in whoever has the token, and tells their browser to run and load nothing but the page.
-async fn guard(State(is_token): State<IsToken>, mut request: Request, next: Next) -> Response {
+/// Lets in whoever has a token, and tells their browser to run and load nothing but the page.
+async fn guard(State(sight_of): State<SightOf>, mut request: Request, next: Next) -> Response {
     let query = request.uri().query().unwrap_or_default();
-    let mut pairs = form_urlencoded::parse(query.as_bytes());
-    let in_address = pairs.find(|(name, token)| name == "token" && is_token(token.as_bytes()));
-    let in_header = request.headers().get(header::AUTHORIZATION);
-    let in_header = in_header.and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
-    if in_address.is_none() && !in_header.is_some_and(|token| is_token(token)) {
-        let refusal = "This page needs the server's token.\n\
-            Hint: Open the link that keyfold printed, or add ?token=… to the address, or send the \
-            header Authorization: Bearer …\n";
+    let mut tokens = form_urlencoded::parse(query.as_bytes()).filter(|(name, _)| name == "token");
+    let in_address = tokens.find_map(|(_, it)| Some((sight_of(it.as_bytes())?, link("", &it))));
+    let in_header = || {
+        let value = request.headers().get(header::AUTHORIZATION)?;
+        let token = value.as_bytes().strip_prefix(b"Bearer ")?;
+        Some((sight_of(token)?, String::new()))
+    };
+    let Some((sight, query)) = in_address.or_else(in_header) else {
         let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
-        return (StatusCode::UNAUTHORIZED, challenge, refusal).into_response();
+        return (StatusCode::UNAUTHORIZED, challenge, NO_TOKEN).into_response();
+    };
+    if matches!(sight, Sight::None) && request.uri().path() != METRICS {
+        return (StatusCode::FORBIDDEN, CLIENTS_TOKEN).into_response();
     }
     let live = Live {
-        query: in_address.map_or_else(String::new, |(_, token)| link("", &token)),
+        query,
+        sight,
         nonce: uuid::Uuid::new_v4().simple().to_string(),
     };
     let policy = format!(
@@ -159,11 +173,15 @@ fn typed(content_type: &'static str, text: Result<String>) -> Answer<Typed> {
     ))
 }
 
-fn find(subject: &Subject, id: u64) -> Answer<Arc<Recording>> {
-    subject.history.find(id).ok_or_else(|| {
-        let message = format!("There is no query {id}. The history keeps only the latest ones.\n");
-        (StatusCode::NOT_FOUND, message)
-    })
+fn find(subject: &Subject, live: &Live, id: u64) -> Answer<Arc<Recording>> {
+    let found = subject.history.find(id);
+    found
+        .filter(|query| live.sight.shows(query))
+        .ok_or_else(|| {
+            let message =
+                format!("There is no query {id}. The history keeps only the latest ones.\n");
+            (StatusCode::NOT_FOUND, message)
+        })
 }
 
 async fn list_page(
@@ -178,7 +196,7 @@ async fn query_page(
     Extension(live): Extension<Live>,
     Path(id): Path<u64>,
 ) -> Answer<Html<String>> {
-    let profile = find(&subject, id)?.profile();
+    let profile = find(&subject, &live, id)?.profile();
     view::query_page(&subject, &profile, &live)
         .map(Html)
         .map_err(failed)
@@ -189,16 +207,26 @@ async fn cancel(
     Extension(live): Extension<Live>,
     Path(id): Path<u64>,
 ) -> Answer<Redirect> {
-    find(&subject, id)?.cancel();
+    find(&subject, &live, id)?.cancel();
     Ok(Redirect::to(&format!("/queries/{id}{}", live.query)))
 }
 
-async fn all_profiles(State(subject): State<Subject>) -> Answer<Typed> {
-    typed("application/json", json(&subject.document()))
+async fn all_profiles(
+    State(subject): State<Subject>,
+    Extension(live): Extension<Live>,
+) -> Answer<Typed> {
+    typed("application/json", json(&subject.document(&live.sight)))
 }
 
-async fn one_profile(State(subject): State<Subject>, Path(id): Path<u64>) -> Answer<Typed> {
-    typed("application/json", json(&find(&subject, id)?.profile()))
+async fn one_profile(
+    State(subject): State<Subject>,
+    Extension(live): Extension<Live>,
+    Path(id): Path<u64>,
+) -> Answer<Typed> {
+    typed(
+        "application/json",
+        json(&find(&subject, &live, id)?.profile()),
+    )
 }
 
 async fn scrape(State(subject): State<Subject>) -> Answer<Typed> {

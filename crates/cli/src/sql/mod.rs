@@ -21,7 +21,7 @@ use self::output::OutputFlags;
 use self::reading::ReadingFlags;
 use crate::flags::EngineFlags;
 use crate::serve::allow_many_open_files;
-use crate::watch::WatchFlags;
+use crate::watch::{Audience, WatchFlags};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -53,7 +53,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         allow_many_open_files();
         let engine = arguments.engine.start()?;
         let token = Token::from_environment().unwrap_or_else(Token::random);
-        let watch = arguments.watch.start(&engine, &token, true)?;
+        let watch = arguments.watch.start(&engine, Audience::of_one(token), true)?;
         let session = engine.session();
         let outcome = engine
             .runtime()
@@ -144,7 +144,7 @@ async fn recorded<T>(
     work: impl AsyncFnOnce(&Session) -> Result<T>,
 ) -> Result<T> {
     let (history, cancellation) = (session.history(), CancellationToken::new());
-    let recording = history.begin(Origin::of_sql(sql), cancellation.clone());
+    let recording = history.begin(Origin::of_sql(sql), None, cancellation.clone());
     let session = session.recorded(recording.clone());
     let outcome = cancellation.run_until_cancelled(work(&session)).await;
     let outcome = outcome.unwrap_or_else(|| Err(stopped()));

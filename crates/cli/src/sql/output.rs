@@ -1,6 +1,7 @@
 //! Where the rows of a query go: to standard output, to one file, or to a folder of part files.
 
 use std::io::IsTerminal;
+use std::pin::pin;
 
 use clap::{Args, ValueEnum};
 use keyfold_engine::{Output, Session};
@@ -72,13 +73,17 @@ impl OutputFlags {
             return self.print(session, session.execute(&plan).await?).await;
         };
         let write = Command::Write(self.write(plan, path)?);
-        // Dropping the write removes its unfinished files.
         let stop = stop_request(false).map_err(Error::internal)?;
+        let mut writing = pin!(session.run(&write));
         let outcome = tokio::select! {
-            outcome = session.run(&write) => outcome.map(drop),
-            () = stop => Err(super::stopped()),
+            outcome = &mut writing => outcome,
+            () = stop => {
+                // The write is then dropped with its unfinished files, unless it is committing.
+                session.interrupt();
+                writing.await
+            }
         };
-        outcome.map_err(|error| match error.condition() {
+        outcome.map(drop).map_err(|error| match error.condition() {
             "PATH_ALREADY_EXISTS" => error.with_hint("Add --overwrite to replace it."),
             _ => error,
         })

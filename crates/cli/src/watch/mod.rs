@@ -10,11 +10,11 @@ use std::time::Duration;
 
 use clap::Args;
 use clap::builder::{PathBufValueParser, TypedValueParser};
-use keyfold_connect::Token;
+use keyfold_connect::{Token, Viewers};
 use keyfold_engine::{Engine, resident_memory};
 use keyfold_types::limits::STACK_BYTES;
 use keyfold_types::{Error, Result};
-use keyfold_ui::{Report, Subject, Ui, link};
+use keyfold_ui::{Report, Sight, Subject, Ui, link};
 
 use terminal::Terminal;
 pub use terminal::hide_bar;
@@ -70,17 +70,16 @@ impl WatchFlags {
     }
 
     /// `attended` is whether the process works for the person at its terminal, if it has one.
-    pub fn start(&self, engine: &Engine, token: &Token, attended: bool) -> Result<Watch> {
+    pub fn start(&self, engine: &Engine, audience: Audience, attended: bool) -> Result<Watch> {
         // A report that cannot be saved is refused now, and not after the job.
         self.save_report(engine)?;
         let serve = |port| {
-            let own = token.clone();
-            let ui = Ui::start(subject(engine), port, move |given| own.is(given))?;
-            Ok::<_, Error>(
-                token
-                    .made_up()
-                    .map_or(ui.address(), |token| link(&ui.address(), token)),
-            )
+            let asked = audience.clone();
+            let ui = Ui::start(subject(engine), port, move |given| asked.sight_of(given))?;
+            let (address, token) = (ui.address(), audience.operator.made_up());
+            let own = token.map_or(ui.address(), |token| link(&address, token));
+            (audience.viewers).link_with(move |token| link(&address, token.reveal()));
+            Ok::<_, Error>(own)
         };
         let link = self.ui_port.0.map(serve).transpose()?;
         let terminal = Terminal::start(engine.history(), link.clone(), attended)?;
@@ -93,6 +92,35 @@ impl WatchFlags {
             terminal,
             saver: saver.transpose()?,
         })
+    }
+}
+
+/// Who may open the web UI.
+#[derive(Clone)]
+pub struct Audience {
+    /// Shows all queries.
+    pub operator: Token,
+    /// The one that all the clients of a shared server have.
+    pub clients: Option<Token>,
+    pub viewers: Arc<Viewers>,
+}
+
+impl Audience {
+    /// Of a process that works for one person.
+    pub fn of_one(token: Token) -> Self {
+        Self {
+            operator: token,
+            clients: None,
+            viewers: Arc::default(),
+        }
+    }
+
+    fn sight_of(&self, given: &[u8]) -> Option<Sight> {
+        match &self.clients {
+            _ if self.operator.is(given) => Some(Sight::All),
+            Some(clients) if clients.is(given) => Some(Sight::None),
+            _ => self.viewers.owner_of(given).map(Sight::Own),
+        }
     }
 }
 

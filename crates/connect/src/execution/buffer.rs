@@ -50,8 +50,8 @@ pub(super) struct Buffer {
     pub outcome: Option<Result<()>>,
     /// Counts the streams. Only the newest may read.
     pub stream: u64,
-    /// Of an execution that cannot have another.
-    pub has_lost_stream: bool,
+    /// It was released too late to stop, or has lost the one stream that it can have.
+    pub is_unwanted: bool,
     /// The connection that the client was last heard on.
     pub peer: Peer,
     /// When that was, or when there was last nothing for it to answer.
@@ -68,7 +68,7 @@ impl Buffer {
             has_reported: false,
             outcome: None,
             stream: 0,
-            has_lost_stream: false,
+            is_unwanted: false,
             peer,
             last_heard: Instant::now(),
         }

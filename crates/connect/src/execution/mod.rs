@@ -6,6 +6,7 @@
 mod buffer;
 mod observe;
 mod origin;
+mod outbox;
 mod progress;
 mod replay;
 mod rows;
@@ -35,6 +36,8 @@ struct Table {
     released: Recent<String, OperationState, 1000>,
     /// Their clients may yet ask after them, so a busy session must not push them out.
     abandoned: Recent<String, OperationState, 1000>,
+    /// Those that a client was told had not arrived. They may only have been late.
+    missed: Recent<String, (), 100>,
 }
 
 impl Table {
@@ -56,27 +59,37 @@ impl Executions {
     }
 
     pub fn get(&self, id: &str) -> Result<Arc<Execution>> {
+        let mut table = self.0.lock();
+        match table.held.get(id) {
+            Some(execution) => Ok(execution.clone()),
+            None if table.has_ended(id) => Err(released(id)),
+            None => {
+                table.missed.remember(id.to_owned(), ());
+                let condition = "INVALID_HANDLE.OPERATION_NOT_FOUND";
+                Err(operation_error(condition, id, "is unknown"))
+            }
+        }
+    }
+
+    /// The execution of a request that has come twice: late, and again because it was missed.
+    fn repeated(&self, id: &str) -> Option<Arc<Execution>> {
         let table = self.0.lock();
-        table
-            .held
-            .get(id)
-            .cloned()
-            .ok_or_else(|| match table.has_ended(id) {
-                true => released(id),
-                false => operation_error("INVALID_HANDLE.OPERATION_NOT_FOUND", id, "is unknown"),
-            })
+        table.missed.get(id).and(table.held.get(id)).cloned()
     }
 
     /// Stops an execution that its client is done with, and frees its responses. One that is still
     /// on its way here will not start.
     pub fn release(&self, id: &str) {
         let mut table = self.0.lock();
-        let state = match table.held.remove(id) {
+        let state = match table.held.get(id) {
             Some(execution) => execution.release(),
-            None if table.has_ended(id) => return,
-            None => OperationState::Cancelled,
+            None if table.has_ended(id) => None,
+            None => Some(OperationState::Cancelled),
         };
-        table.released.remember(id.to_owned(), state);
+        if let Some(state) = state {
+            table.held.remove(id);
+            table.released.remember(id.to_owned(), state);
+        }
     }
 
     /// Stops the chosen executions and frees their responses, without their client's word.
@@ -84,9 +97,12 @@ impl Executions {
         let Table {
             held, abandoned, ..
         } = &mut *self.0.lock();
-        for (id, execution) in held.extract_if(|_, execution| chosen(execution)) {
-            abandoned.remember(id, execution.release());
-        }
+        held.retain(|id, execution| {
+            let state = chosen(execution).then(|| execution.release()).flatten();
+            state
+                .inspect(|&state| abandoned.remember(id.clone(), state))
+                .is_none()
+        });
     }
 
     /// Cancels the executions that are still running, which then fail with `error`.

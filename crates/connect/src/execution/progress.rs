@@ -25,7 +25,7 @@ const USUAL_STREAM: Duration = Duration::from_secs(120);
 const TASKS: i64 = 100;
 
 pub(super) struct Reporter {
-    recording: Arc<Recording>,
+    pub recording: Arc<Recording>,
     pub interval: Duration,
     pub longest_stream: Duration,
     session_id: String,

@@ -72,11 +72,21 @@ impl Execution {
         }
     }
 
-    /// Adds a response, once there is room.
-    pub(super) async fn push(&self, response: ExecutePlanResponse) {
+    pub(super) fn has_room(&self) -> bool {
+        !self.buffer.borrow().is_full()
+    }
+
+    /// Waits until [`Execution::has_room`].
+    pub(super) async fn room(&self) {
         self.wait(|buffer| (!buffer.is_full()).then_some(())).await;
-        self.buffer
-            .send_modify(|buffer| self.append(buffer, response));
+    }
+
+    pub(super) fn push(&self, response: ExecutePlanResponse) {
+        self.buffer.send_modify(|buffer| {
+            if buffer.outcome.is_none() {
+                self.append(buffer, response);
+            }
+        });
     }
 
     /// Tells the client how far the query has come, if there is room. That it `has_ended` is told
@@ -173,22 +183,23 @@ impl Execution {
         .boxed()
     }
 
-    /// Asks a running execution to stop. False if it had already ended, or been asked.
+    /// Asks a running execution to stop. False if it had ended, had been asked, or is committing.
     pub(super) fn interrupt(&self) -> bool {
-        let running = self.state() == OperationState::Running;
-        if running {
-            self.cancellation.cancel();
-        }
-        running
+        self.reporter.recording.cancel()
     }
 
-    /// Stops the execution for good, and says how it ended.
-    pub(super) fn release(&self) -> OperationState {
+    /// Stops the execution for good, and says how it ended. `None` if it is too late to stop it: it
+    /// then ends as it will, and counts as abandoned.
+    pub(super) fn release(&self) -> Option<OperationState> {
         self.interrupt();
+        if self.state() == OperationState::Running {
+            self.buffer.send_modify(|buffer| buffer.is_unwanted = true);
+            return None;
+        }
         self.finish(Err(released(&self.id)));
         self.buffer
             .send_modify(|buffer| buffer.drop_before(u64::MAX));
-        self.state()
+        Some(self.state())
     }
 
     pub(super) fn state(&self) -> OperationState {
@@ -215,10 +226,7 @@ impl Execution {
 
     pub fn is_abandoned(&self, reconnect_timeout: Duration) -> bool {
         let buffer = self.buffer.borrow();
-        match self.reattachable {
-            true => buffer.is_abandoned(reconnect_timeout),
-            false => buffer.has_lost_stream,
-        }
+        buffer.is_unwanted || (self.reattachable && buffer.is_abandoned(reconnect_timeout))
     }
 }
 
@@ -293,7 +301,7 @@ impl Drop for Reader {
         let execution = &self.execution;
         if !execution.reattachable {
             execution.interrupt();
-            (execution.buffer).send_modify(|buffer| buffer.has_lost_stream = true);
+            (execution.buffer).send_modify(|buffer| buffer.is_unwanted = true);
         }
     }
 }

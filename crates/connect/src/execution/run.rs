@@ -21,6 +21,7 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use super::origin::origin;
+use super::outbox::Outbox;
 use super::progress::Reporter;
 use super::rows::{Encoded, Encoder};
 use super::size_limit::SizeLimit;
@@ -41,6 +42,9 @@ pub fn start(
     tasks: &Tasks,
     (backlog, peer): (Arc<Backlog>, Peer),
 ) -> Result<Responses> {
+    if let Some(execution) = session.executions.repeated(request.operation_id()) {
+        return execution.reattach(None, &peer);
+    }
     let (mut reattachable, mut chunk_bytes) = (false, usize::MAX);
     for option in request
         .request_options
@@ -65,7 +69,7 @@ pub fn start(
     // A client that knows this session by the server's name for it has spoken to no other.
     let may_be_repeat = session.may_be_successor.load(Ordering::Relaxed)
         && request.client_observed_server_side_session_id().is_empty();
-    let recording = history.begin(origin, cancellation.clone());
+    let recording = history.begin(origin, Some(session.owner.clone()), cancellation.clone());
     let reporter = Reporter::new(&session, recording.clone());
     let id = request
         .operation_id
@@ -82,6 +86,10 @@ pub fn start(
     let responses = execution.clone().attach(0, &peer);
     let run = Run {
         engine: session.engine.recorded(recording.clone()),
+        outbox: Outbox::new(
+            execution.clone(),
+            session.engine.overflow(recording.clone()),
+        ),
         session,
         execution,
         chunk_bytes,
@@ -89,14 +97,16 @@ pub fn start(
     };
     tasks.spawn(async move {
         // Dropping the work stops the query, and has it clean up before the client hears of it.
-        let work = catch_panic(async {
+        let work = catch_panic(run.outbox.deliver(async {
             run.act(request.plan, size_limit).await?;
             for additions in recording.additions() {
                 run.send_metrics(observe::additions(additions)).await;
             }
             Ok(())
-        });
+        }));
         let outcome = run.execution.cancellation.run_until_cancelled(work).await;
+        let is_cancelled = run.execution.cancellation.is_cancelled();
+        let outcome = outcome.filter(|outcome| outcome.is_ok() || !is_cancelled);
         let outcome = outcome.unwrap_or_else(|| Err(cancelled(&run.execution)));
         if outcome.is_ok() {
             run.execution.report(true);
@@ -137,6 +147,7 @@ struct Run {
     engine: keyfold_engine::Session,
     session: Arc<Session>,
     execution: Arc<Execution>,
+    outbox: Outbox,
     chunk_bytes: usize,
     /// Whether a server before this one may have run the same request.
     may_be_repeat: bool,
@@ -223,7 +234,7 @@ impl Run {
             for chunk in self.chunks(&batch, offset) {
                 let mut response = self.response(ResponseType::ArrowBatch(chunk));
                 response.schema = schema.take();
-                self.execution.push(response).await;
+                self.outbox.send(response).await;
             }
             offset += batch.rows;
         }
@@ -256,11 +267,11 @@ impl Run {
             observed_metrics: vec![metrics],
             ..self.envelope()
         };
-        self.execution.push(response).await;
+        self.outbox.send(response).await;
     }
 
     async fn send(&self, content: ResponseType) {
-        self.execution.push(self.response(content)).await;
+        self.outbox.send(self.response(content)).await;
     }
 
     fn response(&self, content: ResponseType) -> ExecutePlanResponse {

@@ -5,6 +5,8 @@
 //! raises an error on a response that it does not know, and `toLocalIterator` skips it. So where
 //! the reader may be an iterator, the refusal goes out as such a response, and the rows go on.
 
+use std::time::{Duration, Instant};
+
 use keyfold_insight::{Api, Origin};
 use keyfold_protocol::execute_plan_response::ResponseType;
 use keyfold_types::{Error, Result};
@@ -25,21 +27,44 @@ const WHOLE_READERS: [&str; 7] = [
     "collect", "first", "head", "tail", "take", "toArrow", "toPandas",
 ];
 
+/// An iterator's request follows its reading of the setting at once. An older reading was the end
+/// of a `collect`.
+const READ_LASTS: Duration = Duration::from_secs(10);
+const LIMIT: &str = "spark.driver.maxResultSize";
+
 /// What the settings that a client has read tell of its next request: whether that may iterate.
 #[derive(Default)]
-pub struct NextReader(Mutex<Option<bool>>);
+pub struct NextReader(Mutex<Option<Sign>>);
+
+#[derive(Clone, Copy)]
+enum Sign {
+    Rows(Instant),
+    Pandas,
+}
 
 impl NextReader {
     pub fn note_setting_read(&self, key: &str) {
-        if key == READ_FOR_ROWS || key == READ_FOR_PANDAS {
-            *self.0.lock() = Some(key == READ_FOR_ROWS);
+        match key {
+            READ_FOR_ROWS => *self.0.lock() = Some(Sign::Rows(Instant::now())),
+            READ_FOR_PANDAS => *self.0.lock() = Some(Sign::Pandas),
+            _ => {}
+        }
+    }
+
+    /// What was read before the limit was set belongs to an earlier query.
+    pub fn note_setting_change(&self, key: &str) {
+        if key == LIMIT {
+            *self.0.lock() = None;
         }
     }
 
     fn may_iterate(&self, client_type: &str, origin: &Origin) -> bool {
+        // Those layers read the setting once, and may run long stages before the one that iterates.
+        let is_layer = matches!(origin.api, Api::Rdd | Api::Beam);
+        let is_fresh = |at: Instant| is_layer || at.elapsed() < READ_LASTS;
         let guess = match client_type.contains(SILENT_CLIENT) {
-            true => self.0.lock().take().unwrap_or(true),
-            false => self.0.lock().unwrap_or(false),
+            true => !matches!(self.0.lock().take(), Some(Sign::Pandas)),
+            false => matches!(*self.0.lock(), Some(Sign::Rows(at)) if is_fresh(at)),
         };
         let is_told = origin.file.is_some() && origin.api != Api::Beam;
         match origin.action.as_str() {
@@ -70,8 +95,7 @@ impl SizeLimit {
         let Some(limit) = self.limit.take_if(|limit| self.bytes > *limit) else {
             return Ok(None);
         };
-        let message =
-            format!("The result is bigger than spark.driver.maxResultSize ({limit} bytes).");
+        let message = format!("The result is bigger than {LIMIT} ({limit} bytes).");
         let error = Error::execution("RESULT_TOO_LARGE", message).with_hint(
             "Write it to files, stream it with toLocalIterator(), or add a limit(). \
              To fetch it whole, raise the setting, or set it to 0.",

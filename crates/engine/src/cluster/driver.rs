@@ -26,8 +26,9 @@ use super::loss::{Attempts, holder_of};
 use super::reports::Reports;
 use crate::files::blocking;
 use crate::operator::Batches;
-use crate::plan::{Need, optimize};
+use crate::plan::{Need, optimize_apart};
 use crate::profile::described;
+use crate::query::begin_commit;
 use crate::resources::Resources;
 use crate::source::{Rows, Source};
 
@@ -198,6 +199,7 @@ impl Driver {
         let blocks = self.plan_and_run(plan, goal).await?.blocks;
         let receipt = |block: &Block| Ok(block.column(0)?.as_binary::<i64>().value(0).to_vec());
         let receipts = blocks.iter().map(receipt).collect::<Result<Vec<_>>>()?;
+        begin_commit(self.recording.as_deref())?;
         blocking(move || output.commit_receipts(&receipts)).await
     }
 
@@ -217,15 +219,15 @@ impl Driver {
         }
     }
 
-    pub(super) fn optimize(&self, plan: LogicalPlan, slots: usize) -> Result<LogicalPlan> {
+    pub(super) async fn optimize(&self, plan: LogicalPlan, slots: usize) -> Result<LogicalPlan> {
         let mut state = self.resources.state.clone();
         state.config_mut().options_mut().execution.target_partitions = slots;
-        optimize(plan, &state)
+        Ok(optimize_apart(plan, &state).await?.0)
     }
 
     async fn plan_and_run(&self, plan: LogicalPlan, goal: Goal<'_>) -> Result<Made> {
         let slots = self.slots().await?;
-        let plan = self.optimize(plan, slots)?;
+        let plan = self.optimize(plan, slots).await?;
         self.cutting_for(slots, &self.wishes).run(&plan, goal).await
     }
 
@@ -298,7 +300,7 @@ impl Driver {
     }
 
     pub(super) fn fetch(&self, kept: &Kept) -> Batches {
-        self.cluster.fetch(kept.parts(0..kept.partitions()))
+        self.cluster.fetch(kept.parts(0..kept.partitions()), None)
     }
 
     /// Runs `last` and the stages that it reads as one job.

@@ -18,10 +18,12 @@ use datafusion::logical_expr::TableScan;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use keyfold_files::{Output, Source};
+use keyfold_insight::Recording;
 use keyfold_types::{Error, Result, Schema};
 
-use crate::fold::{Consumer, feeding_whales_to};
+use crate::fold::{Consumer, Detour, ends_detour, feeding_whales_to};
 use crate::operator::{Plan, gather, only_repartitions, partition_count};
+use crate::query::begin_commit;
 use crate::resources::memory_of;
 
 pub(crate) use fields::narrow_structs;
@@ -36,12 +38,13 @@ pub(crate) async fn open(request: ReadRequest) -> Result<(Arc<dyn TableProvider>
     Ok((Arc::new(table::FileTable::new(source)), schema))
 }
 
-/// Runs every partition of `plan` and commits the result. Dropping the future cancels the
-/// write and leaves the target as it was.
+/// Runs every partition of `plan` and commits the result. Until the commit begins, dropping the
+/// future cancels the write and leaves the target as it was.
 pub(crate) async fn write(
     plan: Arc<dyn ExecutionPlan>,
     context: Arc<TaskContext>,
     request: WriteRequest,
+    recording: Option<&Recording>,
 ) -> Result<()> {
     if request.format.eq_ignore_ascii_case("noop") {
         return write_parts(plan, context, None).await;
@@ -51,6 +54,7 @@ pub(crate) async fn write(
         return Ok(());
     };
     let written = write_parts(plan, context, Some(&output)).await;
+    let written = written.and_then(|()| begin_commit(recording));
     // Clearing the stage away takes time too, and is done when the client hears.
     blocking(move || written.and_then(|()| output.commit())).await
 }
@@ -62,9 +66,9 @@ pub(crate) async fn write_parts(
     context: Arc<TaskContext>,
     output: Option<&Arc<Output>>,
 ) -> Result<()> {
-    let plan = ending_in(plan, output)?;
+    let (plan, detour) = ending_in(plan, output)?;
     let partitions = (0..partition_count(plan.as_ref())).map(|partition| (partition, partition));
-    sink::drain(plan, partitions.collect(), context, output).await
+    sink::drain(plan, detour, partitions.collect(), context, output).await
 }
 
 /// Runs some partitions of `plan`, each with the number that its files bear, for the write that
@@ -80,20 +84,27 @@ pub(crate) async fn write_attempt(
     if output.is_single_file() {
         partitions = vec![(0, 0)];
     }
-    let plan = ending_in(plan, Some(&output))?;
-    let written = sink::drain(plan, partitions, context, Some(&output)).await;
+    let (plan, detour) = ending_in(plan, Some(&output))?;
+    let written = sink::drain(plan, detour, partitions, context, Some(&output)).await;
     blocking(move || written.and_then(|()| output.receipt())).await
 }
 
-fn ending_in(plan: Plan, output: Option<&Arc<Output>>) -> Result<Plan> {
-    Ok(match output {
+/// `plan` as `output` reads it, and the way that its whales take if their files must be in order.
+fn ending_in(plan: Plan, output: Option<&Arc<Output>>) -> Result<(Plan, Option<Detour>)> {
+    let plan = match output {
         None => feeding_whales_to(plan, Consumer::Nothing),
         Some(output) if output.is_single_file() => gather(plan, 1),
+        Some(output) if output.takes_whales() && ends_detour(&plan) => {
+            let detour = Detour::default();
+            let plan = feeding_whales_to(plan, Consumer::Detour(detour.clone()));
+            return Ok((plan, Some(detour)));
+        }
         Some(output) if output.takes_whales() => {
             writing_whales(plan, Consumer::File(output.clone()), output)?
         }
         Some(_) => plan,
-    })
+    };
+    Ok((plan, None))
 }
 
 /// `plan`, with the whales of the fold that it ends in going to files of their own.

@@ -10,11 +10,12 @@ mod local;
 mod options;
 mod pivots;
 mod python;
+mod repeats;
 mod steady;
 mod tables;
 mod views;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -34,6 +35,7 @@ pub(crate) use views::Views;
 
 use crate::cluster::{Layouts, Wishes};
 use crate::engine::Engine;
+use crate::overflow::Overflow;
 use crate::query::Query;
 use crate::resources::Resources;
 use crate::settings::Settings;
@@ -116,6 +118,18 @@ impl Session {
         Self(self.0.clone(), Some(recording))
     }
 
+    /// Asks the query that this handle records to stop. A write that is committing goes on.
+    pub fn interrupt(&self) {
+        if let Some(recording) = &self.1 {
+            recording.cancel();
+        }
+    }
+
+    /// A place for the rest of that query's result, should its reader be slow.
+    pub fn overflow(&self, recording: Arc<Recording>) -> Overflow {
+        Overflow::new(self.0.engine.clone(), recording)
+    }
+
     pub fn history(&self) -> &Arc<History> {
         self.0.engine.history()
     }
@@ -143,7 +157,8 @@ impl Session {
     /// The files that a plan reads, as URIs.
     pub async fn input_files(&self, plan: &Plan) -> Result<Vec<String>> {
         let mut files = Vec::new();
-        list_files(&self.resolve(plan).await?.plan, &mut files)?;
+        let plan = self.resolve(plan).await?.plan;
+        list_files(&plan, &mut files, &mut HashSet::new())?;
         files.sort_unstable();
         files.dedup();
         Ok(files)
@@ -210,7 +225,7 @@ impl Drop for State {
     }
 }
 
-fn list_files(plan: &LogicalPlan, files: &mut Vec<String>) -> datafusion::error::Result<()> {
+fn list_files(plan: &LogicalPlan, files: &mut Vec<String>, listed: &mut HashSet<*const Cached>) -> datafusion::error::Result<()> {
     plan.apply(|node| {
         if let LogicalPlan::TableScan(scan) = node {
             match scan
@@ -218,7 +233,9 @@ fn list_files(plan: &LogicalPlan, files: &mut Vec<String>) -> datafusion::error:
                 .downcast_ref::<Source>()
                 .map(|source| &source.rows)
             {
-                Some(Rows::Cached(cached)) => list_files(&cached.origin, files)?,
+                Some(Rows::Cached(cached)) if listed.insert(Arc::as_ptr(cached)) => {
+ list_files(&cached.origin, files, listed)?;
+}
                 Some(_) => {}
                 None => files.extend(crate::files::uris(
                     source_as_provider(&scan.source)?.as_ref(),

@@ -10,6 +10,7 @@ use keyfold_types::{Error, Result, SaveMode, Schema, quote, quote_parts, same_na
 
 use super::Session;
 use super::listings::check_database;
+use crate::query::begin_commit;
 
 const WAREHOUSE: &str = "spark.sql.warehouse.dir";
 
@@ -193,6 +194,7 @@ impl Session {
     }
 
     pub(super) async fn drop_table(&self, name: &str, table: &Table) -> Result<()> {
+        begin_commit(self.1.as_deref())?;
         if table.is_managed
             && let Err(cause) = std::fs::remove_dir_all(&table.path)
             && cause.kind() != std::io::ErrorKind::NotFound

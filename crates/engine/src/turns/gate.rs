@@ -61,6 +61,10 @@ impl Activity {
         self.may_work.store(may_work, SeqCst);
     }
 
+    pub fn is_recorded_by(&self, recording: &Arc<Recording>) -> bool {
+        (self.recording.as_ref()).is_some_and(|own| Arc::ptr_eq(own, recording))
+    }
+
     /// What its operators have claimed, if that is known.
     pub fn state_bytes(&self) -> Option<u64> {
         Some(self.recording.as_ref()?.state_bytes())

@@ -7,6 +7,8 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
+use keyfold_insight::Recording;
+
 use super::demand::{Demand, Size};
 use super::gate::Activity;
 use crate::config::Limits;
@@ -70,6 +72,14 @@ impl Place {
     }
 }
 
+/// What the others are doing, to a query that waits for its reader.
+pub(crate) enum Company {
+    None,
+    Working,
+    /// One cannot start, and none has a turn whose end would make room for it.
+    Stuck,
+}
+
 struct Entry {
     activity: Arc<Activity>,
     demand: Demand,
@@ -80,6 +90,8 @@ struct Entry {
     /// When it came to its place.
     since: Instant,
     has_started: bool,
+    /// Its rows go to disk, for a slow reader.
+    is_draining: bool,
     /// It is brief until it has worked this much in all.
     brief_until: Duration,
     wakers: Vec<Waker>,
@@ -117,7 +129,7 @@ impl Entry {
 
     fn is_light(&self, light_bytes: u64) -> bool {
         let bytes = self.activity.state_bytes();
-        self.has_started && bytes.is_some_and(|bytes| bytes < light_bytes)
+        self.is_draining || (self.has_started && bytes.is_some_and(|bytes| bytes < light_bytes))
     }
 
     fn is_idle(&self, now: Instant, time: Duration) -> bool {
@@ -155,6 +167,22 @@ impl Line {
         self.count(|entry| entry.has_started)
     }
 
+    pub fn company(&self) -> Company {
+        let is_held_back = |entry: &Entry| entry.place == Place::Waiting && !entry.has_started;
+        match self.len() {
+            0 | 1 => Company::None,
+            _ if self.count(is_held_back) > 0 && self.census().taken_turns == 0 => Company::Stuck,
+            _ => Company::Working,
+        }
+    }
+
+    pub fn let_drain(&mut self, recording: &Arc<Recording>) {
+        for entry in &mut self.entries {
+            entry.is_draining |= entry.has_started && entry.activity.is_recorded_by(recording);
+        }
+        self.review();
+    }
+
     pub fn is_quiet(&self, time: Duration) -> bool {
         let now = Instant::now();
         self.entries.iter().all(|entry| entry.is_idle(now, time))
@@ -176,6 +204,7 @@ impl Line {
             place: Place::Waiting,
             since: now,
             has_started: false,
+            is_draining: false,
             brief_until: match demand.size {
                 Size::Tiny => BRIEF_WORK,
                 _ => Duration::ZERO,
@@ -279,7 +308,11 @@ impl Line {
         for index in waiting {
             let entry = &mut self.entries[index];
             let is_left = entry.place == Place::Waiting;
-            if is_left && census.has_express(pressure) && entry.is_light(self.light_bytes) {
+            let has_place = match entry.is_draining {
+                true => census.has_free_express(),
+                false => census.has_express(pressure),
+            };
+            if is_left && has_place && entry.is_light(self.light_bytes) {
                 entry.move_to(Place::Express, now);
                 census.add(Place::Express);
             }
@@ -324,8 +357,12 @@ impl Census {
         self.taken_express += usize::from(matches!(place, Place::Express | Place::Trial));
     }
 
+    fn has_free_express(&self) -> bool {
+        self.taken_express < self.turns.div_ceil(2)
+    }
+
     fn has_express(&self, pressure: Pressure) -> bool {
-        self.taken_express < self.turns.div_ceil(2) && pressure < Pressure::Full
+        self.has_free_express() && pressure < Pressure::Full
     }
 
     fn place_for(&self, entry: &Entry, pressure: Pressure) -> Option<Place> {

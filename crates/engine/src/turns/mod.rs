@@ -29,6 +29,7 @@ use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use gate::{carry, carry_batches, pause};
+pub(crate) use line::Company;
 pub(crate) use read_ahead::ReadAhead;
 
 use crate::config::Limits;
@@ -118,6 +119,15 @@ impl Turns {
 
     pub fn is_contended(&self) -> bool {
         self.is_contended.load(Ordering::Relaxed)
+    }
+
+    pub fn company(&self) -> Company {
+        self.line.lock().company()
+    }
+
+    /// Lets a query that is only giving up its rows go on without a turn, since that frees memory.
+    pub fn let_drain(&self, recording: &Arc<Recording>) {
+        self.line.lock().let_drain(recording);
     }
 
     /// Whether no query that is under way has worked for `time`.

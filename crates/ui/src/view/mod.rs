@@ -10,7 +10,7 @@ use keyfold_insight::units::{self, bytes, counted, ratio};
 use keyfold_insight::{Profile, Status};
 use keyfold_types::{Error, Result};
 
-use crate::{Document, Subject};
+use crate::{Document, Sight, Subject};
 use query::Query;
 
 /// What a page may load: nothing but what is in it.
@@ -30,6 +30,7 @@ pub(crate) struct Live {
     pub query: String,
     /// Marks the one script that may run.
     pub nonce: String,
+    pub sight: Sight,
 }
 
 #[derive(Template)]
@@ -129,7 +130,7 @@ impl<'a> Heading<'a> {
 }
 
 pub(crate) fn list_page(subject: &Subject, live: &Live) -> Result<String> {
-    let document = subject.document();
+    let document = subject.document(&live.sight);
     let newest_first = document.queries.iter().rev();
     let mut rows: Vec<_> = newest_first
         .map(|profile| Heading::new(profile, Some(live)))
