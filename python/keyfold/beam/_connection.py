@@ -25,6 +25,7 @@ class Connection:
     def __init__(self, options: KeyfoldOptions) -> None:
         self._open = contextlib.ExitStack()
         self._address: str = options.keyfold_server
+        self._is_shared = bool(self._address)
         flags = server_flags(options)
         if self._address:
             refuse_flags(flags, "--keyfold_server names another", "that server when you start it")
@@ -59,6 +60,9 @@ class Connection:
                 "The pipeline cannot use the keyfold server, for the reason above.\n"
                 "Hint: Give --keyfold_server the whole address that `keyfold serve` printed."
             ) from error
+        if self._is_shared:
+            # About 40 seconds: such a server keeps a query for 30 while its client reconnects.
+            spark.client.set_retry_policies([DefaultPolicy(max_retries=40, max_backoff=1000)])
         attach(spark, _PRELOAD)
         tell_origins(spark)
         return spark, tasks
