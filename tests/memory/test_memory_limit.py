@@ -183,7 +183,7 @@ def test_a_frame_that_cannot_fit_is_refused_with_a_way_out(spark):
     spark.conf.set("spark.executor.memory", "4m")
     wide = Window.orderBy("id").rowsBetween(0, 400_000)
     with pytest.raises(Exception, match=r"(?s)500000 rows.*Narrow the frame"):
-        spark.range(500_000).select(F.sum("id").over(wide)).first()
+        spark.range(500_000).select(F.median("id").over(wide)).first()
 
 
 def test_a_limit_too_small_to_work_in_is_refused(keyfold_binary):

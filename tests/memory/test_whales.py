@@ -82,6 +82,12 @@ def test_lists_larger_than_memory_are_written_to_parquet(rows, tmp_path):
     assert duckdb.sql(query).fetchall() == [(len(WHALE), len(WHALE), WHALE.sum(), WHALE[-1])]
 
 
+def test_sorted_lists_are_written_too(rows, tmp_path):
+    lists(rows, "text").orderBy(F.desc("key")).write.parquet(str(tmp_path / "out"))
+    for found, ids in zip(written(tmp_path / "out", "items"), (WHALE, MINNOW), strict=True):
+        assert found.equals(text(ids))
+
+
 def test_a_list_of_structs_is_written_too(rows, tmp_path):
     lists(rows, F.struct("id", "score")).write.parquet(str(tmp_path / "out"))
     whale, _ = written(tmp_path / "out", "items")

@@ -28,12 +28,12 @@ mod run;
 mod table;
 
 pub use aggregate::{
-    Aggregate, Argument, Call, End, Growth, Input, Ranking, Running, bind, is_aggregate, reference,
-    top_rows,
+    Aggregate, Argument, Bridge, Call, End, Growth, Input, Operands, Ranking, Running, bind,
+    is_aggregate, reference, top_rows,
 };
 pub use column::{
-    INLINE_BYTES, canonical, code_by_range, coded, copy_rows, in_form, look_up, rows_where,
-    same_dictionary, string_of, values_in, with_plain_numbers,
+    INLINE_BYTES, canonical, code_by_range, coded, copy_rows, in_form, joined, look_up, rows_where,
+    same_bytes, same_dictionary, string_of, values_in, with_plain_numbers,
 };
 pub use cpu::{gather, vectorised};
 pub use index::{Draft, Entry, Finder, Index};

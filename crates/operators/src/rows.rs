@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, RecordBatchOptions, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::SchemaRef;
+use keyfold_fold::joined;
 use keyfold_types::Result;
 
 /// How many rows an operator emits at once: enough to amortise a call, few enough to stay in L2.
@@ -19,12 +20,6 @@ pub fn batch_of(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Resu
         columns,
         &options,
     )?)
-}
-
-/// Pieces of one column, end to end. There must be at least one.
-pub(crate) fn join(pieces: &[ArrayRef]) -> Result<ArrayRef> {
-    let pieces: Vec<_> = pieces.iter().map(AsRef::as_ref).collect();
-    Ok(arrow::compute::concat(&pieces)?)
 }
 
 /// The terms at `positions` of the sequence `start, start + step, …`. Each must fit 64 bits.
@@ -41,7 +36,7 @@ pub fn weave(batches: &[RecordBatch]) -> Result<impl Iterator<Item = Result<Reco
         let pieces = Vec::from_iter(batches.iter().map(|batch| batch.column(index).clone()));
         let is_shared = pieces.iter().all(|piece| Arc::ptr_eq(piece, &pieces[0]));
         Ok((
-            join(&pieces[..if is_shared { 1 } else { count }])?,
+            joined(&pieces[..if is_shared { 1 } else { count }])?,
             is_shared,
         ))
     };

@@ -112,6 +112,14 @@ impl Block {
         self.rows
     }
 
+    /// The number of its columns.
+    pub(crate) fn width(&self) -> usize {
+        match &self.place {
+            Place::Memory { batch, .. } => batch.num_columns(),
+            Place::Disk { columns, .. } => columns.len(),
+        }
+    }
+
     /// The memory that the rows take, or will take once read.
     pub fn bytes(&self) -> usize {
         self.bytes

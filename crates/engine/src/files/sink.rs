@@ -11,7 +11,8 @@ use keyfold_meter::Task;
 use keyfold_types::{Error, Result};
 use tokio::task::JoinSet;
 
-use crate::operator::read;
+use crate::fold::{Detour, Piece};
+use crate::operator::{partition_count, read};
 use crate::resources::memory_of;
 use crate::turns::{carry, pause};
 
@@ -21,8 +22,10 @@ const BUFFER_BYTES: usize = 48 << 20;
 const LEAST_BUFFER_BYTES: usize = 4 << 20;
 
 /// Each partition comes with the number that its files bear. Without an output, the rows are dropped.
+/// A whale that comes by `detour` gets a file between those of the rows before and after it.
 pub(super) async fn drain(
     plan: Arc<dyn ExecutionPlan>,
+    detour: Option<Detour>,
     partitions: Vec<(usize, usize)>,
     context: Arc<TaskContext>,
     output: Option<&Arc<Output>>,
@@ -33,25 +36,40 @@ pub(super) async fn drain(
     let budget = (memory.limit() / 6 / writers).clamp(LEAST_BUFFER_BYTES, BUFFER_BYTES);
     let mut in_flight = memory.reservation();
     in_flight.resize(output.map_or(0, |output| output.bytes_in_flight()));
+    // A job that has one partition expects one file.
+    let prefers_whole = partition_count(plan.as_ref()) == 1;
     let write = |(partition, number)| {
         let mut batches = read(&plan, partition, &context);
-        let mut part = output.map(|output| output.part(number, budget, threads / writers));
+        let (output, detour) = (output.cloned(), detour.clone());
         let mut claim = memory.reservation();
         Task::current().sibling(partition).carry(async move {
-            while let Some(batch) = batches.try_next().await? {
-                if let Some(part) = &mut part {
-                    part.write(&batch)?;
-                    catch_up(part, &mut claim).await?;
+            let Some(output) = output else {
+                while batches.try_next().await?.is_some() {
+                    pause().await;
                 }
-                pause().await;
-            }
-            let Some(mut part) = part else {
                 return Ok(());
             };
+            let new_part = || output.part(number, budget, threads / writers);
+            let mut part = new_part();
+            while let Some(batch) = batches.try_next().await? {
+                let pieces = match &detour {
+                    Some(detour) => detour.pieces(batch),
+                    None => vec![Piece::Rows(batch)],
+                };
+                for piece in pieces {
+                    match piece.loaded_if(prefers_whole)? {
+                        Piece::Rows(rows) => part.write(&rows)?,
+                        Piece::Whale(row) => {
+                            finish(std::mem::replace(&mut part, new_part()), &mut claim).await?;
+                            row.write(&output, number)?;
+                        }
+                    }
+                    catch_up(&mut part, &mut claim).await?;
+                    pause().await;
+                }
+            }
             drop(batches);
-            part.end()?;
-            catch_up(&mut part, &mut claim).await?;
-            part.finish()
+            finish(part, &mut claim).await
         })
     };
     let mut waiting = partitions.into_iter().map(write).map(carry);
@@ -65,6 +83,12 @@ pub(super) async fn drain(
         tasks.extend(waiting.next());
     }
     Ok(())
+}
+
+async fn finish(mut part: PartWriter, claim: &mut Reservation) -> Result<()> {
+    part.end()?;
+    catch_up(&mut part, claim).await?;
+    part.finish()
 }
 
 /// Lets a part write the rows that it has set aside, in steps between which it can be cancelled.

@@ -2,10 +2,14 @@
 //!
 //! It takes in the projections and filters on both sides of it. Those below run in its scanning
 //! loop, on columns that are still compact. Those above can so work on a whale's list without
-//! having it whole, and so can the `explode` or the file writer that follows them.
+//! having it whole, and so can the `explode` or the file writer that follows them, also
+//! beyond a sort.
 
+mod consumer;
 mod describe;
+mod detour;
 mod feeding;
+mod long;
 mod output;
 mod whale;
 
@@ -23,8 +27,9 @@ use keyfold_insight::{Describe, Role};
 use keyfold_types::{Error, Result};
 use parking_lot::Mutex;
 
+pub(crate) use consumer::Consumer;
+pub(crate) use detour::{Detour, Piece, ends_detour, past_whales, with_number};
 pub(crate) use output::{Shape, TopColumn};
-pub(crate) use whale::Consumer;
 
 use crate::compact::{Pipeline, Stage};
 use crate::operator::{Batches, Node, Operator, Plan, partition_count, step_aside};
@@ -86,7 +91,7 @@ fn computed_early(
     })
 }
 
-/// `plan` followed by `stage` in one operator, if it is a fold that may have whales.
+/// `plan` followed by `stage` in one operator, if that may give whales.
 pub(crate) fn followed_by(plan: &Plan, stage: Stage, schema: SchemaRef) -> Option<Plan> {
     with_output(plan, |output| output.push(stage, schema))
 }
@@ -97,6 +102,9 @@ pub(crate) fn feeding_whales_to(plan: Plan, consumer: Consumer) -> Plan {
 }
 
 fn with_output(plan: &Plan, change: impl FnOnce(&mut Output)) -> Option<Plan> {
+    if let Some(node) = plan.downcast_ref() {
+        return Some(detour::with_output(node, change));
+    }
     let node = plan.downcast_ref::<Node<Fold>>()?;
     let Fold {
         pipeline,

@@ -9,7 +9,10 @@ use keyfold_fold::{Finished, Finisher};
 use keyfold_operators::{batch_of, owners};
 use keyfold_types::Result;
 
-use super::whale::{Consumer, WhaleRow};
+use super::consumer::Consumer;
+use super::detour::{numbered, with_number};
+use super::long::LongList;
+use super::whale::WhaleRow;
 use crate::compact::Stage;
 use crate::operator::evaluate;
 
@@ -65,10 +68,11 @@ impl Output {
     }
 
     pub fn schema(&self) -> SchemaRef {
-        self.stages
-            .last()
-            .map_or(&self.schema, |(_, schema)| schema)
-            .clone()
+        let schema = self.stages.last().map_or(&self.schema, |(_, it)| it);
+        match self.consumer {
+            Consumer::Detour(_) => with_number(schema),
+            _ => schema.clone(),
+        }
     }
 
     pub fn batches(
@@ -86,13 +90,26 @@ impl Output {
     }
 
     fn groups(&self, finished: Finished, partition: usize) -> Result<BatchIterator> {
-        let mut batch = batch_of(&self.schema, finished.columns, finished.rows)?;
-        if !finished.whales.is_empty() {
-            return match WhaleRow::new(batch, finished.whales).through(&self.stages)? {
-                Some(row) => row.deliver(&self.consumer, partition),
-                None => Ok(Box::new(std::iter::empty())),
-            };
+        let batch = batch_of(&self.schema, finished.columns, finished.rows)?;
+        if finished.whales.is_empty() {
+            return self.rows(batch);
         }
+        let whales = finished.whales.into_iter();
+        let whales = whales
+            .map(|(column, whale)| (column, LongList::Values(whale)))
+            .collect();
+        self.whale(WhaleRow { batch, whales }, partition)
+    }
+
+    pub fn whale(&self, row: WhaleRow, partition: usize) -> Result<BatchIterator> {
+        match row.through(&self.stages)? {
+            Some(row) => row.deliver(&self.consumer, partition),
+            None => Ok(Box::new(std::iter::empty())),
+        }
+    }
+
+    /// For rows among which is no whale.
+    pub fn rows(&self, mut batch: RecordBatch) -> Result<BatchIterator> {
         for (stage, schema) in &self.stages {
             batch = match stage {
                 Stage::Project(expressions) => {
@@ -104,7 +121,10 @@ impl Output {
                 }
             };
         }
-        Ok(Box::new(once(Ok(batch))))
+        Ok(Box::new(once(match self.consumer {
+            Consumer::Detour(_) => numbered(batch, None),
+            _ => Ok(batch),
+        })))
     }
 
     fn top_rows(&self, mut finished: Finished, columns: Vec<TopColumn>) -> BatchIterator {

@@ -3,54 +3,32 @@
 //! Such a list stays in the fold's pages while it is passed on, sliced, indexed, measured or chosen by a
 //! `CASE`. Any other use loads it, which fails with the key's name if it does not fit.
 
-use std::iter::{empty, once};
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, RecordBatch, new_null_array};
-use arrow::buffer::OffsetBuffer;
-use arrow::datatypes::{DataType, Field, SchemaRef};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, new_null_array};
+use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::physical_expr::expressions::{
     CaseExpr, Column, LambdaExpr, LambdaVariable, Literal,
 };
 use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
-use keyfold_files::StreamedList;
-use keyfold_fold::Whale;
 use keyfold_operators::batch_of;
 use keyfold_types::Result;
 
-use super::output::BatchIterator;
+use super::long::{LongList, list_of, numbers};
 use crate::compact::Stage;
 
-/// What reads a fold's rows.
 #[derive(Clone)]
-pub(crate) enum Consumer {
-    /// Anything that needs every list in full.
-    Whole,
-    /// The `explode` of this column, for which a list may come as several rows.
-    Explode(usize),
-    /// A Parquet writer, which a whale's row goes to directly.
-    File(Arc<keyfold_files::Output>),
-    /// A Parquet writer behind an exchange, which a row passes by only if it cannot be whole.
-    DistantFile(Arc<keyfold_files::Output>),
-    /// The `noop` writer.
-    Nothing,
-}
-
-pub(super) struct WhaleRow {
+pub(crate) struct WhaleRow {
     /// One row, with an empty list in place of each whale.
-    batch: RecordBatch,
-    whales: Vec<(usize, Whale)>,
+    pub(super) batch: RecordBatch,
+    pub(super) whales: Vec<(usize, LongList)>,
 }
 
 impl WhaleRow {
-    pub fn new(batch: RecordBatch, whales: Vec<(usize, Whale)>) -> Self {
-        Self { batch, whales }
-    }
-
     /// `None` if a filter rejects the row.
-    pub fn through(mut self, stages: &[(Stage, SchemaRef)]) -> Result<Option<Self>> {
+    pub(super) fn through(mut self, stages: &[(Stage, SchemaRef)]) -> Result<Option<Self>> {
         for (stage, schema) in stages {
             match stage {
                 Stage::Filter(condition) if !self.holds(condition)? => return Ok(None),
@@ -72,7 +50,8 @@ impl WhaleRow {
                 None => self.value(expression)?,
             });
         }
-        Ok(Self::new(batch_of(schema, columns, 1)?, whales))
+        let batch = batch_of(schema, columns, 1)?;
+        Ok(Self { batch, whales })
     }
 
     fn holds(&self, condition: &PhysicalExprRef) -> Result<bool> {
@@ -104,7 +83,7 @@ impl WhaleRow {
     }
 
     /// The list that `expression` is and its placeholder, if it need not be loaded.
-    fn as_whale(&self, expression: &PhysicalExprRef) -> Result<Option<(ArrayRef, Whale)>> {
+    fn as_whale(&self, expression: &PhysicalExprRef) -> Result<Option<(ArrayRef, LongList)>> {
         if let Some(column) = expression.downcast_ref::<Column>() {
             let whale = self
                 .whales
@@ -116,6 +95,9 @@ impl WhaleRow {
         }
         if let Some(branch) = self.branch(expression)? {
             return self.as_whale(&branch);
+        }
+        if let Some([first, last]) = arguments_of(expression, &["sequence"]) {
+            return self.positions(first, last);
         }
         let Some([list, start, length]) = arguments_of(expression, &["slice"]) else {
             return Ok(None);
@@ -141,6 +123,29 @@ impl WhaleRow {
         };
         let range = u64::try_from(first).map_or(0..0, |first| first..first + length as u64);
         Ok(Some((placeholder, whale.slice(range))))
+    }
+
+    /// The numbers from `first` to `last` and their placeholder, if they can be positions.
+    fn positions(
+        &self,
+        first: &PhysicalExprRef,
+        last: &PhysicalExprRef,
+    ) -> Result<Option<(ArrayRef, LongList)>> {
+        let position = |end| -> Result<_> {
+            Ok(match ScalarValue::try_from_array(&self.value(end)?, 0)? {
+                ScalarValue::Int32(number) => number.filter(|it| (0..i32::MAX).contains(it)),
+                _ => None,
+            })
+        };
+        Ok(
+            match (position(first)?, position(last)?, self.whales.first()) {
+                (Some(first), Some(last), Some((_, list))) if first <= last => {
+                    let positions = LongList::Positions(first..last + 1, list.whale().clone());
+                    Some((list_of(numbers(0..0)), positions))
+                }
+                _ => None,
+            },
+        )
     }
 
     /// The value of `expression`, for which whatever lists it needs are loaded.
@@ -170,7 +175,7 @@ impl WhaleRow {
         if let Some([list]) = arguments_of(part, &["size", "array_size"])
             && let Some((_, whale)) = self.as_whale(list)?
         {
-            let size = i32::try_from(whale.count()?).map_err(|_| whale.too_large())?;
+            let size = i32::try_from(whale.count()?).map_err(|_| whale.whale().too_large())?;
             return Ok(Some(ScalarValue::from(size).to_array()?));
         }
         if let Some(element) = self.element(part)? {
@@ -217,61 +222,6 @@ impl WhaleRow {
     fn compute(&self, expression: &PhysicalExprRef) -> Result<ArrayRef> {
         Ok(expression.evaluate(&self.batch)?.into_array(1)?)
     }
-
-    pub fn deliver(self, consumer: &Consumer, partition: usize) -> Result<BatchIterator> {
-        if let Consumer::DistantFile(output) = consumer {
-            let row = Self::new(self.batch.clone(), self.whales.clone());
-            return match row.deliver(&Consumer::Whole, partition) {
-                Err(error) if error.condition() == "GROUP_TOO_LARGE" => {
-                    self.deliver(&Consumer::File(output.clone()), partition)
-                }
-                delivered => delivered,
-            };
-        }
-        let (schema, mut columns, _) = self.batch.clone().into_parts();
-        let mut streamed = Vec::new();
-        for (column, whale) in self.whales {
-            match consumer {
-                Consumer::Whole => columns[column] = whale.whole()?,
-                Consumer::Explode(exploded) if *exploded != column => {
-                    columns[column] = whale.whole()?
-                }
-                _ => streamed.push(StreamedList {
-                    column,
-                    values: Box::new(whale.values()),
-                }),
-            }
-        }
-        match (consumer, streamed.pop()) {
-            (_, None) => Ok(Box::new(once(batch_of(&schema, columns, 1)))),
-            (Consumer::File(output), Some(last)) => {
-                streamed.push(last);
-                output.write_whale(partition, &self.batch, streamed)?;
-                Ok(Box::new(empty()))
-            }
-            (Consumer::Nothing, Some(last)) => {
-                let mut values = streamed
-                    .into_iter()
-                    .chain([last])
-                    .flat_map(|list| list.values);
-                values.try_for_each(|piece| piece.map(drop))?;
-                Ok(Box::new(empty()))
-            }
-            (_, Some(StreamedList { column, values })) => {
-                // An outer explode needs its row even if there is no element.
-                let mut values = values.peekable();
-                let if_empty = values
-                    .peek()
-                    .is_none()
-                    .then(|| batch_of(&schema, columns.clone(), 1));
-                let row = move |piece: Result<ArrayRef>| {
-                    columns[column] = list_of(piece?);
-                    batch_of(&schema, columns.clone(), 1)
-                };
-                Ok(Box::new(values.map(row).chain(if_empty)))
-            }
-        }
-    }
 }
 
 /// Whether `expression` is part of a lambda's body, and so has no one value for the row.
@@ -298,14 +248,4 @@ fn literal(value: &ArrayRef) -> Result<PhysicalExprRef> {
     Ok(Arc::new(Literal::new(ScalarValue::try_from_array(
         value, 0,
     )?)))
-}
-
-fn list_of(values: ArrayRef) -> ArrayRef {
-    let item = Field::new_list_field(values.data_type().clone(), true);
-    Arc::new(ListArray::new(
-        item.into(),
-        OffsetBuffer::from_lengths([values.len()]),
-        values,
-        None,
-    ))
 }

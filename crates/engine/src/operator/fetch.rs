@@ -10,7 +10,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use futures::TryStreamExt;
 use keyfold_types::Result;
 
-use super::reshape::place_of_row;
+use super::number_rows::place_of_row;
 use super::{Batches, Node, Operator, Plan, deferred, gather, read};
 use crate::files::FileScan;
 

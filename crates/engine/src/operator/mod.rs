@@ -5,17 +5,23 @@
 
 mod coalesce;
 mod derive;
+mod expand;
+mod explode;
 mod fetch;
 mod gather;
 pub(crate) mod join;
-mod leaves;
+mod local;
 mod merge;
+mod number_rows;
 mod project;
 mod python;
-mod reshape;
+mod range;
+mod replay;
 mod shared;
 mod shuffle;
+mod split;
 mod table_scan;
+mod tail;
 mod union;
 mod window;
 
@@ -46,15 +52,20 @@ use crate::turns::{carry, pause};
 
 pub(crate) use coalesce::coalesced;
 pub(crate) use derive::{Link, derive};
+pub(crate) use expand::expand;
+pub(crate) use explode::explode;
 pub(crate) use fetch::fetch;
 pub(crate) use gather::gather;
-pub(crate) use leaves::{Series, local, range};
+pub(crate) use local::local;
+pub(crate) use number_rows::number_rows;
 pub(crate) use project::{Project, project};
 pub(crate) use python::{is_python, python};
-pub(crate) use reshape::{expand, explode, number_rows, split, tail};
-pub(crate) use shared::shared;
+pub(crate) use range::{Series, range};
+pub(crate) use shared::{reused, shared};
 pub(crate) use shuffle::Shuffle;
+pub(crate) use split::split;
 pub(crate) use table_scan::{StoredScan, stored_scan};
+pub(crate) use tail::tail;
 pub(crate) use union::union;
 pub(crate) use window::window;
 

@@ -3,11 +3,12 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use arrow::datatypes::SchemaRef;
 use datafusion::execution::TaskContext;
 use futures::future::{self, BoxFuture};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use keyfold_operators::{Block, Spool};
-use keyfold_types::Result;
+use keyfold_types::{Error, Result};
 
 use super::{Batches, Node, Operator, Plan, deferred, for_each_partition, partition_count};
 use crate::resources::memory_of;
@@ -57,5 +58,26 @@ impl Operator for Shared {
 impl fmt::Display for Shared {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("runs once")
+    }
+}
+
+/// What `explain` shows for the later readers of a step that is stored once.
+pub(crate) fn reused(schema: SchemaRef) -> Plan {
+    Reused.into_plan(Vec::new(), schema, 1)
+}
+
+struct Reused;
+
+impl Operator for Reused {
+    const NAME: &'static str = "Reused";
+
+    fn execute(_: Node<Self>, _: usize, _: Arc<TaskContext>) -> Result<Batches> {
+        Err(Error::internal("A plan that is only for show was run."))
+    }
+}
+
+impl fmt::Display for Reused {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("the stored rows of a repeated step")
     }
 }

@@ -7,56 +7,60 @@
 mod branchless;
 mod derive;
 pub(crate) mod estimate;
+mod expressions;
 mod fences;
 mod first_rows;
 mod fold;
 mod join;
 mod null_safe;
 mod optimize;
+mod prune;
 mod python;
 mod scan;
 mod sizes;
 mod sort;
 mod subtotals;
+mod survey;
 mod totals;
 mod widened;
 mod window;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, NullHandling};
 use datafusion::datasource::memory::MemorySourceConfig;
-use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{
     Expr, FetchType, Filter, Limit, LogicalPlan, SkipType, Unnest, UserDefinedLogicalNode, lit,
     when,
 };
-use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_expr::{PhysicalExprRef, create_physical_expr};
+use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryFutureExt};
+use keyfold_fold::Reservation;
 use keyfold_insight::Recording;
 use keyfold_resolve::{Arrange, Expand, NumberRows, PythonStep, Shared};
 use keyfold_types::{Error, Result};
 use parking_lot::Mutex;
 
+pub(crate) use expressions::renumbered;
 pub(crate) use fold::{below_selection, upper_bound};
-pub(crate) use optimize::optimize;
+pub(crate) use optimize::{optimize, optimize_apart};
 pub(crate) use widened::{column, sort_columns};
 pub(crate) use window::call as window_call;
 
 use crate::compact::{Stage, fused};
-use crate::fold::{Consumer, feeding_whales_to, followed_by};
+use crate::fold::{Consumer, feeding_whales_to, followed_by, past_whales};
 use crate::operator::{self, Plan, gather, partition_count};
 use crate::profile::metered;
 use crate::resources::Resources;
+use crate::turns::pause;
 
 /// What a consumer can tell about its input besides which rows it has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -75,6 +79,9 @@ pub(crate) struct Planner<'a> {
     /// Whether a cache that is still empty may be filled on the way.
     fills_caches: bool,
     shared: Mutex<HashMap<Shared, Plan>>,
+    /// The addresses of the repeated steps that a dry plan has spelled out.
+    spelled_out: Mutex<HashSet<usize>>,
+    claim: Mutex<Option<Reservation>>,
 }
 
 impl<'a> Planner<'a> {
@@ -84,6 +91,8 @@ impl<'a> Planner<'a> {
             recording: None,
             fills_caches: true,
             shared: Mutex::default(),
+            spelled_out: Mutex::default(),
+            claim: Mutex::default(),
         }
     }
 
@@ -94,19 +103,28 @@ impl<'a> Planner<'a> {
     /// A planner that runs nothing.
     pub(crate) fn dry(resources: &'a Resources) -> Self {
         Self {
-            resources,
-            recording: None,
             fills_caches: false,
-            shared: Mutex::default(),
+            ..Self::new(resources)
         }
     }
 
     pub(crate) fn plan(&self, plan: LogicalPlan, need: Need) -> BoxFuture<'_, Result<Plan>> {
         async move {
-            self.node(&optimize(plan, &self.resources.state)?, need)
-                .await
+            let (plan, bytes) = optimize_apart(plan, &self.resources.state).await?;
+            if bytes > 0 {
+                let (memory, mut claim) = (&self.resources.memory, self.claim.lock());
+                let claim = claim.get_or_insert_with(|| memory.reservation());
+                // The operators must be left room to work in.
+                claim.resize((claim.bytes() + bytes).min(memory.limit() / 2));
+            }
+            self.node(&plan, need).await
         }
         .boxed()
+    }
+
+    /// What the plans so far take from the budget, if they are large. Hold it while they run.
+    pub(crate) fn into_claim(self) -> Option<Reservation> {
+        self.claim.into_inner()
     }
 
     /// Plans `plan` as it is.
@@ -125,6 +143,7 @@ impl<'a> Planner<'a> {
     }
 
     async fn translate(&self, plan: &LogicalPlan, need: Need) -> Result<Plan> {
+        pause().await;
         let schema = plan.schema().inner().clone();
         Ok(match plan {
             LogicalPlan::TableScan(scan) => {
@@ -260,48 +279,16 @@ impl<'a> Planner<'a> {
             }
             input => self.node(input, Need::Order).await?,
         };
-        Ok(limited(input, skip, fetch))
+        past_whales(input, [], |input| Ok(limited(input, skip, fetch)))
     }
 
     async fn unnest(&self, unnest: &Unnest, need: Need) -> Result<Plan> {
         let lists = Vec::from_iter(unnest.list_type_columns.iter().map(|(index, _)| *index));
-        let mut input = self.node(&unnest.input, need).await?;
-        if let [column] = lists[..] {
-            input = feeding_whales_to(input, Consumer::Explode(column));
-        }
+        let input = self.node(&unnest.input, need).await?;
+        let input = feeding_whales_to(input, Consumer::Explode(lists.clone()));
         let is_outer = unnest.options.null_handling != NullHandling::Drop;
         let schema = unnest.schema.inner().clone();
         Ok(operator::explode(input, lists, is_outer, schema))
-    }
-
-    fn expression(&self, expression: &Expr, schema: &DFSchema) -> Result<PhysicalExprRef> {
-        let properties = self.resources.state.execution_props();
-        Ok(create_physical_expr(
-            &branchless::without_branches(expression, schema)?,
-            schema,
-            properties,
-            &PhysicalPlanningContext::default(),
-        )?)
-    }
-
-    fn expressions(&self, expressions: &[Expr], schema: &DFSchema) -> Result<Vec<PhysicalExprRef>> {
-        /// DataFusion searches all fields for each column, which so few can afford.
-        const FEW: usize = 64;
-        let fields = schema.fields().iter().filter(|_| expressions.len() > FEW);
-        let places: HashMap<_, _> = fields.map(|field| field.name()).zip(0..).collect();
-        let is_unambiguous = places.len() == schema.fields().len();
-        let plan = |expression: &Expr| {
-            let value = match expression {
-                Expr::Alias(alias) => &alias.expr,
-                other => other,
-            };
-            let column = value.try_as_col().filter(|_| is_unambiguous);
-            match column.and_then(|column| places.get_key_value(&column.name)) {
-                Some((name, &place)) => Ok(Arc::new(Column::new(name, place)) as _),
-                None => self.expression(expression, schema),
-            }
-        };
-        expressions.iter().map(plan).collect()
     }
 
     /// How many partitions are worth making of the rows of `plan`.

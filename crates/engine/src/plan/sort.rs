@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::logical_expr::{Expr, LogicalPlan, Sort};
+use datafusion::physical_expr::utils::collect_columns;
 use keyfold_operators::sort::{SortKey, Spread};
 use keyfold_operators::window::{Function, Ranking, Window};
 use keyfold_resolve::{Arrange, Arrangement};
@@ -12,6 +13,7 @@ use keyfold_types::Result;
 use super::first_rows::first_rows;
 use super::widened::{Widened, column, select};
 use super::{Need, Planner};
+use crate::fold::{ends_detour, past_whales};
 use crate::operator::{Plan, Shuffle, gather, partition_count, tail, window};
 
 impl Planner<'_> {
@@ -24,14 +26,15 @@ impl Planner<'_> {
         let order = widened.sort_keys(&sort.expr)?;
         let input = widened.widen(input)?;
         if let Some(rows) = sort.fetch {
-            return widened.narrow(first_rows(input, &order, rows)?);
+            let first = |input| first_rows(input, &order, rows);
+            return widened.narrow(past_whales(input, columns_of(&order), first)?);
         }
         // A reader that takes partitions one after another would leave the later ones idle.
         let partitions = match need {
             Need::Layout if !order.is_empty() => self.parallelism(&sort.input),
             _ => 1,
         };
-        widened.narrow(sort_shuffle(order, partitions).plan(input))
+        widened.narrow(shuffled(input, sort_shuffle(order, partitions))?)
     }
 
     pub(super) async fn arrange(
@@ -58,20 +61,23 @@ impl Planner<'_> {
                     let keys = self.expressions(keys, below.schema())?;
                     let shuffle = spread(Spread::Hash { seed: 0 }, keys, partitions);
                     let input = widened.widen(self.node(below, Need::Order).await?)?;
-                    return widened.narrow(Shuffle { order, ..shuffle }.plan(input));
+                    return widened.narrow(shuffled(input, Shuffle { order, ..shuffle })?);
                 }
                 let input = widened.widen(self.node(input, Need::Layout).await?)?;
-                widened.narrow(each_sorted(input, order))?
+                widened.narrow(each_sorted(input, order)?)?
             }
             // One partition keeps the order of its input, and jobs rely on that.
             Arrangement::Coalesce(1)
             | Arrangement::RoundRobin(Some(1))
-            | Arrangement::Hash(_, Some(1)) => gather(self.node(input, Need::Order).await?, 1),
-            Arrangement::Coalesce(partitions) => gather(self.node(input, need).await?, *partitions),
+            | Arrangement::Hash(_, Some(1)) => gathered(self.node(input, Need::Order).await?, 1)?,
+            Arrangement::Coalesce(partitions) => {
+                gathered(self.node(input, need).await?, *partitions)?
+            }
             Arrangement::Range(order, asked) => {
                 let order = widened.sort_keys(order)?;
                 let input = widened.widen(self.node(input, Need::Order).await?)?;
-                widened.narrow(by_range(input, order, count(asked))?)?
+                let spread = |input| by_range(input, order.clone(), count(asked));
+                widened.narrow(past_whales(input, columns_of(&order), spread)?)?
             }
             Arrangement::ById(id, partitions) => {
                 let id = self.expression(id, input.schema())?;
@@ -126,16 +132,33 @@ pub(super) fn sort_shuffle(order: Vec<SortKey>, partitions: usize) -> Shuffle {
     }
 }
 
+fn columns_of(order: &[SortKey]) -> impl Iterator<Item = usize> {
+    order.iter().map(|key| key.column)
+}
+
+fn shuffled(input: Plan, shuffle: Shuffle) -> Result<Plan> {
+    let spread = shuffle.spread_keys.iter().flat_map(collect_columns);
+    let read = columns_of(&shuffle.order).chain(spread.map(|column| column.index()));
+    past_whales(input, read, |input| Ok(shuffle.clone().plan(input)))
+}
+
+/// Joins partitions. A whale that has been sorted keeps its place.
+fn gathered(input: Plan, partitions: usize) -> Result<Plan> {
+    match ends_detour(&input) {
+        true => past_whales(input, [], |input| Ok(gather(input, partitions))),
+        false => Ok(gather(input, partitions)),
+    }
+}
+
 /// Sorts each partition by itself.
-fn each_sorted(input: Plan, order: Vec<SortKey>) -> Plan {
-    let partitions = partition_count(input.as_ref());
-    Shuffle {
+fn each_sorted(input: Plan, order: Vec<SortKey>) -> Result<Plan> {
+    let shuffle = Shuffle {
         order,
         spread: Spread::Stay,
         spread_keys: Vec::new(),
-        partitions,
-    }
-    .plan(input)
+        partitions: partition_count(input.as_ref()),
+    };
+    shuffled(input, shuffle)
 }
 
 /// Spreads rows by their rank, so that equal keys stay together.

@@ -1,5 +1,6 @@
 //! Gives computed keys and arguments columns of their own, for operators that take only columns.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::compute::SortOptions;
@@ -11,6 +12,8 @@ use keyfold_operators::sort::SortKey;
 use keyfold_types::Result;
 
 use super::Planner;
+use crate::compact::Stage;
+use crate::fold::followed_by;
 use crate::operator::{Plan, project};
 
 /// The columns to add after those of an input.
@@ -18,6 +21,8 @@ pub(super) struct Widened<'a> {
     planner: &'a Planner<'a>,
     schema: &'a DFSchema,
     added: Vec<PhysicalExprRef>,
+    /// The place of each among them.
+    places: HashMap<PhysicalExprRef, usize>,
 }
 
 impl<'a> Widened<'a> {
@@ -26,6 +31,7 @@ impl<'a> Widened<'a> {
             planner,
             schema,
             added: Vec::new(),
+            places: HashMap::new(),
         }
     }
 
@@ -35,14 +41,10 @@ impl<'a> Widened<'a> {
         if let Some(column) = expression.downcast_ref::<Column>() {
             return Ok(column.index());
         }
-        let position = self
-            .added
-            .iter()
-            .position(|added| added == &expression)
-            .unwrap_or_else(|| {
-                self.added.push(expression);
-                self.added.len() - 1
-            });
+        let position = *self.places.entry(expression).or_insert_with_key(|new| {
+            self.added.push(new.clone());
+            self.added.len() - 1
+        });
         Ok(self.schema.fields().len() + position)
     }
 
@@ -74,7 +76,7 @@ impl<'a> Widened<'a> {
             .iter()
             .enumerate()
             .map(|(index, added)| (added.clone(), format!("computed_{index}")));
-        project(input.clone(), kept.chain(added))
+        projected(&input, kept.chain(added))
     }
 
     /// Takes the added columns out again. Any after them stay.
@@ -104,10 +106,18 @@ pub(crate) fn sort_columns(key: &SortExpr, schema: &DFSchema) -> Result<Vec<(Exp
 }
 
 pub(super) fn select(input: Plan, columns: impl Iterator<Item = usize>) -> Result<Plan> {
-    project(
-        input.clone(),
-        columns.map(|index| named_column(&input, index)),
-    )
+    projected(&input, columns.map(|index| named_column(&input, index)))
+}
+
+/// Leaves the work to `input` if that may give whales, whose lists then stay where they are.
+fn projected(
+    input: &Plan,
+    columns: impl Iterator<Item = (PhysicalExprRef, String)>,
+) -> Result<Plan> {
+    let columns = Vec::from_iter(columns);
+    let stage = Stage::Project(columns.iter().map(|(value, _)| value.clone()).collect());
+    let plain = project(input.clone(), columns)?;
+    Ok(followed_by(input, stage, plain.schema()).unwrap_or(plain))
 }
 
 pub(crate) fn column(input: &Plan, index: usize) -> PhysicalExprRef {

@@ -1,45 +1,37 @@
-//! Decodes the columns that group-bys mostly read: top-level numbers, plain or through a
-//! dictionary, and numbers or text as their dictionary codes. The library's Arrow reader decodes the rest.
+//! Decodes the values that group-bys mostly read: numbers, plain or through a dictionary, and
+//! numbers or text as their dictionary codes. The library's Arrow reader decodes the rest.
 
 use std::sync::Arc;
 
-use arrow::array::{
-    ArrayData, ArrayRef, BooleanBufferBuilder, StringViewBuilder, UInt32Array, make_array,
-};
+use arrow::array::{ArrayData, ArrayRef, StringViewBuilder, UInt32Array, make_array};
 use arrow::buffer::{Buffer, NullBuffer};
 use arrow::datatypes::{ArrowNativeType, DataType};
-use arrow::util::bit_chunk_iterator::UnalignedBitChunk;
 use bytemuck::Pod;
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use keyfold_fold::{coded, gather};
 use parquet::basic::{Encoding, Type};
-use parquet::column::page::{Page, PageReader};
 use parquet::file::metadata::ColumnChunkMetaData;
 
-use super::runs::{Runs, cut_short};
+use super::cursor::{Cursor, Values, is_dictionary, split};
+use super::runs::cut_short;
 use crate::failure::{Attempt, Failure};
 
 /// Reads the next so many rows of a column chunk.
-pub(super) type FlatReader = Box<dyn FnMut(usize) -> Attempt<ArrayRef> + Send>;
+pub(super) type Decode = Box<dyn FnMut(&mut Cursor, usize) -> Attempt<ArrayRef> + Send>;
 
-fn is_dictionary(encoding: Encoding) -> bool {
-    matches!(
-        encoding,
-        Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY
-    )
-}
-
+/// Whether its encodings are known here. Its column must be at the top level, or a list's element.
 #[expect(deprecated, reason = "files still name BIT_PACKED")]
 fn is_simple(chunk: &ColumnChunkMetaData) -> bool {
     let column = chunk.column_descr();
     let has_levels = column.max_def_level() > 0;
     let known = |encoding| match encoding {
+        Encoding::BIT_PACKED if column.max_rep_level() > 0 => false,
         Encoding::PLAIN | Encoding::RLE => true,
         // parquet-java names it for the levels that a column does not have.
         Encoding::BIT_PACKED => !has_levels || chunk.encodings_mask().is_set(Encoding::RLE),
         other => is_dictionary(other),
     };
-    column.max_rep_level() == 0 && column.path().parts().len() == 1 && chunk.encodings().all(known)
+    chunk.encodings().all(known)
 }
 
 /// Whether [`numbers`] can read the chunk: a value of `data_type` has the bits that are stored,
@@ -83,21 +75,16 @@ pub(super) fn has_few_numbers(chunk: &ColumnChunkMetaData) -> bool {
 }
 
 /// With `as_codes`, it gives dictionary arrays, as [`text_codes`] does.
-pub(super) fn numbers(
-    cursor: Cursor,
-    chunk: &ColumnChunkMetaData,
-    data_type: DataType,
-    as_codes: bool,
-) -> FlatReader {
+pub(super) fn numbers(chunk: &ColumnChunkMetaData, data_type: DataType, as_codes: bool) -> Decode {
     let width = stored_width(chunk);
     let form = (data_type.clone(), width, as_codes);
     match (data_type, chunk.column_type()) {
         (DataType::Decimal128(..), Type::FIXED_LEN_BYTE_ARRAY) => {
-            numbers_of(cursor, form, append_decimals::<false>)
+            numbers_of(form, append_decimals::<false>)
         }
-        (DataType::Decimal128(..), _) => numbers_of(cursor, form, append_decimals::<true>),
-        _ if width == 4 => numbers_of(cursor, form, append_plain::<u32>),
-        _ => numbers_of(cursor, form, append_plain::<u64>),
+        (DataType::Decimal128(..), _) => numbers_of(form, append_decimals::<true>),
+        _ if width == 4 => numbers_of(form, append_plain::<u32>),
+        _ => numbers_of(form, append_plain::<u64>),
     }
 }
 
@@ -111,10 +98,9 @@ fn stored_width(chunk: &ColumnChunkMetaData) -> usize {
 
 /// `append` turns stored values of `width` bytes into Arrow's.
 fn numbers_of<T: ArrowNativeType>(
-    mut cursor: Cursor,
     (data_type, width, as_codes): (DataType, usize, bool),
     append: fn(&[u8], usize, &mut Vec<T>),
-) -> FlatReader {
+) -> Decode {
     let entries = move |page: Bytes, count: usize| -> Attempt<Vec<T>> {
         let mut entries = Vec::new();
         append(
@@ -125,7 +111,7 @@ fn numbers_of<T: ArrowNativeType>(
         Ok(entries)
     };
     if as_codes {
-        return codes(cursor, move |page, count| {
+        return codes(move |page, count| {
             array_of(
                 &data_type,
                 count,
@@ -137,7 +123,7 @@ fn numbers_of<T: ArrowNativeType>(
     let has_same_bits = !matches!(data_type, DataType::Decimal128(..));
     let mut dictionary: Option<Vec<T>> = None;
     let mut codes = Vec::new();
-    Box::new(move |rows| {
+    Box::new(move |cursor, rows| {
         cursor.reach_rows()?;
         let (values, nulls) = match has_same_bits
             .then(|| cursor.lend::<T>(rows))
@@ -200,17 +186,14 @@ fn append_decimals<const LOW_FIRST: bool>(bytes: &[u8], width: usize, values: &m
 }
 
 /// Gives `Dictionary(UInt32, Utf8View)` arrays that share the chunk's dictionary.
-pub(super) fn text_codes(cursor: Cursor) -> FlatReader {
-    codes(cursor, text_dictionary)
+pub(super) fn text_codes() -> Decode {
+    codes(text_dictionary)
 }
 
 /// `entries` decodes a dictionary page with so many of them.
-fn codes(
-    mut cursor: Cursor,
-    entries: impl Fn(Bytes, usize) -> Attempt<ArrayRef> + Send + 'static,
-) -> FlatReader {
+fn codes(entries: impl Fn(Bytes, usize) -> Attempt<ArrayRef> + Send + 'static) -> Decode {
     let mut dictionary = None;
-    Box::new(move |rows| {
+    Box::new(move |cursor, rows| {
         let (codes, nulls) = cursor.read(rows, |stored, count, codes: &mut Vec<u32>| {
             let Values::Coded(runs) = stored else {
                 return Err(Failure::damaged("a page's encoding contradicts the footer"));
@@ -244,145 +227,4 @@ fn text_dictionary(page: Bytes, count: usize) -> Attempt<ArrayRef> {
         position += 4 + length as usize;
     }
     Ok(Arc::new(entries.finish()))
-}
-
-fn split(bytes: &mut Bytes, length: usize) -> Attempt<Bytes> {
-    let enough = length <= bytes.len();
-    enough.then(|| bytes.split_to(length)).ok_or_else(cut_short)
-}
-
-/// The values of a page that are not yet read. Nulls take no room here.
-enum Values {
-    Plain(Bytes),
-    Coded(Runs),
-}
-
-/// A position in a column chunk.
-pub(super) struct Cursor {
-    pages: Box<dyn PageReader>,
-    is_optional: bool,
-    /// The dictionary page and its number of entries, from when it is met until it is taken.
-    dictionary: Option<(Bytes, usize)>,
-    /// Which rows of the page have a value, unless all have.
-    presence: Option<Runs>,
-    values: Values,
-    rows_in_page: usize,
-}
-
-impl Cursor {
-    pub(super) fn new(pages: Box<dyn PageReader>, chunk: &ColumnChunkMetaData) -> Self {
-        Self {
-            pages,
-            is_optional: chunk.column_descr().max_def_level() > 0,
-            dictionary: None,
-            presence: None,
-            values: Values::Plain(Bytes::new()),
-            rows_in_page: 0,
-        }
-    }
-
-    /// Passes, without reading them, the pages that hold only rows before `row`. Says how many
-    /// rows of the next page come before it.
-    pub(super) fn skip_pages(&mut self, mut row: usize) -> Attempt<usize> {
-        while row > 0 {
-            let next = self.pages.peek_next_page()?.ok_or_else(cut_short)?;
-            match next.num_levels {
-                _ if next.is_dict => {
-                    let page = self.pages.get_next_page()?.ok_or_else(cut_short)?;
-                    self.dictionary = Some((page.buffer().clone(), page.num_values() as usize));
-                }
-                Some(rows) if rows <= row => {
-                    self.pages.skip_next_page()?;
-                    row -= rows;
-                }
-                _ => break,
-            }
-        }
-        Ok(row)
-    }
-
-    /// The next `rows` values without a copy, if the page already has them as Arrow would.
-    fn lend<T>(&mut self, rows: usize) -> Attempt<Option<Buffer>> {
-        match (&mut self.values, &self.presence) {
-            (Values::Plain(bytes), None)
-                if rows <= self.rows_in_page && bytes.as_ptr().cast::<T>().is_aligned() =>
-            {
-                self.rows_in_page -= rows;
-                Ok(Some(split(bytes, rows * size_of::<T>())?.into()))
-            }
-            _ => Ok(None),
-        }
-    }
-
-    /// The next `rows` rows. `decode` appends so many of a page's values.
-    fn read<T: ArrowNativeType>(
-        &mut self,
-        rows: usize,
-        mut decode: impl FnMut(&mut Values, usize, &mut Vec<T>) -> Attempt<()>,
-    ) -> Attempt<(Buffer, Option<NullBuffer>)> {
-        let mut values = Vec::with_capacity(rows);
-        let mut valid = BooleanBufferBuilder::new(rows);
-        while valid.len() < rows {
-            self.reach_rows()?;
-            let (start, count) = (valid.len(), self.rows_in_page.min(rows - valid.len()));
-            match &mut self.presence {
-                Some(presence) => presence.read_bits(count, &mut valid)?,
-                None => valid.append_n(count, true),
-            }
-            let present = UnalignedBitChunk::new(valid.as_slice(), start, count).count_ones();
-            decode(&mut self.values, present, &mut values)?;
-            self.rows_in_page -= count;
-        }
-        if values.len() == rows {
-            return Ok((Buffer::from_vec(values), None));
-        }
-        let valid = valid.finish();
-        let mut spread = vec![T::default(); rows];
-        for (row, value) in valid.set_indices().zip(values) {
-            spread[row] = value;
-        }
-        Ok((Buffer::from_vec(spread), Some(valid.into())))
-    }
-
-    fn reach_rows(&mut self) -> Attempt<()> {
-        while self.rows_in_page == 0 {
-            let page = self.pages.get_next_page()?.ok_or_else(cut_short)?;
-            let (rows, mut bytes) = (page.num_values() as usize, page.buffer().clone());
-            let levels = match page {
-                Page::DictionaryPage { .. } => {
-                    self.dictionary = Some((bytes, rows));
-                    continue;
-                }
-                _ if rows == 0 => continue,
-                Page::DataPage { .. } if !self.is_optional => 0,
-                Page::DataPage {
-                    def_level_encoding: Encoding::RLE,
-                    ..
-                } => split(&mut bytes, 4)?.get_u32_le(),
-                Page::DataPage { .. } => return Err(Failure::damaged("levels are not in runs")),
-                Page::DataPageV2 {
-                    rep_levels_byte_len,
-                    def_levels_byte_len,
-                    ..
-                } => {
-                    split(&mut bytes, rep_levels_byte_len as usize)?;
-                    def_levels_byte_len
-                }
-            };
-            let mut presence = Runs::new(split(&mut bytes, levels as usize)?, 1)?;
-            let has_nulls = self.is_optional && !presence.repeats(1, rows)?;
-            self.presence = has_nulls.then_some(presence);
-            self.values = match page.encoding() {
-                Encoding::PLAIN => Values::Plain(bytes),
-                coded if is_dictionary(coded) => {
-                    // A page of nothing but nulls may lack even the width.
-                    let width = bytes.try_get_u8().unwrap_or(0);
-                    Values::Coded(Runs::new(bytes, width)?)
-                }
-                _ => return Err(Failure::damaged("a page's encoding contradicts the footer")),
-            };
-            self.rows_in_page = rows;
-        }
-        Ok(())
-    }
 }

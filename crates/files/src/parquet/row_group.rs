@@ -16,9 +16,10 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
 
 use super::conform::Conform;
-use super::flat::{self, Cursor, FlatReader};
+use super::cursor::Cursor;
 use super::footer::Footer;
-use super::{calendar, leaves, pages};
+use super::lists::ListReader;
+use super::{calendar, flat, leaves, pages};
 use crate::failure::{Attempt, Failure};
 use crate::format::{BATCH_BYTES, BATCH_ROWS, Decoded, Selection};
 use crate::storage::Blob;
@@ -32,11 +33,14 @@ pub(crate) struct RowGroup {
     index: usize,
 }
 
+/// Reads the next so many rows of a column.
+type Reader = Box<dyn FnMut(usize) -> Attempt<ArrayRef> + Send>;
+
 /// Where the values of a selected column come from.
 enum Decoder {
     /// The file lacks the column.
     Nulls,
-    Flat(FlatReader),
+    Own(Reader),
     /// The library's reader, under the name that the file has for the column.
     Library(String),
 }
@@ -154,8 +158,8 @@ impl RowGroup {
             let mut leaves = self.leaves(&selection.table[column], case_sensitive);
             bytes += self.decoded_bytes(&leaves);
             decoders.push(
-                match self.flat_reader(blob, field, wanted.data_type(), part.start)? {
-                    Some(reader) => Decoder::Flat(reader),
+                match self.own_reader(blob, field, wanted.data_type(), part.start)? {
+                    Some(reader) => Decoder::Own(reader),
                     None => {
                         left_to_library.append(&mut leaves);
                         Decoder::Library(self.footer.fields[field].name().clone())
@@ -173,7 +177,7 @@ impl RowGroup {
             for (decoder, wanted) in decoders.iter_mut().zip(selection.output.fields()) {
                 let array: ArrayRef = match decoder {
                     Decoder::Nulls => new_null_array(wanted.data_type(), rows),
-                    Decoder::Flat(reader) => reader(rows)?,
+                    Decoder::Own(reader) => reader(rows)?,
                     Decoder::Library(name) => (decoded.as_ref())
                         .and_then(|batch| batch.column_by_name(name).cloned())
                         .ok_or_else(|| Failure::damaged("a column ends before its row group"))?,
@@ -196,30 +200,39 @@ impl RowGroup {
         })))
     }
 
-    fn flat_reader(
+    fn own_reader(
         &self,
         blob: &Blob,
         field: usize,
         wanted: &Arrow,
         first_row: usize,
-    ) -> Attempt<Option<FlatReader>> {
+    ) -> Attempt<Option<Reader>> {
         let [chunk] = self.chunks(field) else {
             return Ok(None);
         };
-        let stored = self.footer.fields[field].data_type();
-        let as_codes =
-            matches!(wanted, Arrow::Dictionary(_, entries) if self.holds_codes(field, entries));
-        let has_numbers = flat::holds_numbers(chunk, stored);
-        if !has_numbers && !as_codes {
-            return Ok(None);
-        }
+        let (stored, is_list) = match self.footer.fields[field].data_type() {
+            // Pages do not say how many lists they hold, and the library skips those faster.
+            Arrow::List(item) if first_row == 0 => (item.data_type(), true),
+            other => (other, false),
+        };
+        let as_codes = match wanted {
+            _ if is_list => *stored == Arrow::Utf8View && flat::holds_codes(chunk, stored),
+            Arrow::Dictionary(_, entries) => self.holds_codes(field, entries),
+            _ => false,
+        };
+        let mut decode = match flat::holds_numbers(chunk, stored) {
+            true => flat::numbers(chunk, stored.clone(), as_codes),
+            false if as_codes => flat::text_codes(),
+            false => return Ok(None),
+        };
         let pages = pages::open(blob, self.metadata(), self.footer.first_leaves[field])?;
         let mut cursor = Cursor::new(pages, chunk);
+        if is_list {
+            let mut lists = ListReader::new(cursor, decode, chunk, stored.clone());
+            return Ok(Some(Box::new(move |rows| lists.read(rows))));
+        }
         let in_page = cursor.skip_pages(first_row)?;
-        let mut reader = match has_numbers {
-            true => flat::numbers(cursor, chunk, stored.clone(), as_codes),
-            false => flat::text_codes(cursor),
-        };
+        let mut reader: Reader = Box::new(move |rows| decode(&mut cursor, rows));
         for start in (0..in_page).step_by(BATCH_ROWS) {
             reader(BATCH_ROWS.min(in_page - start))?;
         }

@@ -6,6 +6,7 @@
 //! ```
 
 use arrow::array::BooleanBufferBuilder;
+use arrow::buffer::BooleanBuffer;
 use bytes::Bytes;
 use keyfold_fold::vectorised;
 
@@ -44,6 +45,21 @@ impl Runs {
             run: Run::Repeated(0),
             left: 0,
         })
+    }
+
+    /// One packed run of `bits`.
+    pub(super) fn of_bits(bits: &BooleanBuffer) -> Self {
+        let data = Bytes::copy_from_slice(bits.values());
+        Self {
+            next: data.len(),
+            data,
+            width: 1,
+            run: Run::Packed {
+                start: 0,
+                read: bits.offset(),
+            },
+            left: bits.len(),
+        }
     }
 
     /// Whether the next `count` values are one run of `value`.

@@ -50,13 +50,11 @@ impl Aggregate {
             _ if frames.is_empty() => new_empty_array(&self.data_type),
             Method::Mergeable(states) if !self.distinct => {
                 let inputs = self.positioned(inputs, 0..rows as i64);
-                slide(
-                    &mut *states(),
-                    &inputs,
-                    filter.map(kept_by).as_ref(),
-                    rows,
-                    &different,
-                )?
+                let (mut states, mask) = (states(), filter.map(kept_by));
+                if !states.fold_frames(&different, &inputs, mask.as_ref())? {
+                    merge_frames(&mut *states, &inputs, mask.as_ref(), rows, &different)?;
+                }
+                states.finish(0..different.len())?
             }
             _ => match self.in_one_move(inputs, filter, &different) {
                 Some(results) => results?,
@@ -83,7 +81,7 @@ impl Aggregate {
         }
     }
 
-    fn positioned(
+    pub(super) fn positioned(
         &self,
         inputs: &[ArrayRef],
         positions: impl Iterator<Item = i64>,
@@ -177,17 +175,14 @@ fn segments_of_rows(ends: impl Iterator<Item = u32>, rows: usize, first: u32) ->
     segments
 }
 
-/// States are numbered: the frames' results, then the tails, then the heads.
-fn slide(
+/// Leaves a state for each frame, then the tails, then the heads, and gives the number of all.
+pub(super) fn merge_frames(
     states: &mut dyn States,
     inputs: &[ArrayRef],
     mask: Option<&NullBuffer>,
     rows: usize,
     frames: &[Range<u32>],
-) -> Result<ArrayRef> {
-    if states.fold_frames(frames, inputs, mask)? {
-        return states.finish(0..frames.len());
-    }
+) -> Result<usize> {
     let filled = || {
         frames
             .iter()
@@ -233,7 +228,7 @@ fn slide(
         states.fold(Groups::among(of_rows, count), inputs, mask)?;
     }
     states.merge_within(&merges, count);
-    states.finish(0..frames.len())
+    Ok(count)
 }
 
 /// An aggregate of all the rows so far.

@@ -4,6 +4,7 @@
 //! before the exchange. A *holistic* one sees all of a group's values after it. Either may run over
 //! the group's distinct values. Grouped, global, spilled and windowed runs share each function.
 
+mod bridge;
 mod call;
 mod cells;
 mod choice;
@@ -23,6 +24,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 
+pub use bridge::{Bridge, Operands};
 pub use call::{Argument, Call};
 pub use frames::Running;
 pub use functions::top::{Ranking, top_rows};

@@ -1,16 +1,29 @@
-//! Copies chosen rows of a column, so that the copy keeps none of the column's text alive.
+//! Copies columns: pieces end to end, and chosen rows.
 
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, UInt32Array};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
-use arrow::compute::take;
+use arrow::compute::{concat, take};
 use arrow::datatypes::DataType;
 use keyfold_types::Result;
 
+use super::views::join_views;
 use super::{Texts, text_of};
 
-/// `rows` must have no nulls. Text inside a nested value is still shared.
+/// Pieces of one column, end to end, sharing their text. There must be at least one.
+pub fn joined(pieces: &[ArrayRef]) -> Result<ArrayRef> {
+    let each = pieces.iter();
+    Ok(match pieces[0].data_type() {
+        _ if pieces.len() == 1 => pieces[0].clone(),
+        DataType::Utf8View => Arc::new(join_views(each.map(AsArray::as_string_view))),
+        DataType::BinaryView => Arc::new(join_views(each.map(AsArray::as_binary_view))),
+        _ => concat(&Vec::from_iter(each.map(AsRef::as_ref)))?,
+    })
+}
+
+/// The copy keeps none of the column's text alive, unless that is inside a nested value. `rows` must
+/// have no nulls.
 pub fn copy_rows(column: &ArrayRef, rows: &UInt32Array) -> Result<ArrayRef> {
     let copy = |bytes: &BinaryViewArray| {
         let rows = rows.values();

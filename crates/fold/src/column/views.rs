@@ -6,8 +6,13 @@
 //! ```
 #![allow(unsafe_code)]
 
-use arrow::array::{Array, BinaryViewArray, StringViewArray};
+use std::hint::select_unpredictable;
+
+use arrow::array::{
+    Array, BinaryViewArray, GenericByteViewArray, NullBufferBuilder, StringViewArray,
+};
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
+use arrow::datatypes::ByteViewType;
 use keyfold_types::{Error, Result};
 
 use crate::cpu::prefetch;
@@ -75,7 +80,7 @@ impl Texts {
 
     /// If the rows are `SCATTERED`, their bytes are asked for ahead of time.
     pub fn extend_from<const SCATTERED: bool>(&mut self, from: &BinaryViewArray, rows: &[u32]) {
-        const AHEAD: usize = 24;
+        const AHEAD: usize = 64;
         let (known, theirs, buffers) = (self.views.len(), &from.views()[..], from.data_buffers());
         self.views
             .extend(rows.iter().map(|&row| theirs[row as usize]));
@@ -144,6 +149,30 @@ impl Texts {
     }
 }
 
+/// The rows of all `pieces`, which keep their bytes where they are.
+pub(super) fn join_views<'a, T: ByteViewType>(
+    pieces: impl Iterator<Item = &'a GenericByteViewArray<T>> + Clone,
+) -> GenericByteViewArray<T> {
+    let rows = pieces.clone().map(Array::len).sum();
+    let (mut views, mut buffers) = (Vec::with_capacity(rows), Vec::new());
+    let mut nulls = NullBufferBuilder::new(rows);
+    for piece in pieces {
+        let earlier = u128::from(buffers.len() as u32) << 64;
+        views.extend(piece.views().iter().map(|&view| {
+            let is_long = view as u32 as usize > INLINE_BYTES;
+            view.wrapping_add(select_unpredictable(is_long, earlier, 0))
+        }));
+        buffers.extend_from_slice(piece.data_buffers());
+        match piece.nulls() {
+            Some(own) => nulls.append_buffer(own),
+            None => nulls.append_n_non_nulls(piece.len()),
+        }
+    }
+    assert!(u32::try_from(buffers.len()).is_ok());
+    // SAFETY: each view is that of a valid array, and names the same buffer in its new place.
+    unsafe { GenericByteViewArray::new_unchecked(views.into(), buffers, nulls.finish()) }
+}
+
 #[inline(always)]
 fn long_view(length_and_prefix: u64, offset: usize) -> u128 {
     u128::from(length_and_prefix) | u128::from(offset as u32) << 96
@@ -189,7 +218,7 @@ fn word_at(bytes: &[u8], start: usize) -> u64 {
 
 /// Both must be equally long.
 #[inline(always)]
-fn same_bytes(a: &[u8], b: &[u8]) -> bool {
+pub fn same_bytes(a: &[u8], b: &[u8]) -> bool {
     let b = &b[..a.len()];
     match covering_words(a.len()) {
         Some(words) => {

@@ -12,6 +12,7 @@ use super::entries::{Entry, Listing, Lists};
 use super::hashed::{Part, part_of};
 use super::words::{self, STRETCH_ROWS, Stretches, Wording};
 use super::{Index, Slots};
+use crate::cpu::prefetch;
 use crate::key::{Encoder, Keys};
 
 /// The slots for so many rows fit a core's own cache.
@@ -136,15 +137,22 @@ impl Draft {
     }
 
     /// The words of a part and their rows, in the order of the rows.
-    fn share(
-        &self,
-        part: usize,
-    ) -> impl Iterator<Item = impl ExactSizeIterator<Item = (u64, u32)>> {
-        let stretches = self.sorted.iter().filter_map(OnceLock::get).enumerate();
-        stretches.map(move |(stretch, sorted)| {
+    fn share(&self, part: usize) -> impl Iterator<Item = impl Iterator<Item = (u64, u32)>> {
+        /// The processor follows a longer share by itself.
+        const AHEAD: usize = 256;
+        let stretches = self.sorted.iter().filter_map(OnceLock::get);
+        let shares = Vec::from_iter(stretches.map(|sorted| {
             let own = sorted.starts[part] as usize..sorted.starts[part + 1] as usize;
-            let first = (stretch * STRETCH_ROWS) as u32;
-            let rows = sorted.words[own.clone()].iter().zip(&sorted.rows[own]);
+            (&sorted.words[own.clone()], &sorted.rows[own])
+        }));
+        (0..shares.len()).map(move |stretch| {
+            if let Some(&(words, rows)) = shares.get(stretch + 1) {
+                let (starts, line) = (0..words.len().min(AHEAD), 64);
+                (starts.clone().step_by(line / 8)).for_each(|at| prefetch(words, at));
+                starts.step_by(line / 2).for_each(|at| prefetch(rows, at));
+            }
+            let ((words, rows), first) = (shares[stretch], (stretch * STRETCH_ROWS) as u32);
+            let rows = words.iter().zip(rows);
             rows.map(move |(&word, &row)| (word, first + u32::from(row)))
         })
     }
@@ -164,7 +172,10 @@ impl Draft {
             }
             return (Slots::Direct(slots), listing.finish());
         }
-        let count = self.share(part).map(|rows| rows.len()).sum();
+        let stretches = self.sorted.iter().filter_map(OnceLock::get);
+        let count = stretches
+            .map(|it| (it.starts[part + 1] - it.starts[part]) as usize)
+            .sum();
         let (mut slots, keys) = (Part::new(count), self.compared());
         for rows in self.share(part) {
             for (word, row) in rows {

@@ -5,6 +5,8 @@
 //! several   | 1 | list, and in its lowest bits the part: 31      |
 //! ```
 
+use std::hint::select_unpredictable;
+
 use crate::cpu::prefetch;
 
 const LISTED: u32 = 1 << 31;
@@ -15,6 +17,9 @@ pub struct Entry(u32);
 
 impl Entry {
     pub const NONE: Self = Self(u32::MAX);
+
+    /// Most keys that repeat have no more rows than this.
+    pub const FEW: usize = 4;
 
     pub(super) fn of_row(row: u32) -> Self {
         Self(row)
@@ -39,24 +44,53 @@ impl Entry {
         &rows[starts[list] as usize..starts[list + 1] as usize]
     }
 
+    /// The first few rows, with anything after the last, and how many there are in all. Their number
+    /// varies at random, so no branch depends on it.
+    #[inline(always)]
+    pub(super) fn few_rows(self, lists: &[Lists]) -> ([u32; Self::FEW], usize) {
+        let (Lists { starts, rows }, list) = self.list(lists);
+        let (start, end) = (starts[list] as usize, starts[list + 1] as usize);
+        let mut few = rows[start..]
+            .first_chunk()
+            .copied()
+            .unwrap_or([0; Self::FEW]);
+        few[0] = select_unpredictable(self.is_list(), few[0], self.0);
+        let unlisted = usize::from(self != Self::NONE);
+        (
+            few,
+            select_unpredictable(self.is_list(), end - start, unlisted),
+        )
+    }
+
+    #[inline(always)]
+    fn is_list(self) -> bool {
+        (LISTED..u32::MAX).contains(&self.0)
+    }
+
     /// For an entry that is no list, some part's first.
     #[inline(always)]
     fn list(self, lists: &[Lists]) -> (&Lists, usize) {
-        let is_list = (LISTED..u32::MAX).contains(&self.0);
-        let number = std::hint::select_unpredictable(is_list, self.0 & !LISTED, 0) as usize;
+        let number = select_unpredictable(self.is_list(), self.0 & !LISTED, 0) as usize;
         let part = &lists[number & (lists.len() - 1)];
         (part, number >> lists.len().trailing_zeros())
     }
 }
 
-/// Asks for the rows of `entries` to be brought into the cache.
+/// Asks for the rows of an entry a little after the first. They are two misses away, so that takes
+/// two steps. Asking for many at once is no use: the processor drops what it has no room for.
+#[inline(always)]
 pub(super) fn prefetch_rows(entries: &[Entry], lists: &[Lists]) {
-    let places = entries.iter().map(|entry| entry.list(lists));
-    (places.clone()).for_each(|(part, list)| prefetch(&part.starts, list));
-    places.for_each(|(part, list)| prefetch(&part.rows, part.starts[list] as usize));
+    const AHEAD: usize = 24;
+    if let Some(later) = entries.get(2 * AHEAD) {
+        let (part, list) = later.list(lists);
+        prefetch(&part.starts, list);
+        let (part, list) = entries[AHEAD].list(lists);
+        prefetch(&part.rows, part.starts[list] as usize);
+    }
 }
 
-/// The rows of one part's repeated keys, list after list.
+/// The rows of one part's repeated keys, list after list. An empty list and a few zeros follow, so
+/// that there is always a first list, and a few rows can be read from the start of any.
 pub(super) struct Lists {
     starts: Vec<u32>,
     rows: Vec<u32>,
@@ -64,7 +98,7 @@ pub(super) struct Lists {
 
 impl Lists {
     pub fn is_empty(&self) -> bool {
-        self.rows.is_empty()
+        self.rows.len() == Entry::FEW
     }
 
     pub fn bytes(&self) -> usize {
@@ -132,13 +166,13 @@ impl Listing {
             *end = total;
         }
         // Filling each list from its end leaves where it starts.
-        let (mut starts, mut rows) = (ends, vec![0; total as usize]);
+        let (mut starts, mut rows) = (ends, vec![0; total as usize + Entry::FEW]);
         let firsts = (0..).zip(self.first_rows);
         for (list, row) in self.others.into_iter().rev().chain(firsts) {
             starts[list as usize] -= 1;
             rows[starts[list as usize] as usize] = row;
         }
-        starts.push(total);
+        starts.extend([total; 2]);
         Lists { starts, rows }
     }
 }

@@ -144,12 +144,22 @@ impl Index {
         entry.rows(&self.lists)
     }
 
-    /// Readies the rows of some hundreds of entries, whose cache misses then overlap.
-    pub fn prefetch_rows(&self, entries: &[Entry]) {
+    /// The first few [rows](Self::rows) of an entry, padded with anything, and the number of all.
+    #[inline(always)]
+    pub fn few_rows(&self, entry: Entry) -> ([u32; Entry::FEW], usize) {
+        entry.few_rows(&self.lists)
+    }
+
+    /// Whether the rows of its repeated keys are too many for a core's own cache.
+    pub fn has_many_lists(&self) -> bool {
         const CACHED_BYTES: usize = 1 << 20;
-        if self.lists[0].bytes() * self.lists.len() > CACHED_BYTES {
-            entries::prefetch_rows(entries, &self.lists);
-        }
+        self.lists[0].bytes() * self.lists.len() > CACHED_BYTES
+    }
+
+    /// For a loop that has come to the first of `entries`, readies the rows of a later one.
+    #[inline(always)]
+    pub fn prefetch_rows(&self, entries: &[Entry]) {
+        entries::prefetch_rows(entries, &self.lists);
     }
 
     pub fn bytes(&self) -> usize {

@@ -160,7 +160,8 @@ impl Whale {
         self.load(self.no_rows(), self.pieces())
     }
 
-    pub(crate) fn load(
+    /// The columns of all pieces end to end, if the budget has room.
+    pub fn load(
         &self,
         no_rows: Vec<ArrayRef>,
         rest: impl Iterator<Item = Result<Vec<ArrayRef>>>,

@@ -1,6 +1,5 @@
 //! One thread's way through the streamed side of a join.
 
-use std::array;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -12,12 +11,6 @@ use keyfold_types::Result;
 use super::{Held, Origin, Picks, Which};
 use crate::BATCH_ROWS;
 use crate::heavy::fitting;
-
-/// The rows of so many entries are fetched together.
-const AHEAD: usize = 256;
-
-/// Most keys that repeat have no more rows than this.
-const SHORT: usize = 4;
 
 pub struct Matching {
     held: Arc<Held>,
@@ -196,35 +189,33 @@ impl Matching {
             done = index.rows(&self.entries[row]).len();
         }
         let most = self.pairs_that_fit(row, done);
-        let mut pairs = Pairs {
-            streamed: Vec::with_capacity(most),
-            held: Vec::with_capacity(most),
-        };
+        let (mut streamed, mut held, mut count) = (vec![0; most], vec![0; most], 0);
+        let prefetches = index.has_many_lists();
         while let Some(entry) = self.entries.get(row) {
-            if row % AHEAD == 0 {
-                index.prefetch_rows(&self.entries[row..self.entries.len().min(row + AHEAD)]);
+            if prefetches {
+                index.prefetch_rows(&self.entries[row..]);
             }
-            let (rest, room) = (&index.rows(entry)[done..], most - pairs.held.len());
-            if rest.len() <= SHORT && room >= SHORT {
-                // Lengths vary at random, so the same is written for each, and the excess dropped.
-                let rows: [u32; SHORT] = array::from_fn(|at| *rest.get(at).unwrap_or(&0));
-                let end = pairs.held.len() + rest.len();
-                pairs.held.extend_from_slice(&rows);
-                pairs.streamed.extend_from_slice(&[row as u32; SHORT]);
-                pairs.held.truncate(end);
-                pairs.streamed.truncate(end);
+            let ((few, all), room) = (index.few_rows(*entry), most - count);
+            if done == 0 && all <= few.len() && few.len() <= room {
+                // The same is written for each entry, and the next one overwrites the excess.
+                held[count..][..few.len()].copy_from_slice(&few);
+                streamed[count..][..few.len()].fill(row as u32);
+                count += all;
             } else {
-                pairs.held.extend_from_slice(&rest[..room.min(rest.len())]);
-                pairs.streamed.resize(pairs.held.len(), row as u32);
-            }
-            if rest.len() > room {
-                done += room;
-                break;
+                let rest = &index.rows(entry)[done..all.min(done + room)];
+                held[count..][..rest.len()].copy_from_slice(rest);
+                streamed[count..][..rest.len()].fill(row as u32);
+                (count, done) = (count + rest.len(), done + rest.len());
+                if done < all {
+                    break;
+                }
             }
             (row, done) = (row + 1, 0);
         }
         self.next = (row, done);
-        pairs
+        streamed.truncate(count);
+        held.truncate(count);
+        Pairs { streamed, held }
     }
 
     /// How many candidates make a batch, after the `done` ones of streamed row `first`.

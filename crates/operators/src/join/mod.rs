@@ -11,9 +11,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array, new_null_array,
 };
-use arrow::compute::{concat, take};
+use arrow::compute::take;
 use arrow::datatypes::{DataType, SchemaRef};
-use keyfold_fold::{Index, by_few_values, coded, in_form, look_up};
+use keyfold_fold::{Index, by_few_values, coded, in_form, joined, look_up};
 use keyfold_types::{Error, Result};
 
 pub use matching::Matching;
@@ -142,7 +142,7 @@ impl Held {
         let parts = parts.collect::<Result<Vec<_>>>()?;
         let whole = match &parts[..] {
             [] => new_null_array(data_type, 0),
-            _ => concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?,
+            _ => joined(&parts)?,
         };
         let Some(text) = whole.as_string_view_opt() else {
             return Ok(whole);

@@ -18,7 +18,7 @@ use keyfold_types::Result;
 use super::mark::{Mark, keys_of};
 use super::pile::{Pile, in_lists};
 use super::ranges::converter;
-use super::{Run, SORTING_BYTES, SortKey, block_rows};
+use super::{COLUMN_BYTES, Run, SORTING_BYTES, SortKey, block_rows};
 use crate::Block;
 
 /// A round grows until a run has this many rows in it, or it would cost more in calls than in rows.
@@ -35,9 +35,10 @@ pub struct Merge {
     ends: BinaryHeap<Reverse<(Vec<u8>, usize)>>,
     round_rows: usize,
     stretch_rows: usize,
-    /// The rows of the blocks that the runs have left behind, and that this round keeps alive.
-    passed_rows: usize,
-    most_passed_rows: usize,
+    /// What it takes to sort the blocks that the runs have left behind, and that this round keeps
+    /// alive. Rows that are far larger than the average may all come together.
+    passed_bytes: usize,
+    most_passed_bytes: usize,
     batch_rows: usize,
     _claim: Reservation,
 }
@@ -59,6 +60,7 @@ struct Cursor {
 
 struct Current {
     batch: RecordBatch,
+    bytes: usize,
     keys: Vec<ArrayRef>,
     /// The last key of each stretch.
     ends: Rows,
@@ -88,6 +90,9 @@ impl Merge {
         let bytes: usize = runs.iter().flatten().map(Block::bytes).sum();
         let row_bytes = 2 * bytes / rows.max(1) + SORTING_BYTES;
         let round_bytes = (allowance / 4 / rounds).clamp(ROUND_BYTES.start, ROUND_BYTES.end);
+        let first = runs.iter().flatten().next();
+        let columns = first.map_or(0, Block::width);
+        let round_bytes = round_bytes.max(4 * columns * COLUMN_BYTES);
         let round_rows = Self::ROUND_ROWS
             .max(runs.len() * ROWS_OF_EACH_RUN)
             .min(round_bytes / row_bytes)
@@ -96,7 +101,6 @@ impl Merge {
         let held = runs.len() * cursor_bytes(&runs) + rounds * round_rows * row_bytes;
         claim.resize(held.min(rows * row_bytes));
 
-        let first = runs.iter().flatten().next();
         let keys = first.map(|block| block.keys(order)).transpose()?;
         let options = order.iter().map(|key| key.options);
         let mut merge = Self {
@@ -106,9 +110,9 @@ impl Merge {
             ends: BinaryHeap::new(),
             round_rows,
             stretch_rows: (round_rows / runs.len().max(1) / 2).max(1),
-            passed_rows: 0,
-            most_passed_rows: (2 * round_bytes / row_bytes).max(1),
-            batch_rows: block_rows(rows, bytes, allowance),
+            passed_bytes: 0,
+            most_passed_bytes: 2 * round_bytes,
+            batch_rows: block_rows((rows, columns), bytes, allowance),
             _claim: claim,
         };
         for (number, run) in runs.into_iter().enumerate() {
@@ -127,7 +131,7 @@ impl Merge {
         let (cursor, stretch) = (&mut self.cursors[run], self.stretch_rows);
         let is_read = |current: &mut Current| current.open.end == current.batch.num_rows();
         if let Some(mut passed) = cursor.current.take_if(is_read) {
-            self.passed_rows += passed.open.end;
+            self.passed_bytes += 2 * passed.bytes + passed.open.end * SORTING_BYTES;
             cursor.taken.extend(passed.give(passed.open.end));
         }
         let current = match &mut cursor.current {
@@ -144,6 +148,7 @@ impl Merge {
                 cursor.current.insert(Current {
                     ends: self.converter.convert_columns(&lasts)?,
                     batch,
+                    bytes: block.bytes(),
                     keys,
                     given: 0,
                     open: 0..0,
@@ -161,13 +166,13 @@ impl Merge {
     fn next_round(&mut self) -> Result<Round> {
         // The stretches that end first are wholly in the round, and the last of them ends it.
         let (mut promised, mut cut) = (0, None);
-        self.passed_rows = 0;
+        self.passed_bytes = 0;
         while cut.is_none()
             && let Some(Reverse((key, run))) = self.ends.pop()
         {
             if let Some(Current { keys, open, .. }) = &self.cursors[run].current {
                 promised += (open.end - 1) % self.stretch_rows + 1;
-                if promised >= self.round_rows || self.passed_rows >= self.most_passed_rows {
+                if promised >= self.round_rows || self.passed_bytes >= self.most_passed_bytes {
                     cut = Some((Mark::new(keys, &self.order, open.end - 1), run));
                 }
             }

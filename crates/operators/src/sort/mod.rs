@@ -44,9 +44,14 @@ pub struct SortKey {
     pub options: SortOptions,
 }
 
+/// An array costs some hundred bytes of its own, and a spilled one a read. So however wide the rows,
+/// each column of a block has about this much.
+const COLUMN_BYTES: usize = 1 << 10;
+
 /// How many rows make a block, if `rows` of them take `bytes`. A merge holds a block of each run,
 /// so with little memory, small blocks let it read many runs in one pass.
-fn block_rows(rows: usize, bytes: usize, allowance: usize) -> usize {
+fn block_rows((rows, columns): (usize, usize), bytes: usize, allowance: usize) -> usize {
     let block_bytes = (allowance / 384).clamp(64 << 10, 1 << 20);
+    let block_bytes = block_bytes.max(columns * COLUMN_BYTES);
     (block_bytes / (bytes / rows.max(1)).max(1)).clamp(1, BATCH_ROWS)
 }

@@ -3,13 +3,12 @@
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
 use arrow::compute::SortOptions;
 use arrow::datatypes::SchemaRef;
-use keyfold_fold::copy_rows;
+use keyfold_fold::{copy_rows, joined};
 use keyfold_types::Result;
 
 use super::SortKey;
 use super::order::order_of;
 use crate::batch_of;
-use crate::rows::join;
 
 pub(super) struct Pile {
     schema: SchemaRef,
@@ -31,6 +30,10 @@ impl Pile {
         self.rows
     }
 
+    pub fn width(&self) -> usize {
+        self.columns.len()
+    }
+
     pub fn push(&mut self, batch: RecordBatch) {
         let (_, columns, rows) = batch.into_parts();
         self.rows += rows;
@@ -49,7 +52,7 @@ impl Pile {
     ) -> Result<UInt32Array> {
         let mut columns = Vec::from_iter(first.map(|first| (first, SortOptions::default())));
         for key in keys {
-            let whole = join(&self.columns[key.column])?;
+            let whole = joined(&self.columns[key.column])?;
             self.columns[key.column] = vec![whole.clone()];
             columns.push((whole, key.options));
         }
@@ -60,7 +63,7 @@ impl Pile {
     pub fn drain(&mut self, lists: &[UInt32Array]) -> Result<Vec<RecordBatch>> {
         let mut batches = vec![Vec::new(); lists.len()];
         for pieces in &mut self.columns {
-            let whole = join(&std::mem::take(pieces))?;
+            let whole = joined(&std::mem::take(pieces))?;
             for (columns, rows) in batches.iter_mut().zip(lists) {
                 columns.push(copy_rows(&whole, rows)?);
             }

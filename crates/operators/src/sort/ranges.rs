@@ -4,14 +4,13 @@
 use arrow::array::{ArrayRef, BinaryArray, Int32Array, UInt32Array};
 use arrow::compute::{SortOptions, take_arrays};
 use arrow::row::{RowConverter, SortField};
-use keyfold_fold::copy_rows;
+use keyfold_fold::{copy_rows, joined};
 use keyfold_types::Result;
 
 use super::mark::{Mark, keys_of};
 use super::order::order_of;
 use super::{Run, SortKey};
 use crate::footprint::tighten;
-use crate::rows::join;
 use crate::{Block, Spool};
 
 /// Enough to make ranges equal to within a few hundredths.
@@ -88,7 +87,7 @@ fn sorted_sample(runs: &[Run], order: &[SortKey], size: usize) -> Result<Vec<Arr
             }
         }
     }
-    let keys = pieces.iter().map(|pieces| join(pieces));
+    let keys = pieces.iter().map(|pieces| joined(pieces));
     let keys = keys.collect::<Result<Vec<_>>>()?;
     let options = order.iter().map(|key| key.options);
     let sorted = keys.iter().cloned().zip(options).collect();

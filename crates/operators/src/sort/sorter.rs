@@ -199,7 +199,8 @@ impl Sorter {
         if rows == 0 {
             return Ok(());
         }
-        let most = block_rows(rows, std::mem::take(&mut self.weight), self.allowance);
+        let shape = (rows, self.pile.width());
+        let most = block_rows(shape, std::mem::take(&mut self.weight), self.allowance);
         let targets = std::mem::take(&mut self.targets);
         let mut counts = vec![0; self.runs.len()];
         targets.iter().for_each(|&to| counts[to as usize] += 1);

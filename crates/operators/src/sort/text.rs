@@ -1,7 +1,7 @@
 //! A text key as numbers: eight bytes at a time, and last its length.
 
 use arrow::buffer::{Buffer, ScalarBuffer};
-use keyfold_fold::{INLINE_BYTES, string_of};
+use keyfold_fold::{INLINE_BYTES, same_bytes, string_of};
 
 use super::order::Ties;
 
@@ -42,18 +42,22 @@ impl Text {
             return (self.map(ties, |&view| u64::from(view as u32)), None);
         }
         let (depth, mut longest) = (self.depth, 0);
-        let numbers = self.map(ties, |view| {
-            let length = *view as u32 as usize;
-            longest = length.max(longest);
-            if length <= INLINE_BYTES {
-                let padded = (view >> 32).checked_shr(8 * depth as u32).unwrap_or(0);
-                return (padded as u64).swap_bytes();
-            }
-            let start = depth.min(length - WORD);
-            let bytes = string_of(view, &self.buffers)[start..].first_chunk();
-            let word = bytes.map_or(0, |bytes| u64::from_be_bytes(*bytes));
-            word.checked_shl(8 * (depth - start) as u32).unwrap_or(0)
-        });
+        let numbers = self.map(
+            ties,
+            #[inline(always)]
+            |view| {
+                let length = *view as u32 as usize;
+                longest = length.max(longest);
+                if length <= INLINE_BYTES {
+                    let padded = (view >> 32).checked_shr(8 * depth as u32).unwrap_or(0);
+                    return (padded as u64).swap_bytes();
+                }
+                let start = depth.min(length - WORD);
+                let bytes = string_of(view, &self.buffers)[start..].first_chunk();
+                let word = bytes.map_or(0, |bytes| u64::from_be_bytes(*bytes));
+                word.checked_shl(8 * (depth - start) as u32).unwrap_or(0)
+            },
+        );
         self.depth += WORD;
         self.goes_on = longest > self.depth;
         (numbers, Some(self))
@@ -62,11 +66,12 @@ impl Text {
     #[inline(always)]
     fn map(&self, ties: &Ties, mut number: impl FnMut(&u128) -> u64) -> Vec<u64> {
         let (views, flip) = (&self.views[..], self.flip);
-        let mut number = move |view| number(view) ^ flip;
-        match &ties.rows {
-            Some(rows) => rows.iter().map(|&r| number(&views[r as usize])).collect(),
-            None => views.iter().map(number).collect(),
+        let mut numbers = vec![0; ties.count()];
+        for (at, out) in numbers.iter_mut().enumerate() {
+            let row = ties.rows.as_ref().map_or(at, |rows| rows[at] as usize);
+            *out = number(&views[row]) ^ flip;
         }
+        numbers
     }
 
     /// The rank of each row's whole string within its tie. `None` if reading on costs less, which
@@ -75,12 +80,18 @@ impl Text {
         let rows = ties.rows.as_ref().filter(|_| self.depth > 0)?;
         let view = |at: usize| &self.views[rows[at] as usize];
         let string = |at: usize| string_of(view(at), &self.buffers);
-        let same = |a: usize, b: usize| view(a) == view(b) || string(a) == string(b);
+        // The low half of a view is its length and its first bytes.
+        let same = |a: usize, b: usize| {
+            view(a) == view(b)
+                || *view(a) as u64 == *view(b) as u64 && same_bytes(string(a), string(b))
+        };
 
-        let mut mixed = Vec::new();
+        let (mut mixed, mut mixed_rows) = (Vec::new(), 0);
         for tie in ties.each() {
             if !tie.clone().skip(1).all(|at| same(tie.start, at)) {
-                if tie.len() > FEW && self.depth < DEEPEST {
+                mixed_rows += tie.len();
+                let are_many = tie.len() > FEW || mixed_rows > 16 * FEW + tie.end / 4;
+                if are_many && self.depth < DEEPEST {
                     return None;
                 }
                 mixed.push(tie);

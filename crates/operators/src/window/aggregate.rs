@@ -3,10 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, UInt32Array, new_empty_array};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::compute::take;
 use keyfold_fold::{
-    Aggregate, Column, Finished, Folder, Measure, Memory, Query, Reservation, Running,
+    Aggregate, Column, Finished, Folder, Measure, Memory, Operands, Query, Reservation, Running,
+    joined,
 };
 use keyfold_types::{Error, Result};
 
@@ -14,16 +15,13 @@ use super::Evaluator;
 use super::frame::Frames;
 use super::segment::Segment;
 use super::shrinking::Shrinking;
-use crate::rows::join;
+use super::sliding::Sliding;
 use crate::value_bytes;
 
-/// What a row within reach of a frame costs besides its values: a frame, a state and a result.
-const BYTES_PER_FRAMED_ROW: usize = 96;
-
 /// Claims up to this size are never refused, since a block or two must fit whatever the budget.
-const ALWAYS_GRANTED: usize = 8 << 20;
+pub(super) const ALWAYS_GRANTED: usize = 8 << 20;
 
-const RUNNING_HINT: &str = "If the whole partition is meant, leave out orderBy: that frame can spill. Or raise --memory-limit.";
+pub(super) const RUNNING_HINT: &str = "If the whole partition is meant, leave out orderBy: that frame can spill. Or raise --memory-limit.";
 
 /// No more than `most_rows` results are small enough to be made at once.
 pub(super) fn aggregate(
@@ -35,7 +33,7 @@ pub(super) fn aggregate(
     memory: &Arc<Memory>,
     most_rows: usize,
 ) -> Result<Box<dyn Evaluator>> {
-    let operands = Operands {
+    let call = Call {
         segment: segment.clone(),
         aggregate: aggregate.clone(),
         inputs: inputs.to_vec(),
@@ -48,53 +46,46 @@ pub(super) fn aggregate(
     Ok(
         if is_large && frames.start_with_partition() && frames.end_with_partition() {
             Box::new(Whole {
-                operands,
+                call,
                 memory: memory.clone(),
                 result: None,
             })
         } else if is_large && frames.start_with_partition() && is_carried {
             Box::new(Growing {
                 state: aggregate.running(),
-                operands,
+                call,
                 frames,
                 folded: 0,
                 latest: None,
             })
         } else if is_large && frames.end_with_partition() && aggregate.is_mergeable() {
-            Box::new(Shrinking::new(&operands, frames, memory)?)
+            Box::new(Shrinking::new(&call, frames, memory)?)
         } else {
-            Box::new(Sliding {
-                ready: new_empty_array(aggregate.data_type()),
-                most_ahead: match aggregate.data_type().is_nested() {
-                    _ if grows_with_frame(aggregate) => 0,
-                    true => most_rows,
-                    false => usize::MAX,
-                },
-                operands,
-                frames,
-            })
+            Box::new(Sliding::new(call, frames, most_rows))
         },
     )
 }
 
-pub(super) struct Operands {
+/// An aggregate and where its arguments are.
+pub(super) struct Call {
     pub(super) segment: Arc<Segment>,
     pub(super) aggregate: Aggregate,
-    inputs: Vec<usize>,
+    pub(super) inputs: Vec<usize>,
     filter: Option<usize>,
     claim: Reservation,
 }
 
-impl Operands {
-    pub(super) fn read(&self, rows: Range<usize>) -> Result<(Vec<ArrayRef>, Option<BooleanArray>)> {
+impl Call {
+    pub(super) fn read(&self, rows: Range<usize>) -> Result<Operands> {
         let column = |&column: &usize| self.segment.column(column, rows.clone());
         let filter = self.filter.as_ref().map(column).transpose()?;
         let inputs = self.inputs.iter().map(column).collect::<Result<_>>()?;
-        Ok((inputs, filter.map(|filter| filter.as_boolean().clone())))
+        let filter = filter.map(|filter| filter.as_boolean().clone());
+        Ok(Operands { inputs, filter })
     }
 
     /// Claims memory that cannot spill.
-    fn hold(&mut self, bytes: usize, hint: &str) -> Result<()> {
+    pub(super) fn hold(&mut self, bytes: usize, hint: &str) -> Result<()> {
         if bytes <= ALWAYS_GRANTED {
             self.claim.resize(bytes);
         } else if !self.claim.try_resize(bytes) {
@@ -111,7 +102,7 @@ impl Operands {
 
 /// The one frame of a large partition. It is folded as a group is, so its state can spill.
 struct Whole {
-    operands: Operands,
+    call: Call,
     memory: Arc<Memory>,
     result: Option<ArrayRef>,
 }
@@ -132,13 +123,13 @@ impl Evaluator for Whole {
 
 impl Whole {
     fn fold(&self, sample: &RecordBatch) -> Result<ArrayRef> {
-        let Operands {
+        let Call {
             segment,
             aggregate,
             inputs,
             filter,
             ..
-        } = &self.operands;
+        } = &self.call;
         let read: Vec<usize> = inputs.iter().chain(filter).copied().collect();
         let query = Query {
             enough_groups: None,
@@ -183,7 +174,7 @@ pub(super) fn grows_with_frame(aggregate: &Aggregate) -> bool {
 
 /// Frames that start with a large partition. One state is carried through it.
 struct Growing {
-    operands: Operands,
+    call: Call,
     frames: Frames,
     state: Running,
     /// How many rows the state has taken.
@@ -215,12 +206,12 @@ impl Evaluator for Growing {
             pending = &pending[1..];
         }
         while let Some(&last) = pending.last() {
-            let stop = self.operands.segment.block_end(self.folded).min(last);
+            let stop = self.call.segment.block_end(self.folded).min(last);
             let reached;
             (reached, pending) = pending.split_at(pending.partition_point(|&end| end <= stop));
             results.push(self.fold_until(stop, reached)?);
         }
-        let results = join(&results)?;
+        let results = joined(&results)?;
         self.latest = Some(results.slice(results.len() - 1, 1));
         Ok(take(&results, &picks, None)?)
     }
@@ -229,12 +220,12 @@ impl Evaluator for Growing {
 impl Growing {
     fn fold_until(&mut self, stop: usize, ends: &[usize]) -> Result<ArrayRef> {
         let rows = stop - self.folded;
-        let (inputs, filter) = self.operands.read(self.folded..stop)?;
-        if !self.operands.aggregate.is_mergeable() {
+        let Operands { inputs, filter } = self.call.read(self.folded..stop)?;
+        if !self.call.aggregate.is_mergeable() {
             // The state keeps the values, and works on a copy to finish.
             let bytes: usize = inputs.iter().map(|input| 2 * row_bytes(input) * rows).sum();
-            self.operands
-                .hold(self.operands.claim.bytes() + bytes, RUNNING_HINT)?;
+            self.call
+                .hold(self.call.claim.bytes() + bytes, RUNNING_HINT)?;
         }
         let ends: Vec<_> = ends.iter().map(|end| (end - self.folded) as u32).collect();
         self.folded = stop;
@@ -242,74 +233,6 @@ impl Growing {
     }
 }
 
-/// Any frames, computed from all the rows that they reach.
-struct Sliding {
-    operands: Operands,
-    frames: Frames,
-    /// Results for the rows that come next.
-    ready: ArrayRef,
-    /// How many of those there may be.
-    most_ahead: usize,
-}
-
-impl Evaluator for Sliding {
-    fn next(&mut self, block: &RecordBatch) -> Result<ArrayRef> {
-        let rows = block.num_rows();
-        if self.ready.len() < rows {
-            let more = self.compute(rows - self.ready.len(), block)?;
-            self.ready = if self.ready.is_empty() {
-                more
-            } else {
-                join(&[self.ready.clone(), more])?
-            };
-        }
-        let results = self.ready.slice(0, rows);
-        self.ready = self.ready.slice(rows, self.ready.len() - rows);
-        Ok(results)
-    }
-}
-
-impl Sliding {
-    /// Results for at least the next `rows` rows.
-    fn compute(&mut self, rows: usize, sample: &RecordBatch) -> Result<ArrayRef> {
-        let values = self
-            .operands
-            .inputs
-            .iter()
-            .map(|&input| row_bytes(sample.column(input)));
-        let row_bytes = BYTES_PER_FRAMED_ROW + values.sum::<usize>();
-        let hint = match self.frames.start_with_partition() {
-            true => RUNNING_HINT,
-            false => "Narrow the frame, or raise --memory-limit.",
-        };
-        let reach = |frames: &[Range<usize>]| frames[0].start..frames[frames.len() - 1].end;
-
-        // Reading a wide frame for few rows would take quadratic time, so do as many as it holds.
-        let mut frames = self.frames.take(rows)?;
-        let width = frames[rows - 1].len();
-        let extra = width.saturating_sub(rows).min(self.frames.remaining());
-        self.operands.hold(width * row_bytes, hint)?;
-        frames.extend(self.frames.take(extra.min(self.most_ahead))?);
-
-        let reach = reach(&frames);
-        self.operands.hold(reach.len() * row_bytes, hint)?;
-        if u32::try_from(reach.end - reach.start).is_err() {
-            return Err(Error::unsupported(
-                "a window frame of over four billion rows",
-            ));
-        }
-        let (inputs, filter) = self.operands.read(reach.clone())?;
-        let within = |row: usize| (row - reach.start) as u32;
-        let frames: Vec<_> = frames
-            .into_iter()
-            .map(|frame| within(frame.start)..within(frame.end))
-            .collect();
-        self.operands
-            .aggregate
-            .over_frames(&inputs, filter.as_ref(), reach.len(), &frames)
-    }
-}
-
-fn row_bytes(values: &ArrayRef) -> usize {
+pub(super) fn row_bytes(values: &ArrayRef) -> usize {
     value_bytes(values) / values.len().max(1)
 }

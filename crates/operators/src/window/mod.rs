@@ -2,8 +2,8 @@
 //!
 //! The input is cut into segments of whole partitions. Many small partitions share a segment and
 //! are computed together. A large one is a segment of its own, spooled as it arrives and then read
-//! again block by block. Of that partition, memory holds two bits a row and the widest frame
-//! that reaches neither of its ends.
+//! again block by block. Of that partition, memory holds two bits a row, and the widest frame of
+//! an aggregate that is not mergeable.
 
 mod aggregate;
 mod frame;
@@ -12,6 +12,7 @@ mod offset;
 mod rank;
 mod segment;
 mod shrinking;
+mod sliding;
 
 use std::collections::VecDeque;
 use std::sync::Arc;

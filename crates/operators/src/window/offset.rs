@@ -10,13 +10,13 @@ use arrow::array::{
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::take;
+use keyfold_fold::joined;
 use keyfold_types::Result;
 
 use super::Evaluator;
 use super::frame::Frames;
 use super::marks::{Marks, Walk};
 use super::segment::Segment;
-use crate::rows::join;
 
 /// In place of a row, where there is none to copy from.
 const MISSING: usize = usize::MAX;
@@ -223,7 +223,7 @@ impl Source {
                 rows.len(),
             ));
         }
-        let values = join(&pieces)?;
+        let values = joined(&pieces)?;
         Ok(match default {
             Some(column) => zip(
                 &BooleanArray::new(found, None),

@@ -11,12 +11,11 @@ use arrow::array::{ArrayRef, BooleanBufferBuilder, RecordBatch, make_comparator,
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::kernels::cmp::distinct;
 use arrow::compute::{SortOptions, concat_batches};
-use keyfold_fold::Memory;
+use keyfold_fold::{Memory, joined};
 use keyfold_types::Result;
 
 use super::Window;
 use super::marks::Marks;
-use crate::rows::join;
 use crate::{BATCH_ROWS, Block, Spool};
 
 pub(super) struct Segment {
@@ -45,6 +44,10 @@ impl Segment {
         self.offsets.windows(2).map(|edges| edges[0]..edges[1])
     }
 
+    pub(super) fn rows_of(&self, block: usize) -> Range<usize> {
+        self.offsets[block]..self.offsets[block + 1]
+    }
+
     pub(super) fn longest_partition(&self) -> usize {
         let (mut start, mut longest) = (0, 0);
         while start < self.rows() {
@@ -68,7 +71,7 @@ impl Segment {
             Rows::Small(batch) => batch.column(column).clone(),
             Rows::Large(blocks) => blocks[block].column(column)?,
         };
-        Ok((self.offsets[block]..self.offsets[block + 1], values))
+        Ok((self.rows_of(block), values))
     }
 
     /// Where the block that holds `row` ends.
@@ -89,11 +92,11 @@ impl Segment {
         if pieces.is_empty() {
             return Ok(new_empty_array(self.column_at(column, 0)?.1.data_type()));
         }
-        join(&pieces)
+        joined(&pieces)
     }
 
     /// The last block stands for the end of the segment too.
-    fn block_of(&self, row: usize) -> usize {
+    pub(super) fn block_of(&self, row: usize) -> usize {
         self.offsets[..self.block_count()].partition_point(|&start| start <= row) - 1
     }
 }

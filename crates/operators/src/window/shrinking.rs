@@ -8,13 +8,12 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::compute::take;
-use keyfold_fold::Memory;
+use keyfold_fold::{Memory, Operands, joined};
 use keyfold_types::Result;
 
 use super::Evaluator;
-use super::aggregate::Operands;
+use super::aggregate::Call;
 use super::frame::Frames;
-use crate::rows::join;
 use crate::{Block, Spool};
 
 pub(super) struct Shrinking {
@@ -25,14 +24,14 @@ pub(super) struct Shrinking {
 }
 
 impl Shrinking {
-    pub(super) fn new(operands: &Operands, frames: Frames, memory: &Arc<Memory>) -> Result<Self> {
+    pub(super) fn new(call: &Call, frames: Frames, memory: &Arc<Memory>) -> Result<Self> {
         let spool = Spool::new(memory.share(memory.limit() / 16));
-        let mut state = operands.aggregate.running().backwards();
+        let mut state = call.aggregate.running().backwards();
         let mut results = Vec::new();
-        for rows in operands.segment.block_rows().rev() {
+        for rows in call.segment.block_rows().rev() {
             let count = rows.len() as u32;
             let reversed = UInt32Array::from_iter_values((0..count).rev());
-            let (inputs, filter) = operands.read(rows.clone())?;
+            let Operands { inputs, filter } = call.read(rows.clone())?;
             let inputs = inputs.iter().map(|input| take(input, &reversed, None));
             let inputs = inputs.collect::<Result<Vec<_>, _>>()?;
             let filter = filter.map(|filter| take(&filter, &reversed, None));
@@ -65,6 +64,6 @@ impl Evaluator for Shrinking {
             }
             self.results.pop();
         }
-        join(&pieces)
+        joined(&pieces)
     }
 }

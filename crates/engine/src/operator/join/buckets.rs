@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 
 use super::held::{Holding, build_cost};
 use super::{Joining, SMALL_BUILD_BYTES};
-use crate::operator::leaves::replay;
+use crate::operator::replay::replay;
 use crate::operator::{Batches, Node, Plan, Shuffle, partition_count, shuffle};
 use crate::plan::column;
 use crate::resources::memory_of;

@@ -8,6 +8,7 @@
 
 mod buckets;
 mod held;
+mod whales;
 
 use std::fmt;
 use std::sync::Arc;
@@ -25,7 +26,7 @@ use keyfold_types::{Error, Result};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use super::leaves::replay;
+use super::replay::replay;
 use super::{
     Batches, Node, Operator, Plan, coalesced, deferred, for_each_partition, partition_count, read,
     step_aside,
@@ -78,16 +79,17 @@ pub(crate) struct Join {
 }
 
 impl Join {
-    pub(crate) fn plan(self) -> Result<Plan> {
+    pub(crate) fn plan(mut self) -> Result<Plan> {
+        let result = self.schema.clone();
+        let detour = (0..2).find_map(|side| self.leave_whales(side));
         let read = |side: &Side| compacted(side.input.clone(), side.columns.clone(), false);
         let ((left, of_left), (right, of_right)) = (read(&self.sides[0])?, read(&self.sides[1])?);
         let (schema, join) = (self.schema.clone(), Arc::new(self));
-        Ok(Joining::plan(
-            join,
-            [left, right],
-            [of_left, of_right],
-            schema,
-        ))
+        let plan = Joining::plan(join, [left, right], [of_left, of_right], schema);
+        Ok(match detour {
+            Some(detour) => detour.end(plan, result),
+            None => plan,
+        })
     }
 }
 
