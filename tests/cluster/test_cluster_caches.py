@@ -168,3 +168,14 @@ def test_copies_go_with_their_cache(cluster, spark):
     assert any(cluster.folder.glob("executor-*/*/copies-*"))
     drawn.unpersist()
     wait_until(lambda: not cluster.shuffle_files(), "the files are removed")
+
+
+def test_any_columns_of_a_cache_can_be_read_from_another_executor(cluster, spark):
+    text = "IF(id % 9 = 0, NULL, repeat(string(id), id % 5))"
+    rows = spark.range(0, ROWS, 1, 16).selectExpr("id", f"{text} AS text", "array(id, 7) AS pair")
+    cached = rows.where("true").cache()
+    assert cached.count() == ROWS
+    cluster.add_executor()
+    for columns in [["text"], ["pair", "id"], ["id", "text", "pair"]]:
+        assert digest(cached.select(columns)) == digest(rows.select(columns))
+    assert cached.count() == ROWS

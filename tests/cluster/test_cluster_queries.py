@@ -208,14 +208,7 @@ def test_explain_shows_the_stages_and_runs_nothing(spark):
 
 
 @needs_linux
-def test_a_deep_plan_and_a_wide_one_run(tmp_path):
-    # Plans claim nothing from the budget, and these need more than the shared cluster has to spare.
-    with Cluster(tmp_path, flags=["--memory-limit=512MiB"]) as cluster:
-        run_a_deep_plan_and_a_wide_one(cluster.server().session())
-        assert max(node.peak_bytes() for node in cluster.executors) <= 512 << 20
-
-
-def run_a_deep_plan_and_a_wide_one(spark):
+def test_a_deep_plan_and_a_wide_one_run(spark, cluster):
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(50_000)
     try:
@@ -228,6 +221,7 @@ def run_a_deep_plan_and_a_wide_one(spark):
     wide = spark.range(0, 100, 1, 2).selectExpr(*(f"id + {n} AS c{n}" for n in range(5000)))
     sums = wide.repartition(3).selectExpr(*(f"sum(c{n})" for n in range(5000)))
     assert list(sums.first()) == [4950 + 100 * n for n in range(5000)]
+    assert max(node.peak_bytes() for node in cluster.executors) <= 256 << 20
 
 
 def test_a_cache_is_computed_once(spark):
@@ -317,7 +311,9 @@ def test_sql_reads_a_csv_file_by_the_drivers_relative_path(cluster, tmp_path, mo
 
 
 @needs_linux
-@pytest.mark.parametrize("layout", [("coalesce", 1), ("repartition", 5), ("repartition", 3, "k")])
+@pytest.mark.parametrize(
+    "layout", [("coalesce", 1), ("repartition", 5), ("repartition", 3, "k"), ("orderBy", "k")]
+)
 def test_executors_keep_their_memory_limit_with_a_whale(spark, cluster, tmp_path, layout):
     rows, value = 8_000_000, F.concat(F.lit("p" * 40), "id")
     keyed = spark.range(rows).select((F.col("id") % 100 == 0).alias("k"), value.alias("v"))

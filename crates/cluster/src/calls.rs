@@ -3,6 +3,7 @@
 //! Each call is one request and a stream of answers. Whatever a call starts lasts as long as its
 //! stream, so a process that dies takes its jobs, or its place in the cluster, with it.
 
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::net::SocketAddr;
 
@@ -13,8 +14,10 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, future};
 use keyfold_engine::cluster::{Failure, Job, Part, Report, decode, encode};
 use keyfold_types::{Error, Result};
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
 use tonic::codegen::http::uri::PathAndQuery;
 use tonic::metadata::MetadataValue;
 use tonic::transport::Channel;
@@ -233,6 +236,39 @@ impl Line {
         Error::execution(UNREACHABLE, message).with_hint(
             "Start `keyfold scheduler` there, with a --host that this machine can reach.",
         )
+    }
+}
+
+/// The lines to executors, each made when it is first wanted.
+pub(crate) struct Lines {
+    trust: Trust,
+    network: Handle,
+    known: Mutex<HashMap<Address, Line>>,
+}
+
+impl Lines {
+    /// They are driven by the runtime that this is called in.
+    pub fn new(trust: &Trust) -> Self {
+        Self {
+            trust: trust.clone(),
+            network: Handle::current(),
+            known: Mutex::default(),
+        }
+    }
+
+    pub fn to(&self, address: &Address) -> Result<Line> {
+        let mut known = self.known.lock();
+        if let Some(line) = known.get(address) {
+            return Ok(line.clone());
+        }
+        let _driven_there = self.network.enter();
+        let line = Line::new(address.clone(), &self.trust)?;
+        known.insert(address.clone(), line.clone());
+        Ok(line)
+    }
+
+    pub fn retain(&self, stays: impl Fn(&Address) -> bool) {
+        self.known.lock().retain(|address, _| stays(address));
     }
 }
 

@@ -12,7 +12,7 @@ use futures::{TryStreamExt, future};
 use keyfold_engine::cluster::{Cluster, Fetch, Job, Members, Outcome, Part, Report, lost};
 use keyfold_types::{Error, Result};
 use parking_lot::Mutex;
-use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::runtime::{Builder, Runtime};
 
 use crate::calls::{Event, Hold, Line, Member, Roll, UNREACHABLE};
 use crate::shuffle::Reader;
@@ -25,10 +25,6 @@ pub struct Client {
     line: Line,
     reader: Reader,
     slots: AtomicUsize,
-    trust: Trust,
-    /// The ways to the executors that have been asked to hold copies.
-    holders: Mutex<HashMap<Address, Line>>,
-    handle: Handle,
     /// A thread of its own answers pings however busy the engine is. Taken only to shut it down.
     network: Option<Runtime>,
 }
@@ -54,21 +50,13 @@ impl Client {
             line,
             reader,
             slots: slots.into(),
-            trust,
-            holders: Mutex::default(),
-            handle: network.handle().clone(),
             network: Some(network),
         }))
     }
 
     async fn hold(&self, hold: Hold) -> Result<Outcome> {
         let address = &hold.holder.address;
-        let known = self.holders.lock().get(address).cloned();
-        let line = known.map(Ok).unwrap_or_else(|| {
-            let _driven_there = self.handle.enter();
-            Line::new(address.clone(), &self.trust)
-        })?;
-        self.holders.lock().insert(address.clone(), line.clone());
+        let line = self.reader.lines().to(address)?;
         let copied = async {
             let mut answers = line.call(&hold).await?;
             let parts = answers.try_next().await?.ok_or_else(|| line.lost())?;
@@ -99,8 +87,12 @@ fn partner<'a>(members: &'a [Member], executor: &str) -> Result<Option<&'a Membe
 }
 
 impl Fetch for Client {
-    fn fetch(&self, parts: Vec<Part>) -> BoxStream<'static, Result<RecordBatch>> {
-        self.reader.read(parts, |_, _| {})
+    fn fetch(
+        &self,
+        parts: Vec<Part>,
+        columns: Option<Vec<usize>>,
+    ) -> BoxStream<'static, Result<RecordBatch>> {
+        self.reader.read(parts, columns, |_, _| {})
     }
 }
 
@@ -135,7 +127,7 @@ impl Cluster for Client {
     async fn copy(&self, parts: Vec<Part>) -> Result<Vec<Outcome>> {
         let members = self.line.ask(&Roll).await?;
         let is_member = |address: &Address| members.iter().any(|it| it.address == *address);
-        self.holders.lock().retain(|address, _| is_member(address));
+        self.reader.lines().retain(is_member);
         let mut calls = HashMap::new();
         for part in parts {
             if let Some(holder) = partner(&members, &part.holder)? {

@@ -8,7 +8,7 @@
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use keyfold_types::{Error, ErrorKind, Result};
+use keyfold_types::{Error, ErrorKind, LEAST_REMOTE_TOKEN, Result};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use ring::pbkdf2;
 use tonic::transport::{Certificate, ClientTlsConfig, Identity, ServerTlsConfig};
@@ -19,9 +19,6 @@ const NODE: &str = "node.keyfold.invalid";
 /// Whoever can connect sees a certificate, and can test guesses at the token against it. This makes
 /// each guess cost some milliseconds.
 const ROUNDS: NonZeroU32 = NonZeroU32::MIN.saturating_add(100_000);
-
-/// A shorter token could be guessed all the same, so it may not leave the machine.
-const LEAST_REMOTE_TOKEN: usize = 16;
 
 /// What RFC 8410 puts before an Ed25519 seed to make a PKCS #8 key of it.
 const ED25519_HEADER: [u8; 16] = [

@@ -30,7 +30,7 @@ use tonic::service::Routes;
 
 use crate::calls::{Answers, Hold, Join, Line, Notice, UNREACHABLE, answering};
 use crate::network::{MOST_MESSAGE_BYTES, Port};
-use crate::shuffle::{Reader, executor_id, hold};
+use crate::shuffle::{Pick, Reader, executor_id, hold};
 use crate::{Address, stages};
 use control::Control;
 use tasks::Tasks;
@@ -77,6 +77,8 @@ impl Executor {
         let router = answering(routes.into_axum_router(), move |call: Hold, _| {
             hold(call, &reader, &folder, &threads)
         });
+        let folder = executor.folder.path().to_owned();
+        let router = answering(router, move |pick: Pick, _| pick.answer(&folder));
         tokio::select! {
             served = port.serve(router.into()) => served,
             refusal = executor.keep_joining(on_join) => Err(refusal),

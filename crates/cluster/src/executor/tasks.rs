@@ -78,9 +78,13 @@ struct Inputs {
 }
 
 impl Fetch for Inputs {
-    fn fetch(&self, parts: Vec<Part>) -> BoxStream<'static, Result<RecordBatch>> {
+    fn fetch(
+        &self,
+        parts: Vec<Part>,
+        columns: Option<Vec<usize>>,
+    ) -> BoxStream<'static, Result<RecordBatch>> {
         let loss = self.loss.clone();
-        self.reader.read(parts, move |holder, place| {
+        self.reader.read(parts, columns, move |holder, place| {
             drop(loss.set((holder.into(), place.clone())))
         })
     }

@@ -52,7 +52,7 @@ pub(crate) fn hold(call: Hold, reader: &Reader, folder: &Path, threads: &Handle)
 impl Copies {
     async fn add(&self, part: Part) -> Result<Part> {
         let mut writer = Writer::new(&self.folder, &self.job, STAGE, part.task)?;
-        let mut batches = self.reader.read(vec![part.clone()], |_, _| {});
+        let mut batches = self.reader.read(vec![part.clone()], None, |_, _| {});
         while let Some(batch) = batches.try_next().await? {
             writer.write(0, &batch)?;
             tokio::task::consume_budget().await;

@@ -3,18 +3,24 @@
 //! Ballista's own writer chooses the partitions itself, and its reader takes the parts in a random
 //! order and holds each remote one whole. So the engine's rows are written and read here instead.
 
+mod columns;
 mod copies;
 mod reader;
 mod writer;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
+use ballista_core::execution_plans::create_shuffle_path;
+use ballista_core::execution_plans::sort_shuffle::{get_index_path, stream_sort_shuffle_partition};
 use ballista_core::serde::protobuf::PartitionLocation;
 use ballista_core::serde::scheduler::PartitionId;
+use datafusion::execution::SendableRecordBatchStream;
 use keyfold_engine::cluster::{Part, encode};
 use keyfold_types::{Error, Result};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use columns::Pick;
 pub(crate) use copies::hold;
 pub(crate) use reader::Reader;
 pub(crate) use writer::Writer;
@@ -36,13 +42,21 @@ pub(crate) fn executor_id(folder: &str) -> String {
     format!("{}:{folder}", uuid::Uuid::new_v4())
 }
 
-fn folder_of(executor: &str) -> &str {
-    executor.split_once(':').unwrap_or_default().1
+fn folder_of(executor: &str) -> &Path {
+    Path::new(executor.split_once(':').unwrap_or_default().1)
 }
 
 impl Place {
     fn partition_id(&self) -> PartitionId {
         PartitionId::new(&self.job.clone().into(), self.stage, self.partition)
+    }
+
+    /// Reads the part from the disk, given its holder's folder.
+    fn open(&self, folder: &Path) -> Result<SendableRecordBatchStream> {
+        let job = self.job.clone().into();
+        let path = create_shuffle_path(folder, &job, self.stage, 0, Some(self.file), true)?;
+        stream_sort_shuffle_partition(&path, &get_index_path(&path), self.partition)
+            .map_err(Error::internal)
     }
 }
 

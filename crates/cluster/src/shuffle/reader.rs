@@ -6,12 +6,8 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use ballista_core::client::BallistaClient;
-use ballista_core::error::BallistaError;
-use ballista_core::execution_plans::create_shuffle_path;
-use ballista_core::execution_plans::sort_shuffle::{get_index_path, stream_sort_shuffle_partition};
 use ballista_core::extension::BallistaConfigGrpcEndpoint;
 use ballista_core::serde::scheduler::ShuffleLayout;
-use datafusion::execution::SendableRecordBatchStream;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use keyfold_engine::cluster::{Part, decode, lost_with};
@@ -21,12 +17,15 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Place, folder_of};
+use super::{Pick, Place, folder_of};
+use crate::calls::Lines;
 use crate::network::{MOST_MESSAGE_BYTES, endpoint_hook};
 use crate::{Address, Trust};
 
 /// How many parts are on their way at once, each with one window of bytes in memory.
 const OPEN_PARTS: usize = 3;
+
+pub(super) type Batches = BoxStream<'static, Result<RecordBatch>>;
 
 #[derive(Clone)]
 pub(crate) struct Reader {
@@ -38,6 +37,7 @@ pub(crate) struct Reader {
 struct State {
     endpoints: Arc<BallistaConfigGrpcEndpoint>,
     peers: Mutex<HashMap<Address, BallistaClient>>,
+    lines: Lines,
     network: Handle,
 }
 
@@ -47,6 +47,7 @@ impl Reader {
         let state = Arc::new(State {
             endpoints: Arc::new(BallistaConfigGrpcEndpoint::new(endpoint_hook(trust))),
             peers: Mutex::default(),
+            lines: Lines::new(trust),
             network: Handle::current(),
         });
         Self { host: None, state }
@@ -60,23 +61,30 @@ impl Reader {
         }
     }
 
-    /// `on_loss` is told of the holder and place of a part that cannot be read to its end.
+    pub fn lines(&self) -> &Lines {
+        &self.state.lines
+    }
+
+    /// Gives `columns`, or all. `on_loss` is told of the holder and place of a part that cannot be
+    /// read to its end.
     pub fn read(
         &self,
         parts: Vec<Part>,
+        columns: Option<Vec<usize>>,
         on_loss: impl Fn(&str, &Place) + Clone + Send + Sync + 'static,
-    ) -> BoxStream<'static, Result<RecordBatch>> {
+    ) -> Batches {
         let reader = self.clone();
         let open = move |part: Part| {
-            let (reader, on_loss) = (reader.clone(), on_loss.clone());
+            let (reader, columns, on_loss) = (reader.clone(), columns.clone(), on_loss.clone());
             let network = reader.state.network.clone();
             let opening = network.spawn(async move {
                 let place: Place = decode(&part.address)?;
                 let rows = part.rows;
-                let batches = reader.open(&part.holder, &place).await;
-                let failed = move |cause: String| {
+                let batches = reader.open(&part.holder, &place, columns).await;
+                let failed = move |cause: Error| {
                     tracing::debug!("Cannot read from {}: {cause}", place.address);
                     reader.state.peers.lock().remove(&place.address);
+                    reader.lines().retain(|address| *address != place.address);
                     on_loss(&part.holder, &place);
                     lost_with(
                         &part.holder,
@@ -85,7 +93,7 @@ impl Reader {
                 };
                 match batches {
                     Ok(batches) => Ok(counted(batches, rows).map_err(failed)),
-                    Err(cause) => Err(failed(cause.to_string())),
+                    Err(cause) => Err(failed(cause)),
                 }
             });
             let opening = AbortOnDropHandle::new(opening);
@@ -103,23 +111,29 @@ impl Reader {
         &self,
         holder: &str,
         place: &Place,
-    ) -> Result<SendableRecordBatchStream, BallistaError> {
-        let (id, file) = (place.partition_id(), Some(place.file));
-        if self.host.as_ref() == Some(&place.address.host) {
-            let path =
-                create_shuffle_path(folder_of(holder), &id.job_id, place.stage, 0, file, true)?;
-            let index = get_index_path(&path);
-            // It may be another user's, or in another container.
-            if let Ok(batches) = stream_sort_shuffle_partition(&path, &index, place.partition) {
-                return Ok(batches);
-            }
+        columns: Option<Vec<usize>>,
+    ) -> Result<Batches> {
+        // A file on this machine may still be another user's, or in another container.
+        if self.host.as_ref() == Some(&place.address.host)
+            && let Ok(batches) = place.open(folder_of(holder))
+        {
+            let picked = batches.map(move |batch| match &columns {
+                Some(columns) => Ok(batch?.project(columns)?),
+                None => Ok(batch?),
+            });
+            return Ok(picked.boxed());
         }
+        if let Some(columns) = columns {
+            let (line, place) = (self.lines().to(&place.address)?, place.clone());
+            return Pick { place, columns }.ask(&line).await;
+        }
+        let (id, file) = (place.partition_id(), Some(place.file));
         let mut peer = self.peer(&place.address).await?;
-        peer.fetch_partition(holder, &id, file, ShuffleLayout::Sort, false)
-            .await
+        let batches = peer.fetch_partition(holder, &id, file, ShuffleLayout::Sort, false);
+        Ok(batches.await.map_err(Error::internal)?.err_into().boxed())
     }
 
-    async fn peer(&self, address: &Address) -> Result<BallistaClient, BallistaError> {
+    async fn peer(&self, address: &Address) -> Result<BallistaClient> {
         if let Some(peer) = self.state.peers.lock().get(address) {
             return Ok(peer.clone());
         }
@@ -136,7 +150,7 @@ impl Reader {
             0,
             0,
         );
-        let peer = peer.await?;
+        let peer = peer.await.map_err(Error::internal)?;
         self.state
             .peers
             .lock()
@@ -146,22 +160,17 @@ impl Reader {
 }
 
 /// Fails unless there are just `rows` rows, since a stream that is cut short can look complete.
-fn counted(
-    batches: SendableRecordBatchStream,
-    rows: usize,
-) -> BoxStream<'static, Result<RecordBatch, String>> {
-    let next = move |(mut batches, seen): (SendableRecordBatchStream, usize)| async move {
-        match batches
-            .try_next()
-            .await
-            .map_err(|cause| cause.to_string())?
-        {
+fn counted(batches: Batches, rows: usize) -> Batches {
+    let next = move |(mut batches, seen): (Batches, usize)| async move {
+        match batches.try_next().await? {
             Some(batch) => {
                 let seen = seen + batch.num_rows();
                 Ok(Some((batch, (batches, seen))))
             }
             None if seen == rows => Ok(None),
-            None => Err(format!("a part has {seen} of its {rows} rows")),
+            None => Err(Error::internal(format!(
+                "A part has {seen} of its {rows} rows."
+            ))),
         }
     };
     stream::try_unfold((batches, 0), next).boxed()

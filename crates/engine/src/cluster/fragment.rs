@@ -58,10 +58,10 @@ pub(super) enum Share {
     },
     /// An Arrow IPC stream.
     Rows(ByteBuf),
-    /// Some columns of what an earlier job left on the executors.
+    /// Some or all columns of what an earlier job left on the executors.
     Kept {
         parts: Vec<Part>,
-        columns: Vec<usize>,
+        columns: Option<Vec<usize>>,
     },
     /// One of the stage's inputs.
     Input(usize),

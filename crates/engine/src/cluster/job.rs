@@ -73,8 +73,13 @@ pub struct Members {
 }
 
 pub trait Fetch: Send + Sync {
-    /// The rows of `parts`, one after another. If any cannot be had, the error is [`super::lost`].
-    fn fetch(&self, parts: Vec<Part>) -> BoxStream<'static, Result<RecordBatch>>;
+    /// The rows of `parts`, one after another, with `columns` or all. If any cannot be had, the
+    /// error is [`super::lost`].
+    fn fetch(
+        &self,
+        parts: Vec<Part>,
+        columns: Option<Vec<usize>>,
+    ) -> BoxStream<'static, Result<RecordBatch>>;
 }
 
 /// Takes a task's rows, with the partitions in ascending order.

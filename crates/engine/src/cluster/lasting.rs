@@ -58,11 +58,11 @@ impl Driver {
             None => (self.slots().await?, self.wishes.clone()),
         };
         let driver = self.cutting_for(slots, &wishes);
-        let plan = driver.optimize(cached.origin.clone(), slots)?;
+        let plan = driver.optimize(cached.origin.clone(), slots).await?;
         let mut attempts = Attempts::default();
         loop {
             let made = driver.run(&plan, keeping(None)).await?;
-            let is_copied = cached.is_checkpoint || !made.is_steady;
+            let is_copied = cached.is_checkpoint() || !made.is_steady;
             // Nobody has seen these rows yet, so any others will do if they are lost meanwhile.
             if is_copied && let Err(error) = self.copy(&made.kept).await {
                 attempts.survive(error)?;

@@ -145,12 +145,11 @@ impl Task {
             }
             Share::Kept { parts, columns } => {
                 let rows = rows_of(&parts);
-                let select = move |batch: Result<RecordBatch>| Ok(batch?.project(&columns)?);
-                received(fetch.fetch(parts).map(select).boxed(), rows)
+                received(fetch.fetch(parts, columns), rows)
             }
             Share::Input(input) => {
                 let parts = &self.inputs[input];
-                received(fetch.fetch(parts.clone()), rows_of(parts))
+                received(fetch.fetch(parts.clone(), None), rows_of(parts))
             }
         };
         Ok(planned(plan, rows, schema))

@@ -29,10 +29,18 @@ impl Cutter<'_> {
     }
 
     pub(super) async fn sort(&mut self, sort: &Sort, need: Need) -> Result<Flow> {
-        let flow = self.cut(&sort.input, Need::Rows).await?;
+        if sort.fetch.is_none() && need == Need::Rows {
+            return self.cut(&sort.input, need).await;
+        }
         let node = LogicalPlan::Sort(sort.clone());
+        if let Some(lists) = Lists::of(&sort.input) {
+            if self.spares_whales {
+                return self.lists(lists.in_one_task()).await?.then(&node);
+            }
+            self.exchanges_lists = true;
+        }
+        let flow = self.cut(&sort.input, Need::Rows).await?;
         let flow = match sort.fetch {
-            None if need == Need::Rows => return Ok(flow),
             _ if self.stays(&flow, &[]) => flow,
             Some(_) => self.gather(flow.then(&node)?, 1)?,
             None if self.partitions(estimate::rows(&sort.input)) == 1 => self.gather(flow, 1)?,

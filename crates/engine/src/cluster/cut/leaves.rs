@@ -27,8 +27,8 @@ pub(super) enum Origin {
     Files(FileScan),
     Range(Series),
     Rows(Vec<RecordBatch>),
-    /// With the columns to read.
-    Kept(Arc<Kept>, Vec<usize>),
+    /// With the columns to read, if not all.
+    Kept(Arc<Kept>, Option<Vec<usize>>),
     Stage {
         draft: Arc<Draft>,
         broadcast: bool,
@@ -36,12 +36,6 @@ pub(super) enum Origin {
     /// Only in an outline: the name of rows that a run would keep first, and their stage, unless the
     /// driver sends them.
     Pending(&'static str, Option<Arc<Draft>>),
-}
-
-impl Origin {
-    pub fn all_of(kept: Arc<Kept>, schema: &DFSchemaRef) -> Self {
-        Self::Kept(kept, (0..schema.fields().len()).collect())
-    }
 }
 
 pub(super) struct Leaf {
@@ -200,18 +194,22 @@ impl Cutter<'_> {
         self.has_run = true;
         let kept = self.send(scan, None).await?;
         let partitions = kept.partitions();
-        Ok((
-            Origin::all_of(kept.into(), &scan.projected_schema),
-            partitions,
-        ))
+        Ok((Origin::Kept(kept.into(), None), partitions))
     }
 
     /// Some columns of a cache, and its partitions.
     async fn cached(&mut self, cached: &Cached, columns: Vec<usize>) -> Result<(Origin, usize)> {
         let lasting = match cached.lasting() {
             Some(lasting) if self.is_dry => lasting,
+            // Spelled out at each use, repeated steps would double at each level.
+            None if self.is_dry && cached.is_repeat() => {
+                return Ok((Origin::Pending("Reused", None), self.slots));
+            }
             None if self.is_dry => {
-                let origin = self.driver.optimize(cached.origin.clone(), self.slots)?;
+                let origin = self
+                    .driver
+                    .optimize(cached.origin.clone(), self.slots)
+                    .await?;
                 let flow = self.cut(&origin, Need::Layout).await?;
                 let tasks = flow.tasks;
                 return Ok((self.pending("InMemoryTableScan", flow)?, tasks));
@@ -221,6 +219,8 @@ impl Cutter<'_> {
         let kept = lasting.kept.clone();
         self.caches.push(lasting);
         let partitions = kept.partitions();
+        let all = 0..cached.origin.schema().fields().len();
+        let columns = (!all.eq(columns.iter().copied())).then_some(columns);
         Ok((Origin::Kept(kept, columns), partitions))
     }
 }

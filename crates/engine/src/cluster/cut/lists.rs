@@ -1,5 +1,5 @@
-//! A whale's list cannot be exchanged. So where a job lays out groups that may have one, they are
-//! finished by the right number of tasks in the first place.
+//! A whale's list cannot be exchanged. So where a job sorts or lays out groups that may have one,
+//! they are finished by the right number of tasks in the first place.
 
 use std::ops::RangeInclusive;
 
@@ -58,6 +58,12 @@ impl<'a> Lists<'a> {
             tasks: asked.flatten().map_or(1..=most, exactly),
             is_repartitioned: asked.is_some_and(|tasks| tasks != Some(1)),
         })
+    }
+
+    /// For a sort, which then needs no exchange.
+    pub fn in_one_task(self) -> Self {
+        let tasks = 1..=1;
+        Self { tasks, ..self }
     }
 }
 

@@ -53,7 +53,8 @@ pub(super) struct Cutter<'a> {
     shared: HashMap<Shared, (Origin, usize)>,
     /// The caches that the query reads.
     pub caches: Vec<Arc<Lasting>>,
-    /// Whether a write does without a `repartition` of lists, but for the number of partitions.
+    /// Whether lists are sorted in one task, and a write does without their `repartition`, but for
+    /// the number of partitions.
     pub spares_whales: bool,
     /// Whether that would make a difference.
     pub exchanges_lists: bool,
@@ -161,7 +162,7 @@ impl<'a> Cutter<'a> {
                 let tasks = flow.tasks;
                 let origin = match self.is_dry {
                     true => self.pending("Replay", flow)?,
-                    false => Origin::all_of(self.keep(flow).await?, plan.schema()),
+                    false => Origin::Kept(self.keep(flow).await?, None),
                 };
                 self.shared.insert(shared.clone(), (origin, tasks));
             }

@@ -32,7 +32,7 @@ impl Driver {
         let slots = self.cluster.known_slots().max(1);
         let mut cutter = Cutter::new(self, slots);
         cutter.is_dry = true;
-        let plan = self.optimize(plan, slots)?;
+        let plan = self.optimize(plan, slots).await?;
         let last = cutter.whole(&plan, Need::Order, Ending::GATHER).await?.last;
         let limits = Limits {
             threads: 1,

@@ -58,7 +58,9 @@ impl Cutter<'_> {
             let keys = order.iter().flat_map(|key| key.expr.column_refs());
             let keys = BTreeSet::from_iter(keys).into_iter().cloned();
             let keys = Projection::try_new(keys.map(Expr::Column).collect(), input.clone().into())?;
-            let keys = (self.driver).optimize(LogicalPlan::Projection(keys), self.slots)?;
+            let keys = (self.driver)
+                .optimize(LogicalPlan::Projection(keys), self.slots)
+                .await?;
             // A filter can leave far fewer rows than was estimated, and so too small a sample.
             loop {
                 let (keys, ranges) = (self.cut(&keys, Need::Rows).await?, count(self, rows));
@@ -72,7 +74,7 @@ impl Cutter<'_> {
             }
         } else {
             let kept = self.keep(flow).await?;
-            let all = |tasks| Leaf::flow(Origin::all_of(kept.clone(), &schema), &schema, tasks);
+            let all = |tasks| Leaf::flow(Origin::Kept(kept.clone(), None), &schema, tasks);
             rows = kept.rows();
             let ranges = count(self, rows);
             if ranges == 1 {
@@ -114,7 +116,7 @@ impl Cutter<'_> {
         let (per_range, tasks) = (sample.keys.rows() / ranges, sample.keys.partitions());
         if per_range > MOST_SAMPLES_PER_RANGE {
             let Sample { keys, schema, .. } = sample;
-            let flow = Leaf::flow(Origin::all_of(keys, &schema), &schema, tasks);
+            let flow = Leaf::flow(Origin::Kept(keys, None), &schema, tasks);
             let key = flow.column(0);
             sample = self.sample(flow, key, per_range).await?;
         }

@@ -20,7 +20,7 @@ use datafusion_proto::logical_plan::from_proto::parse_expr;
 use datafusion_proto::logical_plan::to_proto::serialize_expr;
 use datafusion_proto::protobuf::{self, ArrowType, LogicalExprNode};
 use keyfold_fold::{Argument, Call};
-use keyfold_functions::Recipe;
+use keyfold_functions::{Recipe, Sealed};
 use keyfold_resolve::{FoldFunction, Half, SingleRow};
 use keyfold_types::{Error, Result};
 use prost::Message;
@@ -35,6 +35,8 @@ pub(super) fn pack(expression: &Expr) -> Result<ByteBuf> {
     // DataFusion drops the errors of a codec, so they are looked for first.
     expression.apply(|part| {
         match part {
+            // Its body is looked through when it is packed. Twice would double at each level.
+            Expr::ScalarFunction(call) if call.func.inner().is::<Sealed>() => {}
             Expr::ScalarFunction(call) => drop(Scalar::of(&call.func)?),
             Expr::HigherOrderFunction(call) => drop(higher_order(&call.func)?),
             Expr::AggregateFunction(call) => drop(Fold::of(&call.func)?),
@@ -52,7 +54,10 @@ pub(super) fn pack(expression: &Expr) -> Result<ByteBuf> {
 }
 
 pub(super) fn unpack(bytes: &[u8], context: &TaskContext) -> Result<Expr> {
-    let partition = partition_number(context, 0);
+    unpack_for(partition_number(context, 0), bytes, context)
+}
+
+fn unpack_for(partition: usize, bytes: &[u8], context: &TaskContext) -> Result<Expr> {
     let node: LogicalExprNode = message(bytes)?;
     parse_expr(&node, context, &Functions { partition }).map_err(Error::internal)
 }
@@ -75,11 +80,19 @@ enum Scalar {
     Kernel(Recipe),
     SingleRow,
     Range(RangeFunction),
+    /// Its body and the type of its result.
+    Sealed(ByteBuf, ByteBuf),
 }
 
 impl Scalar {
     fn of(function: &ScalarUDF) -> Result<Self> {
         let inner = function.inner();
+        if let Some(Sealed { body, result, .. }) = inner.downcast_ref() {
+            return Ok(Self::Sealed(
+                pack(body)?,
+                described::<ArrowType, _>(result)?,
+            ));
+        }
         let kernel = Recipe::of_scalar(function).map(Self::Kernel);
         kernel
             .or_else(|| inner.downcast_ref::<SingleRow>().map(|_| Self::SingleRow))
@@ -92,6 +105,11 @@ impl Scalar {
             Self::Kernel(recipe) => recipe.scalar(partition),
             Self::SingleRow => Ok(SingleRow::function()),
             Self::Range(function) => Ok(function.into()),
+            Self::Sealed(body, result) => {
+                let body = unpack_for(partition, &body, &TaskContext::default())?;
+                let result = DataType::try_from(&message::<ArrowType>(&result)?);
+                Ok(Sealed::new(body, result.map_err(Error::internal)?).into())
+            }
         }
     }
 }
