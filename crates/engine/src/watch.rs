@@ -28,8 +28,18 @@ const ROOM_PERIOD: Duration = Duration::from_secs(1);
 /// The claim for each byte above seven tenths of the limit. At eight tenths it is half the budget.
 const CLAIM_PER_EXCESS_BYTE: usize = 3;
 
+/// A huge page is resident as a whole, so a heap on them holds about 50 MiB a thread that nothing
+/// uses, and that cannot be given back. A smaller limit has no room for that.
+#[cfg(target_os = "linux")]
+const LEAST_LIMIT_FOR_HUGE_PAGES: usize = 512 << 20;
+
 /// Watches on a thread of its own, which ends once `turns` has gone.
 pub(crate) fn watch(memory: Arc<Memory>, turns: &Arc<Turns>, limits: Limits) -> Result<()> {
+    #[cfg(target_os = "linux")]
+    if limits.memory < LEAST_LIMIT_FOR_HUGE_PAGES {
+        // A kernel that refuses has none.
+        let _ = nix::sys::prctl::set_thp_disable(true);
+    }
     let watched = Arc::downgrade(turns);
     let thread = std::thread::Builder::new().name("keyfold-watch".into());
     let thread = thread.spawn(move || keep_below(&memory, &watched, limits));
