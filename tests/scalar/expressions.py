@@ -10,7 +10,12 @@ from pathlib import Path
 from pyspark.errors import PySparkException
 
 ANSWERS = sorted((Path(__file__).parent / "answers").glob("*.txt"))
-DEFAULTS = {"spark.sql.ansi.enabled": "true", "spark.sql.session.timeZone": "UTC"}
+DEFAULTS = {
+    "spark.sql.ansi.enabled": "true",
+    "spark.sql.columnNameOfCorruptRecord": "_corrupt_record",
+    "spark.sql.jsonGenerator.ignoreNullFields": "true",
+    "spark.sql.session.timeZone": "UTC",
+}
 
 COLUMNS = {
     "i int": ["7", "-7", "0", "2147483647", "-12"],

@@ -17,6 +17,21 @@ def test_a_condition_guards_the_division_after_it(spark):
     assert rows.where("CASE WHEN n != 0 THEN id / n > 9000 END").count() == expected
 
 
+def test_a_guarded_equality_is_still_the_key_of_a_join(spark):
+    query = f"""
+        SELECT a.id FROM range({ROWS}) a, range({ROWS}) b, range(2) c
+        WHERE a.id > 0 AND c.id = 1 AND {ROWS} div a.id = b.id"""
+    assert "filter=" not in spark.sql(f"EXPLAIN {query}").first().plan
+    assert spark.sql(query).count() == ROWS - 2
+
+
+def test_a_guarded_equality_that_is_no_key_keeps_its_guard(spark):
+    pairs = spark.sql("""
+        SELECT a.id, b.id FROM range(3) a, range(3) b
+        WHERE a.id != b.id AND 2 div (a.id - b.id) = a.id""")
+    assert pairs.collect() == [(2, 1)]
+
+
 def test_a_branch_that_no_row_takes_does_not_fail(spark):
     rows = spark.range(3).selectExpr("CASE WHEN id < 0 THEN CAST('x' AS int) ELSE 1 END AS n")
     assert rows.agg(F.sum("n")).first()[0] == 3

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use futures::stream::select_all;
 use futures::{Stream, TryStreamExt};
-use keyfold_types::{Error, ErrorKind, Result};
+use keyfold_types::{Error, ErrorKind, LEAST_REMOTE_TOKEN, Result};
 use tokio::net::TcpListener;
 use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Identity, Server, ServerTlsConfig};
@@ -18,8 +18,6 @@ use crate::connection::Connection;
 
 /// A free IPv4 port is seldom taken on IPv6, so a few tries are enough.
 const FREE_PORT_TRIES: usize = 16;
-/// The length of a token that may guard a port which other machines can reach.
-const LEAST_REMOTE_TOKEN: usize = 16;
 /// A caller that has shown no token gets no longer than this to finish its handshake.
 const HANDSHAKE_TIME: Duration = Duration::from_secs(20);
 

@@ -4,6 +4,7 @@
 //! refuse lists, so `keyfold sql` does not use them. This CSV is that of RFC 4180.
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringViewArray};
+use keyfold_functions::csv::in_hex;
 use keyfold_functions::json::Renderer;
 use keyfold_functions::text::forms::Forms;
 use keyfold_functions::text::{Style, to_text};
@@ -60,11 +61,7 @@ impl Export {
         let text = |(column, field): (&ArrayRef, &Field)| match &field.data_type {
             DataType::String => Ok(column.as_string_view().clone()),
             nested if nested.is_nested() => self.json.render(column, nested),
-            DataType::Binary => {
-                let shown = to_text(column, &field.data_type, Style::Show, &self.semantics)?;
-                let value = |row| column.is_valid(row).then(|| shown.value(row));
-                Ok((0..column.len()).map(value).collect())
-            }
+            DataType::Binary => in_hex(column, &self.semantics),
             flat => to_text(column, flat, Style::Cast, &self.semantics),
         };
         batch.columns().iter().zip(&self.schema).map(text).collect()

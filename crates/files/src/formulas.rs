@@ -15,7 +15,8 @@ use keyfold_meter::Task;
 /// The option, of reads and writes alike, that `--keep-formulas` switches off.
 pub(crate) const OPTION: &str = "escapeFormulas";
 
-/// A signed number, a telephone number, a lone dash and a `@name` call nothing, and stay as they are.
+/// A signed number, a telephone number, a lone dash and a `@name` call nothing, and stay as they
+/// are.
 #[inline]
 pub(crate) fn needs_escape(text: &str) -> bool {
     let is_passed = |byte: &u8| *byte == b'\'' || *byte <= b' ';

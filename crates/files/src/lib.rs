@@ -13,7 +13,6 @@ mod hive;
 mod json;
 mod listing;
 mod memo;
-mod options;
 mod output;
 mod parallel;
 mod parquet;
@@ -22,6 +21,8 @@ mod request;
 mod source;
 mod storage;
 mod text;
+
+use keyfold_functions::options;
 
 pub use self::parquet::{Bounds, StreamedList, release_spare_buffers};
 pub use export::{ESCAPED, Export, Notation};

@@ -151,7 +151,8 @@ fn roots(path: &str, store: &Store) -> Result<Vec<Entry>> {
     if found.is_empty() {
         let hint = match store {
             Store::Local => {
-                "Check the spelling. A relative path starts at the folder in which keyfold was started."
+                "Check the spelling. A relative path starts at the folder in which keyfold was \
+                 started."
             }
             Store::S3(_) => "Check the spelling, and the endpoint.",
         };

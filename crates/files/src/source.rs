@@ -12,7 +12,7 @@ use arrow::compute::take;
 use arrow::datatypes::SchemaRef;
 pub use extract::Extract;
 use keyfold_operators::batch_of;
-use keyfold_types::{DataType, Error, Field, Result, Schema, Semantics, same_name};
+use keyfold_types::{DataType, Error, Field, Result, Schema, Semantics, name_key, same_name};
 use serde::{Deserialize, Serialize};
 
 use crate::failure::{Attempt, Failure, Tolerance};
@@ -397,11 +397,7 @@ fn with_folder_values(
 pub(crate) fn check_names(schema: &Schema, case_sensitive: bool) -> Result<()> {
     let mut seen = std::collections::HashSet::new();
     for name in schema.names() {
-        if !seen.insert(if case_sensitive {
-            name.to_owned()
-        } else {
-            name.to_lowercase()
-        }) {
+        if !seen.insert(name_key(name, case_sensitive)) {
             let message = format!("Two columns of a file are named `{name}`.");
             return Err(Error::analysis("COLUMN_ALREADY_EXISTS", message)
                 .with_hint("Rename or drop one of them."));

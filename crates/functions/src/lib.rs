@@ -5,29 +5,36 @@
 //! has the one Arrow type that stands for its Spark type.
 //!
 //! A function is declared once, in a table under `library/`: its names, reference text, parameters
-//! and kernel. [`text`] holds the text forms of values, which casts, `show` and files share.
+//! and kernel. [`text`] holds the text forms of values, which casts, `show` and files share, as
+//! functions and files share [`csv`], [`json`] and their [`options`].
 
 mod binding;
 mod calendar;
 mod cast;
 mod coercion;
+pub mod csv;
 mod decimal;
 mod failure;
 pub mod json;
 mod kernel;
 mod library;
+pub mod options;
 mod registry;
 mod room;
+mod sealed;
 pub mod text;
 mod typed;
 
 pub use cast::{CastMode, cast, cast_array};
 pub use coercion::{coerce, common_type, wider_type};
 pub use kernel::Recipe;
-pub use library::{connect_all, extract, make_struct, normalize, struct_field, with_field};
+pub use library::{
+    ROW_BITS, connect_all, extract, make_struct, normalize, struct_field, with_field,
+};
 pub use registry::{
     Argument, Function, LambdaBinder, call, call_at_row, call_higher_order, functions, is_function,
     uses_row_id, varies_by_row,
 };
 pub use room::fit_values_to;
+pub use sealed::{Sealed, seal};
 pub use typed::Typed;

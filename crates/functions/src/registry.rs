@@ -25,6 +25,8 @@ pub struct Function {
     pub(crate) nulls: Nulls,
     /// A null among this many leading arguments makes the result null.
     pub(crate) strict: usize,
+    /// The arguments of which some values are an error.
+    pub(crate) rejects: &'static [usize],
     pub(crate) tries: bool,
     pub(crate) varies: Varies,
     pub(crate) naming: Naming,
@@ -74,6 +76,7 @@ pub(crate) const fn function(names: &'static str, summary: &'static str) -> Func
         result: Param::Any,
         nulls: Nulls::WithArguments,
         strict: usize::MAX,
+        rejects: &[],
         tries: false,
         varies: Varies::Never,
         naming: Naming::AsCalled,
@@ -160,6 +163,12 @@ impl Function {
             nulls: Nulls::OnFailure,
             ..self
         }
+    }
+
+    /// Some values of the arguments at these indices are an error. Unless those are literals, a call
+    /// then sees only the rows that `AND`, `OR` and `coalesce` leave open.
+    pub(crate) const fn rejects(self, rejects: &'static [usize]) -> Self {
+        Self { rejects, ..self }
     }
 
     pub(crate) const fn never_null(self) -> Self {
@@ -319,7 +328,6 @@ pub fn call_at_row(
 
 /// An argument of a higher-order function.
 #[derive(Clone, Debug)]
-#[allow(clippy::large_enum_variant, reason = "a call has two or three")]
 pub enum Argument {
     Value(Typed),
     /// The names of a lambda's parameters.

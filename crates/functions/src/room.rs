@@ -1,7 +1,8 @@
-//! Bounds the values that a function makes out of a mere count, as `sequence` and `repeat` do.
+//! Bounds the values that a function makes out of a mere count, as `sequence` and `repeat` do, or
+//! that a chain of calls doubles at each step, as `concat(c, c)` does.
 //!
-//! They cannot spill, and their size has nothing to do with their input's. So one call could take
-//! all of the machine's memory, and the server with it.
+//! They cannot spill, and their size has nothing to do with that of the query's input. So one value
+//! could take all of the machine's memory, and the server with it.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -25,14 +26,33 @@ impl Room {
     pub fn take<Item>(&mut self, length: impl Into<i128>) -> Result<usize> {
         let length = check_length(length.into())?;
         self.0 += length * size_of::<Item>();
-        if self.0 > MOST_BYTES.load(Ordering::Relaxed) {
-            return Err(runtime(
-                "COLLECTION_SIZE_LIMIT_EXCEEDED.FUNCTION",
-                format!("Values of length {length} would take over half of the memory limit."),
-                "Check the count or the bounds that the function is given, or raise --memory-limit. \
-                 spark.range gives any number of rows.",
-            ));
-        }
+        check_room(self.0, length)?;
         Ok(length)
     }
+
+    /// Counts a text or a binary value that is about to be copied to a result. It counts twice,
+    /// for what it was made from.
+    #[inline]
+    pub fn copy(&mut self, length: usize) -> Result<()> {
+        /// Any limit has room for this.
+        const LITTLE: usize = 16 << 20;
+        self.0 += 2 * length;
+        match self.0 <= LITTLE {
+            true => Ok(()),
+            false => check_room(self.0, length),
+        }
+    }
+}
+
+/// Checks what the values of one batch take, of which the last has `length` items.
+pub(crate) fn check_room(bytes: usize, length: usize) -> Result<()> {
+    if bytes <= MOST_BYTES.load(Ordering::Relaxed) {
+        return Ok(());
+    }
+    Err(runtime(
+        "COLLECTION_SIZE_LIMIT_EXCEEDED.FUNCTION",
+        format!("Making values of length {length} would take over half of the memory limit."),
+        "Check the count, the bounds or the lengths that the function is given, or raise \
+         --memory-limit. spark.range gives any number of rows.",
+    ))
 }

@@ -9,8 +9,6 @@ mod codec;
 mod measure;
 
 pub use codec::{decode, unreadable};
-
-/// The Spark release that the definitions come from, and that `spark.version` reports.
-pub const SPARK_VERSION: &str = "4.3.0";
+pub use keyfold_types::SPARK_VERSION;
 
 include!(concat!(env!("OUT_DIR"), "/spark.connect.rs"));

@@ -16,10 +16,12 @@ mod text;
 
 pub use data_type::{DataType, IntervalUnit, MAX_DECIMAL_PRECISION};
 pub use error::{Error, ErrorKind, Result};
-pub use names::{did_you_mean, nearest_names, quote, quote_if_needed, quote_parts, same_name};
+pub use names::{
+    did_you_mean, name_key, nearest_names, quote, quote_if_needed, quote_parts, same_name,
+};
 pub use normalize::{needs_normalizing, normalize};
 pub use python::{PythonFunction, PythonRole};
 pub use save_mode::SaveMode;
 pub use schema::{Field, Schema};
-pub use secrets::{REDACTED, is_secret, without_secrets};
-pub use semantics::Semantics;
+pub use secrets::{LEAST_REMOTE_TOKEN, REDACTED, is_secret, without_secrets};
+pub use semantics::{SPARK_VERSION, Semantics};

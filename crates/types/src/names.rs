@@ -9,6 +9,14 @@ pub fn same_name(a: &str, b: &str, case_sensitive: bool) -> bool {
     folded(a).eq(folded(b))
 }
 
+/// What a name is looked up by under `spark.sql.caseSensitive`.
+pub fn name_key(name: &str, case_sensitive: bool) -> String {
+    match case_sensitive {
+        true => name.to_owned(),
+        false => name.to_lowercase(),
+    }
+}
+
 /// The name in backticks.
 pub fn quote(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))

@@ -5,6 +5,9 @@ use std::borrow::Cow;
 /// Stands where a secret would, as in Spark.
 pub const REDACTED: &str = "*********(redacted)";
 
+/// A shorter token could be guessed, so it may guard no port that other machines can reach.
+pub const LEAST_REMOTE_TOKEN: usize = 16;
+
 /// The words of Spark's `spark.redaction.regex`, and S3's key for encryption.
 const WORDS: [&str; 6] = [
     "secret",

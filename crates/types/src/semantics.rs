@@ -4,6 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+/// The release whose answers keyfold gives, and whose messages it reads.
+pub const SPARK_VERSION: &str = "4.3.0";
+
 /// Read once when a query is resolved, and built into its plan.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Semantics {
@@ -18,6 +21,10 @@ pub struct Semantics {
     /// `spark.sql.decimalOperations.allowPrecisionLoss`: a result that needs more than 38 digits
     /// gives up some after the point.
     pub decimals_lose_scale: bool,
+    /// `spark.sql.jsonGenerator.ignoreNullFields`.
+    pub json_skips_nulls: bool,
+    /// `spark.sql.columnNameOfCorruptRecord`.
+    pub corrupt_column: Arc<str>,
     /// `spark.sql.session.timeZone`, as the user wrote it.
     pub time_zone: Arc<str>,
 }
@@ -30,6 +37,8 @@ impl Default for Semantics {
             last_map_key_wins: false,
             legacy_patterns: false,
             decimals_lose_scale: true,
+            json_skips_nulls: true,
+            corrupt_column: "_corrupt_record".into(),
             time_zone: "UTC".into(),
         }
     }

@@ -14,9 +14,9 @@ const READ_OPTION: &str = "spark.keyfold.read.";
 
 const READ_DEFAULTS: &[Fallback] = &[
     (
-        "spark.sql.columnNameOfCorruptRecord",
-        "columnNameOfCorruptRecord",
-        &["csv", "json"],
+        "spark.sql.csv.parser.columnPruning.enabled",
+        "columnPruning",
+        &["csv"],
     ),
     (
         "spark.sql.files.ignoreCorruptFiles",
@@ -40,11 +40,6 @@ const WRITE_DEFAULTS: &[Fallback] = &[
         "spark.sql.files.maxRecordsPerFile",
         "maxRecordsPerFile",
         &[],
-    ),
-    (
-        "spark.sql.jsonGenerator.ignoreNullFields",
-        "ignoreNullFields",
-        &["json"],
     ),
     (
         "spark.sql.parquet.compression.codec",

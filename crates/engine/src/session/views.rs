@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use itertools::Itertools;
 use keyfold_resolve::Resolved;
 use keyfold_syntax::Plan;
-use keyfold_types::{Error, Result, did_you_mean, quote, quote_parts};
+use keyfold_types::{Error, Result, did_you_mean, name_key, quote, quote_parts};
 use parking_lot::RwLock;
 
 use super::Session;
@@ -219,10 +219,6 @@ impl Session {
     }
 
     fn view_key(&self, name: &str) -> String {
-        if self.settings().semantics().case_sensitive {
-            name.into()
-        } else {
-            name.to_lowercase()
-        }
+        name_key(name, self.settings().semantics().case_sensitive)
     }
 }

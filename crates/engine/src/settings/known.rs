@@ -5,7 +5,9 @@ use Rule::{Any, Choice, Flag, Integer, Only, Size, Zone};
 pub(super) const ANSI: &str = "spark.sql.ansi.enabled";
 pub(super) const BATCH_ROWS: &str = "spark.keyfold.batchRows";
 pub(super) const CASE_SENSITIVE: &str = "spark.sql.caseSensitive";
+pub(super) const CORRUPT_COLUMN: &str = "spark.sql.columnNameOfCorruptRecord";
 pub(super) const EXECUTOR_MEMORY: &str = "spark.executor.memory";
+pub(super) const JSON_SKIPS_NULLS: &str = "spark.sql.jsonGenerator.ignoreNullFields";
 pub(super) const MAP_KEY_POLICY: &str = "spark.sql.mapKeyDedupPolicy";
 pub(super) const MAX_RESULT_SIZE: &str = "spark.driver.maxResultSize";
 pub(super) const PRECISION_LOSS: &str = "spark.sql.decimalOperations.allowPrecisionLoss";
@@ -68,6 +70,8 @@ const SETTINGS: &[Setting] = &[
     // Honoured by the engine.
     setting(ANSI, "true", Flag),
     setting(CASE_SENSITIVE, "false", Flag),
+    setting(CORRUPT_COLUMN, "_corrupt_record", Any),
+    setting(JSON_SKIPS_NULLS, "true", Flag),
     setting(MAP_KEY_POLICY, "EXCEPTION", Choice(&["EXCEPTION", "LAST_WIN"])),
     setting(MAX_RESULT_SIZE, "1g", Size),
     setting(PRECISION_LOSS, "true", Flag),
@@ -82,11 +86,10 @@ const SETTINGS: &[Setting] = &[
     setting("spark.sql.sources.default", "parquet", Any),
     setting("spark.sql.sources.partitionOverwriteMode", "STATIC", Choice(&["STATIC", "DYNAMIC"])),
     // Passed to readers and writers as options.
-    setting("spark.sql.columnNameOfCorruptRecord", "_corrupt_record", Any),
+    setting("spark.sql.csv.parser.columnPruning.enabled", "true", Flag),
     setting("spark.sql.files.ignoreCorruptFiles", "false", Flag),
     setting("spark.sql.files.ignoreMissingFiles", "false", Flag),
     setting("spark.sql.files.maxRecordsPerFile", "0", Integer),
-    setting("spark.sql.jsonGenerator.ignoreNullFields", "true", Flag),
     setting("spark.sql.parquet.compression.codec", "snappy", Any),
     setting("spark.sql.parquet.mergeSchema", "false", Flag),
     // Read by the client.
@@ -143,6 +146,8 @@ const SETTINGS: &[Setting] = &[
     setting("spark.sql.globalTempDatabase", "global_temp", Only(&["global_temp"])),
     setting("spark.sql.groupByAliases", "true", Only(&["true"])),
     setting("spark.sql.groupByOrdinal", "true", Only(&["true"])),
+    setting("spark.sql.icu.caseMappings.enabled", "true", Only(&["true"])),
+    setting("spark.sql.json.enablePartialResults", "true", Only(&["true"])),
     setting("spark.sql.lateralColumnAlias.enableImplicitResolution", "true", Only(&["true"])),
     setting("spark.sql.legacy.execution.pandas.groupedMap.assignColumnsByName", "true", Only(&["true"])),
     setting("spark.sql.legacy.followThreeValuedLogicInArrayExists", "true", Only(&["true"])),

@@ -121,6 +121,11 @@ impl Settings {
             last_map_key_wins: is(known::MAP_KEY_POLICY, "LAST_WIN"),
             legacy_patterns: is(known::TIME_PARSER, "LEGACY"),
             decimals_lose_scale: is(known::PRECISION_LOSS, "true"),
+            json_skips_nulls: is(known::JSON_SKIPS_NULLS, "true"),
+            corrupt_column: self
+                .get_option(known::CORRUPT_COLUMN)
+                .unwrap_or_default()
+                .into(),
             time_zone: Arc::from(self.get_option(TIME_ZONE).unwrap_or_default().trim()),
         }
     }

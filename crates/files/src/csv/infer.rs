@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use keyfold_functions::text::Pattern;
 use keyfold_functions::text::guess::csv_type;
-use keyfold_types::{DataType, Error, Field, Result, Schema, same_name};
+use keyfold_types::{DataType, Error, Field, Result, Schema, name_key, same_name};
 
 use super::CsvReader;
 use super::familiar::Familiar;
@@ -70,10 +70,7 @@ fn header(reader: &CsvReader, files: &[Entry]) -> Result<Option<(Vec<String>, St
 
 /// A column without a name is called after its position, and a repeated name gets it appended.
 pub(crate) fn names(given: &[Option<&str>], case_sensitive: bool) -> Vec<String> {
-    let key = |name: &str| match case_sensitive {
-        true => name.to_owned(),
-        false => name.to_lowercase(),
-    };
+    let key = |name: &str| name_key(name, case_sensitive);
     let mut counts = HashMap::<_, usize>::new();
     for name in given.iter().flatten() {
         *counts.entry(key(name)).or_default() += 1;
@@ -96,7 +93,7 @@ pub(super) fn check_header(
     let agrees = |(given, name): (Option<&str>, &&str)| {
         given.is_some_and(|given| same_name(given, name, case_sensitive))
     };
-    if rows.fields.len() == names.len() && rows.values(header).zip(names).all(agrees) {
+    if rows.fields.count() == names.len() && rows.values(header).zip(names).all(agrees) {
         return Ok(());
     }
     let message = format!(

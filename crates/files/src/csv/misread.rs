@@ -44,7 +44,8 @@ pub(crate) fn hint(file: &Entry, options: &Options, name: &str) -> Attempt<Optio
             return Ok(match is_first {
                 false => Some(format!(
                     "The header row of {path} seems to be line {number}, and spark.read takes the \
-                     first. Remove the lines above it, or use spark.sql(\"SELECT * FROM '{path}'\")."
+                     first. Remove the lines above it, or use spark.sql(\"SELECT * FROM \
+                     '{path}'\")."
                 )),
                 true => (!remedy.is_empty()).then(|| {
                     format!(
@@ -65,7 +66,7 @@ fn cells(line: &str, dialect: &Dialect, separator: &str) -> Vec<String> {
         ..dialect.clone()
     });
     fields.split(line);
-    let cells = (0..fields.len()).map(|position| fields.written(line, position).trim());
+    let cells = (0..fields.count()).map(|position| fields.written(line, position).trim());
     cells
         .filter(|cell| !cell.is_empty())
         .map(str::to_owned)

@@ -1,8 +1,6 @@
 //! CSV, with Spark's options and its reading of untidy files.
 
-mod dialect;
 mod familiar;
-mod fields;
 mod infer;
 pub(crate) mod misread;
 mod regular;
@@ -11,13 +9,12 @@ mod write;
 
 use std::sync::Arc;
 
+pub(crate) use keyfold_functions::csv::{Dialect, Fields, Flaw};
 use keyfold_functions::text::forms::Forms;
 use keyfold_types::{DataType, Result, Schema, Semantics};
 pub(crate) use write::writer;
 
-pub(crate) use self::dialect::Dialect;
 pub(crate) use self::familiar::Familiar;
-pub(crate) use self::fields::{Fields, Flaw};
 pub(crate) use self::infer::names;
 pub(crate) use self::rows::Rows;
 use crate::failure::Attempt;
@@ -49,7 +46,7 @@ impl CsvReader {
             dialect: Dialect::for_reading(options)?,
             layout: Layout::new(options, is_multi_line, room)?,
             forms: Arc::new(options.forms(semantics)?),
-            mode: Mode::new(options)?,
+            mode: Mode::new(options, semantics)?,
             prunes_columns: options.flag("columnPruning", !is_multi_line)?,
             options: options.clone(),
             semantics: semantics.clone(),
@@ -86,7 +83,9 @@ impl Reader for CsvReader {
         schema
             .iter()
             .try_for_each(|field| self.forms.column(&field.data_type).map(drop))?;
-        self.mode.check(schema)
+        self.options
+            .corrupt_position(schema, &self.semantics)
+            .map(drop)
     }
 
     fn split(&self, file: &Entry) -> Result<Vec<Extent>> {

@@ -2,13 +2,12 @@
 //!
 //! A line is regular if it has the expected number of fields, ends in LF or CRLF, and any quotes
 //! enclose whole fields with no quote, escape or line break inside. Every dialect reads such a line
-//! alike. The search stops before the first line that is not, which [`super::fields`] then reads.
+//! alike. The search stops before the first line that is not, which [`super::Fields`] then reads.
 
 use std::sync::atomic::{Ordering, compiler_fence};
 
+use keyfold_functions::csv::Dialect;
 use wide::u8x16;
-
-use super::dialect::Dialect;
 
 const CHUNK: usize = 64;
 

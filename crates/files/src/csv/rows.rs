@@ -1,10 +1,9 @@
 //! Reads a piece a batch of rows at a time, and tells where the wanted values are.
 
 use keyfold_fold::vectorised;
+use keyfold_functions::csv::{Dialect, Fields, Flaw};
 
-use super::dialect::Dialect;
 use super::familiar::Familiar;
-use super::fields::{Fields, Flaw};
 use super::regular::{self, Marks};
 use crate::failure::Attempt;
 use crate::format::BATCH_ROWS;
@@ -67,7 +66,7 @@ impl Rows {
 
     /// The fields of `record`, which must be the latest that [`Self::next_record`] gave.
     pub(crate) fn values(&self, record: Span) -> impl Iterator<Item = Option<&str>> {
-        (0..self.fields.len()).map(move |position| self.fields.value(self.text(record), position))
+        (0..self.fields.count()).map(move |position| self.fields.value(self.text(record), position))
     }
 
     /// The next record that is neither blank nor a comment, outside of any batch.
@@ -141,16 +140,17 @@ impl Rows {
     fn add(&mut self, record: Span) {
         let (block, fields) = (self.input.block(), &self.fields);
         let text = &block[record.range()];
-        let are_empty_from =
-            |first| (first..fields.len()).all(|position| fields.written(text, position).is_empty());
+        let are_empty_from = |first| {
+            (first..fields.count()).all(|position| fields.written(text, position).is_empty())
+        };
         let is_exact = fields.dialect.is_exact;
         // In a single column, `""` is how a null is kept from being a blank line.
         if is_exact && fields.flaw.is_none() && self.width > 1 && are_empty_from(0) {
             self.empty += 1;
             return;
         }
-        let is_padded = is_exact && fields.len() > self.width && are_empty_from(self.width);
-        if fields.len() != self.width && !is_padded {
+        let is_padded = is_exact && fields.count() > self.width && are_empty_from(self.width);
+        if fields.count() != self.width && !is_padded {
             self.ragged.push(self.records.len());
         }
         self.flawed = self.flawed.or(fields.flaw.map(|flaw| (record, flaw)));
@@ -248,8 +248,35 @@ impl Run<'_> {
                 && bytes[end - 1] > b' ';
             *span = match is_bare {
                 true => Span::new(start, end),
-                false => dialect.value(self.block, start, end, self.spare),
+                false => value(dialect, self.block, start, end, self.spare),
             };
         }
+    }
+}
+
+/// The value of a field of a regular line. One that is not in `block` is added to `spare`.
+#[inline]
+fn value(dialect: &Dialect, block: &str, start: usize, end: usize, spare: &mut String) -> Span {
+    let (mut start, mut end, bytes) = (start, end, block.as_bytes());
+    if start < end && Some(bytes[start]) == dialect.quote {
+        (start, end) = (start + 1, end - 1);
+        if start == end && !dialect.is_null(&dialect.empty) {
+            start = block.len() + spare.len();
+            spare.push_str(&dialect.empty);
+            return Span::new(start, start + dialect.empty.len());
+        } else if start == end {
+            return Span::NULL;
+        }
+    } else {
+        while dialect.trims_start && start < end && dialect.is_padding(bytes[start].into()) {
+            start += 1;
+        }
+        while dialect.trims_end && start < end && dialect.is_padding(bytes[end - 1].into()) {
+            end -= 1;
+        }
+    }
+    match start == end || dialect.is_null(&block[start..end]) {
+        true => Span::NULL,
+        false => Span::new(start, end),
     }
 }

@@ -223,7 +223,7 @@ impl Reading {
             let (mut length, mut cells) = (line.len(), Vec::new());
             if !dialect.skips(line) {
                 length = fields.split(rest);
-                cells.extend((0..fields.len()).map(|at| fields.written(rest, at).to_owned()));
+                cells.extend((0..fields.count()).map(|at| fields.written(rest, at).to_owned()));
             }
             let is_gap = cells.iter().all(String::is_empty);
             records.extend((!is_gap).then(|| Record {

@@ -17,7 +17,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::new_null_array;
-use keyfold_types::{DataType, Field, Result, Schema, Semantics};
+use keyfold_types::{DataType, Field, Result, Schema, Semantics, name_key};
 
 use self::survey::{Survey, Tally};
 use self::values::{Kinds, Values, unmarked};
@@ -52,7 +52,7 @@ impl ExactCsv {
             options: options.clone(),
             values: Arc::new(Values::new(options, semantics)?),
             // A column of that name is data like any other.
-            mode: Mode::new(options)?.without_column(),
+            mode: Mode::new(options, semantics)?.without_column(),
             infers_types: options.flag("inferSchema", true)?,
             case_sensitive: semantics.case_sensitive,
             room: room.clone(),
@@ -77,10 +77,7 @@ impl ExactCsv {
 
     /// What a name is matched by.
     fn key(&self, name: &str) -> String {
-        match self.case_sensitive {
-            true => name.to_owned(),
-            false => name.to_lowercase(),
-        }
+        name_key(name, self.case_sensitive)
     }
 
     /// The position and name of each column. One with neither a name nor a value is padding.
@@ -270,14 +267,14 @@ fn check_quotes(rows: &Rows) -> Attempt<()> {
         Flaw::Unclosed => "opens a quote that is never closed",
         Flaw::Stray => "has a quote in the middle of a quoted field",
     };
-    let hint = "Check that the file is complete. If quotes are ordinary text in it, add --quote ''. \
-                If a backslash escapes them, add --escape '\\'.";
+    let hint = "Check that the file is complete. If quotes are ordinary text in it, add --quote \
+                ''. If a backslash escapes them, add --escape '\\'.";
     Err(bad_record(&rows.input, record, "", fault, hint))
 }
 
 fn wrong_width(rows: &Rows, row: usize) -> String {
     let mut fields = Fields::new(rows.fields.dialect.clone());
     fields.split(rows.text(rows.records[row]));
-    let (found, width, separator) = (fields.len(), rows.width, &fields.dialect.separator);
+    let (found, width, separator) = (fields.count(), rows.width, &fields.dialect.separator);
     format!("should have {width} fields separated by {separator:?}, and has {found}")
 }

@@ -187,7 +187,7 @@ fn check_totals(head: &Head, file: &Entry, found: &Findings) -> Attempt<()> {
     };
     let mut fields = Fields::new(head.dialect.clone());
     fields.split(text);
-    let cells = (0..fields.len()).map(|position| fields.written(text, position));
+    let cells = (0..fields.count()).map(|position| fields.written(text, position));
     let mut cells = cells.filter(|cell| !cell.is_empty()).peekable();
     let label = cells.next().unwrap_or_default().trim_end_matches(':');
     let is_label = TOTALS.iter().any(|total| total.eq_ignore_ascii_case(label));

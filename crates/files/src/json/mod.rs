@@ -41,6 +41,7 @@ pub(crate) struct JsonReader {
     mode: Mode,
     is_exact: bool,
     options: Options,
+    semantics: Semantics,
 }
 
 impl JsonReader {
@@ -48,19 +49,12 @@ impl JsonReader {
         options.refuse(&["singleVariantColumn", "explodeEmbeddedArray"])?;
         Ok(Self {
             layout: Layout::new(options, options.flag("multiLine", false)?, room)?,
-            grammar: Grammar {
-                comments: options.flag("allowComments", false)?,
-                bare_keys: options.flag("allowUnquotedFieldNames", false)?,
-                single_quotes: options.flag("allowSingleQuotes", true)?,
-                leading_zeros: options.flag("allowNumericLeadingZeros", false)?,
-                non_finite: options.flag("allowNonNumericNumbers", true)?,
-                any_escape: options.flag("allowBackslashEscapingAnyCharacter", false)?,
-                control_characters: options.flag("allowUnquotedControlChars", false)?,
-            },
+            grammar: Grammar::new(options)?,
             forms: Arc::new(options.forms(semantics)?),
-            mode: Mode::new(options)?,
+            mode: Mode::new(options, semantics)?,
             is_exact: options.is_exact()?,
             options: options.clone(),
+            semantics: semantics.clone(),
         })
     }
 
@@ -185,7 +179,9 @@ impl Reader for JsonReader {
             !data_type.contains(&has_other_keys)
         })?;
         build::fields(&self.forms, schema, &[], &mut [])?;
-        self.mode.check(schema)
+        self.options
+            .corrupt_position(schema, &self.semantics)
+            .map(drop)
     }
 
     fn split(&self, file: &Entry) -> Result<Vec<Extent>> {

@@ -18,7 +18,7 @@ pub(crate) fn writer(
     ])?;
     let renderer = Renderer {
         forms: options.forms(semantics)?,
-        skips_nulls: options.flag("ignoreNullFields", true)?,
+        skips_nulls: options.flag("ignoreNullFields", semantics.json_skips_nulls)?,
     };
     let (schema, line_end) = (schema.clone(), options.text("lineSep", "\n"));
     LineWriter::new(".json", options, String::new(), move |batch, text| {

@@ -1,6 +1,6 @@
 //! Tells the partition folder of each row, as a small number.
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, MAX_INLINE_VIEW_LEN, RecordBatch};
 use arrow::datatypes::DataType;
 use arrow::row::{RowConverter, SortField};
 use foldhash::HashMap;
@@ -76,13 +76,12 @@ impl Folders {
 fn as_words(keys: &[ArrayRef]) -> Option<Vec<u128>> {
     /// No view has this length, and integers leave the top bit free.
     const NULL: u128 = u128::MAX;
-    const LONGEST_INLINE: u32 = 12;
     let mut words = vec![0; keys.first()?.len()];
     if let [key] = keys
         && *key.data_type() == DataType::Utf8View
     {
         let views = key.as_string_view().views();
-        if views.iter().any(|&view| view as u32 > LONGEST_INLINE) {
+        if views.iter().any(|&view| view as u32 > MAX_INLINE_VIEW_LEN) {
             return None;
         }
         words.copy_from_slice(views);

@@ -6,7 +6,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, NullBufferBuilder, PrimitiveArray, StringViewBuilder};
+use arrow::array::{
+    ArrayRef, MAX_INLINE_VIEW_LEN, NullBufferBuilder, PrimitiveArray, StringViewBuilder,
+};
 use arrow::datatypes::{ArrowPrimitiveType, Float64Type, Int32Type, Int64Type};
 use keyfold_functions::text::forms::Forms;
 use keyfold_functions::text::parse_integer;
@@ -160,9 +162,8 @@ impl<'a> Cells<'a> {
 
     /// The text is copied, so that a batch keeps no block alive.
     fn strings(&self) -> ArrayRef {
-        const INLINE_BYTES: u32 = 12;
         let lengths = self.spans.iter().map(|span| span.length);
-        let long: u32 = lengths.filter(|&length| length > INLINE_BYTES).sum();
+        let long: u32 = lengths.filter(|&length| length > MAX_INLINE_VIEW_LEN).sum();
         let mut strings =
             StringViewBuilder::with_capacity(self.spans.len()).with_fixed_block_size(long.max(1));
         for &span in self.spans {

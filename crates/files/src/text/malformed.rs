@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringViewArray};
 use arrow::compute::filter_record_batch;
 use keyfold_meter::Task;
 use keyfold_operators::batch_of;
-use keyfold_types::{DataType, Error, Result, Schema};
+use keyfold_types::{Error, Result, Semantics};
 
 use super::cells::Span;
 use super::input::Input;
@@ -43,7 +43,7 @@ pub(crate) struct Verdicts<'a> {
 }
 
 impl Mode {
-    pub(crate) fn new(options: &Options) -> Result<Self> {
+    pub(crate) fn new(options: &Options, semantics: &Semantics) -> Result<Self> {
         let is_exact = options.is_exact()?;
         let usual = if is_exact { "FAILFAST" } else { "PERMISSIVE" };
         let action = match options.text("mode", usual).to_uppercase().as_str() {
@@ -54,7 +54,7 @@ impl Mode {
         };
         Ok(Self {
             action,
-            column: options.text("columnNameOfCorruptRecord", "_corrupt_record"),
+            column: options.corrupt_column(semantics).to_owned(),
             is_exact,
         })
     }
@@ -63,18 +63,6 @@ impl Mode {
     pub(crate) fn without_column(mut self) -> Self {
         self.column.clear();
         self
-    }
-
-    pub(crate) fn check(&self, schema: &Schema) -> Result<()> {
-        if schema
-            .iter()
-            .any(|f| f.name == self.column && f.data_type != DataType::String)
-        {
-            let message = format!("`{}` holds malformed records, which are text.", self.column);
-            return Err(Error::analysis("INVALID_CORRUPT_RECORD_TYPE", message)
-                .with_hint("Make it a string in the schema."));
-        }
-        Ok(())
     }
 
     /// Whether a record that is malformed still becomes a row.
@@ -103,6 +91,7 @@ impl Mode {
         mut columns: Vec<ArrayRef>,
         verdicts: Verdicts,
     ) -> Attempt<RecordBatch> {
+        const KEPT: &str = "kept, with nulls or without extra values";
         let Verdicts { input, records, .. } = verdicts;
         let slot = selection.output.index_of(&self.column).ok();
         if slot.is_none() && verdicts.malformed.is_empty() && verdicts.damaged.is_empty() {
@@ -127,18 +116,10 @@ impl Mode {
         }
         let batch = batch_of(&selection.output, columns, records.len())?;
         if self.action != Action::Drop {
-            self.report(
-                selection,
-                "kept, with nulls or without extra values",
-                malformed + damaged,
-            );
+            self.report(selection, KEPT, malformed + damaged);
             return Ok(batch);
         }
-        self.report(
-            selection,
-            "kept, with nulls or without extra values",
-            damaged,
-        );
+        self.report(selection, KEPT, damaged);
         self.report(selection, "dropped", malformed);
         Ok(filter_record_batch(&batch, &BooleanArray::from(sound))?)
     }

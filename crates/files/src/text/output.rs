@@ -8,6 +8,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use bzip2::write::BzEncoder;
 use flate2::write::{GzEncoder, ZlibEncoder};
+use keyfold_functions::text;
 use keyfold_meter::Task;
 use keyfold_types::{Error, Result};
 
@@ -45,13 +46,7 @@ enum Codec {
 
 #[derive(Clone, Copy)]
 enum Charset {
-    Utf8,
-    /// A byte for each character up to this one.
-    UpTo(char),
-    Utf16 {
-        is_big_endian: bool,
-        has_mark: bool,
-    },
+    Java(text::Charset),
     Other(&'static encoding_rs::Encoding),
 }
 
@@ -77,10 +72,7 @@ impl LineWriter {
 
 impl Codec {
     fn of(options: &Options) -> Result<Self> {
-        let option = match options.get("compression") {
-            Some(_) => "compression",
-            None => "codec",
-        };
+        let option = options.either("compression", "codec");
         let name = options.text(option, "none").to_lowercase();
         Ok(
             match name.trim_start_matches("org.apache.hadoop.io.compress.") {
@@ -100,61 +92,38 @@ impl Codec {
 
 impl Charset {
     fn of(options: &Options) -> Result<Self> {
-        let option = match options.get("encoding") {
-            Some(_) => "encoding",
-            None => "charset",
-        };
+        let option = options.either("encoding", "charset");
         let name = options.text(option, "UTF-8");
-        let utf16 = |is_big_endian, has_mark| Self::Utf16 {
-            is_big_endian,
-            has_mark,
-        };
-        // The library follows the web, where the first of these names mean other encodings.
-        Ok(match name.to_lowercase().replace(['-', '_'], "").as_str() {
-            "utf8" => Self::Utf8,
-            "usascii" | "ascii" => Self::UpTo('\u{7f}'),
-            "iso88591" | "latin1" => Self::UpTo('\u{ff}'),
-            "utf16" => utf16(true, true),
-            "utf16be" => utf16(true, false),
-            "utf16le" => utf16(false, false),
-            _ => encoding_rs::Encoding::for_label(name.as_bytes())
-                .filter(|known| known.is_ascii_compatible())
-                .filter(|known| known.name().eq_ignore_ascii_case(&name))
-                .map(Self::Other)
-                .ok_or_else(|| options.unsupported(option))?,
-        })
+        let other = encoding_rs::Encoding::for_label(name.as_bytes())
+            .filter(|known| known.is_ascii_compatible())
+            .filter(|known| known.name().eq_ignore_ascii_case(&name));
+        let java = text::Charset::named(&name).map(Self::Java);
+        java.or(other.map(Self::Other))
+            .ok_or_else(|| options.unsupported(option))
     }
 
     /// Where Spark would write a question mark, this fails.
     fn encode(self, text: &str) -> Result<Cow<'_, [u8]>> {
-        let lacks = |character: Option<char>| {
-            let character = character.unwrap_or_default();
+        let lacks = |character: char| {
             let message = format!("The encoding of the files has no character {character:?}.");
             Error::execution("MALFORMED_CHARACTER_CODING", message)
                 .with_hint("Leave out the option encoding, to write UTF-8.")
         };
-        Ok(match self {
-            Self::Utf8 => text.as_bytes().into(),
-            Self::UpTo(last) => {
-                let byte = |c: char| (c <= last).then_some(c as u8).ok_or_else(|| lacks(Some(c)));
-                text.chars().map(byte).collect::<Result<_>>()?
-            }
-            Self::Utf16 { is_big_endian, .. } => {
-                let bytes = match is_big_endian {
-                    true => u16::to_be_bytes,
-                    false => u16::to_le_bytes,
-                };
-                text.encode_utf16().flat_map(bytes).collect()
+        match self {
+            Self::Java(text::Charset::Utf8) => Ok(text.as_bytes().into()),
+            Self::Java(charset) => {
+                let mut bytes = Vec::new();
+                charset.encode(text, &mut bytes).map_err(lacks)?;
+                Ok(bytes.into())
             }
             Self::Other(encoding) => match encoding.encode(text) {
-                (bytes, _, false) => bytes,
+                (bytes, _, false) => Ok(bytes),
                 _ => {
-                    return Err(lacks(
-                        text.chars().find(|c| encoding.encode(&c.to_string()).2),
-                    ));
+                    let first = text.chars().find(|c| encoding.encode(&c.to_string()).2);
+                    Err(lacks(first.unwrap_or_default()))
                 }
             },
-        })
+        }
     }
 }
 
@@ -185,8 +154,8 @@ impl Writer for LineWriter {
             threads: 1,
             shared: VecDeque::new(),
         };
-        if let Charset::Utf16 { has_mark: true, .. } = self.charset {
-            encoder.text.push('\u{feff}');
+        if let Charset::Java(charset) = self.charset {
+            encoder.file.write_all(charset.mark())?;
         }
         encoder.text.push_str(&self.header);
         encoder.write_text()?;

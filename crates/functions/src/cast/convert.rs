@@ -95,34 +95,52 @@ fn from_text(a: &Args) -> Result<ArrayRef> {
     }
     let texts = a.texts(0);
     match *a.result {
-        DataType::Binary => Ok(Arc::new(a.values[0].as_string_view().clone().to_binary_view())),
-        DataType::Boolean => {
-            a.each_test(&mut |row| a.or_fail(text::parse_boolean(texts[row].as_bytes()), || malformed(a, row)))
-        }
+        DataType::Binary => Ok(Arc::new(
+            a.values[0].as_string_view().clone().to_binary_view(),
+        )),
+        DataType::Boolean => a.each_test(&mut |row| {
+            a.or_fail(text::parse_boolean(texts[row].as_bytes()), || {
+                malformed(a, row)
+            })
+        }),
         DataType::Float => parsed(a, text::parse_float),
         DataType::Double => parsed(a, text::parse_double),
         DataType::Date => parsed(a, text::parse_date),
         DataType::Timestamp => parsed(a, |text| text::parse_timestamp(text, a.zone)),
         DataType::TimestampNtz => parsed(a, text::parse_timestamp_ntz),
-        DataType::Decimal(precision, scale) => a.each(|row| {
-            match text::read_decimal(texts[row].as_bytes(), scale.into()) {
-                Some(value) => a.or_fail(value.and_then(|value| decimal::fit(value, precision)), || overflow(a, row)),
-                None => a.fail(|| malformed(a, row)),
-            }
-        }),
+        DataType::Decimal(precision, scale) => {
+            a.each(
+                |row| match text::read_decimal(texts[row].as_bytes(), scale.into()) {
+                    Some(value) => a.or_fail(
+                        value.and_then(|value| decimal::fit(value, precision)),
+                        || overflow(a, row),
+                    ),
+                    None => a.fail(|| malformed(a, row)),
+                },
+            )
+        }
         DataType::CalendarInterval => a.each(|row| Ok(parse_calendar_interval(&texts[row]))),
-        DataType::YearMonthInterval(first, last) | DataType::DayTimeInterval(first, last) => a.each_integer(|row| {
-            let value = parse_interval(texts[row].as_bytes(), first, last);
-            a.or_raise(value.and_then(|value| a.fit_integer(value.into())), || {
-                let message = format!("'{}' is not an {}.", &texts[row], a.result);
-                let hint = "Write it like '1-6' for years and months, or '1 02:03:04' for days to seconds.";
-                crate::failure::illegal("INVALID_INTERVAL_FORMAT.UNMATCHED_FORMAT_STRING", message, hint)
-            })
-        }),
+        DataType::YearMonthInterval(first, last) | DataType::DayTimeInterval(first, last) => a
+            .each_integer(|row| {
+                let value = parse_interval(texts[row].as_bytes(), first, last);
+                a.or_raise(value.and_then(|value| a.fit_integer(value.into())), || {
+                    let message = format!("'{}' is not an {}.", &texts[row], a.result);
+                    let hint = "Write it like '1-6' for years and months, or '1 02:03:04' for \
+                                days to seconds.";
+                    crate::failure::illegal(
+                        "INVALID_INTERVAL_FORMAT.UNMATCHED_FORMAT_STRING",
+                        message,
+                        hint,
+                    )
+                })
+            }),
         _ => a.each_integer(|row| {
             let digits = text::trim(texts[row].as_bytes());
-            let value = text::parse_integer(digits).or_else(|| (a.mode == CastMode::Legacy).then(|| whole_part(digits))?);
-            a.or_fail(value.and_then(|value| a.fit_integer(value.into())), || malformed(a, row))
+            let value = text::parse_integer(digits)
+                .or_else(|| (a.mode == CastMode::Legacy).then(|| whole_part(digits))?);
+            a.or_fail(value.and_then(|value| a.fit_integer(value.into())), || {
+                malformed(a, row)
+            })
         }),
     }
 }

@@ -121,7 +121,8 @@ fn holds_exactly(from: &DataType, to: &DataType) -> bool {
     shapes.is_some_and(|((p1, s1), (p2, s2))| s2 >= s1 && p2 - s2 >= p1 - s1)
 }
 
-fn is_interval(data_type: &DataType) -> bool {
+/// Whether it is an interval that one number of months or microseconds holds.
+fn is_counted_interval(data_type: &DataType) -> bool {
     matches!(
         data_type,
         DataType::YearMonthInterval(..) | DataType::DayTimeInterval(..)
@@ -151,8 +152,8 @@ fn can_cast(from: &DataType, to: &DataType, mode: CastMode) -> bool {
         (String, _) => !to.is_nested() && *to != Null,
         (YearMonthInterval(..), YearMonthInterval(..))
         | (DayTimeInterval(..), DayTimeInterval(..)) => true,
-        _ if is_interval(from) => decimal::shape(to).is_some(),
-        _ if is_interval(to) => decimal::shape(from).is_some(),
+        _ if is_counted_interval(from) => decimal::shape(to).is_some(),
+        _ if is_counted_interval(to) => decimal::shape(from).is_some(),
         _ if from.is_datetime() && to.is_datetime() => true,
         (_, Binary) => legacy && from.is_integral(),
         (Boolean, Timestamp) | (Timestamp | Date, Boolean) => legacy,

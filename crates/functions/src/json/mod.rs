@@ -2,7 +2,8 @@
 
 pub mod build;
 mod infer;
-pub(crate) mod render;
+pub(crate) mod path;
+mod render;
 pub mod tape;
 
 pub use infer::Shape;

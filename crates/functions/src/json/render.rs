@@ -125,7 +125,7 @@ fn or_null(values: &StringViewArray, row: usize) -> &str {
     }
 }
 
-pub(crate) fn enclose<T>(
+pub(super) fn enclose<T>(
     [open, close]: [char; 2],
     items: impl Iterator<Item = T>,
     text: &mut String,
@@ -162,7 +162,7 @@ fn quote(value: &str, text: &mut String) {
 }
 
 /// Writes a parsed value again, without spaces and with its numbers as doubles print.
-pub(crate) fn write_compact(value: Value, out: &mut String) {
+pub(super) fn write_compact(value: Value, out: &mut String) {
     match value.kind() {
         Kind::String => quote(&value.text(), out),
         Kind::Real => write_double(

@@ -6,6 +6,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use crate::options::Options;
+
 /// Deeper documents count as malformed, which bounds all recursion over them.
 const DEEPEST: usize = 200;
 /// The words that Spark reads as numbers, with or without quotes.
@@ -44,13 +46,29 @@ struct Node {
 /// What is read besides standard JSON. Each is one of Spark's `allow` options.
 #[derive(Clone, Copy)]
 pub struct Grammar {
-    pub comments: bool,
-    pub bare_keys: bool,
-    pub single_quotes: bool,
-    pub leading_zeros: bool,
-    pub non_finite: bool,
-    pub any_escape: bool,
-    pub control_characters: bool,
+    comments: bool,
+    bare_keys: bool,
+    single_quotes: bool,
+    leading_zeros: bool,
+    non_finite: bool,
+    any_escape: bool,
+    control_characters: bool,
+}
+
+impl Grammar {
+    pub fn new(options: &Options) -> keyfold_types::Result<Self> {
+        let usual = Self::default();
+        Ok(Self {
+            comments: options.flag("allowComments", usual.comments)?,
+            bare_keys: options.flag("allowUnquotedFieldNames", usual.bare_keys)?,
+            single_quotes: options.flag("allowSingleQuotes", usual.single_quotes)?,
+            leading_zeros: options.flag("allowNumericLeadingZeros", usual.leading_zeros)?,
+            non_finite: options.flag("allowNonNumericNumbers", usual.non_finite)?,
+            any_escape: options.flag("allowBackslashEscapingAnyCharacter", usual.any_escape)?,
+            control_characters: options
+                .flag("allowUnquotedControlChars", usual.control_characters)?,
+        })
+    }
 }
 
 impl Default for Grammar {

@@ -17,6 +17,7 @@ use keyfold_types::{DataType, Error, Result, Semantics};
 use super::column::mask_for;
 use super::{Blobs, Kernel, Lists, Texts, Values, integers, narrowed, primitive};
 use crate::CastMode;
+use crate::room::Room;
 use crate::text::Zone;
 
 /// Pushes the items of a row. `None` makes the row null.
@@ -338,10 +339,11 @@ impl<'a> Args<'a> {
         write: &mut dyn FnMut(usize, &mut String) -> Result<Option<()>>,
     ) -> Result<ArrayRef> {
         let mut results = StringViewBuilder::with_capacity(self.rows);
-        let mut text = String::new();
+        let (mut text, mut room) = (String::new(), Room::default());
         for row in 0..self.rows {
             text.clear();
             if self.is_live(row) && write(row, &mut text)?.is_some() {
+                room.copy(text.len())?;
                 results.try_append_value(&text)?;
             } else {
                 results.append_null();
@@ -353,10 +355,11 @@ impl<'a> Args<'a> {
     /// As [`Self::try_each_text`], for bytes. The result may be a string if they are UTF-8.
     pub fn try_each_blob(&self, write: &mut Fill<u8>) -> Result<ArrayRef> {
         let mut results = BinaryViewBuilder::with_capacity(self.rows);
-        let mut bytes = Vec::new();
+        let (mut bytes, mut room) = (Vec::new(), Room::default());
         for row in 0..self.rows {
             bytes.clear();
             if self.is_live(row) && write(row, &mut bytes)?.is_some() {
+                room.copy(bytes.len())?;
                 results.try_append_value(&bytes)?;
             } else {
                 results.append_null();

@@ -149,7 +149,7 @@ impl Kernel {
         let name = self.function.name();
         // Kernels downcast their arguments without a second look.
         for (value, data_type) in std::iter::zip(&values, &self.types) {
-            if !value.data_type().equals_datatype(&data_type.to_arrow()) {
+            if !has_type(value, data_type) {
                 return Err(Error::internal(format_args!(
                     "{name} got {} for {data_type}",
                     value.data_type()
@@ -164,18 +164,23 @@ impl Kernel {
     }
 
     /// Counts the failures that queries guard against, not those that take an absurd value.
-    fn may_fail(&self) -> bool {
+    fn may_fail(&self, args: &[Expr]) -> bool {
+        let varies = |&at: &usize| args.get(at).is_some_and(|arg| arg.as_literal().is_none());
         match self.function.name() {
             _ if self.mode == CastMode::Try => false,
+            _ if self.function.rejects.iter().any(varies) => true,
+            "raise_error" => true,
+            _ if self.mode == CastMode::Legacy => false,
             "cast" => {
                 crate::cast::may_give_null(&self.types[0], &self.result)
                     || self.result.is_integral()
+                    || self.result.is_nested()
             }
-            "/" | "%" | "pmod" | "div" | "subscript" | "element_at" | "raise_error" => true,
-            "floor" | "ceil" => self.mode == CastMode::Ansi && self.result == DataType::Long,
+            "/" | "%" | "pmod" | "div" | "subscript" | "element_at" => true,
+            "floor" | "ceil" => self.result == DataType::Long,
             "+" | "-" | "*" | "negative" | "abs" => match self.result {
                 DataType::Decimal(precision, _) => precision == MAX_DECIMAL_PRECISION,
-                _ => self.mode == CastMode::Ansi && self.result.is_integral(),
+                _ => self.result.is_integral(),
             },
             _ => matches!(self.function.nulls, Nulls::OnFailure),
         }
@@ -185,7 +190,7 @@ impl Kernel {
         self.rows_seen.fetch_add(rows as i64, Ordering::Relaxed)
     }
 
-    fn identity(&self) -> impl Eq + Hash {
+    fn identity(&self) -> impl Eq {
         (
             self.function.name(),
             &self.types,
@@ -205,8 +210,9 @@ impl PartialEq for Kernel {
 impl Eq for Kernel {}
 
 impl Hash for Kernel {
+    /// The arguments are hashed beside it, and their types may be very wide.
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.identity().hash(state);
+        (self.function.name(), &self.result).hash(state);
     }
 }
 
@@ -270,6 +276,17 @@ struct WithLambdas {
     signature: HigherOrderSignature,
 }
 
+/// A wide struct is known by its width, since a query may read each of its fields by a call.
+fn has_type(value: &ArrayRef, data_type: &DataType) -> bool {
+    const WIDE: usize = 256;
+    match (value.data_type(), data_type) {
+        (ArrowType::Struct(given), DataType::Struct(wanted)) if wanted.len() > WIDE => {
+            given.len() == wanted.len()
+        }
+        (given, _) => given.equals_datatype(&data_type.to_arrow()),
+    }
+}
+
 fn field_of(data_type: &DataType) -> FieldRef {
     Arc::new(Field::new("", data_type.to_arrow(), true))
 }
@@ -321,15 +338,16 @@ impl HigherOrderUDFImpl for WithLambdas {
     }
 }
 
-/// Whether an expression holds a kernel that may fail on some rows in ANSI mode.
+/// Whether an expression holds a kernel that may fail on some rows.
 pub(crate) fn may_fail(expr: &Expr) -> bool {
     let is_fallible = |expr: &Expr| {
         Ok(match expr {
-            Expr::ScalarFunction(call) => call
-                .func
-                .inner()
-                .downcast_ref::<Kernel>()
-                .is_some_and(Kernel::may_fail),
+            Expr::ScalarFunction(call) => {
+                let function = call.func.inner();
+                let (kernel, sealed) = (function.downcast_ref::<Kernel>(), function.downcast_ref());
+                kernel.is_some_and(|kernel| kernel.may_fail(&call.args))
+                    || sealed.is_some_and(|sealed: &crate::Sealed| may_fail(&sealed.body))
+            }
             Expr::HigherOrderFunction(_) => true,
             _ => false,
         })

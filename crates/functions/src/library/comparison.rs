@@ -219,7 +219,8 @@ fn ordered(a: &Args) -> Result<ArrayRef> {
                 != 0
         });
     }
-    // Each of the four operators is "less", perhaps with its operands swapped and its answer negated.
+    // Each of the four operators is "less", perhaps with its operands swapped and its answer
+    // negated.
     let negated = wanted & bit_of(Ordering::Equal) != 0;
     let swapped = (wanted & bit_of(Ordering::Greater) != 0) != negated;
     let (x, y) = (a.doubles(swapped.into()), a.doubles((!swapped).into()));

@@ -30,7 +30,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
 ];
 
 fn connect(c: &mut Call, operator: Operator) -> Result<Typed> {
-    let is_guarded = c.mode == CastMode::Ansi && may_fail(&c.args[1].expr);
+    let is_guarded = may_fail(&c.args[1].expr);
     c.native(DataType::Boolean, |[left, right]| {
         let right = if is_guarded {
             guard(&left, operator, right)
@@ -51,7 +51,7 @@ pub fn connect_all(name: &str, terms: Vec<Typed>, semantics: &Semantics) -> Resu
     let operator = if is_or { Operator::Or } else { Operator::And };
     let terms: Vec<_> = c.args.into_iter().map(|term| term.expr).collect();
 
-    let is_guarded = |at: usize| at > 0 && mode == CastMode::Ansi && may_fail(&terms[at]);
+    let is_guarded = |at: usize| at > 0 && may_fail(&terms[at]);
     let guarded = (0..terms.len()).rfind(|&at| is_guarded(at)).map(|last| {
         let decides = |term: &Expr| (term.clone().into(), lit(is_or).into());
         let branches = terms[..=last].iter().map(decides).collect();

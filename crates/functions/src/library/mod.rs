@@ -1,87 +1,62 @@
 //! The functions themselves: one table to a topic.
 
-mod arithmetic;
-mod array_order;
-mod arrays;
-mod characters;
+mod collections;
 mod comparison;
 mod conditional;
-mod csv;
-mod dates;
-mod datetime_forms;
-mod elements;
-mod encodings;
-mod hashes;
-mod intervals;
-mod joining;
-mod json;
-mod lambdas;
-mod like;
+mod formats;
 mod logic;
-mod maps;
-mod math;
-mod number_formats;
-mod options;
-mod printf;
-mod random;
-mod regex;
-mod regex_syntax;
-mod rounding;
-mod search;
-mod sentences;
-mod sequence;
+mod numbers;
 mod session;
-mod sketches;
-mod sort_by;
 mod strings;
-mod structs;
-mod timestamps;
-mod urls;
+mod times;
 
+pub(crate) use collections::maps::make_maps;
+pub use collections::structs::{extract, make_struct, struct_field, with_field};
 pub use comparison::normalize;
 pub use logic::connect_all;
-pub(crate) use maps::make_maps;
-pub(crate) use random::ROW_BITS;
-pub use structs::{extract, make_struct, struct_field, with_field};
+pub use numbers::random::ROW_BITS;
 
 use crate::registry::Function;
 
 /// The registry: each table under its heading in the reference.
 pub(crate) static CATEGORIES: &[(&str, &[Function])] = &[
-    ("Arithmetic", arithmetic::FUNCTIONS),
+    ("Arithmetic", numbers::arithmetic::FUNCTIONS),
     ("Comparison and logic", comparison::FUNCTIONS),
     ("Comparison and logic", logic::FUNCTIONS),
     ("Conditionals", conditional::FUNCTIONS),
-    ("Mathematics", math::FUNCTIONS),
-    ("Mathematics", rounding::FUNCTIONS),
-    ("Random values and row positions", random::FUNCTIONS),
-    ("Dates and times", dates::FUNCTIONS),
-    ("Dates and times", timestamps::FUNCTIONS),
-    ("Dates and times", datetime_forms::FUNCTIONS),
-    ("Dates and times", intervals::FUNCTIONS),
-    ("Strings", strings::FUNCTIONS),
-    ("Strings", joining::FUNCTIONS),
-    ("Strings", search::FUNCTIONS),
-    ("Strings", like::FUNCTIONS),
-    ("Strings", characters::FUNCTIONS),
-    ("Strings", sentences::FUNCTIONS),
-    ("Formatting", printf::FUNCTIONS),
-    ("Formatting", number_formats::FUNCTIONS),
-    ("Regular expressions", regex::FUNCTIONS),
-    ("Encodings", encodings::FUNCTIONS),
-    ("Encodings", urls::FUNCTIONS),
-    ("Hashes", hashes::FUNCTIONS),
-    ("Arrays", arrays::FUNCTIONS),
-    ("Arrays", elements::FUNCTIONS),
-    ("Arrays", array_order::FUNCTIONS),
-    ("Arrays", sequence::FUNCTIONS),
-    ("Higher-order functions", lambdas::FUNCTIONS),
-    ("Higher-order functions", sort_by::FUNCTIONS),
-    ("Maps", maps::FUNCTIONS),
-    ("Structs", structs::FUNCTIONS),
-    ("JSON and CSV", json::FUNCTIONS),
-    ("JSON and CSV", csv::FUNCTIONS),
-    ("Sketches", sketches::FUNCTIONS),
+    ("Mathematics", numbers::math::FUNCTIONS),
+    ("Mathematics", numbers::rounding::FUNCTIONS),
+    (
+        "Random values and row positions",
+        numbers::random::FUNCTIONS,
+    ),
+    ("Dates and times", times::dates::FUNCTIONS),
+    ("Dates and times", times::timestamps::FUNCTIONS),
+    ("Dates and times", times::forms::FUNCTIONS),
+    ("Dates and times", times::intervals::FUNCTIONS),
+    ("Strings", strings::cutting::FUNCTIONS),
+    ("Strings", strings::joining::FUNCTIONS),
+    ("Strings", strings::search::FUNCTIONS),
+    ("Strings", strings::like::FUNCTIONS),
+    ("Strings", strings::characters::FUNCTIONS),
+    ("Strings", strings::sentences::FUNCTIONS),
+    ("Formatting", strings::printf::FUNCTIONS),
+    ("Formatting", numbers::number_formats::FUNCTIONS),
+    ("Regular expressions", strings::regex::FUNCTIONS),
+    ("Encodings", formats::encodings::FUNCTIONS),
+    ("Encodings", formats::urls::FUNCTIONS),
+    ("Hashes", formats::hashes::FUNCTIONS),
+    ("Arrays", collections::arrays::FUNCTIONS),
+    ("Arrays", collections::elements::FUNCTIONS),
+    ("Arrays", collections::array_order::FUNCTIONS),
+    ("Arrays", collections::sequence::FUNCTIONS),
+    ("Higher-order functions", collections::lambdas::FUNCTIONS),
+    ("Higher-order functions", collections::sort_by::FUNCTIONS),
+    ("Maps", collections::maps::FUNCTIONS),
+    ("Structs", collections::structs::FUNCTIONS),
+    ("JSON and CSV", formats::json::FUNCTIONS),
+    ("JSON and CSV", formats::csv::FUNCTIONS),
+    ("Sketches", formats::sketches::FUNCTIONS),
     ("Session and types", session::FUNCTIONS),
     ("Session and types", &[crate::cast::CAST]),
 ];

@@ -1,14 +1,11 @@
 //! What a query can ask about its session, its start and its own expressions.
 
-use keyfold_types::{DataType, Error, Result};
+use keyfold_types::{DataType, Error, Result, SPARK_VERSION};
 
 use crate::binding::Call;
 use crate::binding::Param::{Any, Timestamp};
 use crate::registry::{Function, Varies, function};
 use crate::{CastMode, Typed, cast};
-
-/// The version of Spark whose answers keyfold gives.
-const SPARK_VERSION: &str = "4.3.0";
 
 /// Declares the function, named after a type, that casts to it.
 macro_rules! converter {
@@ -20,7 +17,8 @@ macro_rules! converter {
 }
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    // The optimiser puts the query's start in its place. Failing keeps it from being folded earlier.
+    // The optimiser puts the query's start in its place. Failing keeps it from being folded
+    // earlier.
     function("current_timestamp now", "The time when the query started.")
         .returns(Timestamp)
         .varies(Varies::ByQuery)

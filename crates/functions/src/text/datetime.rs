@@ -3,7 +3,8 @@
 use super::{Cursor, Zone, trim, write_padded};
 use crate::calendar::{self, Civil, DAY, HOUR, MINUTE, SECOND};
 
-/// Reads `yyyy`, `yyyy-m` or `yyyy-m-d`. Whatever follows a full date and a space or `T` is ignored.
+/// Reads `yyyy`, `yyyy-m` or `yyyy-m-d`. Whatever follows a full date and a space or `T` is
+/// ignored.
 pub fn parse_date(text: &[u8]) -> Option<i32> {
     let mut text = Cursor(trim(text));
     let (days, full) = read_date(&mut text, 7)?;

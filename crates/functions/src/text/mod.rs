@@ -3,6 +3,7 @@
 //! The parsers take one value as bytes and allocate nothing, so that a file reader can call them in
 //! its inner loop. `None` means that the text is not a value of that type. The writers append.
 
+mod charset;
 mod datetime;
 pub mod forms;
 pub mod guess;
@@ -12,6 +13,7 @@ mod pattern;
 pub(crate) mod value;
 mod zone;
 
+pub use charset::Charset;
 pub use datetime::{parse_date, parse_timestamp, parse_timestamp_ntz, write_date, write_timestamp};
 pub use number::{
     parse_boolean, parse_decimal, parse_double, parse_float, parse_integer, write_decimal,

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use itertools::Itertools;
 use keyfold_functions::Typed;
 use keyfold_syntax::{Expr, Plan};
-use keyfold_types::{DataType, Error, Field, Result, Schema, quote};
+use keyfold_types::{DataType, Error, Field, Result, Schema, name_key, quote};
 
 use crate::expression::{Clause, Site};
 use crate::resolver::{Resolver, Rows, invalid};
@@ -38,11 +38,7 @@ impl Resolver<'_> {
     }
 
     fn folded(&self, name: &str) -> String {
-        if self.semantics.case_sensitive {
-            name.into()
-        } else {
-            name.to_lowercase()
-        }
+        name_key(name, self.semantics.case_sensitive)
     }
 
     fn renamed(&mut self, step: &mut StepId, column: &Column, name: &str) -> ColumnRef {

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BinaryViewArray, BooleanArray, PrimitiveArray, UInt32Array,
+    Array, ArrayRef, AsArray, BinaryViewArray, BooleanArray, MAX_INLINE_VIEW_LEN, PrimitiveArray,
+    UInt32Array,
 };
 use arrow::buffer::ScalarBuffer;
 use arrow::compute::{self, cast, filter, take};
@@ -17,8 +18,6 @@ use parquet::file::statistics::Statistics;
 use super::codes::{self, Coded};
 use crate::failure::{Attempt, Failure};
 
-/// Text of up to this length is within its view.
-const LONGEST_INLINE: u32 = 12;
 /// Longer bounds would swell the footer, and are left out.
 const LONGEST_BOUND: usize = 256;
 
@@ -98,7 +97,7 @@ impl Values {
             // By their bits, so that −0.0 and each NaN stay what they are.
             Self::Float(array) => codes::by_hash(bits::<_, u32>(array).iter().copied()),
             Self::Double(array) => codes::by_hash(bits::<_, u64>(array).iter().copied()),
-            Self::Bytes(array) if array.lengths().all(|length| length <= LONGEST_INLINE) => {
+            Self::Bytes(array) if array.lengths().all(|length| length <= MAX_INLINE_VIEW_LEN) => {
                 codes::by_hash(array.views().iter().copied())
             }
             Self::Bytes(array) => codes::by_hash((0..array.len()).map(|row| array.value(row))),
@@ -123,7 +122,7 @@ impl Values {
             Self::Bytes(array) => {
                 for row in range {
                     let view = array.views()[row];
-                    if view as u32 <= LONGEST_INLINE {
+                    if view as u32 <= MAX_INLINE_VIEW_LEN {
                         // Such a view is the plain encoding, and some padding.
                         let end = page.len() + 4 + view as u32 as usize;
                         page.extend_from_slice(&view.to_le_bytes());

@@ -151,9 +151,15 @@ fn check_field(letter: char, count: usize, pattern: &str) -> Result<()> {
             return Err(Error::new(
                 ErrorKind::Runtime,
                 "INCONSISTENT_BEHAVIOR_CROSS_VERSION.DATETIME_WEEK_BASED_PATTERN",
-                format!("The pattern '{pattern}' has the week-based letter '{letter}', which Spark no longer accepts."),
+                format!(
+                    "The pattern '{pattern}' has the week-based letter '{letter}', which Spark no \
+                     longer accepts."
+                ),
             )
-            .with_hint("Write y for the year, use weekofyear for weeks, or set spark.sql.legacy.timeParserPolicy to LEGACY."));
+            .with_hint(
+                "Write y for the year, use weekofyear for weeks, or set \
+                 spark.sql.legacy.timeParserPolicy to LEGACY.",
+            ));
         }
         _ => {
             return Err(invalid(
