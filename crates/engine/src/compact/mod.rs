@@ -4,6 +4,7 @@
 
 mod piped;
 mod pipeline;
+mod run;
 
 use std::sync::Arc;
 

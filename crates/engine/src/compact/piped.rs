@@ -14,7 +14,8 @@ use keyfold_operators::{Portions, batch_of};
 use keyfold_types::Result;
 
 use super::as_compact_scan;
-use super::pipeline::{Pipeline, Run, stage_of};
+use super::pipeline::{Pipeline, stage_of};
+use super::run::Run;
 use crate::operator::{Batches, Node, Operator, Plan, coalesced, partition_count, read};
 use crate::plan::column;
 use crate::profile::listed;
