@@ -1,4 +1,4 @@
-"""Write the function reference in docs/compatibility.md, from what a server lists."""
+"""Write docs/functions.md from what a server lists."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -7,8 +7,14 @@ from pyspark.sql import SparkSession
 
 import keyfold
 
-PAGE = Path(__file__).parents[1] / "docs" / "compatibility.md"
-LAST_WRITTEN_LINE = "writes the rest of this page from the registries.\n"
+PAGE = Path(__file__).parents[1] / "docs" / "functions.md"
+INTRODUCTION = """\
+# Functions
+
+Each works in SQL and through `pyspark.sql.functions`. [Compatibility](compatibility.md) lists those
+that are refused, and where an answer differs from Spark's. `python scripts/write_reference.py`
+writes this page from the registries.
+"""
 
 
 def current_page(spark: SparkSession) -> str:
@@ -18,12 +24,11 @@ def current_page(spark: SparkSession) -> str:
         names[function.className][function.description or ""].append(f"`{function.name}`")
     lines = []
     for category, functions in sorted(names.items()):
-        lines += ["", f"### {category}", "", "| Function | Gives |", "|---|---|"]
+        lines += ["", f"## {category}", "", "| Function | Gives |", "|---|---|"]
         for summary, synonyms in functions.items():
             cells = (cell.replace("|", r"\|") for cell in (", ".join(synonyms), summary))
             lines.append(f"| {' | '.join(cells)} |")
-    written = PAGE.read_text().partition(LAST_WRITTEN_LINE)[0]
-    return written + LAST_WRITTEN_LINE + "\n".join(lines) + "\n"
+    return INTRODUCTION + "\n".join(lines) + "\n"
 
 
 if __name__ == "__main__":

@@ -67,6 +67,6 @@ def types():
 @functools.cache
 def functions():
     """The names in the reference, which is generated from the registries."""
-    reference = (TESTS.parent / "docs/compatibility.md").read_text()
+    reference = (TESTS.parent / "docs/functions.md").read_text()
     cells = re.findall(r"^\| (`[a-z0-9_]+`(?:, `\w+`)*) \|", reference, re.M)
     return sorted({name for cell in cells for name in re.findall(r"\w+", cell)})

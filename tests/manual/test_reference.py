@@ -1,4 +1,4 @@
-"""docs/compatibility.md and the client agree with the registries."""
+"""docs/functions.md and the client agree with the registries."""
 
 import inspect
 

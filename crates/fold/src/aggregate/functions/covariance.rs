@@ -38,7 +38,7 @@ pub const FUNCTIONS: &[Function] = &[
     Function::new(
         &["regr_intercept"],
         2..=2,
-        "Where that line meets `x = 0`.",
+        "Where the least-squares line of `y` on `x` meets `x = 0`.",
         |call| {
             bind(call, |p| {
                 p.slope().map(|slope| p.mean[Y] - slope * p.mean[X])
@@ -48,7 +48,7 @@ pub const FUNCTIONS: &[Function] = &[
     Function::new(
         &["regr_r2"],
         2..=2,
-        "The share of the variance of `y` that that line explains.",
+        "The share of the variance of `y` that the least-squares line explains.",
         |call| {
             bind(call, |p| {
                 p.slope().map(|_| p.correlation().map_or(1.0, |r| r * r))
@@ -70,7 +70,7 @@ pub const FUNCTIONS: &[Function] = &[
     Function::new(
         &["regr_sxy"],
         2..=2,
-        "The sum of the products of those two distances.",
+        "The sum of the products of the distances of `x` and `y` from their means.",
         |call| bind(call, |p| Some(p.cross)),
     ),
 ];
