@@ -41,11 +41,13 @@ class Shared:
         ids = (row.id for row in frame.toLocalIterator())
         return itertools.chain([next(ids)], ids)
 
-    def crowd(self):
-        """Starts a large query that never ends."""
-        other = self.server.session()
-        self._stream = Operation(endless(other)).execute()
-        wait_for_states(other, "RUNNING")
+    @contextlib.contextmanager
+    def crowded(self):
+        """Meanwhile a large query runs."""
+        with self.server.session() as other:
+            _stream = Operation(endless(other)).execute()
+            wait_for_states(other, "RUNNING")
+            yield
 
     def held(self):
         """The state of the reader's query."""
@@ -70,8 +72,8 @@ def shared(start_server, tmp_path):
 
 def test_a_stalled_query_gives_up_its_state_beside_a_large_one_and_loses_no_row(shared):
     ids = shared.stall(shared.sorted)
-    shared.crowd()
-    wait_until(lambda: shared.held() == 0, "its state is freed")
+    with shared.crowded():
+        wait_until(lambda: shared.held() == 0, "its state is freed")
     assert shared.disk() > RESULT_MIB / 2 * MIB
     assert list(ids) == list(DESCENDING)
     wait_until(lambda: shared.disk() == 0, "its files are gone")
@@ -93,8 +95,8 @@ def test_an_error_comes_after_the_rows_before_it(shared):
 
     failing = shared.sorted.coalesce(1).mapInArrow(fail_at_the_end, shared.sorted.schema)
     ids, seen = shared.stall(failing), []
-    shared.crowd()
-    wait_until(lambda: shared.held() == 0, "its state is freed")
+    with shared.crowded():
+        wait_until(lambda: shared.held() == 0, "its state is freed")
     with pytest.raises(PythonException, match="the end"):
         for number in ids:
             seen.append(number)
@@ -106,8 +108,8 @@ def test_a_result_without_end_takes_a_bounded_disk(shared):
     joined = wide_rows(shared.spark, 10**9).join(keys, F.col("id") % 6000 == F.col("key"))
     _ids = shared.stall(joined)
     allowance = max(32 * shared.held(), 256 * MIB)
-    shared.crowd()
-    wait_until(lambda: shared.disk() > allowance - 16 * MIB, "it has run ahead")
+    with shared.crowded():
+        wait_until(lambda: shared.disk() > allowance - 16 * MIB, "it has run ahead")
     # Time to go further, were it going to.
     time.sleep(1)
     assert shared.disk() <= 1.2 * allowance
