@@ -126,10 +126,15 @@ def read_cogroups(task: Task, tags: int, codec: Codec = PICKLE) -> Iterator[Cogr
 
 
 def _side_by_side(tables: list[dict[Any, Any]]) -> Iterator[Cogroup]:
-    keys = dict.fromkeys(chain.from_iterable(tables))
-    # A table makes an empty list for a key that it lacks.
-    sides = zip(*(map(table.__getitem__, keys) for table in tables), strict=True)
-    return zip(keys, sides, strict=True)
+    return chain.from_iterable(_first_met_in(tag, tables) for tag in range(len(tables)))
+
+
+def _first_met_in(tag: int, tables: list[dict[Any, Any]]) -> Iterator[Cogroup]:
+    """The keys of one table. They are taken out of the later ones, so that none comes twice."""
+    own = tables[tag]
+    empty: Iterator[list[Any]] = iter(list, None)
+    later = (map(table.pop, own, empty) for table in tables[tag + 1 :])
+    return zip(own, zip(*[empty] * tag, own.values(), *later, strict=False), strict=True)
 
 
 def _tables(task: Task, tags: int, codec: Codec) -> Iterator[list[dict[Any, Any]]]:
