@@ -106,8 +106,9 @@ def tiny_actions(spark: Any, table: Path, scratch: Path) -> Pairs:
 @_checked_by("SELECT range, 10 * 2 ** 10 FROM range(10)")
 def tiny_shuffles(spark: Any, table: Path, scratch: Path) -> Pairs:
     pairs = spark.sparkContext.parallelize([(n % 10, 1) for n in range(100)]).reduceByKey(add)
-    for _ in range(10):
-        pairs = pairs.join(pairs, 2).mapValues(sum)
+    # With one number of partitions Spark would not shuffle, and would compute each side anew.
+    for step in range(10):
+        pairs = pairs.join(pairs, 3 - step % 2).mapValues(sum)
     return list(pairs.collect())
 
 
