@@ -184,6 +184,42 @@ def a_branch_at_each_step(spark, count, _):
     assert rows(frame.where("v = '1'")) == [(1, "1")]
 
 
+def nested_branches(value, count):
+    """Gives `min(value, count)`. A branch that is not taken would divide by zero."""
+    nested = (f"if({value} > {n}, 1 + (1 DIV ({value} - {n})) * 0 + " for n in range(count))
+    return f"{''.join(nested)}0{', 0)' * count}"
+
+
+@at_size(60)
+def branches_in_a_lambda(spark, count, _):
+    values = f"transform(array(0, 3, {count - 9}), e -> {nested_branches('e + id', count)})"
+    assert rows(spark.range(2).selectExpr(f"{values} AS v")) == [
+        ([n, 3 + n, count - 9 + n],) for n in range(2)
+    ]
+
+
+@at_size(60)
+def branches_in_a_lambda_over_groups(spark, count, _):
+    values = f"transform(array(max(id)), e -> {nested_branches('e + id % 2', count)})"
+    assert rows(spark.sql(f"SELECT {values} FROM range(40) GROUP BY id % 2")) == [([38],), ([40],)]
+
+
+@at_size(60)
+def branches_in_a_condition_of_a_join(spark, count, _):
+    key, test = nested_branches("b.id", count), nested_branches("a.id + b.id", count)
+    text = f"SELECT * FROM range(99) a JOIN range(99) b ON a.id = {key} AND {test} < 40"
+    assert rows(spark.sql(text)) == [(n, n) for n in range(20)]
+
+
+@at_size(40)
+def lambdas_in_lambdas(spark, count, _):
+    nested = "".join(f"transform(array(e{n} + 1), e{n + 1} -> " for n in range(count))
+    clock = "sign(year(current_date()))"
+    frame = spark.range(2).selectExpr("id AS e0")
+    value = f"{nested}e{count} + e1 * {clock}{')[0]' * count} AS v"
+    assert rows(frame.selectExpr(value)) == [(count + 1,), (count + 3,)]
+
+
 @at_size(10_000)
 def ored_terms(spark, count, _):
     condition = functools.reduce(operator.or_, (n * 2 == ID for n in range(count)))
@@ -239,6 +275,19 @@ def wide_select(spark, count, _):
 def wide_aggregation(spark, count, _):
     sums = (F.sum(f"c{n}") for n in range(count))
     assert rows(wide(spark, count).groupBy("id").agg(*sums)) == wide_rows(count)
+
+
+@at_size(2000)
+def wide_lambdas(spark, count, _):
+    sums = (f"sum(transform(array(0), e -> if(e = 0, e + c{n}, id))[0])" for n in range(count))
+    frame = wide(spark, count).localCheckpoint()
+    assert rows(frame.groupBy("id").agg(*map(F.expr, sums))) == wide_rows(count)
+
+
+@at_size(5000)
+def wide_struct(spark, count, _):
+    frame = wide(spark, count).select(F.struct("*").alias("s"))
+    assert rows(frame.select("s.*")) == wide_rows(count)
 
 
 @at_size(5000)

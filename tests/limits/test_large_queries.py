@@ -33,6 +33,8 @@ def test_long_chains_run_on_a_cluster(tmp_path):
         spark.conf.set("spark.sql.leafNodeDefaultParallelism", "2")
         for name in [*names, "anded_terms"]:
             SHAPES[name][0](spark, 200, tmp_path)
+        for name in ["branches_in_a_lambda", "branches_in_a_condition_of_a_join"]:
+            SHAPES[name][0](spark, 60, tmp_path)
 
 
 def counted_up(spark, first, count=40):

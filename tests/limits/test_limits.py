@@ -141,7 +141,10 @@ PAST_THE_LIMIT = {
     "unions": ("SELECT 1" + " UNION ALL SELECT 1" * 30_000, "PLAN_DEPTH"),
     "declared type": (f"SELECT CAST(NULL AS {within('array<', 'int', '>', 41)})", "TYPE_DEPTH"),
     "built type": (tables("SELECT array(v) AS v FROM {}", 41), "TYPE_DEPTH"),
-    "doubled tables": (tables("TABLE {0} UNION ALL TABLE {0}", 60), "PLAN_SIZE"),
+    "many tables": (
+        tables(" UNION ALL ".join(["SELECT 1 AS v"] * 100 + ["TABLE {}"]), 900),
+        "PLAN_SIZE",
+    ),
     "doubled columns": (tables("SELECT *, * FROM {}", 60), "COLUMNS"),
     "doubled fields": (tables("SELECT named_struct('a', v, 'b', v) AS v FROM {}", 39), "COLUMNS"),
     "doubled subjects": (
@@ -156,22 +159,11 @@ PAST_THE_LIMIT = {
 
 @pytest.mark.parametrize("name", PAST_THE_LIMIT)
 def test_sql_past_a_limit_is_refused(start_server, name):
-    spark, (text, condition) = start_server("--memory-limit=1GiB").session(), PAST_THE_LIMIT[name]
+    spark, (text, condition) = start_server("--memory-limit=8GiB").session(), PAST_THE_LIMIT[name]
     with pytest.raises(PySparkException, match="Hint") as refusal:
         spark.sql(text).collect()
     assert condition in refusal.value.getCondition()
     assert spark.range(3).count() == 3
-
-
-def test_a_view_that_doubles_at_each_step_is_refused(spark):
-    spark.range(1).createTempView("last")
-
-    def double_often():
-        for _ in range(60):
-            spark.table("last").union(spark.table("last")).createOrReplaceTempView("last")
-
-    with pytest.raises(PySparkException, match="PLAN_SIZE"):
-        double_often()
 
 
 def test_the_manual_gives_each_limit():

@@ -88,7 +88,8 @@ impl Query {
         Ok(batches.boxed())
     }
 
-    /// The whole result, if it is small. A trial that ends without one leaves no mark on the profile.
+    /// The whole result, if it is small. A trial that ends without one leaves no mark on the
+    /// profile.
     async fn trial(
         mut self,
         plan: LogicalPlan,

@@ -54,6 +54,14 @@ impl Rows {
     }
 }
 
+impl Source {
+    /// The same columns of other rows.
+    pub(crate) fn with_rows(&self, rows: Rows) -> Self {
+        let schema = self.schema.clone();
+        Self { schema, rows }
+    }
+}
+
 impl TableSource for Source {
     fn schema(&self) -> SchemaRef {
         self.schema.clone()
@@ -64,12 +72,20 @@ impl TableSource for Source {
 pub(crate) struct Cached {
     pub(crate) origin: LogicalPlan,
     pub(crate) first_cut: OnceLock<FirstCut>,
-    /// Whether its job counts on never reading the origin again.
-    pub(crate) is_checkpoint: bool,
+    /// The rows that the origin was first expected to give. Caches may read each other many times.
+    pub(crate) expected_rows: OnceLock<f64>,
+    purpose: Purpose,
     in_memory: bool,
     state: Mutex<State>,
     /// Held while filling, so that queries that come meanwhile wait instead of filling too.
     filling: tokio::sync::Mutex<()>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Cache,
+    Checkpoint,
+    Repeat,
 }
 
 #[derive(Clone)]
@@ -84,18 +100,33 @@ enum State {
 
 impl Cached {
     pub(crate) fn new(origin: LogicalPlan, in_memory: bool) -> Arc<Self> {
-        Self::empty(origin, in_memory, false)
+        Self::empty(origin, in_memory, Purpose::Cache)
     }
 
     pub(crate) fn checkpoint(origin: LogicalPlan) -> Arc<Self> {
-        Self::empty(origin, true, true)
+        Self::empty(origin, true, Purpose::Checkpoint)
     }
 
-    fn empty(origin: LogicalPlan, in_memory: bool, is_checkpoint: bool) -> Arc<Self> {
+    /// For a step that one query reads several times.
+    pub(crate) fn repeat(origin: LogicalPlan) -> Arc<Self> {
+        Self::empty(origin, true, Purpose::Repeat)
+    }
+
+    /// Whether its job counts on never reading the origin again.
+    pub(crate) fn is_checkpoint(&self) -> bool {
+        self.purpose == Purpose::Checkpoint
+    }
+
+    pub(crate) fn is_repeat(&self) -> bool {
+        self.purpose == Purpose::Repeat
+    }
+
+    fn empty(origin: LogicalPlan, in_memory: bool, purpose: Purpose) -> Arc<Self> {
         Arc::new(Self {
             origin,
             first_cut: OnceLock::new(),
-            is_checkpoint,
+            expected_rows: OnceLock::new(),
+            purpose,
             in_memory,
             state: Mutex::new(State::Empty),
             filling: Default::default(),

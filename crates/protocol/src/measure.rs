@@ -3,11 +3,16 @@
 //! prost decodes by recursion, and turns two bytes into a struct of hundreds. So it sees only
 //! messages that have passed.
 
-use keyfold_types::limits::{EXPRESSION_DEPTH, Limit, PARTS, PLAN_DEPTH, TYPE_DEPTH};
+use keyfold_types::limits::{
+    EXPRESSION_DEPTH, Limit, PARTS, PLAN_DEPTH, TYPE_DEPTH, check_plan_bytes,
+};
 use keyfold_types::{Error, Result};
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 
 use crate::unreadable;
+
+/// The least that a part takes once it is decoded and translated.
+const PART_BYTES: usize = 400;
 
 /// A type of message.
 struct Kind {
@@ -66,7 +71,7 @@ pub(crate) fn measure(name: &str, message: &[u8]) -> Result<()> {
         parts += usize::from(is_part);
         PARTS.check(parts)?;
     }
-    Ok(())
+    check_plan_bytes(parts * PART_BYTES)
 }
 
 /// Moves past a field, and gives its number and its contents, of which a plain number has none.

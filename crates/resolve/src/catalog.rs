@@ -21,6 +21,8 @@ pub struct Resolved {
     pub schema: Schema,
     /// Keeps qualifiers and `df["x"]` working when this plan stands in for a cached frame.
     pub(crate) scope: Option<Arc<Scope>>,
+    /// How often the plan reads a table again.
+    pub(crate) repeats: usize,
 }
 
 impl Resolved {
@@ -30,6 +32,7 @@ impl Resolved {
             plan,
             schema,
             scope: None,
+            repeats: 0,
         }
     }
 
@@ -39,7 +42,13 @@ impl Resolved {
             plan,
             schema: self.schema.clone(),
             scope: self.scope.clone(),
+            repeats: 0,
         }
+    }
+
+    /// Whether the plan reads a table twice. Only such a plan holds what [`Catalog::defer`] gave.
+    pub fn has_repeats(&self) -> bool {
+        self.repeats > 0
     }
 }
 
@@ -93,6 +102,12 @@ pub trait Catalog {
 
     /// Runs a plan, and gives a scan of its stored rows and their number.
     fn store(&self, rows: Resolved) -> Result<(Resolved, usize)>;
+
+    /// A scan of a plan's rows, which are stored when this query first reads them.
+    fn defer(&self, rows: Resolved) -> Result<Resolved>;
+
+    /// Fails if nobody waits for the query any more. Asked of every part, so it must be cheap.
+    fn check_wanted(&self) -> Result<()>;
 
     /// Keeps the values that a pivot has found. As in Spark, they stay those of its DataFrame.
     fn remember(&self, pivot: &Plan, values: &RecordBatch);

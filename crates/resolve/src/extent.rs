@@ -4,17 +4,29 @@
 //! counts the work that it does, and stops at the first count that is too high.
 
 use datafusion_expr::LogicalPlan;
-use keyfold_syntax::Relation;
+use keyfold_syntax::{Expr, Relation};
 use keyfold_types::Result;
-use keyfold_types::limits::{COLUMNS, EXPRESSION_DEPTH, PARTS, PLAN_DEPTH, PLAN_SIZE};
+use keyfold_types::limits::{
+    COLUMNS, EXPRESSION_DEPTH, PARTS, PLAN_DEPTH, PLAN_SIZE, check_plan_bytes,
+};
 
 use crate::resolver::invalid;
+use crate::steps::Steps;
 
 /// DataFusion takes time cubic in the depth of an expression that reaches it whole.
 const RIGID_DEPTH: usize = 200;
 
 /// A column that is only listed again takes a pointer, so this many count as one part.
 const LISTED_PER_PART: usize = 16;
+
+/// What each thing adds to the peak of memory on the way from a message to running operators. They
+/// are fitted to the shapes in `tests/limits`.
+const RELATION_BYTES: usize = 2_000;
+const COLUMN_BYTES: usize = 200;
+const VALUE_BYTES: usize = 1_000;
+const CALL_BYTES: usize = 1_500;
+const STEP_BYTES: usize = 2_000;
+const ID_BYTES: usize = 800;
 
 #[derive(Default)]
 pub(crate) struct Extent {
@@ -23,6 +35,8 @@ pub(crate) struct Extent {
     open_rigid: usize,
     relations: usize,
     parts: usize,
+    /// Without those of steps and ids.
+    bytes: usize,
 }
 
 impl Extent {
@@ -38,7 +52,7 @@ impl Extent {
     pub fn leave_relation(&mut self, relation: &Relation, width: usize) -> Result<()> {
         self.open_relations -= 1;
         COLUMNS.check(width)?;
-        self.parts += match relation {
+        let columns = match relation {
             Relation::Filter { .. } | Relation::Sort { .. } | Relation::Limit { .. } => 0,
             Relation::Project { .. }
             | Relation::WithColumns { .. }
@@ -47,11 +61,13 @@ impl Extent {
             | Relation::Join(_) => width / LISTED_PER_PART,
             _ => width,
         };
+        self.parts += columns;
+        self.bytes += RELATION_BYTES + columns * COLUMN_BYTES;
         PARTS.check(self.parts)
     }
 
     /// It is rigid if no part of it can be computed beforehand, as a column.
-    pub fn enter_expression(&mut self, is_rigid: bool) -> Result<()> {
+    pub fn enter_expression(&mut self, expr: &Expr, is_rigid: bool) -> Result<()> {
         if self.open_rigid > RIGID_DEPTH {
             return Err(invalid(
                 "QUERY_TOO_LARGE.EXPRESSION_DEPTH",
@@ -63,6 +79,10 @@ impl Extent {
         }
         EXPRESSION_DEPTH.check(self.open_expressions)?;
         self.parts += 1;
+        self.bytes += match expr {
+            Expr::Call(_) | Expr::Window(_) => CALL_BYTES,
+            _ => VALUE_BYTES,
+        };
         PARTS.check(self.parts)?;
         self.open_expressions += 1;
         self.open_rigid += usize::from(is_rigid);
@@ -73,18 +93,36 @@ impl Extent {
         self.open_expressions -= 1;
         self.open_rigid -= usize::from(is_rigid);
     }
+
+    /// Checks that the plan of all that has been resolved would fit in memory.
+    pub fn check_bytes(&self, steps: &Steps) -> Result<()> {
+        let (steps, ids) = steps.counts();
+        check_plan_bytes(self.bytes + steps * STEP_BYTES + ids * ID_BYTES)
+    }
 }
 
 /// Checks a finished plan, which may hold the plans of views that were finished before.
 pub(crate) fn check_plan(plan: &LogicalPlan) -> Result<()> {
     let (mut pending, mut nodes) = (vec![(plan, 0)], 0);
+    let mut bytes = 0;
     while let Some((node, depth)) = pending.pop() {
         nodes += 1;
         check_nodes(nodes)?;
         PLAN_DEPTH.check(depth)?;
+        bytes += carried_bytes(node);
         pending.extend(node.inputs().into_iter().map(|input| (input, depth + 1)));
     }
-    Ok(())
+    check_plan_bytes(bytes)
+}
+
+/// What a node and its operators take to list the columns that they give.
+pub(crate) fn carried_bytes(node: &LogicalPlan) -> usize {
+    let per_column = match node {
+        LogicalPlan::Projection(_) => 300,
+        LogicalPlan::Window(_) | LogicalPlan::Join(_) => 1_200,
+        _ => 0,
+    };
+    per_column * node.schema().fields().len()
 }
 
 /// An operation becomes a few nodes or steps.

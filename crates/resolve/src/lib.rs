@@ -20,8 +20,8 @@ mod steps;
 pub use catalog::{Catalog, Defined, Resolved, View};
 pub use ids::{column_id, column_name};
 pub use nodes::{
-    Arrange, Arrangement, Derive, Expand, FoldFunction, Half, NumberRows, PythonStep, Shared,
-    SingleRow,
+    Arrange, Arrangement, Derive, Expand, Fields, FoldFunction, Half, NumberRows, PythonStep,
+    Shared, SingleRow, build,
 };
 pub use python::{frames_python, is_python, lift_python};
 pub use reference::FUNCTIONS;

@@ -13,7 +13,7 @@ use keyfold_types::{DataType, Error, ErrorKind, Result, Semantics, same_name};
 use crate::expression::{Enclosing, Grouping};
 use crate::extent::Extent;
 use crate::reference::with_nearest_functions;
-use crate::relation::CommonTable;
+use crate::relation::{CommonTable, Repeats};
 use crate::scope::{Column, ColumnRef, Scope};
 use crate::steps::{Step, StepId, Steps};
 use crate::{Catalog, Resolved};
@@ -24,6 +24,7 @@ pub fn resolve(plan: &Plan, catalog: &dyn Catalog) -> Result<Resolved> {
     match resolver.query(plan) {
         // A filter or a sort may name a column that its input dropped, which a cache lacks.
         Err(error) if resolver.cache == Cache::Used && error.kind() == ErrorKind::Analysis => {
+            drop(resolver);
             Resolver::new(catalog, Cache::Ignored).query(plan)
         }
         result => result,
@@ -50,9 +51,12 @@ pub(crate) struct Resolver<'a> {
     pub cache: Cache,
     pub steps: Steps,
     pub extent: Extent,
+    pub repeats: Repeats,
     pub groupings: Vec<Grouping>,
     /// The common table expressions in sight, innermost last.
     pub tables: Vec<CommonTable>,
+    /// How many there have been.
+    pub tables_defined: usize,
     /// The queries around the subquery at hand, innermost last.
     pub enclosing: Vec<Enclosing>,
     /// The views whose queries are being resolved.
@@ -73,8 +77,10 @@ impl<'a> Resolver<'a> {
             cache,
             steps: Steps::default(),
             extent: Extent::default(),
+            repeats: Repeats::default(),
             groupings: Vec::new(),
             tables: Vec::new(),
+            tables_defined: 0,
             enclosing: Vec::new(),
             open_views: Vec::new(),
             open_functions: Vec::new(),
@@ -84,8 +90,19 @@ impl<'a> Resolver<'a> {
     }
 
     fn query(&mut self, plan: &Plan) -> Result<Resolved> {
-        let Rows { step, scope } = self.relation(plan)?;
+        let rows = self.relation(plan)?;
+        self.finish(rows)
+    }
+
+    /// Fails once the query is cancelled, or has outgrown memory.
+    pub fn keep_going(&self) -> Result<()> {
+        self.catalog.check_wanted()?;
+        self.extent.check_bytes(&self.steps)
+    }
+
+    pub fn finish(&self, Rows { step, scope }: Rows) -> Result<Resolved> {
         Ok(Resolved {
+            repeats: self.repeats.count(),
             plan: self.steps.lower(step, &scope.columns)?,
             schema: scope
                 .columns

@@ -3,6 +3,8 @@
 //! Each limit is checked before the work that it bounds, so a refusal is quick. Together they keep
 //! every recursion over a message, a plan, an expression or a type within [`STACK_BYTES`].
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use crate::{DataType, Error, ErrorKind, Result};
 
 /// The stack of each thread that decodes, plans, runs or prints a query. Only the part that a query
@@ -113,6 +115,33 @@ impl Limit {
         let message = format!("{subject} more than {most} {unit}, which is keyfold's limit.");
         Error::new(self.kind, self.condition, message).with_hint(self.hint)
     }
+}
+
+static PLAN_BYTES: AtomicUsize = AtomicUsize::new(usize::MAX);
+
+/// Sets how much memory one query's plan may take, for the whole process.
+pub fn fit_plans_to(bytes: usize) {
+    PLAN_BYTES.store(bytes, Ordering::Relaxed);
+}
+
+/// Checks what a query will take, by an estimate, to be decoded, parsed and planned. None of that
+/// can spill.
+pub fn check_plan_bytes(bytes: usize) -> Result<()> {
+    let most = PLAN_BYTES.load(Ordering::Relaxed);
+    if bytes <= most {
+        return Ok(());
+    }
+    let message = format!(
+        "The query has so many columns, values or operations that its plan would take more than \
+         the {} MiB that the memory limit leaves for one.",
+        most >> 20
+    );
+    Err(
+        Error::analysis("QUERY_TOO_LARGE.MEMORY", message).with_hint(
+            "Raise --memory-limit, or split the query: work on fewer columns at a time, put long \
+         lists of values in a DataFrame, or cut a long plan with df.localCheckpoint().",
+        ),
+    )
 }
 
 /// Checks a type's depth and its number of fields, without visiting more of them than may be.

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use arrow::datatypes::{Field, FieldRef, Schema};
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::logical_expr::{Expr, Extension, LogicalPlan};
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use itertools::Itertools;
 use keyfold_resolve::Derive;
+use keyfold_resolve::build::extension;
 use keyfold_types::{Error, Result};
 
 use super::{Need, Planner};
@@ -75,9 +76,4 @@ pub(super) fn as_derive(plan: &LogicalPlan) -> Option<&Derive> {
         LogicalPlan::Extension(extension) => extension.node.as_any().downcast_ref(),
         _ => None,
     }
-}
-
-pub(super) fn extension(derive: Derive) -> LogicalPlan {
-    let node = Arc::new(derive);
-    LogicalPlan::Extension(Extension { node })
 }

@@ -55,8 +55,9 @@ fn scanned(scan: &TableScan) -> f64 {
         Rows::Local(batches) => batches.iter().map(|batch| batch.num_rows() as f64).sum(),
         Rows::Range(series, _) => series.rows as f64,
         Rows::Stored(table) => table.rows() as f64,
-        Rows::Cached(cached) => cached
-            .rows()
-            .map_or_else(|| rows(&cached.origin), |rows| rows as f64),
+        Rows::Cached(cached) => match cached.rows() {
+            Some(rows) => rows as f64,
+            None => *cached.expected_rows.get_or_init(|| rows(&cached.origin)),
+        },
     }
 }

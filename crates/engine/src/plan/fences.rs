@@ -11,11 +11,11 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{Case, Expr, Filter, LogicalPlan, Operator, Projection, ident, lit};
 use itertools::Itertools;
+use keyfold_resolve::build::extension;
 use keyfold_resolve::{Derive, is_python};
 use keyfold_types::Result;
 
 use super::calls_function;
-use super::derive::extension;
 
 /// So few projections cannot grow much when they are inlined.
 const FEW_PROJECTIONS: usize = 4;

@@ -9,7 +9,7 @@ use datafusion::logical_expr::{
     Aggregate, BinaryExpr, Expr, ExprSchemable, Filter, LogicalPlan, Operator, SortExpr,
 };
 use keyfold_fold::{Measure, Ranking, top_rows};
-use keyfold_resolve::FoldFunction;
+use keyfold_resolve::{Fields, FoldFunction};
 use keyfold_types::{Error, Result};
 
 use super::{Need, Planner, window};
@@ -157,8 +157,9 @@ impl Planner<'_> {
 
         // A column that is a key is not carried in each row as well.
         let (below, mut columns) = (node.input.schema(), Columns::default());
+        let fields = Fields::new(below);
         let place = |column| {
-            below.maybe_index_of_column(&column)?;
+            fields.position(&column)?;
             let column = Expr::Column(column);
             let key = partition_by.iter().position(|key| *key == column);
             Some(key.map_or_else(
@@ -178,7 +179,7 @@ impl Planner<'_> {
         let types = columns
             .expressions
             .iter()
-            .map(|column| column.get_type(below));
+            .map(|column| column.get_type(&fields));
         let types = types.collect::<Result<Vec<_>, _>>()?;
         let rank = TopColumn::Field(types.len());
         let output = places.into_iter().map(|place| place.unwrap_or(rank));

@@ -7,14 +7,16 @@ use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::{self, Aggregate, Expr, JoinType, LogicalPlan, Projection, col};
 use itertools::Itertools;
 use keyfold_operators::join::MAX_CODED_ROWS;
+use keyfold_resolve::Fields;
 use keyfold_types::{Error, Result};
 
 use super::estimate::{is_small, rows};
 use super::fold::Columns;
 use super::null_safe::{nulls_match, with_null_safe_keys};
+use super::widened::projected;
 use super::{Need, Planner, in_turn};
+use crate::operator::Plan;
 use crate::operator::join::{Condition, Join, Place, Side};
-use crate::operator::{Plan, project};
 
 impl Planner<'_> {
     pub(super) async fn join(&self, join: &logical_expr::Join) -> Result<Plan> {
@@ -34,8 +36,8 @@ impl Planner<'_> {
             .fields()
             .iter()
             .map(|it| it.name().clone());
-        project(
-            self.joined(join, &read).await?,
+        projected(
+            &self.joined(join, &read).await?,
             expressions.into_iter().zip(names),
         )
     }
@@ -56,8 +58,9 @@ impl Planner<'_> {
             columns[0].positions(&left_keys),
             columns[1].positions(&right_keys),
         ];
+        let fields = inputs.map(|input| Fields::new(input.schema()));
         let mut place = |column: Column| {
-            let side = (0..2).find(|&side| inputs[side].schema().has_column(&column));
+            let side = (0..2).find(|&side| fields[side].position(&column).is_some());
             side.map_or(Place::Mark, |side| {
                 Place::Side(side, columns[side].position(&Expr::Column(column)))
             })
@@ -104,9 +107,8 @@ fn columns_read<'a>(
     schema: &DFSchema,
     as_nullable: bool,
 ) -> Result<DFSchema> {
-    let read = expressions.into_iter().flat_map(Expr::column_refs);
-    let read = read.filter_map(|column| schema.maybe_index_of_column(column));
-    let fields = read.sorted_unstable().dedup().map(|index| {
+    let read = Fields::new(schema).read_by(expressions, Vec::new());
+    let fields = read.into_iter().map(|index| {
         let (qualifier, field) = schema.qualified_field(index);
         let nullable = as_nullable || field.is_nullable();
         let field = field.as_ref().clone().with_nullable(nullable);

@@ -2,88 +2,163 @@
 //!
 //! The resolver has already coerced types, removed subqueries and pruned all but the scans.
 
+mod guards;
+
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::Transformed;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::optimizer::eliminate_cross_join::EliminateCrossJoin;
 use datafusion::optimizer::eliminate_filter::EliminateFilter;
 use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
-use datafusion::optimizer::optimize_projections::OptimizeProjections;
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::push_down_limit::PushDownLimit;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
-use datafusion::optimizer::{Optimizer, OptimizerContext, OptimizerRule};
-use keyfold_resolve::{PythonStep, is_fixed_per_query, is_python, lift_python};
-use keyfold_types::Result;
+use datafusion::optimizer::{
+    ApplyOrder, Optimizer, OptimizerConfig, OptimizerContext, OptimizerRule,
+};
+use keyfold_resolve::lift_python;
+use keyfold_types::{Error, Result};
+use tokio_util::sync::CancellationToken;
 
-use super::derive::{as_derive, prune_chains};
+use self::guards::with_bare_keys;
+use super::derive::prune_chains;
 use super::fences::fenced;
-use super::null_safe::{StrictKeys, is_null_safe};
+use super::null_safe::StrictKeys;
+use super::prune::pruned;
 use super::python::grouped;
+use super::survey::Survey;
 use crate::files::narrow_structs;
 
 /// Finding keys for joins takes time cubic in their number, and those with a condition have theirs.
 const MAX_REORDERED_JOINS: usize = 32;
 
+/// It also takes time quadratic in the columns above a join.
+const MAX_REORDERED_WIDTH: usize = 1024;
+
+type Rule = Arc<dyn OptimizerRule + Send + Sync>;
+
+/// Optimises on this thread, and to the end.
 pub(crate) fn optimize(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
-    let (mut filters, mut joins, mut limits, mut clocks) = (false, false, false, false);
-    let (mut projections, mut python, mut chains) = (0, false, false);
-    let (mut terms, mut keyed_joins, mut products) = (0, 0, false);
-    let mut null_safe = false;
-    plan.apply(|node| {
-        projections += usize::from(matches!(node, LogicalPlan::Projection(_)));
-        if let LogicalPlan::Filter(filter) = node {
-            terms += split_conjunction(&filter.predicate).len();
+    let survey = Survey::of(&plan)?;
+    apply_rules(plan, &survey, state.config_options(), &Stop(None))
+}
+
+/// As [`optimize`]. A large plan keeps no other query from its thread, and dropping the future
+/// stops the work. Also tells how many bytes such a plan holds, which is zero for any other.
+pub(crate) async fn optimize_apart(
+    plan: LogicalPlan,
+    state: &SessionState,
+) -> Result<(LogicalPlan, usize)> {
+    let (survey, options) = (Survey::of(&plan)?, state.config_options());
+    if !survey.is_large() {
+        return Ok((apply_rules(plan, &survey, options, &Stop(None))?, 0));
+    }
+    let (cancellation, options, bytes) =
+        (CancellationToken::new(), options.clone(), survey.bytes());
+    let _cancel_on_drop = cancellation.clone().drop_guard();
+    let work = move || apply_rules(plan, &survey, &options, &Stop(Some(cancellation)));
+    let plan = tokio::task::spawn_blocking(work).await;
+    Ok((plan.map_err(Error::internal)??, bytes))
+}
+
+fn apply_rules(
+    plan: LogicalPlan,
+    survey: &Survey,
+    options: &Arc<ConfigOptions>,
+    stop: &Stop,
+) -> Result<LogicalPlan> {
+    let run = |rules: Vec<Rule>, plan| {
+        if rules.is_empty() {
+            return Ok(plan);
         }
-        if let LogicalPlan::Join(join) = node {
-            keyed_joins += usize::from(join.filter.is_some());
-            products |= join.filter.is_none();
-        }
-        chains |= as_derive(node).is_some();
-        python |= PythonStep::of(node).is_some();
-        filters |= matches!(node, LogicalPlan::Filter(_));
-        joins |= matches!(node, LogicalPlan::Join(_));
-        limits |= matches!(node, LogicalPlan::Limit(_));
-        node.apply_expressions(|expression| {
-            expression.apply(|part| {
-                clocks |= is_fixed_per_query(part);
-                python |= is_python(part);
-                null_safe |= is_null_safe(part);
-                Ok(TreeNodeRecursion::Continue)
-            })
-        })
-    })?;
-    let plan = fenced(plan, projections, terms)?;
+        let context = OptimizerContext::new_with_config_options(options.clone());
+        let rules = rules.into_iter().map(|rule| stop.guard(rule)).collect();
+        Optimizer::with_rules(rules).optimize(plan, &context, |_, _| {})
+    };
+    let is_joined = survey.keyed_joins > 0 || survey.products;
+    let plan = match is_joined && survey.terms > 1 {
+        true => with_bare_keys(plan)?,
+        false => plan,
+    };
+    let plan = fenced(plan, survey.projections, survey.terms)?;
+    let mut plan = pruned(run(rules_for(survey), plan)?, stop)?;
+    if survey.null_safe && is_joined {
+        plan = run(vec![Arc::new(ExtractEquijoinPredicate::new())], plan)?;
+    }
+    if survey.chains {
+        plan = prune_chains(plan)?;
+    }
+    let plan = narrow_structs(plan)?;
+    if !survey.python {
+        return Ok(plan);
+    }
+    let threads = options.execution.target_partitions;
+    lift_python(plan, &|input, keys| grouped(input, keys, threads))
+}
+
+fn rules_for(survey: &Survey) -> Vec<Rule> {
+    let (filters, joins) = (survey.terms > 0, survey.keyed_joins > 0 || survey.products);
     let conditions = filters || joins;
-    let reorders = products || (joins && keyed_joins <= MAX_REORDERED_JOINS);
-    let rules: [(bool, Arc<dyn OptimizerRule + Send + Sync>); _] = [
+    let is_cheap = survey.keyed_joins <= MAX_REORDERED_JOINS && survey.width <= MAX_REORDERED_WIDTH;
+    let reorders = survey.products || (joins && is_cheap);
+    let rules: [(bool, Rule); _] = [
         // Constants and bare columns in conditions are what lets a scan skip row groups.
-        (conditions || clocks, Arc::new(SimplifyExpressions::new())),
+        (
+            conditions || survey.clocks,
+            Arc::new(SimplifyExpressions::new()),
+        ),
         (filters, Arc::new(EliminateFilter::new())),
         (joins, Arc::new(StrictKeys)),
         (reorders, Arc::new(EliminateCrossJoin::new())),
         (conditions, Arc::new(PushDownFilter::new())),
         (joins, Arc::new(StrictKeys)),
-        (limits, Arc::new(PushDownLimit::new())),
-        (true, Arc::new(OptimizeProjections::new())),
+        (survey.limits, Arc::new(PushDownLimit::new())),
     ];
-    let rules = rules
-        .into_iter()
-        .filter_map(|(wanted, rule)| wanted.then_some(rule));
-    let context = OptimizerContext::new_with_config_options(state.config_options().clone());
-    let run = |rules, plan| Optimizer::with_rules(rules).optimize(plan, &context, |_, _| {});
-    let mut plan = run(rules.collect(), plan)?;
-    if joins && null_safe {
-        plan = run(vec![Arc::new(ExtractEquijoinPredicate::new())], plan)?;
+    let wanted = rules.into_iter().filter(|(is_wanted, _)| *is_wanted);
+    wanted.map(|(_, rule)| rule).collect()
+}
+
+/// Tells the rules, at each node, whether anybody still waits for the plan.
+#[derive(Clone, Debug)]
+pub(super) struct Stop(Option<CancellationToken>);
+
+impl Stop {
+    pub fn check(&self) -> Result<()> {
+        match self.0.as_ref().is_some_and(CancellationToken::is_cancelled) {
+            true => Err(crate::interrupted()),
+            false => Ok(()),
+        }
     }
-    let plan = if chains { prune_chains(plan)? } else { plan };
-    let plan = narrow_structs(plan)?;
-    if !python {
-        return Ok(plan);
+
+    fn guard(&self, rule: Rule) -> Rule {
+        match self.0 {
+            Some(_) => Arc::new(Stoppable(rule, self.clone())),
+            None => rule,
+        }
     }
-    let threads = state.config().target_partitions();
-    lift_python(plan, &|input, keys| grouped(input, keys, threads))
+}
+
+#[derive(Debug)]
+struct Stoppable(Rule, Stop);
+
+impl OptimizerRule for Stoppable {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        self.0.apply_order()
+    }
+
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        config: &dyn OptimizerConfig,
+    ) -> datafusion::error::Result<Transformed<LogicalPlan>> {
+        self.1.check()?;
+        self.0.rewrite(plan, config)
+    }
 }

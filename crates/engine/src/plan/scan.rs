@@ -10,7 +10,7 @@ use keyfold_types::Result;
 
 use super::estimate::is_small;
 use super::{Need, Planner};
-use crate::operator::{Plan, gather, local, range, stored_scan};
+use crate::operator::{Plan, gather, local, range, reused, stored_scan};
 use crate::source::{Rows, Source};
 
 impl Planner<'_> {
@@ -68,6 +68,10 @@ impl Planner<'_> {
                 };
                 if let Some(table) = table {
                     return Ok(stored(table));
+                }
+                let address = Arc::as_ptr(cached).addr();
+                if cached.is_repeat() && !self.spelled_out.lock().insert(address) {
+                    return Ok(reused(schema));
                 }
                 let column = |(&index, field): (&usize, &Arc<arrow::datatypes::Field>)| {
                     Expr::from(cached.origin.schema().qualified_field(index)).alias(field.name())

@@ -110,7 +110,7 @@ pub(super) fn select(input: Plan, columns: impl Iterator<Item = usize>) -> Resul
 }
 
 /// Leaves the work to `input` if that may give whales, whose lists then stay where they are.
-fn projected(
+pub(super) fn projected(
     input: &Plan,
     columns: impl Iterator<Item = (PhysicalExprRef, String)>,
 ) -> Result<Plan> {

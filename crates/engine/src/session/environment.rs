@@ -16,6 +16,7 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::python::FunctionName;
+use super::repeats::Renewed;
 use super::views::ViewId;
 use super::{Session, local};
 use crate::files;
@@ -68,6 +69,7 @@ pub(super) async fn resolve(session: &Session, plan: &Plan) -> Result<(Resolved,
             cancellation,
             reads: RefCell::default(),
             tables: RefCell::default(),
+            renewed: RefCell::default(),
         };
         let resolved = keyfold_resolve::resolve(&plan, &environment)
             .map_err(|error| files::explain_missing(error, &environment.tables.borrow()))?;
@@ -83,6 +85,7 @@ struct Environment {
     reads: RefCell<Reads>,
     /// The files that have been opened.
     tables: RefCell<Vec<Arc<dyn TableProvider>>>,
+    renewed: RefCell<Renewed>,
 }
 
 impl Catalog for Environment {
@@ -112,10 +115,11 @@ impl Catalog for Environment {
             .find(&view.plan)
             .filter(|cache| cache.reads.views == view_reads.views);
         let cache = cache.filter(|cache| cache.semantics == self.semantics);
-        Ok(Some(View::Fixed(cache.map_or_else(
-            || resolved.clone(),
-            |cache| cache.scan.clone(),
-        ))))
+        let mut rows = cache.as_ref().map_or(resolved, |cache| &cache.scan).clone();
+        if rows.has_repeats() {
+            rows.plan = self.renewed.borrow_mut().renew(&rows.plan)?;
+        }
+        Ok(Some(View::Fixed(rows)))
     }
 
     fn source(&self, plan: &Plan) -> Result<Resolved> {
@@ -220,6 +224,18 @@ impl Catalog for Environment {
         // On a cluster the rows may be lost, and so need their origin.
         let stored = cached.filled().map_or(Rows::Cached(cached), Rows::Stored);
         Ok((stored.resolved(rows.schema)?, count))
+    }
+
+    fn defer(&self, rows: Resolved) -> Result<Resolved> {
+        let stored = Rows::Cached(Cached::repeat(rows.plan.clone()));
+        Ok(rows.with_plan(stored.scan(&rows.schema)?))
+    }
+
+    fn check_wanted(&self) -> Result<()> {
+        match self.cancellation.is_cancelled() {
+            true => Err(crate::interrupted()),
+            false => Ok(()),
+        }
     }
 
     fn remember(&self, pivot: &Plan, values: &RecordBatch) {

@@ -225,7 +225,11 @@ impl Drop for State {
     }
 }
 
-fn list_files(plan: &LogicalPlan, files: &mut Vec<String>, listed: &mut HashSet<*const Cached>) -> datafusion::error::Result<()> {
+fn list_files(
+    plan: &LogicalPlan,
+    files: &mut Vec<String>,
+    listed: &mut HashSet<*const Cached>,
+) -> datafusion::error::Result<()> {
     plan.apply(|node| {
         if let LogicalPlan::TableScan(scan) = node {
             match scan
@@ -234,8 +238,8 @@ fn list_files(plan: &LogicalPlan, files: &mut Vec<String>, listed: &mut HashSet<
                 .map(|source| &source.rows)
             {
                 Some(Rows::Cached(cached)) if listed.insert(Arc::as_ptr(cached)) => {
- list_files(&cached.origin, files, listed)?;
-}
+                    list_files(&cached.origin, files, listed)?;
+                }
                 Some(_) => {}
                 None => files.extend(crate::files::uris(
                     source_as_provider(&scan.source)?.as_ref(),

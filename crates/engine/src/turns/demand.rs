@@ -7,7 +7,7 @@ use datafusion::logical_expr::{Expr, FetchType, LogicalPlan};
 use keyfold_resolve::{PythonStep, is_python};
 
 use crate::plan::estimate;
-use crate::source::{Rows, Source};
+use crate::source::{Cached, Rows, Source};
 
 /// A modest query's rows would fit in a sixteenth of the memory, at 32 bytes each.
 const LIMIT_BYTES_PER_MODEST_ROW: f64 = 16.0 * 32.0;
@@ -62,7 +62,8 @@ impl Demand {
 fn rows_handled(plan: &LogicalPlan) -> f64 {
     let of_inputs = || plan.inputs().into_iter().map(rows_handled).sum::<f64>();
     match (plan, unfilled_cache(plan)) {
-        (_, Some(origin)) => rows_handled(origin),
+        (_, Some(cache)) if cache.is_repeat() => estimate::rows(plan),
+        (_, Some(cache)) => rows_handled(&cache.origin),
         (LogicalPlan::TableScan(_) | LogicalPlan::Values(_), _) => estimate::rows(plan),
         (LogicalPlan::Limit(limit), _) => match limit.get_fetch_type() {
             Ok(FetchType::Literal(Some(fetch))) if streams(&limit.input) => {
@@ -100,18 +101,18 @@ fn runs_python(plan: &LogicalPlan) -> bool {
         };
         Ok(PythonStep::of(node).is_some()
             || node.expressions().iter().any(calls)
-            || unfilled_cache(node).is_some_and(runs_python))
+            || unfilled_cache(node).is_some_and(|it| it.is_repeat() || runs_python(&it.origin)))
     });
     found.unwrap_or(true)
 }
 
-/// The plan that a scan must run first.
-fn unfilled_cache(plan: &LogicalPlan) -> Option<&LogicalPlan> {
+/// What a scan must fill first. Repeated steps read each other too often to be looked into.
+fn unfilled_cache(plan: &LogicalPlan) -> Option<&Cached> {
     let LogicalPlan::TableScan(scan) = plan else {
         return None;
     };
     match &scan.source.downcast_ref::<Source>()?.rows {
-        Rows::Cached(cached) if cached.rows().is_none() => Some(&cached.origin),
+        Rows::Cached(cached) if cached.rows().is_none() => Some(cached),
         _ => None,
     }
 }

@@ -104,13 +104,11 @@ impl Plan {
             sizes,
             enough_groups: None,
         };
+        let types: Vec<_> = columns.iter().map(|c| (&c.data_type, &c.stored)).collect();
         for (index, measure) in measures.iter().enumerate() {
             match measure.aggregate.distinct {
                 true => plan.add_distinct(index, measures, columns)?,
-                false => {
-                    let types: Vec<_> = columns.iter().map(|c| (&c.data_type, &c.stored)).collect();
-                    plan.add(index, measure, 0, &types)?;
-                }
+                false => plan.add(index, measure, 0, &types)?,
             }
         }
         if measures.is_empty() {

@@ -1,8 +1,9 @@
 //! Calls of functions: sends each kind to its own module, and scalar ones to the registry.
 
+use itertools::Itertools;
 use keyfold_functions::{Argument, Typed};
 use keyfold_syntax::{Call, Expr, Subquery};
-use keyfold_types::{DataType, Error, Result};
+use keyfold_types::{DataType, Error, Result, quote};
 
 use super::generator::is_generator;
 use super::named::by_position;
@@ -174,11 +175,29 @@ impl Resolver<'_> {
         Ok(keyfold_functions::make_struct(fields, &self.semantics)?.named(title))
     }
 
+    fn check_parameters(&self, names: &[String]) -> Result<()> {
+        let key = |name: &&String| match self.semantics.case_sensitive {
+            true => String::clone(name),
+            false => name.to_lowercase(),
+        };
+        match names.iter().duplicates_by(key).next() {
+            None => Ok(()),
+            Some(twice) => Err(invalid(
+                "INVALID_LAMBDA_FUNCTION_CALL.DUPLICATE_ARG_NAMES",
+                format!("A lambda has two parameters named {}.", quote(twice)),
+                "Give each parameter a name of its own.",
+            )),
+        }
+    }
+
     fn higher_order(&mut self, site: &mut Site, call: &Call) -> Result<Typed> {
         let mut arguments = Vec::new();
         for argument in call.arguments.iter() {
             arguments.push(match argument {
-                Expr::Lambda { parameters, .. } => Argument::Lambda(parameters.clone()),
+                Expr::Lambda { parameters, .. } => {
+                    self.check_parameters(parameters)?;
+                    Argument::Lambda(parameters.clone())
+                }
                 _ => Argument::Value(self.part(site, argument)?),
             });
         }

@@ -4,8 +4,6 @@
 //! list, a column of a query around this one, a function that needs no parentheses, a SQL
 //! function's parameter, and a variable.
 
-use std::sync::Arc;
-
 use keyfold_functions::Typed;
 use keyfold_syntax::{Expr, in_session};
 use keyfold_types::{DataType, Error, Result, quote};
@@ -44,7 +42,7 @@ impl Resolver<'_> {
             },
         };
         let mut value = column.typed().named(&name[parts - 1]);
-        if site.aliases.iter().any(|alias| Arc::ptr_eq(alias, &column)) {
+        if site.aliases.has(&column) {
             value.name = format!("lateralAliasReference({})", value.name);
         } else if let Some(grouping) = site.grouping {
             value.nullable |= self.groupings[grouping].may_leave_out(&column.id);
@@ -116,7 +114,7 @@ impl Resolver<'_> {
                     plan_id: None,
                 } => {
                     if let Ok(Some(Found { column, .. })) = self.find(site, name, None)
-                        && site.aliases.iter().any(|alias| Arc::ptr_eq(alias, &column))
+                        && site.aliases.has(&column)
                     {
                         return Err(invalid(
                             condition,
@@ -141,7 +139,7 @@ impl Resolver<'_> {
         let time_window = site.time_window.iter().map(|(_, column)| column);
         let mut named = site
             .aliases
-            .iter()
+            .like(first)
             .filter(|alias| self.same_name(alias.name(), first));
         let column = match (named.next(), named.next()) {
             (Some(_), Some(_)) => {
@@ -280,7 +278,7 @@ impl Resolver<'_> {
                 .scope
                 .columns
                 .iter()
-                .chain(&site.aliases)
+                .chain(site.aliases.iter())
                 .cloned()
                 .collect();
             return unresolved_column(name, &columns);

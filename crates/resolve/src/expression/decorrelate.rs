@@ -164,7 +164,8 @@ impl Resolver<'_> {
         // Each reader gets a copy for keys of its own, and the copies cannot share one run.
         if self.steps.is_shared(original) && !is_exact_aggregation(&step) {
             return Err(Error::unsupported(
-                "a correlated subquery over rows that are correlated themselves and may differ from run to run",
+                "a correlated subquery over rows that are correlated themselves and may differ \
+                 from run to run",
             ));
         }
         match &mut step {

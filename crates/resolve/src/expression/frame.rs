@@ -252,7 +252,8 @@ impl Resolver<'_> {
                     "A range over \"{}\" of type {} cannot have an offset of type {}.",
                     key.name, key.data_type, offset.data_type
                 ),
-                "Order by a number, such as unix_timestamp(...), or give the offset as an interval.",
+                "Order by a number, such as unix_timestamp(...), or give the offset as an \
+                 interval.",
             )),
         }
     }

@@ -24,7 +24,7 @@ mod window;
 pub(crate) use aggregate::{Fold, is_first_or_last};
 pub(crate) use call::refuse_aggregate_clauses;
 pub(crate) use column::{Enclosing, given_name};
-use datafusion_expr::SortExpr;
+use datafusion_expr::{Expr as Value, Operator, SortExpr};
 pub(crate) use generator::generator_in;
 pub(crate) use grouping::{Grouping, GroupingId};
 use keyfold_functions::{CastMode, Typed};
@@ -38,8 +38,8 @@ pub(crate) use time_window::session_window_in;
 pub(crate) use window::Over;
 
 use crate::resolver::{Resolver, Rows, invalid};
-use crate::scope::{ColumnRef, Scope};
-use crate::steps::StepId;
+use crate::scope::{Aliases, ColumnRef, Scope};
+use crate::steps::{StepId, is_deep, is_rewritten};
 
 /// Where an expression stands, which decides what it may hold and how its names are found.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,7 +87,7 @@ pub(crate) struct Site {
     /// Set where the rows are groups.
     pub grouping: Option<GroupingId>,
     /// The aliases so far of the select list at hand.
-    pub aliases: Vec<ColumnRef>,
+    pub aliases: Aliases,
     /// The parameters of the lambdas around the expression, innermost last.
     parameters: Vec<(String, Typed)>,
     /// In the body of a SQL function, its parameters.
@@ -106,7 +106,7 @@ impl Site {
                 .looks_beneath()
                 .then(|| rows.scope.grouping())
                 .flatten(),
-            aliases: Vec::new(),
+            aliases: Aliases::default(),
             parameters: Vec::new(),
             arguments: Vec::new(),
             time_window: None,
@@ -166,13 +166,25 @@ impl Resolver<'_> {
     #[recursive]
     fn part(&mut self, site: &mut Site, expr: &Expr) -> Result<Typed> {
         let is_rigid = !site.parameters.is_empty() || site.clause == Clause::JOIN;
-        self.extent.enter_expression(is_rigid)?;
+        self.keep_going()?;
+        self.extent.enter_expression(expr, is_rigid)?;
         let value = self.part_of_kind(site, expr);
         self.extent.leave_expression(is_rigid);
-        if let (Expr::Call(_) | Expr::UpdateField { .. }, Ok(built)) = (expr, &value) {
-            check_type(&built.data_type)?;
+        let value = value?;
+        if let Expr::Call(_) | Expr::UpdateField { .. } = expr {
+            check_type(&value.data_type)?;
         }
-        value
+        match is_rigid && !is_join_key_or_term(&value) && is_deep(&value.expr) {
+            true => self.seal(site, value),
+            false => Ok(value),
+        }
+    }
+
+    /// Hides the depth of a part that cannot be cut out as a column.
+    fn seal(&self, site: &Site, value: Typed) -> Result<Typed> {
+        // Keys cannot be found in it later. If it reads other columns, it may be part of a key.
+        let value = self.regroup(site, value.clone()).unwrap_or(value);
+        keyfold_functions::seal(value, &is_rewritten)
     }
 
     fn part_of_kind(&mut self, site: &mut Site, expr: &Expr) -> Result<Typed> {
@@ -253,6 +265,12 @@ impl Resolver<'_> {
             )),
         }
     }
+}
+
+/// Whether the optimiser may look at its sides, for the keys of a join.
+fn is_join_key_or_term(value: &Typed) -> bool {
+    use Operator::{And, Eq, IsNotDistinctFrom};
+    matches!(&value.expr, Value::BinaryExpr(test) if matches!(test.op, And | Eq | IsNotDistinctFrom))
 }
 
 /// The name of an alias that is not a generator's.

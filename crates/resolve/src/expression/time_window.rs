@@ -67,7 +67,8 @@ impl Resolver<'_> {
                     "DATATYPE_MISMATCH.PARAMETER_CONSTRAINT_VIOLATION"
                 },
                 "The durations of a time window do not fit together.",
-                "The slide is above zero and at most the window's length, and the start is less than the slide.",
+                "The slide is above zero and at most the window's length, and the start is less \
+                 than the slide.",
             ));
         }
         let (time, data_type) = self.event_time(site, "window", time)?;

@@ -1,7 +1,5 @@
 //! `OVER`: a window, and the step that computes a function over it.
 
-use std::collections::HashSet;
-
 use arrow::datatypes::DataType as ArrowType;
 
 use datafusion_expr::expr::{WindowFunction, WindowFunctionParams};
@@ -215,12 +213,13 @@ impl Resolver<'_> {
 
     /// The step of an earlier function over the same window, if `call` reads nothing from there on.
     fn shared_window(&self, mut step: StepId, call: &Value) -> Option<StepId> {
-        let inputs: HashSet<_> = reads(call).into_iter().collect();
+        let inputs = reads(call);
         loop {
             match &self.steps[step] {
-                Step::Compute { input, id, .. } if !inputs.contains(id.as_str()) => step = *input,
+                _ if self.steps.stand_in(step).is_some() => return None,
+                Step::Compute { input, id, .. } if !inputs.contains(&id.as_str()) => step = *input,
                 Step::Window { input, values }
-                    if values.iter().all(|(id, _)| !inputs.contains(id.as_str())) =>
+                    if values.iter().all(|(id, _)| !inputs.contains(&id.as_str())) =>
                 {
                     if values.first().map(|(_, first)| window_of(first)) == Some(window_of(call)) {
                         return Some(step);

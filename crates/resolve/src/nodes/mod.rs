@@ -1,8 +1,11 @@
-//! What a resolved plan may hold beyond DataFusion's own nodes. The engine executes these.
+//! The nodes of a resolved plan: how DataFusion's are built, and those that keyfold adds. The engine
+//! executes these.
 
 mod arrange;
+pub mod build;
 mod derive;
 mod expand;
+mod fields;
 mod fold_function;
 mod number_rows;
 mod python_step;
@@ -16,6 +19,7 @@ use datafusion_expr::LogicalPlan;
 pub use arrange::{Arrange, Arrangement};
 pub use derive::Derive;
 pub use expand::Expand;
+pub use fields::Fields;
 pub use fold_function::{FoldFunction, Half};
 pub use number_rows::NumberRows;
 pub use python_step::PythonStep;

@@ -107,7 +107,8 @@ impl Resolver<'_> {
         let (beneath, lifted) = self.steps.lift_windows(selected, groups);
         site.step = beneath;
         let is_lifted = |column: &ColumnRef| lifted.iter().any(|step| step.defines(&column.id));
-        site.aliases.retain(|column| !is_lifted(column));
+        let staying = site.aliases.iter().filter(|column| !is_lifted(column));
+        site.aliases = staying.cloned().collect();
         self.filter_by(site, condition)?;
         for mut step in lifted {
             if let Some(input) = step.rows_mut() {

@@ -6,6 +6,7 @@ mod missing;
 mod pivot;
 mod recursion;
 mod rename;
+mod repeats;
 mod rows;
 mod sample;
 mod select;
@@ -19,6 +20,7 @@ use keyfold_functions::Typed;
 use keyfold_syntax::{Expr, Plan, Relation};
 use keyfold_types::Result;
 use recursive::recursive;
+pub(crate) use repeats::Repeats;
 pub(crate) use source::CommonTable;
 
 use crate::Arrangement;
@@ -33,7 +35,12 @@ impl Resolver<'_> {
         self.extent.enter_relation()?;
         let rows = self.cached_or_not(plan);
         let width = rows.as_ref().map_or(0, |rows| rows.scope.columns.len());
-        self.extent.leave_relation(plan.relation(), width).and(rows)
+        let rows = self
+            .extent
+            .leave_relation(plan.relation(), width)
+            .and(rows)?;
+        self.keep_going()?;
+        Ok(rows)
     }
 
     fn cached_or_not(&mut self, plan: &Plan) -> Result<Rows> {
@@ -51,7 +58,7 @@ impl Resolver<'_> {
             }
             None => {
                 self.rows_wanted = self.wanted_below(plan.relation(), wanted);
-                let rows = self.uncached(plan);
+                let rows = self.once(plan, |resolver| resolver.uncached(plan));
                 self.rows_wanted = None;
                 rows?
             }

@@ -234,7 +234,8 @@ impl Resolver<'_> {
             return Err(invalid(
                 "_LEGACY_ERROR_TEMP_1324",
                 format!(
-                    "The pivot column \"{}\" has more than {most} different values, which is the limit in {MAX_VALUES}.",
+                    "The pivot column \"{}\" has more than {most} different values, which is the \
+                     limit in {MAX_VALUES}.",
                     pivoted.name
                 ),
                 "Group by it instead, or list the values that you want: pivot(column, values).",
@@ -292,7 +293,8 @@ impl Resolver<'_> {
         let absent = lit(ScalarValue::Int32(None));
         let (mut plain, mut compared) = (Vec::new(), Vec::new());
         for (slot, &value) in (0_i32..).zip(values) {
-            // DataFusion looks plain constants up in a table, where it would compare others in turn.
+            // DataFusion looks plain constants up in a table, where it would compare others in
+            // turn.
             if value.is_null() || pivoted.data_type.is_nested() {
                 let value =
                     Typed::literal(value.clone(), pivoted.data_type.clone(), &self.semantics);

@@ -78,9 +78,10 @@ impl Resolver<'_> {
                     .map(|value| value.try_as_col().map(|column| &column.name))
                     .eq(ids.iter().map(Some))
             };
+            let may_take = inputs.is_empty() && self.steps.stand_in(step).is_none();
             match &mut self.steps[step] {
                 // A side has no other use, so its inputs can be taken.
-                Step::Union { ids, inputs: inner } if passes_on(ids) && inputs.is_empty() => {
+                Step::Union { ids, inputs: inner } if may_take && passes_on(ids) => {
                     inputs = std::mem::take(inner)
                 }
                 _ => inputs.push((step, values)),

@@ -18,7 +18,9 @@ pub(crate) struct CommonTable {
     name: String,
     definition: View,
     /// How many queries enclosed its definition.
-    depth: usize,
+    pub(super) depth: usize,
+    /// Tells it from any other of the query.
+    pub(super) number: usize,
 }
 
 impl Resolver<'_> {
@@ -38,8 +40,10 @@ impl Resolver<'_> {
             plan,
             schema,
             scope,
+            repeats,
         }: Resolved,
     ) -> Rows {
+        self.repeats.add(repeats);
         let columns = schema
             .iter()
             .map(|field| Column::new(self.steps.new_id(&field.name), field.clone()));
@@ -67,24 +71,27 @@ impl Resolver<'_> {
 
     pub(super) fn with(&mut self, tables: &[(String, Plan)], input: &Plan) -> Result<Rows> {
         let (outside, depth) = (self.tables.len(), self.enclosing.len());
-        self.tables
-            .extend(tables.iter().map(|(name, plan)| CommonTable {
-                name: name.clone(),
-                definition: View::Query(plan.clone().into()),
-                depth,
-            }));
+        for (name, plan) in tables {
+            self.define_table(name, View::Query(plan.clone().into()), depth);
+        }
         let rows = self.relation(input);
         self.tables.truncate(outside);
         rows
     }
 
-    /// Resolves `input` where `name` stands for rows at hand.
-    pub(super) fn with_rows(&mut self, name: &str, rows: Resolved, input: &Plan) -> Result<Rows> {
+    fn define_table(&mut self, name: &str, definition: View, depth: usize) {
+        self.tables_defined += 1;
         self.tables.push(CommonTable {
             name: name.into(),
-            definition: View::Fixed(rows),
-            depth: 0,
+            definition,
+            depth,
+            number: self.tables_defined,
         });
+    }
+
+    /// Resolves `input` where `name` stands for rows at hand.
+    pub(super) fn with_rows(&mut self, name: &str, rows: Resolved, input: &Plan) -> Result<Rows> {
+        self.define_table(name, View::Fixed(rows), 0);
         let rows = self.relation(input);
         self.tables.pop();
         rows

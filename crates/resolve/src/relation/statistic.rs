@@ -156,7 +156,8 @@ impl Resolver<'_> {
             _ => Err(invalid(
                 "UNRECOGNIZED_STATISTIC",
                 format!("`summary` has no statistic {}.", quote(statistic)),
-                "It has count, count_distinct, approx_count_distinct, mean, stddev, min, max and percentiles such as 75%.",
+                "It has count, count_distinct, approx_count_distinct, mean, stddev, min, max and \
+                 percentiles such as 75%.",
             )),
         }
     }

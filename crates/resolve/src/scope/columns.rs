@@ -100,7 +100,7 @@ impl Column {
     }
 }
 
-fn hash_name(name: &str) -> u64 {
+pub(super) fn hash_name(name: &str) -> u64 {
     let letters = name.chars().flat_map(char::to_lowercase);
     letters.fold(0, |hash: u64, letter| {
         hash.wrapping_mul(1_000_003) ^ u64::from(letter)

@@ -72,8 +72,12 @@ impl Scope {
                     let name = quote_parts(name);
                     return Err(invalid(
                         "AMBIGUOUS_COLUMN_REFERENCE",
-                        format!("The column {name} comes from a DataFrame that is on both sides of a join."),
-                        "Give each side an alias, as in df.alias(\"a\"), and write col(\"a.name\").",
+                        format!(
+                            "The column {name} comes from a DataFrame that is on both sides of a \
+                             join."
+                        ),
+                        "Give each side an alias, as in df.alias(\"a\"), and write \
+                         col(\"a.name\").",
                     )
                     .with_parameter("name", name));
                 }

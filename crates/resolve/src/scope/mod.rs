@@ -3,6 +3,7 @@
 //! A column's id is its identity: it stays the same for as long as the column is passed on
 //! untouched, whatever its name or qualifier, and no two different columns of a query share one.
 
+mod aliases;
 mod columns;
 mod frame;
 mod unresolved;
@@ -11,6 +12,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
+pub(crate) use aliases::Aliases;
 pub(crate) use columns::{Column, ColumnRef, Columns, Found};
 use keyfold_types::Result;
 use recursive::recursive;

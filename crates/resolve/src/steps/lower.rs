@@ -4,19 +4,20 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::datatypes::Field;
-use datafusion_common::{Column, DFSchema, NullEquality, NullHandling, UnnestOptions};
+use datafusion_common::{Column, NullEquality, NullHandling, UnnestOptions};
 use datafusion_expr::{
-    Aggregate, EmptyRelation, Expr, Extension, Filter, Join, JoinConstraint, JoinType, Limit,
-    LogicalPlan, Sort, Union, Unnest, UserDefinedLogicalNode, Window, lit,
+    Expr, Filter, Join, JoinConstraint, JoinType, Limit, LogicalPlan, Sort, Union, Unnest, lit,
 };
+use keyfold_types::limits::check_plan_bytes;
 use keyfold_types::{Error, Result};
 use recursive::recursive;
 
-use super::projection::{Fields, project, schema_of};
+use super::projection::schema_of;
 use super::{Id, Step, StepId, Steps, read, reads};
-use crate::extent::{check_nodes, check_plan};
+use crate::build::{aggregate, extension, one_row, project, window};
+use crate::extent::{carried_bytes, check_nodes, check_plan};
 use crate::scope::ColumnRef;
-use crate::{Arrange, Expand, NumberRows, Shared};
+use crate::{Arrange, Expand, Fields, NumberRows, Shared};
 
 impl Steps {
     /// The plan that gives exactly `columns` of a step's rows.
@@ -26,6 +27,7 @@ impl Steps {
             needed: HashMap::new(),
             shares: HashMap::new(),
             visited: 0,
+            bytes: 0,
         };
         let mut seen = HashSet::new();
         let mut outputs = Vec::new();
@@ -38,7 +40,7 @@ impl Steps {
         }
         loop {
             let known = lowering.needed.len();
-            lowering.visited = 0;
+            (lowering.visited, lowering.bytes) = (0, 0);
             let plan = lowering.step(step)?;
             // A shared step must give each reader what any of them needs, which a walk finds out.
             if lowering.shares.is_empty() || lowering.needed.len() == known {
@@ -58,6 +60,8 @@ pub(super) struct Lowering<'a> {
     shares: HashMap<StepId, usize>,
     /// A step is visited once for each way that leads to it.
     visited: usize,
+    /// What the nodes so far will take.
+    bytes: usize,
 }
 
 /// A moment of the walk. The ids met before it are those that the steps above read.
@@ -87,7 +91,14 @@ impl<'a> Lowering<'a> {
     pub fn step(&mut self, step: StepId) -> Result<LogicalPlan> {
         self.visited += 1;
         check_nodes(self.visited)?;
-        let input = self.translate(step)?;
+        let stand_in = self.steps.stand_in(step);
+        let is_read = |id: &Id| self.needed.contains_key(id.as_str());
+        let input = match stand_in.filter(|it| !it.lacks.iter().any(is_read)) {
+            Some(stand_in) => self.source(&stand_in.plan, &stand_in.ids)?,
+            None => self.translate(step)?,
+        };
+        self.bytes += carried_bytes(&input);
+        check_plan_bytes(self.bytes)?;
         if !self.steps.is_shared(step) {
             return Ok(input);
         }
@@ -99,12 +110,7 @@ impl<'a> Lowering<'a> {
         let above = self.now();
         Ok(match &self.steps[step] {
             Step::OneRow => one_row(),
-            Step::Source { plan, ids } => {
-                let columns = plan.schema().iter().zip(ids);
-                let needed = columns.filter(|(_, id)| self.is_needed(id, above));
-                let renamed = needed.map(|(column, id)| Expr::Column(column.into()).alias(id));
-                project(LogicalPlan::clone(plan), renamed.collect())?
-            }
+            Step::Source { plan, ids } => self.source(plan, ids)?,
             Step::Compute { .. } => self.computed(step)?,
             Step::Outer { .. } => {
                 return Err(Error::unsupported(
@@ -117,11 +123,7 @@ impl<'a> Lowering<'a> {
             Step::NumberRows { input, .. } => self.step(*input)?,
             Step::Window { input, values } => {
                 let values = self.needed_values(values);
-                let input = self.step(*input)?;
-                if values.is_empty() {
-                    return Ok(input);
-                }
-                LogicalPlan::Window(Window::try_new(values, input.into())?)
+                window(self.step(*input)?, values)?
             }
             Step::Expand {
                 input,
@@ -209,6 +211,14 @@ impl<'a> Lowering<'a> {
         })
     }
 
+    /// The needed columns of a finished plan, each under its id.
+    fn source(&self, plan: &LogicalPlan, ids: &[Id]) -> Result<LogicalPlan> {
+        let columns = plan.schema().iter().zip(ids);
+        let needed = columns.filter(|(_, id)| self.is_needed(id, self.now()));
+        let renamed = needed.map(|(column, id)| Expr::Column(column.into()).alias(id));
+        project(plan.clone(), renamed.collect())
+    }
+
     /// Those of `values` that are needed, each under its id.
     fn needed_values(&mut self, values: &'a [(Id, Expr)]) -> Vec<Expr> {
         let above = self.now();
@@ -252,11 +262,7 @@ impl<'a> Lowering<'a> {
         }
         keys.iter().for_each(|id| self.need(id));
         let keys: Vec<_> = keys.iter().map(|id| read(id)).collect();
-        let input = self.step(input)?;
-        let fields = Fields::new(input.schema()).of_all(keys.iter().chain(&values))?;
-        let aggregate =
-            Aggregate::try_new_with_schema(input.into(), keys, values, schema_of(fields)?)?;
-        Ok(LogicalPlan::Aggregate(aggregate))
+        aggregate(self.step(input)?, keys, values)
     }
 
     fn expand(
@@ -277,7 +283,7 @@ impl<'a> Lowering<'a> {
         if let Some(first) = projections.first() {
             let known = Fields::new(input.schema());
             for &at in &positions {
-                let data_type = known.of(&first[at])?.data_type().clone();
+                let data_type = known.of(&first[at])?.1.data_type().clone();
                 fields.push(Field::new(&ids[at], data_type, true).into());
             }
         }
@@ -307,17 +313,4 @@ impl<'a> Lowering<'a> {
         }
         Ok(LogicalPlan::Union(Union::try_new_with_loose_types(plans)?))
     }
-}
-
-fn one_row() -> LogicalPlan {
-    LogicalPlan::EmptyRelation(EmptyRelation {
-        produce_one_row: true,
-        schema: Arc::new(DFSchema::empty()),
-    })
-}
-
-pub(super) fn extension(node: impl UserDefinedLogicalNode + 'static) -> LogicalPlan {
-    LogicalPlan::Extension(Extension {
-        node: Arc::new(node),
-    })
 }

@@ -9,7 +9,7 @@ mod projection;
 mod shallow;
 mod sharing;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::{Index, IndexMut};
 
 use datafusion_common::Column;
@@ -17,6 +17,9 @@ use datafusion_common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion_expr::{Expr, JoinType, LogicalPlan, SortExpr};
 
 pub use projection::is_fixed_per_query;
+pub(crate) use projection::is_rewritten;
+pub(crate) use shallow::is_deep;
+pub(crate) use sharing::StandIn;
 
 use crate::Arrangement;
 
@@ -150,6 +153,7 @@ pub(crate) struct Steps {
     ids: usize,
     /// The steps that run only once, however many read them.
     shared: HashSet<StepId>,
+    stand_ins: HashMap<StepId, StandIn>,
 }
 
 impl Steps {
@@ -170,6 +174,11 @@ impl Steps {
     fn add(&mut self, step: Step) -> StepId {
         self.steps.push(step);
         StepId(self.steps.len() - 1)
+    }
+
+    /// How many steps and how many ids there are.
+    pub fn counts(&self) -> (usize, usize) {
+        (self.steps.len(), self.ids)
     }
 
     pub fn new_id(&mut self, name: &str) -> Id {

@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Field, FieldRef};
 use datafusion_common::tree_node::TreeNode;
-use datafusion_common::{Column, DFSchema, DFSchemaRef, ExprSchema, internal_datafusion_err};
-use datafusion_expr::{Expr, ExprSchemable, LogicalPlan, Projection, Volatility};
+use datafusion_common::{DFSchema, DFSchemaRef};
+use datafusion_expr::{Expr, LogicalPlan, Volatility};
 use keyfold_types::Result;
 
-use super::lower::{Lowering, extension};
+use super::lower::Lowering;
 use super::{Step, StepId, read, reads};
-use crate::{Derive, is_python};
+use crate::build::{extension, project};
+use crate::{Derive, Fields, is_python};
 
 /// A run of more layers than this becomes a [`Derive`], which a fold cannot take in.
 const MAX_PROJECTIONS: usize = 16;
@@ -30,7 +31,7 @@ impl Lowering<'_> {
                 run.push((id.as_str(), value));
             }
             step = *input;
-            if self.steps.is_shared(step) {
+            if self.steps.is_shared(step) || self.steps.stand_in(step).is_some() {
                 break;
             }
         }
@@ -83,8 +84,12 @@ impl Lowering<'_> {
 
 /// Whether the optimiser must see an expression: to rewrite a part, or to know that it varies.
 fn must_be_seen(value: &Expr) -> bool {
-    let found = value.exists(|part| Ok(is_python(part) || is_fixed_per_query(part)));
-    found.unwrap_or(true) || value.is_volatile()
+    value.exists(|part| Ok(is_rewritten(part))).unwrap_or(true) || value.is_volatile()
+}
+
+/// Whether it cannot run until the optimiser has put something else in its place.
+pub(crate) fn is_rewritten(part: &Expr) -> bool {
+    is_python(part) || is_fixed_per_query(part)
 }
 
 /// Such as `current_timestamp`, which becomes a constant when it is simplified.
@@ -97,8 +102,8 @@ fn derive(input: LogicalPlan, values: Layer, passes: impl Fn(&str) -> bool) -> R
     let mut fields = input.schema().fields().to_vec();
     let mut known = Fields::new(input.schema());
     for &(id, value) in &values {
-        let field = Arc::new(Field::clone(&*known.of(value)?).with_name(id));
-        known.0.insert(id, field.clone());
+        let field = Arc::new(Field::clone(&known.of(value)?.1).with_name(id));
+        known.add(id, field.clone());
         fields.push(field);
     }
     fields.retain(|field| passes(field.name()));
@@ -110,62 +115,6 @@ fn derive(input: LogicalPlan, values: Layer, passes: impl Fn(&str) -> bool) -> R
     }))
 }
 
-/// Each of `outputs` is an alias or an unqualified column.
-pub(super) fn project(input: LogicalPlan, outputs: Vec<Expr>) -> Result<LogicalPlan> {
-    let is_column = |(output, field): (&Expr, &FieldRef)| {
-        output
-            .try_as_col()
-            .is_some_and(|column| &column.name == field.name())
-    };
-    let fields = input.schema().fields();
-    if outputs.len() == fields.len() && outputs.iter().zip(fields).all(is_column) {
-        return Ok(input);
-    }
-    let schema = schema_of(Fields::new(input.schema()).of_all(outputs.iter())?)?;
-    Ok(LogicalPlan::Projection(Projection::try_new_with_schema(
-        outputs,
-        input.into(),
-        schema,
-    )?))
-}
-
 pub(super) fn schema_of(fields: Vec<FieldRef>) -> Result<DFSchemaRef> {
-    Ok(Arc::new(DFSchema::from_unqualified_fields(
-        fields.into(),
-        HashMap::new(),
-    )?))
-}
-
-/// A schema with an index. DataFusion's own searches all fields for each column.
-#[derive(Debug)]
-pub(super) struct Fields<'a>(HashMap<&'a str, FieldRef>);
-
-impl<'a> Fields<'a> {
-    pub fn new(schema: &'a DFSchema) -> Self {
-        Self(
-            schema
-                .fields()
-                .iter()
-                .map(|field| (field.name().as_str(), field.clone()))
-                .collect(),
-        )
-    }
-
-    pub fn of(&self, expr: &Expr) -> Result<FieldRef> {
-        Ok(match expr {
-            Expr::Column(column) => self.field_from_column(column)?.clone(),
-            _ => expr.to_field(self)?.1,
-        })
-    }
-
-    pub fn of_all<'e>(&self, exprs: impl Iterator<Item = &'e Expr>) -> Result<Vec<FieldRef>> {
-        exprs.map(|expr| self.of(expr)).collect()
-    }
-}
-
-impl ExprSchema for Fields<'_> {
-    fn field_from_column(&self, column: &Column) -> datafusion_common::Result<&FieldRef> {
-        let field = self.0.get(column.name.as_str());
-        field.ok_or_else(|| internal_datafusion_err!("no step gives the column {column}"))
-    }
+    Ok(DFSchema::from_unqualified_fields(fields.into(), HashMap::new())?.into())
 }

@@ -12,7 +12,7 @@ use super::{Step, StepId, Steps, read};
 /// More than anybody writes by hand, so those expressions reach the optimiser whole.
 const HEIGHT: usize = 24;
 
-/// What a `CASE` adds to a height. Each doubles the time that DataFusion takes for those in it.
+/// What a `CASE` or a lambda adds to a height. Each doubles DataFusion's time for those in it.
 const CASE_HEIGHT: usize = 3;
 
 impl Steps {
@@ -104,15 +104,17 @@ impl Cutter<'_> {
     }
 }
 
+/// Whether DataFusion should be shown no more levels on top of `value`.
+pub(crate) fn is_deep(value: &Expr) -> bool {
+    height_up_to(value, HEIGHT + 1) > HEIGHT
+}
+
 fn height_up_to(value: &Expr, most: usize) -> usize {
-    let (mut height, own) = (
-        0,
-        if matches!(value, Expr::Case(_)) {
-            CASE_HEIGHT
-        } else {
-            1
-        },
-    );
+    let own = match value {
+        Expr::Case(_) | Expr::Lambda(_) => CASE_HEIGHT,
+        _ => 1,
+    };
+    let mut height = 0;
     if most > 0 {
         // The visitor never fails.
         let _ = value.apply_children(|part| {

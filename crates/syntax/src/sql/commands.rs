@@ -130,9 +130,13 @@ impl Parser<'_> {
         let words: Vec<_> = (0..length)
             .map(|ahead| self.peek_at(ahead).value.to_uppercase())
             .collect();
-        Err(Error::unsupported(format_args!("the statement {}", words.join(" ").trim_end())).with_hint(
-            "Name a query with CREATE TEMPORARY VIEW, and store its rows with CREATE TABLE ... AS or DataFrame.write.",
-        ))
+        Err(
+            Error::unsupported(format_args!("the statement {}", words.join(" ").trim_end()))
+                .with_hint(
+                    "Name a query with CREATE TEMPORARY VIEW, and store its rows with CREATE \
+                     TABLE ... AS or DataFrame.write.",
+                ),
+        )
     }
 
     fn create_view(&mut self) -> Result<Option<Command>> {

@@ -115,7 +115,8 @@ impl Parser<'_> {
         self.error(
             condition,
             format!("'{text}' is not a valid value for this interval."),
-            "Write it as in INTERVAL 3 DAYS or INTERVAL '1 02:30' DAY TO MINUTE. Only seconds take a fraction.",
+            "Write it as in INTERVAL 3 DAYS or INTERVAL '1 02:30' DAY TO MINUTE. Only seconds \
+             take a fraction.",
         )
     }
 }

@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use keyfold_types::limits::{SQL_BYTES, SQL_DEPTH};
+use keyfold_types::limits::{SQL_BYTES, SQL_DEPTH, check_plan_bytes};
 use keyfold_types::{Error, ErrorKind, REDACTED, Result, did_you_mean, without_secrets};
 use recursive::recursive;
 
 use super::Parameters;
 use super::names::CLAUSES;
-use super::tokens::{Kind, Token, tokenize};
+use super::tokens::{Kind, Token, token_bytes, tokenize};
 use super::windows::WindowSpec;
 
 pub(super) struct Parser<'a> {
@@ -37,6 +37,7 @@ pub(super) fn parse_error(condition: &'static str, message: impl Into<String>) -
 impl<'a> Parser<'a> {
     pub fn new(text: &'a str, parameters: Option<&'a Parameters>) -> Result<Self> {
         SQL_BYTES.check(text.len())?;
+        check_plan_bytes(token_bytes(text))?;
         let tokens = tokenize(text);
         let (mut open, mut closers, mut markers) = (Vec::new(), HashMap::new(), Vec::new());
         for (index, token) in tokens.iter().enumerate() {

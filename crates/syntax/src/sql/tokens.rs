@@ -85,6 +85,14 @@ impl Dialect for Spark {
     }
 }
 
+/// At least what the tokens of `text` take. sqlparser keeps one for each space and symbol too.
+pub(super) fn token_bytes(text: &str) -> usize {
+    let separators = text
+        .bytes()
+        .filter(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric());
+    separators.count() * size_of::<TokenWithSpan>()
+}
+
 pub(super) fn tokenize(text: &str) -> Vec<Token> {
     let mut tokens = Vec::new();
     let mut cursor = Cursor {

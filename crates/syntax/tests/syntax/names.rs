@@ -1,3 +1,5 @@
+//! Names, types and schemas parse as in Spark.
+
 use keyfold_syntax::{parse_column_name, parse_data_type, parse_name, parse_schema};
 
 #[test]
@@ -29,7 +31,8 @@ fn a_table_name_follows_the_rules_of_sql() {
 #[test]
 fn a_schema_survives_each_of_its_text_forms() {
     let schema = parse_schema(
-        "id bigint NOT NULL, `a b` map<string, array<struct<x: decimal(7, 2)>>>, gap interval day to hour",
+        "id bigint NOT NULL, `a b` map<string, array<struct<x: decimal(7, 2)>>>, gap interval day \
+         to hour",
     )
     .unwrap();
     assert_eq!(parse_schema(&schema.ddl()).unwrap(), schema);

@@ -1,3 +1,5 @@
+//! Plans compare and hash by what they say.
+
 use std::collections::HashSet;
 
 use keyfold_syntax::{Expr, Join, JoinCondition, JoinType, Plan, Relation};

@@ -1,3 +1,5 @@
+//! SQL text parses to the tree that it means, or fails with a syntax error.
+
 use keyfold_syntax::{Relation, parse_expression};
 use keyfold_types::ErrorKind;
 
@@ -101,8 +103,10 @@ fn endless_nesting_is_an_error() {
 fn text_with_any_stretch_cut_out_parses_or_fails_with_a_hint() {
     for text in [
         r"WITH é AS (SELECT /*+ a(1) */ 'ü\u00e9\1', r'\', 1.5e3BD, X'1', `a``b`[0]._1 >> 2) TABLE é;",
-        "SELECT sum(a) FILTER (WHERE b) OVER w FROM t GROUP BY CUBE((a, b)) WINDOW w AS (ROWS 1 PRECEDING)",
-        "SELECT INTERVAL -'1 2:3:4.5' DAY TO SECOND, trim(BOTH 'é' FROM :a), CAST(? AS map<int, dec(3, 1)>)",
+        "SELECT sum(a) FILTER (WHERE b) OVER w FROM t GROUP BY CUBE((a, b)) WINDOW w AS (ROWS 1 \
+         PRECEDING)",
+        "SELECT INTERVAL -'1 2:3:4.5' DAY TO SECOND, trim(BOTH 'é' FROM :a), CAST(? AS map<int, \
+         dec(3, 1)>)",
         "CREATE TEMP VIEW v (a int) USING csv OPTIONS (path 'é', header true)",
         "SET `é` = ü;",
     ] {

@@ -33,8 +33,8 @@ pub(super) enum Origin {
         draft: Arc<Draft>,
         broadcast: bool,
     },
-    /// Only in an outline: the name of rows that a run would keep first, and their stage, unless the
-    /// driver sends them.
+    /// Only in an outline: the name of rows that a run would keep first, and their stage, unless
+    /// the driver sends them.
     Pending(&'static str, Option<Arc<Draft>>),
 }
 
@@ -82,8 +82,8 @@ impl Leaf {
         self.first.store(first, Ordering::Relaxed);
     }
 
-    /// What a task reads. An earlier stage is the one at `input` among the inputs of this one. Where
-    /// kept rows have more partitions than there are tasks, neighbours share one.
+    /// What a task reads. An earlier stage is the one at `input` among the inputs of this one.
+    /// Where kept rows have more partitions than there are tasks, neighbours share one.
     pub fn share(&self, task: usize, input: usize) -> Result<Share> {
         let task = task.wrapping_sub(self.first.load(Ordering::Relaxed));
         let stretch = |total: u64| {

@@ -25,7 +25,8 @@ use crate::plan::{Need, estimate};
 const SAMPLES_PER_RANGE: usize = 400;
 /// With fewer, they differ by over a tenth.
 const LEAST_SAMPLES_PER_RANGE: usize = 100;
-/// With more, which a low estimate of the rows gives, a sample is thinned before the driver gets it.
+/// With more, which a low estimate of the rows gives, a sample is thinned before the driver gets
+/// it.
 const MOST_SAMPLES_PER_RANGE: usize = 4 * SAMPLES_PER_RANGE;
 
 /// The keys of one row in `stride`, on the executors.

@@ -198,8 +198,9 @@ pub(crate) fn push<T>(items: &mut Vec<T>, more: impl Iterator<Item = T>) -> Resu
     Ok(Some(()))
 }
 
+/// A pick counts twice, for the element that it reads and the one that it makes.
 fn room_for(picks: &[Pick], more: usize) -> Result<()> {
-    check_room(size_of_val(picks) + more * size_of::<Pick>(), more)
+    check_room(2 * (picks.len() + more) * size_of::<Pick>(), more)
 }
 
 /// Picks a row's elements from each of the lists in turn.

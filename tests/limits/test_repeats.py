@@ -1,0 +1,112 @@
+"""An iterative job reads its last step twice in each step, and still costs what its steps do."""
+
+import pytest
+from pyspark.errors import PySparkException
+from pyspark.sql import Window
+from pyspark.sql import functions as F
+
+from keyfold._job import attach
+from tests.cluster_nodes import Cluster
+from tests.conftest import new_session
+from tests.limits.shapes import chained, rows
+
+FIRST = "SELECT id % 3 AS k, id AS v FROM range(12)"
+STEP = (
+    "SELECT k, (v + m) % 1009 AS v FROM {0} JOIN (SELECT k, max(v) m FROM {0} GROUP BY k) USING (k)"
+)
+
+
+def expected(steps):
+    pairs = [(n % 3, n) for n in range(12)]
+    for _ in range(steps):
+        most = {k: max(v for other, v in pairs if other == k) for k in range(3)}
+        pairs = [(k, (v + most[k]) % 1009) for k, v in pairs]
+    return sorted(pairs)
+
+
+def with_tables(spark, steps, step=STEP):
+    rest = "".join(f", t{n + 1} AS ({step.format(f't{n}')})" for n in range(steps))
+    return spark.sql(f"WITH t0 AS ({FIRST}){rest} TABLE t{steps}")
+
+
+def with_frames_as_views(spark, steps, first=FIRST):
+    spark.sql(first).createOrReplaceTempView("last")
+    for _ in range(steps):
+        spark.sql(STEP.format("last")).createOrReplaceTempView("last")
+    return spark.table("last")
+
+
+def with_views_of_sql(spark, steps):
+    spark.sql(f"CREATE TEMP VIEW t0 AS {FIRST}")
+    for n in range(steps):
+        spark.sql(f"CREATE TEMP VIEW t{n + 1} AS {STEP.format(f't{n}')}")
+    return spark.table(f"t{steps}")
+
+
+def with_frames(spark, steps):
+    def step(frame, _):
+        most = frame.groupBy("k").agg(F.max("v").alias("m"))
+        return frame.join(most, "k").selectExpr("k", "(v + m) % 1009 AS v")
+
+    attach(spark)
+    return chained(spark.range(12).selectExpr("id % 3 AS k", "id AS v"), steps, step)
+
+
+@pytest.mark.parametrize(
+    ("job", "steps"),
+    [(with_tables, 40), (with_frames_as_views, 40), (with_views_of_sql, 40), (with_frames, 8)],
+)
+def test_each_step_is_planned_once(spark, capsys, job, steps):
+    frame = job(spark, steps)
+    assert rows(frame) == expected(steps)
+    frame.explain()
+    assert 0 < capsys.readouterr().out.count("Range") <= 128
+
+
+def test_steps_are_stored_on_a_cluster_too(tmp_path, capsys):
+    with Cluster(tmp_path, apart=False) as cluster, new_session(cluster.server().address) as spark:
+        frame = with_tables(spark, 8)
+        assert rows(frame) == expected(8)
+        frame.explain()
+        assert "Reused" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "TABLE {0} UNION ALL TABLE {0}",
+        " UNION ALL ".join(["(TABLE {0} UNION ALL SELECT 0, 0 WHERE false)"] * 2),
+    ],
+    ids=["side by side", "each in a union"],
+)
+def test_a_repeated_union_keeps_all_its_rows(spark, step):
+    counts = with_tables(spark, 12, step).groupBy("v").count()
+    assert rows(counts) == [(v, 2**12) for v in range(12)]
+
+
+def test_the_first_reader_of_a_stored_frame_still_sees_what_it_dropped(spark):
+    pairs = with_frames(spark, 6).withColumn("n", F.row_number().over(Window.orderBy("v", "k")))
+    keys = pairs.select("k")
+    assert rows(keys.where("n = 1").union(keys.where("k < 0"))) == [
+        min(expected(6), key=lambda pair: pair[::-1])[:1]
+    ]
+
+
+def test_the_first_reader_of_a_stored_frame_may_share_its_window(spark):
+    order = Window.orderBy("v", "k")
+    ranked = with_frames(spark, 6).withColumn("n", F.row_number().over(order))
+    again = ranked.select(F.count("*").over(order).alias("c"), "n").where("c >= n")
+    assert rows(again.select("n").union(ranked.select("n"))) == sorted(
+        [(n + 1,) for n in range(12)] * 2
+    )
+
+
+def test_a_view_stores_no_rows_from_one_query_to_the_next(spark, tmp_path):
+    spark.sql(FIRST).coalesce(1).write.parquet(f"{tmp_path}/first")
+    frame = with_frames_as_views(spark, 10, f"SELECT * FROM parquet.`{tmp_path}/first`")
+    assert rows(frame) == expected(10)
+    assert len(frame.inputFiles()) == 1
+    for file in (tmp_path / "first").glob("*.parquet"):
+        file.unlink()
+    with pytest.raises(PySparkException, match="FAILED_READ_FILE"):
+        frame.collect()
