@@ -84,6 +84,14 @@ def test_long_computed_strings_come_a_few_rows_at_a_time(start_server, tmp_path)
     assert peak_mib(server.process.pid) <= LIMIT_MIB
 
 
+def test_so_do_those_computed_beside_sorted_lists(start_server):
+    server = start_server(f"--memory-limit={LIMIT_MIB}MiB")
+    lists = server.session().range(9000).groupBy("id").agg(F.collect_list("id").alias("ids"))
+    long = F.repeat(F.lpad(F.col("id").cast("string"), 5, "0"), 9000)
+    lists.orderBy("id").select("ids", long).write.format("noop").mode("overwrite").save()
+    assert peak_mib(server.process.pid) <= LIMIT_MIB
+
+
 def test_many_part_files_are_written_a_few_at_a_time(start_server, tmp_path):
     server = start_server(f"--memory-limit={LIMIT_MIB}MiB")
     wide_rows(server.session()).repartition(200).write.parquet(str(tmp_path / "parts"))
@@ -183,7 +191,7 @@ def test_a_frame_that_cannot_fit_is_refused_with_a_way_out(spark):
     spark.conf.set("spark.executor.memory", "4m")
     wide = Window.orderBy("id").rowsBetween(0, 400_000)
     with pytest.raises(Exception, match=r"(?s)500000 rows.*Narrow the frame"):
-        spark.range(500_000).select(F.median("id").over(wide)).first()
+        spark.range(500_000).select(F.percentile("id", 0.5).over(wide)).first()
 
 
 def test_a_limit_too_small_to_work_in_is_refused(keyfold_binary):

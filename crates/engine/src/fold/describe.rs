@@ -1,5 +1,5 @@
-//! What a fold says of itself in a plan or a profile: its keys, its filters, and each aggregate with
-//! what its state grows with.
+//! What a fold says of itself in a plan or a profile: its keys, its filters, and each aggregate
+//! with what its state grows with.
 
 use std::sync::Arc;
 

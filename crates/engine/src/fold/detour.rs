@@ -184,7 +184,7 @@ impl Operator for Rejoin {
             let pieces = rejoin.detour.pieces(batch).into_iter();
             stream::iter(pieces.flat_map(move |piece| {
                 let batches = match piece {
-                    Piece::Rows(rows) => rejoin.output.rows(rows),
+                    Piece::Rows(rows) => Ok(rejoin.output.rows(rows)),
                     Piece::Whale(row) => rejoin.output.whale(row, partition),
                 };
                 batches.unwrap_or_else(|error| Box::new(once(Err(error))))

@@ -5,8 +5,9 @@ use std::iter::once;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::compute::{filter_record_batch, take};
 use arrow::datatypes::SchemaRef;
+use datafusion::physical_expr::expressions::Column;
 use keyfold_fold::{Finished, Finisher};
-use keyfold_operators::{batch_of, owners};
+use keyfold_operators::{BATCH_ROWS, Portions, batch_of, owners};
 use keyfold_types::Result;
 
 use super::consumer::Consumer;
@@ -17,9 +18,6 @@ use crate::compact::Stage;
 use crate::operator::evaluate;
 
 pub(super) type BatchIterator = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
-
-/// Rows that a top N gives in one batch.
-const BATCH_ROWS: usize = 8192;
 
 #[derive(Clone)]
 pub(crate) enum Shape {
@@ -92,7 +90,7 @@ impl Output {
     fn groups(&self, finished: Finished, partition: usize) -> Result<BatchIterator> {
         let batch = batch_of(&self.schema, finished.columns, finished.rows)?;
         if finished.whales.is_empty() {
-            return self.rows(batch);
+            return Ok(self.rows(batch));
         }
         let whales = finished.whales.into_iter();
         let whales = whales
@@ -108,8 +106,25 @@ impl Output {
         }
     }
 
-    /// For rows among which is no whale.
-    pub fn rows(&self, mut batch: RecordBatch) -> Result<BatchIterator> {
+    /// For rows among which is no whale. They go a few at a time if the stages make them large.
+    pub fn rows(&self, batch: RecordBatch) -> BatchIterator {
+        let computed = self.stages.iter().flat_map(|(stage, schema)| {
+            computed_by(stage).map(|column| schema.field(column).data_type())
+        });
+        let (mut portions, output) = (Portions::new(computed), self.clone());
+        portions.refill(batch);
+        Box::new(std::iter::from_fn(move || {
+            let portion = portions.take()?;
+            Some(output.through_stages(portion, &mut portions))
+        }))
+    }
+
+    fn through_stages(
+        &self,
+        mut batch: RecordBatch,
+        portions: &mut Portions,
+    ) -> Result<RecordBatch> {
+        let (rows, mut computed) = (batch.num_rows(), Vec::new());
         for (stage, schema) in &self.stages {
             batch = match stage {
                 Stage::Project(expressions) => {
@@ -120,11 +135,13 @@ impl Output {
                     filter_record_batch(&batch, kept[0].as_boolean())?
                 }
             };
+            computed.extend(computed_by(stage).map(|column| batch.column(column).clone()));
         }
-        Ok(Box::new(once(match self.consumer {
+        portions.gave(&computed, rows);
+        match self.consumer {
             Consumer::Detour(_) => numbered(batch, None),
             _ => Ok(batch),
-        })))
+        }
     }
 
     fn top_rows(&self, mut finished: Finished, columns: Vec<TopColumn>) -> BatchIterator {
@@ -161,4 +178,13 @@ impl Output {
             )
         }))
     }
+}
+
+/// The columns of a stage's result that it does not just pass on.
+fn computed_by(stage: &Stage) -> impl Iterator<Item = usize> {
+    let expressions = match stage {
+        Stage::Project(expressions) => &expressions[..],
+        Stage::Filter(_) => &[],
+    };
+    (0..expressions.len()).filter(|&column| !expressions[column].is::<Column>())
 }

@@ -1,7 +1,7 @@
 //! A row whose lists are too large to hold, on its way through the expressions above a fold.
 //!
-//! Such a list stays in the fold's pages while it is passed on, sliced, indexed, measured or chosen by a
-//! `CASE`. Any other use loads it, which fails with the key's name if it does not fit.
+//! Such a list stays in the fold's pages while it is passed on, sliced, indexed, measured or chosen
+//! by a `CASE`. Any other use loads it, which fails with the key's name if it does not fit.
 
 use std::sync::Arc;
 

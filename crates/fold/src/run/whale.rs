@@ -187,7 +187,7 @@ impl Whale {
     /// The error for a consumer that needs more of the values at once than fit.
     pub fn too_large(&self) -> Error {
         let key = match self.describe_key() {
-            Ok(key) if key.is_empty() => "all rows".to_owned(),
+            Ok(_) if self.plan.keys.is_empty() => "all rows".to_owned(),
             Ok(key) => format!("the key ({key})"),
             Err(error) => return error,
         };
