@@ -1,3 +1,5 @@
+"""What the tests of a server put between it and its clients, and in place of its clock."""
+
 import contextlib
 
 import pytest

@@ -2,6 +2,7 @@
 
 mod flags;
 mod node;
+mod process;
 mod run;
 mod serve;
 mod sql;

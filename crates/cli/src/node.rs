@@ -9,7 +9,7 @@ use keyfold_engine::Engine;
 use keyfold_types::{Error, Result};
 
 use crate::flags::ResourceFlags;
-use crate::serve::{allow_many_open_files, stop_request};
+use crate::process::{allow_many_open_files, stop_request};
 use crate::token::TokenFlag;
 
 /// One thread encrypts about as much as this many can shuffle.

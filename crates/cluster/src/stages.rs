@@ -1,8 +1,8 @@
 //! A job as a physical plan that Ballista cuts into exactly the job's stages.
 //!
 //! Ballista numbers stages in the order in which it meets them, and ends one at each
-//! `CoalescePartitionsExec`. So the root lists the earlier stages, each under such a node, and gives
-//! way to the last stage once they are cut off. A stage names its inputs by those numbers.
+//! `CoalescePartitionsExec`. So the root lists the earlier stages, each under such a node, and
+//! gives way to the last stage once they are cut off. A stage names its inputs by those numbers.
 //!
 //! A stage's first child has one partition for each task, with what that task reads. Ballista
 //! narrows it to the task that it sends, as it does the stage's other inputs.

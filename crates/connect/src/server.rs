@@ -34,8 +34,8 @@ const LEAST_PING_PATIENCE: Duration = Duration::from_secs(10);
 pub struct Options {
     pub token: Token,
     pub viewers: Arc<Viewers>,
-    /// A session that is idle for this long is closed. `None` is for a server with one owner, who is
-    /// waited for however long it is silent, as under a debugger.
+    /// A session that is idle for this long is closed. `None` is for a server with one owner, who
+    /// is waited for however long it is silent, as under a debugger.
     pub session_timeout: Option<Duration>,
     /// A query whose client has had no connection for this long is stopped.
     pub reconnect_timeout: Duration,

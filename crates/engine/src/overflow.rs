@@ -112,7 +112,8 @@ impl Overflow {
             && self.engine.overflow_disk.has_room(bytes)
     }
 
-    /// False if the disk fails. The overflow then takes no more, and the query waits for its reader.
+    /// False if the disk fails. The overflow then takes no more, and the query waits for its
+    /// reader.
     #[must_use]
     pub fn push(&mut self, record: &[u8]) -> bool {
         let written = self.write(record).inspect_err(|error| {

@@ -2,7 +2,8 @@
 //!
 //! The allocator keeps freed pages for a second, since faulting them in again is slow. Large
 //! buffers of changing sizes can leave a hundred MiB of those, which no budget counts. Nor does it
-//! count the buffers of paused queries, so the watcher claims for them, and the others spill sooner.
+//! count the buffers of paused queries, so the watcher claims for them, and the others spill
+//! sooner.
 
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};

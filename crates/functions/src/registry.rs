@@ -165,8 +165,8 @@ impl Function {
         }
     }
 
-    /// Some values of the arguments at these indices are an error. Unless those are literals, a call
-    /// then sees only the rows that `AND`, `OR` and `coalesce` leave open.
+    /// Some values of the arguments at these indices are an error. Unless those are literals, a
+    /// call then sees only the rows that `AND`, `OR` and `coalesce` leave open.
     pub(crate) const fn rejects(self, rejects: &'static [usize]) -> Self {
         Self { rejects, ..self }
     }

@@ -156,8 +156,8 @@ impl Grouping {
         self.keys.iter().any(|key| key.name == GROUPING_ID)
     }
 
-    /// Whether `key` is heavy only because its group takes in copies of other groups' rows or states,
-    /// which is no skew in the data.
+    /// Whether `key` is heavy only because its group takes in copies of other groups' rows or
+    /// states, which is no skew in the data.
     pub(crate) fn is_subtotal(&self, key: &str) -> bool {
         let Some(from_end) = self
             .keys

@@ -1,7 +1,7 @@
 //! The bytes that the rows of a batch take, in a time that does not grow with them.
 //!
-//! It counts what the rows refer to, and not the buffers that they keep alive. So a slice weighs its
-//! part, and a coded column only its codes. Text that is not inline is judged from a few rows.
+//! It counts what the rows refer to, and not the buffers that they keep alive. So a slice weighs
+//! its part, and a coded column only its codes. Text that is not inline is judged from a few rows.
 
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::buffer::{Buffer, OffsetBuffer};

@@ -1,7 +1,7 @@
 //! The history as one file, for people or for programs.
 //!
-//! The file is replaced whole, so a reader never finds half of it. Only its owner may read it, since
-//! it names keys.
+//! The file is replaced whole, so a reader never finds half of it. Only its owner may read it,
+//! since it names keys.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};

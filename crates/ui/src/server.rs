@@ -1,7 +1,8 @@
-//! The web server: on loopback, on a thread of its own, and behind a token that decides what it shows.
+//! The web server: on loopback, on a thread of its own, and behind a token that decides what it
+//! shows.
 //!
-//! The token comes in the `Authorization` header or in the address, never in a cookie. Browsers send
-//! a host's cookies to all of its ports, and so to whoever else listens on this machine.
+//! The token comes in the `Authorization` header or in the address, never in a cookie. Browsers
+//! send a host's cookies to all of its ports, and so to whoever else listens on this machine.
 
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};

@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use self::output::OutputFlags;
 use self::reading::ReadingFlags;
 use crate::flags::EngineFlags;
-use crate::serve::allow_many_open_files;
+use crate::process::allow_many_open_files;
 use crate::watch::{Audience, WatchFlags};
 
 #[derive(Args)]
@@ -53,7 +53,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
         allow_many_open_files();
         let engine = arguments.engine.start()?;
         let token = Token::from_environment().unwrap_or_else(Token::random);
-        let watch = arguments.watch.start(&engine, Audience::of_one(token), true)?;
+        let watch = arguments
+            .watch
+            .start(&engine, Audience::of_one(token), true)?;
         let session = engine.session();
         let outcome = engine
             .runtime()

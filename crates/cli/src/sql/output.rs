@@ -11,7 +11,7 @@ use keyfold_types::{Error, ErrorKind, Result};
 use tokio::runtime::Handle;
 
 use super::print;
-use crate::serve::stop_request;
+use crate::process::stop_request;
 
 #[derive(Args)]
 pub struct OutputFlags {

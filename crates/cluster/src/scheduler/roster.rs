@@ -20,8 +20,9 @@ use crate::calls::{Answers, Join, Member, Notice};
 /// How long a query waits for a first executor, or for another once all have gone.
 const EXECUTOR_PATIENCE: Duration = Duration::from_secs(30);
 
-/// How long to wait after each time that Ballista is told of a departure. Once is not enough: a poll
-/// that was under way registers the executor again, or is given tasks that nobody would ever run.
+/// How long to wait after each time that Ballista is told of a departure. Once is not enough: a
+/// poll that was under way registers the executor again, or is given tasks that nobody would ever
+/// run.
 const DISMISSALS: [Duration; 3] = [
     Duration::from_millis(20),
     Duration::from_secs(2),

@@ -23,7 +23,8 @@ struct Copies {
     reader: Reader,
 }
 
-/// Copies the parts into `folder` on one of `threads`, and has them for as long as the answers last.
+/// Copies the parts into `folder` on one of `threads`, and has them for as long as the answers
+/// last.
 pub(crate) fn hold(call: Hold, reader: &Reader, folder: &Path, threads: &Handle) -> Answers<Hold> {
     let Hold { holder, parts } = call;
     let copies = Copies {

@@ -19,8 +19,8 @@ const CROWDED_BUFFER_BYTES: usize = 1 << 20;
 const SLIGHT_BYTES: usize = 64 << 10;
 /// All buffers together may fill this part of the memory limit.
 const BACKLOG_SHARE: u64 = 16;
-/// A client that acknowledges nothing for this long is given up, though it is connected. An iterator
-/// may spend all that time on the rows that it already has.
+/// A client that acknowledges nothing for this long is given up, though it is connected. An
+/// iterator may spend all that time on the rows that it already has.
 const UNREAD_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
 /// The bytes in all the buffers of a server.

@@ -1,4 +1,5 @@
-//! The engine's batches as the client takes them: Arrow IPC streams of one batch and a few MiB each.
+//! The engine's batches as the client takes them: Arrow IPC streams of one batch and a few MiB
+//! each.
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;

@@ -1,4 +1,5 @@
-//! Tells each scan of files which fields of its structs the plan reads, so that it decodes no other.
+//! Tells each scan of files which fields of its structs the plan reads, so that it decodes no
+//! other.
 //!
 //! No type changes: the fields that nobody reads come as nulls.
 

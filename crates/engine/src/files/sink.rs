@@ -21,8 +21,9 @@ const BUFFER_BYTES: usize = 48 << 20;
 /// Smaller row groups would be slow to read.
 const LEAST_BUFFER_BYTES: usize = 4 << 20;
 
-/// Each partition comes with the number that its files bear. Without an output, the rows are dropped.
-/// A whale that comes by `detour` gets a file between those of the rows before and after it.
+/// Each partition comes with the number that its files bear. Without an output, the rows are
+/// dropped. A whale that comes by `detour` gets a file between those of the rows before and after
+/// it.
 pub(super) async fn drain(
     plan: Arc<dyn ExecutionPlan>,
     detour: Option<Detour>,

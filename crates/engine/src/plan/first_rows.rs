@@ -17,7 +17,8 @@ use super::widened::column;
 use crate::files::FileScan;
 use crate::operator::{Node, Plan, Project, fetch, number_rows, project};
 
-/// Fetching one row costs about as much as scanning this many, since it takes a page of each column.
+/// Fetching one row costs about as much as scanning this many, since it takes a page of each
+/// column.
 const ROWS_TO_A_FETCH: u64 = 1 << 17;
 
 /// The first `rows` rows of `input` in `order`, as one partition.

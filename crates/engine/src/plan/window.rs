@@ -227,7 +227,8 @@ fn function(
     })
 }
 
-/// A range with an offset has one sort key. A further one is that key, already `moved` to the bound.
+/// A range with an offset has one sort key. A further one is that key, already `moved` to the
+/// bound.
 fn bound(
     bound: &WindowFrameBound,
     units: WindowFrameUnits,

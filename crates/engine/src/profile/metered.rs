@@ -1,4 +1,5 @@
-//! The wrapper around each operator. Casts see through it, so planning need not know that it is there.
+//! The wrapper around each operator. Casts see through it, so planning need not know that it is
+//! there.
 
 use std::any::Any;
 use std::fmt;

@@ -35,8 +35,8 @@ pub(crate) fn record(
     meter.task(0)
 }
 
-/// Records the operators of `plan`, and gives the positions of the topmost. There may be several, or
-/// none, since an operator that does nothing worth showing has no step.
+/// Records the operators of `plan`, and gives the positions of the topmost. There may be several,
+/// or none, since an operator that does nothing worth showing has no step.
 pub(crate) fn add_steps(recording: &Recording, plan: &Plan) -> Vec<usize> {
     let wrapper = metered::wrapper(plan);
     if let Some((position, _)) = wrapper.and_then(|wrapper| wrapper.step.get()) {

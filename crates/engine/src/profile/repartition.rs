@@ -1,5 +1,5 @@
-//! Finds the calls of `repartition` that only a group-by reads. The planner leaves most of them out,
-//! so no operator is there to tell of them.
+//! Finds the calls of `repartition` that only a group-by reads. The planner leaves most of them
+//! out, so no operator is there to tell of them.
 
 use datafusion::logical_expr::{Aggregate, LogicalPlan};
 use keyfold_insight::{Recording, Repartition};

@@ -85,7 +85,8 @@ impl Caches {
 }
 
 impl Session {
-    /// The rows are computed when they are first read. A plan that is already cached stays as it is.
+    /// The rows are computed when they are first read. A plan that is already cached stays as it
+    /// is.
     pub async fn persist(&self, plan: &Plan, level: StorageLevel) -> Result<()> {
         let semantics = self.settings().semantics();
         if level == StorageLevel::NONE

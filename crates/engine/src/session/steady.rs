@@ -1,7 +1,8 @@
 //! Rows that every query finds in the same partitions and order, as the stages of an RDD must.
 //!
 //! Scans, and steps that take each partition by itself, put a row in the same place whichever of
-//! its columns are read. Aggregates, joins, sorts and windows lay out their rows as suits the query.
+//! its columns are read. Aggregates, joins, sorts and windows lay out their rows as suits the
+//! query.
 
 use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::SessionState;

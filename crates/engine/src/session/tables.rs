@@ -124,9 +124,15 @@ impl Session {
         let written = self.write_files(&files, Some(table.path.clone())).await;
         written.map_err(|error| match error.condition() {
             "PATH_ALREADY_EXISTS" => {
-                let message = format!("The folder {} of the new table {} already exists.", table.path, quote(&name));
-                Error::analysis("LOCATION_ALREADY_EXISTS", message)
-                    .with_hint("It may hold a table of an earlier run. Remove it, or name it in the option path and write with the mode overwrite.")
+                let message = format!(
+                    "The folder {} of the new table {} already exists.",
+                    table.path,
+                    quote(&name)
+                );
+                Error::analysis("LOCATION_ALREADY_EXISTS", message).with_hint(
+                    "It may hold a table of an earlier run. Remove it, or name it in the option \
+                     path and write with the mode overwrite.",
+                )
             }
             _ => error,
         })?;

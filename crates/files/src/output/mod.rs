@@ -2,7 +2,8 @@
 //! output that is dropped instead leaves the target as it was.
 //!
 //! On a cluster each attempt at a task gets a ticket, and answers with a receipt for its
-//! files. Only the files of the receipts given to the commit are published, whatever else was tried.
+//! files. Only the files of the receipts given to the commit are published, whatever else was
+//! tried.
 
 pub(crate) mod encoder;
 mod folders;

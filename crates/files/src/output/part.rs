@@ -86,8 +86,9 @@ impl PartWriter {
         ended.map_err(|failure| self.output.failed(failure))
     }
 
-    /// Writes some of the rows that have been set aside, if they are due. True while there are more.
-    /// The other methods do that themselves, but a caller can be cancelled between these steps.
+    /// Writes some of the rows that have been set aside, if they are due. True while there are
+    /// more. The other methods do that themselves, but a caller can be cancelled between these
+    /// steps.
     pub fn catch_up(&mut self) -> Result<bool> {
         if self.is_draining {
             self.is_draining = self.drain_some().map_err(|f| self.output.failed(f))?;

@@ -37,7 +37,8 @@ impl Bounds {
 }
 
 pub(crate) fn bounds(groups: &[&RowGroup], field: &Field, case_sensitive: bool) -> Option<Bounds> {
-    // Writers leave NaN out of the bounds, where Spark sorts it last, and differ on the sign of zero.
+    // Writers leave NaN out of the bounds, where Spark sorts it last, and differ on the sign of
+    // zero.
     if field.data_type.is_nested() || field.data_type.is_floating() {
         return None;
     }

@@ -1,4 +1,5 @@
-//! Work done while the threads of a query go on: requests to S3, `fsync`, and rendering a lone file.
+//! Work done while the threads of a query go on: requests to S3, `fsync`, and rendering a lone
+//! file.
 //!
 //! It has threads of its own, so that whoever waits for it can never be in its way.
 

@@ -47,7 +47,8 @@ pub(crate) struct Cutoff {
 }
 
 impl Cutoff {
-    /// Up to this many least prefixes are cheapest to keep by passing each new one through them all.
+    /// Up to this many least prefixes are cheapest to keep by passing each new one through them
+    /// all.
     pub const FEW: usize = 16;
 
     pub fn is_few(self) -> bool {

@@ -1,5 +1,5 @@
-//! What a moving frame holds, kept up to date as rows enter and leave it: how many different values,
-//! and which stands at a rank. Neither looks at a frame's rows again.
+//! What a moving frame holds, kept up to date as rows enter and leave it: how many different
+//! values, and which stands at a rank. Neither looks at a frame's rows again.
 
 use std::collections::HashMap;
 use std::ops::Range;

@@ -271,7 +271,8 @@ fn fold_in_lanes<R: Reduction>(state: &mut R::State, values: impl Iterator<Item 
     lanes.iter().for_each(|lane| R::merge(state, lane));
 }
 
-/// Sends the rows of `busy` states from `first_busy` on to their copies, which start at `first_copy`.
+/// Sends the rows of `busy` states from `first_busy` on to their copies, which start at
+/// `first_copy`.
 fn fan_out(targets: &[u32], first_busy: u32, busy: u32, first_copy: u32) -> Vec<u32> {
     let mut spread = targets.to_vec();
     let targets = spread.as_mut_slice();

@@ -1,7 +1,8 @@
 //! The loop that takes a [`Reduction`] over window frames, with no state for each stretch of rows.
 //!
 //! A frame that grows is folded in the order of its rows, and so is a short one, which gives the
-//! same floats as Spark. Any other is the merge of a tail and a head, as [`super::frames`] explains.
+//! same floats as Spark. Any other is the merge of a tail and a head, as [`super::frames`]
+//! explains.
 
 use std::ops::Range;
 

@@ -24,7 +24,8 @@ pub(crate) trait States: Send {
     /// The shapes of the lanes that [`States::export`] gives.
     fn shapes(&self) -> Vec<Shape>;
 
-    /// The states of some groups, which must ascend, as plain bytes that can be paged, spilled and shipped.
+    /// The states of some groups, which must ascend, as plain bytes that can be paged, spilled and
+    /// shipped.
     fn export(&mut self, groups: &[u32]) -> Result<Vec<Lane>>;
 
     /// Merges each exported state into its group.

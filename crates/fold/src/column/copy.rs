@@ -22,8 +22,8 @@ pub fn joined(pieces: &[ArrayRef]) -> Result<ArrayRef> {
     })
 }
 
-/// The copy keeps none of the column's text alive, unless that is inside a nested value. `rows` must
-/// have no nulls.
+/// The copy keeps none of the column's text alive, unless that is inside a nested value. `rows`
+/// must have no nulls.
 pub fn copy_rows(column: &ArrayRef, rows: &UInt32Array) -> Result<ArrayRef> {
     let copy = |bytes: &BinaryViewArray| {
         let rows = rows.values();

@@ -44,8 +44,8 @@ impl Entry {
         &rows[starts[list] as usize..starts[list + 1] as usize]
     }
 
-    /// The first few rows, with anything after the last, and how many there are in all. Their number
-    /// varies at random, so no branch depends on it.
+    /// The first few rows, with anything after the last, and how many there are in all. Their
+    /// number varies at random, so no branch depends on it.
     #[inline(always)]
     pub(super) fn few_rows(self, lists: &[Lists]) -> ([u32; Self::FEW], usize) {
         let (Lists { starts, rows }, list) = self.list(lists);

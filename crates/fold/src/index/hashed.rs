@@ -1,5 +1,5 @@
-//! The hashed slots of an index, in buckets of one cache line. Nearly every lookup reads one bucket,
-//! with no branch that depends on what it holds.
+//! The hashed slots of an index, in buckets of one cache line. Nearly every lookup reads one
+//! bucket, with no branch that depends on what it holds.
 
 use std::hint::select_unpredictable;
 

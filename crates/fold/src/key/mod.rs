@@ -1,8 +1,8 @@
 //! Keys in the forms that tables compare and pages store.
 //!
-//! A key is *packed* into 32, 64 or 128 bits if it can be, and otherwise *spelled* out as bytes. Which
-//! of the two depends on the key alone, never on when or where it was met, so the two forms never
-//! share a group and are folded apart.
+//! A key is *packed* into 32, 64 or 128 bits if it can be, and otherwise *spelled* out as bytes.
+//! Which of the two depends on the key alone, never on when or where it was met, so the two forms
+//! never share a group and are folded apart.
 
 mod interner;
 mod layout;

@@ -1,9 +1,9 @@
 //! Finds the heaviest keys of a stream of rows, from a sample and in bounded memory.
 //!
-//! The rows are cut into stretches, and one random row stands for each. So keys that come in runs or
-//! in turns are judged fairly. Stretches grow with the rows seen, which keeps the sample to a few
-//! thousand rows however long the input is. The keys of a very short input are just copied, which
-//! costs less, and are all counted if anybody asks.
+//! The rows are cut into stretches, and one random row stands for each. So keys that come in runs
+//! or in turns are judged fairly. Stretches grow with the rows seen, which keeps the sample to a
+//! few thousand rows however long the input is. The keys of a very short input are just copied,
+//! which costs less, and are all counted if anybody asks.
 
 use std::cmp::Reverse;
 use std::hash::{BuildHasher, Hasher};

@@ -122,7 +122,8 @@ impl Folder {
             .folded(keys, rows, ways);
     }
 
-    /// Whether this folder alone has found [`Query::enough_groups`], so that no more input is needed.
+    /// Whether this folder alone has found [`Query::enough_groups`], so that no more input is
+    /// needed.
     pub fn has_enough(&self) -> bool {
         let groups: usize = self.sides.iter().map(Side::most_groups).sum();
         self.plan
@@ -281,7 +282,8 @@ impl Folder {
         Ok(true)
     }
 
-    /// A thread that was given no rows has no probe yet, and still takes its share of the finishing.
+    /// A thread that was given no rows has no probe yet, and still takes its share of the
+    /// finishing.
     fn late_probe(&mut self) -> &Probe {
         self.probe
             .get_or_insert_with(|| Probe::attach(std::iter::empty()))

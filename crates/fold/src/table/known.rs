@@ -1,4 +1,5 @@
-//! The group of each entry of a dictionary, so that a key is hashed once, however many rows have it.
+//! The group of each entry of a dictionary, so that a key is hashed once, however many rows have
+//! it.
 
 use std::sync::Arc;
 

@@ -83,8 +83,8 @@ pub(super) fn growing_set(subject: Subject) -> Option<Advice> {
         title: "One key's set grows without bound",
         message: format!(
             "{} keeps every distinct value, and the key {} has about {} of them, or {}. If the \
-             values of each key's last N rows will do, keep only those, and the state is fixed. If \
-             you need only their number, approx_count_distinct keeps none.",
+             values of each key's last N rows will do, keep only those, and the state is fixed. \
+             If you need only their number, approx_count_distinct keeps none.",
             set.call,
             key(&heaviest.key),
             roughly(values),
@@ -195,8 +195,9 @@ pub(super) fn wide_pivot(subject: Subject) -> Option<Advice> {
         kind: "wide_pivot",
         title: "The pivot is very wide",
         message: format!(
-            "The pivot made {} columns, and {} of their cells have a value. Whatever reads it pays \
-             for every cell. Keep the same figures as rows, or pivot only the values you need.",
+            "The pivot made {} columns, and {} of their cells have a value. Whatever reads it \
+             pays for every cell. Keep the same figures as rows, or pivot only the values you \
+             need.",
             count(columns as u64),
             percent(filled),
         ),
@@ -259,8 +260,9 @@ pub(super) fn salting(subject: Subject) -> Option<Advice> {
     })
 }
 
-/// Whether each aggregate of `outer` is one that puts together pieces which `inner` makes. Any other,
-/// such as the spread of random folds' averages, asks about the pieces, and one fold cannot give it.
+/// Whether each aggregate of `outer` is one that puts together pieces which `inner` makes. Any
+/// other, such as the spread of random folds' averages, asks about the pieces, and one fold cannot
+/// give it.
 fn only_merges(outer: &Grouping, inner: &Grouping) -> bool {
     outer.aggregates.iter().all(|merger| {
         let pieces: &[&str] = match parts(&merger.call).0 {

@@ -1,7 +1,8 @@
 //! Joins a stream of batches to rows that are held in memory.
 //!
-//! Results come in the order of the streamed rows, and of the held rows for each of those. They come
-//! a bounded batch at a time, however many rows match. Streamed columns may be compact, and stay so.
+//! Results come in the order of the streamed rows, and of the held rows for each of those. They
+//! come a bounded batch at a time, however many rows match. Streamed columns may be compact, and
+//! stay so.
 
 mod matching;
 

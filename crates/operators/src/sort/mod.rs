@@ -44,8 +44,8 @@ pub struct SortKey {
     pub options: SortOptions,
 }
 
-/// An array costs some hundred bytes of its own, and a spilled one a read. So however wide the rows,
-/// each column of a block has about this much.
+/// An array costs some hundred bytes of its own, and a spilled one a read. So however wide the
+/// rows, each column of a block has about this much.
 const COLUMN_BYTES: usize = 1 << 10;
 
 /// How many rows make a block, if `rows` of them take `bytes`. A merge holds a block of each run,

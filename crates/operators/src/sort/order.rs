@@ -101,8 +101,8 @@ fn still_tied(follows: &[bool], places: &mut Vec<u32>, order: &[u32]) -> Ties {
     }
 }
 
-/// Moves the `wanted` least of `words` and those that tie with them to the front, still in the order
-/// of their rows, and gives their number.
+/// Moves the `wanted` least of `words` and those that tie with them to the front, still in the
+/// order of their rows, and gives their number.
 fn leaders(words: &mut [u64], wanted: usize, row_bits: u32) -> usize {
     let Some(last) = wanted.checked_sub(1) else {
         return 0;

@@ -41,7 +41,8 @@ pub fn ranges_of(keys: &BinaryArray, bounds: &[&[u8]]) -> Int32Array {
 }
 
 /// Cuts sorted `runs` into `count` ranges of about equal size, by `order`, which may be just their
-/// first keys. The runs must have rows. The blocks that a cut goes through are kept anew in `spool`.
+/// first keys. The runs must have rows. The blocks that a cut goes through are kept anew in
+/// `spool`.
 pub fn divide(
     mut runs: Vec<Run>,
     order: &[SortKey],

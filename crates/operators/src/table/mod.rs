@@ -1,7 +1,8 @@
 //! A table stored for repeated reading, in the forms that fold fastest.
 //!
 //! A text column with few distinct values is kept as the narrowest codes into one dictionary, and
-//! an integer column in the narrowest type that holds it. Blocks that do not fit memory are on disk.
+//! an integer column in the narrowest type that holds it. Blocks that do not fit memory are on
+//! disk.
 
 mod dictionary;
 mod integers;

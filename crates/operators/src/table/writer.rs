@@ -29,7 +29,8 @@ const BLOCK_BYTES: usize = 4 << 20;
 /// cache as often as a hash table does.
 const MOST_TEXTS: usize = 1 << 21;
 
-/// A dictionary of this many fits the cache. A larger one takes several queries to repay its coding.
+/// A dictionary of this many fits the cache. A larger one takes several queries to repay its
+/// coding.
 const FEW_TEXTS: usize = 1 << 14;
 
 pub struct TableWriter {

@@ -21,7 +21,8 @@ use crate::value_bytes;
 /// Claims up to this size are never refused, since a block or two must fit whatever the budget.
 pub(super) const ALWAYS_GRANTED: usize = 8 << 20;
 
-pub(super) const RUNNING_HINT: &str = "If the whole partition is meant, leave out orderBy: that frame can spill. Or raise --memory-limit.";
+pub(super) const RUNNING_HINT: &str = "If the whole partition is meant, leave out orderBy: that \
+                                       frame can spill. Or raise --memory-limit.";
 
 /// No more than `most_rows` results are small enough to be made at once.
 pub(super) fn aggregate(

@@ -41,8 +41,8 @@ impl Marks {
     }
 }
 
-/// The stretches from one mark to the next. Each method must be asked about all the rows in turn, or
-/// about none.
+/// The stretches from one mark to the next. Each method must be asked about all the rows in turn,
+/// or about none.
 pub(super) struct Stretches {
     marks: Arc<Marks>,
     start: usize,

@@ -1,4 +1,5 @@
-//! The functions that copy a value from another row: `lag`, `lead`, `first`, `last` and `nth_value`.
+//! The functions that copy a value from another row: `lag`, `lead`, `first`, `last` and
+//! `nth_value`.
 
 use std::hint::select_unpredictable;
 use std::ops::Range;
@@ -166,8 +167,8 @@ impl Source {
         })
     }
 
-    /// The row `offset` places from the first that counts at or after `row`. It may be past the end,
-    /// and is [`MISSING`] if it would be before the start.
+    /// The row `offset` places from the first that counts at or after `row`. It may be past the
+    /// end, and is [`MISSING`] if it would be before the start.
     #[inline(always)]
     fn find(&mut self, row: usize, offset: isize) -> usize {
         let Some(Present {

@@ -78,7 +78,8 @@ impl Sliding {
         let mut frames = self.frames.take(rows)?;
         let width = frames[rows - 1].len();
         if !is_bridged(width) {
-            // Reading a wide frame for few rows would take quadratic time, so do as many as it holds.
+            // Reading a wide frame for few rows would take quadratic time, so do as many as it
+            // holds.
             let extra = width.saturating_sub(rows).min(self.frames.remaining());
             self.call.hold(width * row_bytes, hint)?;
             frames.extend(self.frames.take(extra.min(self.most_ahead))?);

@@ -180,7 +180,8 @@ fn folding(step: &Step, grouping: &Grouping) -> Vec<String> {
     }
     let whales = grouping.whales.iter().map(|whale| {
         format!(
-            "The key {} is a whale: its values would take {} in memory, which is too much to hold at once, so they were read in pieces.",
+            "The key {} is a whale: its values would take {} in memory, which is too much to hold \
+             at once, so they were read in pieces.",
             printable(&key(&whale.key)),
             bytes(whale.bytes),
         )

@@ -23,7 +23,8 @@ use crate::plan::{Need, estimate};
 const FAN_IN: usize = 32;
 
 impl Cutter<'_> {
-    /// The groups are finished by a number of tasks that is `allowed`, or by one if there is no key.
+    /// The groups are finished by a number of tasks that is `allowed`, or by one if there is no
+    /// key.
     pub(super) async fn aggregate(
         &mut self,
         node: &Aggregate,

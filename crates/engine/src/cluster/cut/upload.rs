@@ -22,7 +22,8 @@ const PIECES_AT_ONCE: usize = 2;
 const COPIES: usize = 5;
 
 impl Cutter<'_> {
-    /// `plan`, if it is a scan of rows that only the driver has, and that are too many to go with a job.
+    /// `plan`, if it is a scan of rows that only the driver has, and that are too many to go with a
+    /// job.
     pub(in crate::cluster) fn upload(plan: &LogicalPlan) -> Option<&TableScan> {
         let LogicalPlan::TableScan(scan) = plan else {
             return None;

@@ -1,7 +1,7 @@
 //! A join that fits the budget, whatever the size of its inputs.
 //!
-//! One side, the build side, is read first. If it fits it is [held](held), and the other side streams
-//! past it, in its own order and partitions. If not, the sides are joined in [buckets].
+//! One side, the build side, is read first. If it fits it is [held](held), and the other side
+//! streams past it, in its own order and partitions. If not, the sides are joined in [buckets].
 //!
 //! Both sides are read in the form in which they are stored, and a fold or join above gets the
 //! result in that form too. Text of the held side then comes coded by its row.

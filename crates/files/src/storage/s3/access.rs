@@ -194,7 +194,8 @@ impl Access {
         }
         if variable("AWS_PROFILE").is_some() {
             return Err(Error::unsupported("AWS_PROFILE").with_hint(
-                "Put its keys in variables: eval \"$(aws configure export-credentials --format env)\".",
+                "Put its keys in variables: eval \"$(aws configure export-credentials --format \
+                 env)\".",
             ));
         }
         if variable("AWS_EC2_METADATA_DISABLED").is_some_and(|value| is_true(&value)) {
@@ -308,7 +309,8 @@ impl Access {
     }
 
     pub(super) fn without_secrets(&self, text: String) -> String {
-        /// Keys for local servers may be words, such as `test`, that a message has for other reasons.
+        /// Keys for local servers may be words, such as `test`, that a message has for other
+        /// reasons.
         const SHORTEST: usize = 6;
         let secrets = [TOKEN, SECRET, KEY_ID, CUSTOMER_KEY, PROXY].map(|name| self.get(name));
         let secrets = secrets.into_iter().flatten();

@@ -1,4 +1,5 @@
-//! `approx_top_k`, exactly. Values are counted by a fold of their own, and a top N picks among them.
+//! `approx_top_k`, exactly. Values are counted by a fold of their own, and a top N picks among
+//! them.
 
 use std::sync::Arc;
 

@@ -1,7 +1,8 @@
 //! `histogram_numeric`, by Ben-Haim and Tom-Tov's method: each value makes a bin, and the two
 //! nearest bins merge when there are too many.
 //!
-//! Values are taken in the order they came, so the bins are those that Spark finds for one partition.
+//! Values are taken in the order they came, so the bins are those that Spark finds for one
+//! partition.
 
 use std::sync::Arc;
 

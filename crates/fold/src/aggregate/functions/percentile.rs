@@ -29,7 +29,8 @@ pub const FUNCTIONS: &[Function] = &[
     Function::new(
         &["percentile"],
         2..=3,
-        "The value below which a fraction of the values lie, or an array for several fractions, interpolated. A third argument says how often each value counts.",
+        "The value below which a fraction of the values lie, or an array for several fractions, \
+         interpolated. A third argument says how often each value counts.",
         percentile,
     ),
     Function::new(
@@ -49,7 +50,8 @@ pub const FUNCTIONS: &[Function] = &[
     Function::new(
         &["percentile_approx", "approx_percentile"],
         2..=3,
-        "The first value that reaches a fraction of the rows, in its own type. Exact at any accuracy.",
+        "The first value that reaches a fraction of the rows, in its own type. Exact at any \
+         accuracy.",
         approximate,
     ),
 ];

@@ -26,7 +26,8 @@ pub const FUNCTIONS: &[Function] = &[
     Function::new(
         &["max_by"],
         2..=3,
-        "The value in the row where a second is greatest, or an array of those in the first `k` rows.",
+        "The value in the row where a second is greatest, or an array of those in the first `k` \
+         rows.",
         |call| extreme_by(call, Ordering::Greater),
     ),
 ];
@@ -222,8 +223,8 @@ impl Top {
 }
 
 impl Top {
-    /// At most `limit` of a whale's rows, which show every rank that wins. It holds those so far and
-    /// about as many new rows, so the work stays linear.
+    /// At most `limit` of a whale's rows, which show every rank that wins. It holds those so far
+    /// and about as many new rows, so the work stays linear.
     fn leaders(&self, whale: &Whale) -> Result<Lists> {
         let narrow = |held: &[Vec<ArrayRef>]| {
             let lists = Lists::single(concatenate(held)?);
