@@ -10,6 +10,7 @@ import urllib.request
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import psutil
 import pyspark
@@ -35,23 +36,21 @@ class Keyfold(PySpark):
     apart = False
 
     def __init__(self, resources: Resources) -> None:
-        self._token = os.environ["SPARK_CONNECT_AUTHENTICATE_TOKEN"] = secrets.token_hex(16)
+        os.environ["SPARK_CONNECT_AUTHENTICATE_TOKEN"] = secrets.token_hex(16)
         _, scheduler = start_keyfold("scheduler", "--port=0")
         memory = psutil.virtual_memory().total // 2 // resources.threads
         flags = ["--threads=1", f"--memory-limit={memory}", f"--spill-dir={resources.spill_dir}"]
         for number in range(resources.threads):
             host = f"--host=127.0.0.{1 + number * self.apart}"
             self.pid, _ = start_keyfold("executor", f"--scheduler={scheduler}", host, *flags)
-        self._ui = _free_port()
-        _, address = start_keyfold(
-            "serve", "--port=0", f"--cluster={scheduler}", f"--ui-port={self._ui}"
-        )
+        _, address = start_keyfold("serve", "--port=0", f"--cluster={scheduler}", "--ui-port=0")
         self.version = keyfold_version()
         self.connect(address)
 
     def shuffled_bytes(self) -> int:
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(f"http://{LOOPBACK}:{self._ui}/api/queries?token={self._token}") as page:
+        link = urlsplit(str(self.session.conf.get("spark.keyfold.uiWebUrl")))
+        with opener.open(link._replace(path="/api/queries").geturl()) as page:
             last = max(json.load(page)["queries"], key=lambda profile: profile["id"])
         return int(last["summary"]["shuffled_bytes"])
 

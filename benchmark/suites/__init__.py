@@ -32,5 +32,6 @@ SUITES = {
     "rdd": rdd.SUITE,
     "rdd_operations": rdd_operations.SUITE,
     "cluster": cluster.SUITE,
+    "cluster_relations": cluster.RELATIONS,
     "cluster_skew": cluster.SKEW,
 }

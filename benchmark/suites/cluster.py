@@ -1,4 +1,4 @@
-"""Jobs of the `files` suite on a cluster, whose executors have one thread each.
+"""Jobs of other suites on a cluster, whose executors have one thread each.
 
 All nodes are processes of this machine, where executors open each other's shuffle files. Those of
 `executors_apart` fetch them through TLS instead, as they do between machines.
@@ -7,11 +7,11 @@ All nodes are processes of this machine, where executors open each other's shuff
 from dataclasses import replace
 
 from benchmark.query import Query, Suite
-from benchmark.suites import files
+from benchmark.suites import files, relations
 
 
-def _queries(prefix: str, *names: str) -> list[Query]:
-    chosen = (query for query in files.SUITE.queries if query.name in names)
+def _queries(prefix: str, *names: str, suite: Suite = files.SUITE) -> list[Query]:
+    chosen = (query for query in suite.queries if query.name in names)
     return [replace(query, name=f"{prefix}_{query.name}") for query in chosen]
 
 
@@ -31,3 +31,13 @@ SUITE = Suite(
 
 # The bytes shuffled by one query without a hot key, and with one.
 SKEW = Suite(_queries("shuffle", "spend", "hot_key"), runs=2, engines=_KEYFOLD)
+
+# One query of each kind that is not a plain group-by.
+_KINDS = "join_dimension", "join_large", "window_running", "pivot_wide", "sort_wide", "except"
+RELATIONS = Suite(
+    _queries("cluster", *_KINDS, suite=relations.SUITE),
+    runs=3,
+    enough_seconds=2,
+    together=True,
+    engines={**_KEYFOLD, "spark": "cluster:Standalone"},
+)

@@ -55,3 +55,12 @@ def test_answers_agree_up_to_order_and_rounding(tmp_path, rows, agrees):
     check = Check(grouped("q", "t", "k", "sum v", "list l"), tmp_path)
     check.expect(answer("expected", [(1, 1.0, ["a", "a", "b"]), (None, 2.0, ["c"])]))
     assert (check.fault(answer("found", rows)) is None) == agrees
+
+
+def test_a_cluster_tells_what_it_shuffled(tmp_path):
+    saved = tmp_path / "results.json"
+    options = ["--query", "shuffle_spend", "--scale", "0.002", "--cache", tmp_path, "--json", saved]
+    root = Path(__file__).parents[2]
+    subprocess.run([sys.executable, "-m", "benchmark", *options], cwd=root, check=True)
+    (query,) = json.loads(saved.read_text())["runs"][0]["queries"]
+    assert query["engines"]["keyfold"]["shuffled_bytes"] > 0
