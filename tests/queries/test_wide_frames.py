@@ -66,3 +66,9 @@ def test_a_sketch_of_a_frame_is_that_of_its_rows(spark):
     moving = rows.select("id", sketch.over(Window.orderBy("id").rowsBetween(-100_000, 0)))
     for last, found in moving.where("id in (90000, 114687, 114688, 129999)").collect():
         assert (found,) == rows.where(F.col("id").between(last - 100_000, last)).agg(sketch).first()
+
+
+def test_an_aggregate_that_takes_the_first_row_knows_their_order(spark):
+    frame = Window.orderBy("id").rowsBetween(-100_000, 0)
+    found = spark.range(150_000).select(F.any_value("id").over(frame)).toArrow()[0]
+    assert np.array_equal(found, np.maximum(np.arange(150_000) - 100_000, 0))
