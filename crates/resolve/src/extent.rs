@@ -22,6 +22,7 @@ const LISTED_PER_PART: usize = 16;
 /// What each thing adds to the peak of memory on the way from a message to running operators. They
 /// are fitted to the shapes in `tests/limits`.
 const RELATION_BYTES: usize = 2_000;
+const LEVEL_BYTES: usize = 10_000;
 const COLUMN_BYTES: usize = 200;
 const VALUE_BYTES: usize = 1_000;
 const CALL_BYTES: usize = 1_500;
@@ -33,9 +34,11 @@ pub(crate) struct Extent {
     open_relations: usize,
     open_expressions: usize,
     open_rigid: usize,
+    /// The most relations that have been open at once. Each level takes stack in every pass.
+    levels: usize,
     relations: usize,
     parts: usize,
-    /// Without those of steps and ids.
+    /// Without those of levels, steps and ids.
     bytes: usize,
 }
 
@@ -45,6 +48,7 @@ impl Extent {
         self.relations += 1;
         PLAN_SIZE.check(self.relations)?;
         self.open_relations += 1;
+        self.levels = self.levels.max(self.open_relations);
         Ok(())
     }
 
@@ -97,7 +101,9 @@ impl Extent {
     /// Checks that the plan of all that has been resolved would fit in memory.
     pub fn check_bytes(&self, steps: &Steps) -> Result<()> {
         let (steps, ids) = steps.counts();
-        check_plan_bytes(self.bytes + steps * STEP_BYTES + ids * ID_BYTES)
+        check_plan_bytes(
+            self.bytes + self.levels * LEVEL_BYTES + steps * STEP_BYTES + ids * ID_BYTES,
+        )
     }
 }
 
@@ -120,7 +126,8 @@ pub(crate) fn carried_bytes(node: &LogicalPlan) -> usize {
     let per_column = match node {
         LogicalPlan::Projection(_) => 300,
         LogicalPlan::Window(_) | LogicalPlan::Join(_) => 1_200,
-        _ => 0,
+        // A filter or a limit finds its schema by a walk down the plan.
+        _ => return 0,
     };
     per_column * node.schema().fields().len()
 }

@@ -27,6 +27,7 @@ mod window;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchema, NullHandling};
@@ -60,7 +61,6 @@ use crate::fold::{Consumer, feeding_whales_to, followed_by, past_whales};
 use crate::operator::{self, Plan, gather, partition_count};
 use crate::profile::metered;
 use crate::resources::Resources;
-use crate::turns::pause;
 
 /// What a consumer can tell about its input besides which rows it has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -82,6 +82,8 @@ pub(crate) struct Planner<'a> {
     /// The addresses of the repeated steps that a dry plan has spelled out.
     spelled_out: Mutex<HashSet<usize>>,
     claim: Mutex<Option<Reservation>>,
+    /// When it began, or last gave way.
+    resumed: Mutex<Instant>,
 }
 
 impl<'a> Planner<'a> {
@@ -93,6 +95,7 @@ impl<'a> Planner<'a> {
             shared: Mutex::default(),
             spelled_out: Mutex::default(),
             claim: Mutex::default(),
+            resumed: Mutex::new(Instant::now()),
         }
     }
 
@@ -142,8 +145,18 @@ impl<'a> Planner<'a> {
         self.translate(plan, need).map_ok(metered).boxed()
     }
 
+    /// Lets a long planning be cancelled, and other queries have the thread.
+    async fn give_way(&self) {
+        /// Resuming walks down all of a deep plan again, so it must be rare.
+        const SLICE: Duration = Duration::from_millis(50);
+        if self.resumed.lock().elapsed() >= SLICE {
+            operator::step_aside().await;
+            *self.resumed.lock() = Instant::now();
+        }
+    }
+
     async fn translate(&self, plan: &LogicalPlan, need: Need) -> Result<Plan> {
-        pause().await;
+        self.give_way().await;
         let schema = plan.schema().inner().clone();
         Ok(match plan {
             LogicalPlan::TableScan(scan) => {
@@ -305,16 +318,17 @@ impl<'a> Planner<'a> {
 /// megabyte. So batches with those pass on as they come. So do Python's, which are too slow to
 /// keep a limit waiting for.
 fn filtered(input: Plan, predicate: PhysicalExprRef) -> Result<Plan> {
+    /// It sets aside room for so many values at once, which nothing claims.
+    const CELLS: usize = 1 << 20;
     let (schema, is_slow) = (input.schema(), operator::is_python(&input));
     let filter = FilterExec::try_new(predicate, input)?;
-    let mut fields = schema.fields().iter();
-    Ok(
-        if is_slow || fields.any(|field| field.data_type().is_binary()) {
-            Arc::new(filter.with_batch_size(1)?)
-        } else {
-            Arc::new(filter)
-        },
-    )
+    let fields = schema.fields();
+    let rows = if is_slow || fields.iter().any(|field| field.data_type().is_binary()) {
+        1
+    } else {
+        (CELLS / fields.len().max(1)).clamp(1, filter.batch_size())
+    };
+    Ok(Arc::new(filter.with_batch_size(rows)?))
 }
 
 fn limited(mut input: Plan, skip: usize, fetch: Option<usize>) -> Plan {

@@ -21,7 +21,7 @@ const PART_BYTES: usize = 512;
 
 #[derive(Default)]
 pub(super) struct Survey {
-    /// The most columns that a node has.
+    /// The most columns that a projection has.
     pub width: usize,
     pub projections: usize,
     /// Those of all the filters' conditions.
@@ -57,9 +57,11 @@ impl Survey {
 
     fn note(&mut self, node: &LogicalPlan) {
         self.parts += NODE_PARTS;
-        self.width = self.width.max(node.schema().fields().len());
         match node {
-            LogicalPlan::Projection(_) => self.projections += 1,
+            LogicalPlan::Projection(projection) => {
+                self.projections += 1;
+                self.width = self.width.max(projection.expr.len());
+            }
             LogicalPlan::Filter(filter) => self.terms += split_conjunction(&filter.predicate).len(),
             LogicalPlan::Join(join) if join.filter.is_some() => self.keyed_joins += 1,
             LogicalPlan::Join(_) => self.products = true,
