@@ -59,8 +59,10 @@ def test_answers_agree_up_to_order_and_rounding(tmp_path, rows, agrees):
 
 def test_a_cluster_tells_what_it_shuffled(tmp_path):
     saved = tmp_path / "results.json"
-    options = ["--query", "shuffle_spend", "--scale", "0.002", "--cache", tmp_path, "--json", saved]
+    options = ["--query", "shuffle_spend", "--scale", "0.04", "--cache", tmp_path, "--json", saved]
     root = Path(__file__).parents[2]
-    subprocess.run([sys.executable, "-m", "benchmark", *options], cwd=root, check=True)
+    subprocess.run(
+        [sys.executable, "-m", "benchmark", "--threads=2", *options], cwd=root, check=True
+    )
     (query,) = json.loads(saved.read_text())["runs"][0]["queries"]
     assert query["engines"]["keyfold"]["shuffled_bytes"] > 0
