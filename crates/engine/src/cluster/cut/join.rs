@@ -27,16 +27,7 @@ impl Cutter<'_> {
                 right = self.by_keys(right, &right_keys, tasks)?;
             }
         }
-        let plan = LogicalPlan::Join(Join {
-            left: left.plan.into(),
-            right: right.plan.into(),
-            ..join.clone()
-        });
-        let steady = left.steady && right.steady && !is_volatile(&plan);
-        Ok(Flow {
-            steady,
-            ..Flow::new(plan, left.tasks)
-        })
+        Ok(joined(join, left, right))
     }
 
     /// 0 for left and 1 for right. Never a side whose own rows show when they have no match, since
@@ -53,6 +44,20 @@ impl Cutter<'_> {
         let (bytes, side) = sides.iter().map(size).min_by_key(|(bytes, _)| *bytes)?;
         let fits = Some(bytes) <= self.driver.wishes.broadcast_bytes;
         (fits || join.on.is_empty()).then_some(side)
+    }
+}
+
+/// Each task joins its own rows of the two sides.
+pub(super) fn joined(join: &Join, left: Flow, right: Flow) -> Flow {
+    let plan = LogicalPlan::Join(Join {
+        left: left.plan.into(),
+        right: right.plan.into(),
+        ..join.clone()
+    });
+    let steady = left.steady && right.steady && !is_volatile(&plan);
+    Flow {
+        steady,
+        ..Flow::new(plan, left.tasks)
     }
 }
 

@@ -33,12 +33,6 @@ impl Cutter<'_> {
             return self.cut(&sort.input, need).await;
         }
         let node = LogicalPlan::Sort(sort.clone());
-        if let Some(lists) = Lists::of(&sort.input) {
-            if self.spares_whales {
-                return self.lists(lists.in_one_task()).await?.then(&node);
-            }
-            self.exchanges_lists = true;
-        }
         let flow = self.cut(&sort.input, Need::Rows).await?;
         let flow = match sort.fetch {
             _ if self.stays(&flow, &[]) => flow,

@@ -1,5 +1,5 @@
-//! A whale's list cannot be exchanged. So where a job sorts or lays out groups that may have one,
-//! they are finished by the right number of tasks in the first place.
+//! A whale's list cannot be exchanged. So where a job lays out groups that may have one, they are
+//! finished by the right number of tasks in the first place.
 
 use std::ops::RangeInclusive;
 
@@ -48,23 +48,20 @@ impl<'a> Lists<'a> {
                 _ => return None,
             };
         };
-        let gives_lists = |call| {
-            Measure::of(call).is_ok_and(|measure| measure.function.aggregate.streams_whales())
-        };
         let exactly = |tasks: usize| tasks.min(most)..=tasks.min(most);
-        groups.aggr_expr.iter().any(gives_lists).then(|| Self {
+        gives_lists(groups).then(|| Self {
             groups,
             above,
             tasks: asked.flatten().map_or(1..=most, exactly),
             is_repartitioned: asked.is_some_and(|tasks| tasks != Some(1)),
         })
     }
+}
 
-    /// For a sort, which then needs no exchange.
-    pub fn in_one_task(self) -> Self {
-        let tasks = 1..=1;
-        Self { tasks, ..self }
-    }
+pub(super) fn gives_lists(groups: &Aggregate) -> bool {
+    let streams = |measure: Measure| measure.function.aggregate.streams_whales();
+    let mut calls = groups.aggr_expr.iter();
+    calls.any(|call| Measure::of(call).is_ok_and(streams))
 }
 
 impl Cutter<'_> {

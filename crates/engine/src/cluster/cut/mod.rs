@@ -16,6 +16,7 @@ mod ranges;
 mod stages;
 mod states;
 mod upload;
+mod whales;
 mod window;
 mod wishes;
 
@@ -53,8 +54,8 @@ pub(super) struct Cutter<'a> {
     shared: HashMap<Shared, (Origin, usize)>,
     /// The caches that the query reads.
     pub caches: Vec<Arc<Lasting>>,
-    /// Whether lists are sorted in one task, and a write does without their `repartition`, but for
-    /// the number of partitions.
+    /// Whether lists are sorted, limited and joined in one task, and a write does without their
+    /// `repartition`, but for the number of partitions.
     pub spares_whales: bool,
     /// Whether that would make a difference.
     pub exchanges_lists: bool,
@@ -114,6 +115,12 @@ impl<'a> Cutter<'a> {
     }
 
     async fn translate(&mut self, plan: &LogicalPlan, need: Need) -> Result<Flow> {
+        if whales::moves_whales(plan, need) {
+            if self.spares_whales {
+                return self.in_one_task(plan).await;
+            }
+            self.exchanges_lists = true;
+        }
         match plan {
             LogicalPlan::TableScan(scan) => self.scan(plan, scan, need).await,
             LogicalPlan::EmptyRelation(_) | LogicalPlan::Values(_) => {
