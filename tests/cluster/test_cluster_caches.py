@@ -10,7 +10,8 @@ from pyspark.errors import PySparkException
 from pyspark.sql import functions as F
 
 from tests.cluster_nodes import Cluster
-from tests.waiting import wait_until
+from tests.server.operations import calls, gated, in_background
+from tests.waiting import PATIENCE_SECONDS, wait_until
 
 ROWS = 200_000
 IRRECOVERABLE = "CHECKPOINT_RDD_BLOCK_ID_NOT_FOUND"
@@ -170,12 +171,19 @@ def test_copies_go_with_their_cache(cluster, spark):
     wait_until(lambda: not cluster.shuffle_files(), "the files are removed")
 
 
-def test_any_columns_of_a_cache_can_be_read_from_another_executor(cluster, spark):
-    text = "IF(id % 9 = 0, NULL, repeat(string(id), id % 5))"
-    rows = spark.range(0, ROWS, 1, 16).selectExpr("id", f"{text} AS text", "array(id, 7) AS pair")
+def test_any_columns_of_a_cache_can_be_read_from_another_executor(cluster, spark, tmp_path):
+    text = "IF(id % 9 = 0, NULL, repeat(string(id), id % 5)) AS text"
+    nested = "named_struct('pair', array(id, NULL), 'none', NULL) AS nested"
+    rows = spark.range(0, ROWS, 1, 16).selectExpr("id", text, nested, "NULL AS none")
     cached = rows.where("true").cache()
     assert cached.count() == ROWS
+
+    # With the holders' threads taken, the new executor gets every task.
+    waiting = [in_background(gated(spark, tmp_path).count) for _ in cluster.executors]
+    wait_until(lambda: calls(tmp_path) == len(waiting))
     cluster.add_executor()
-    for columns in [["text"], ["pair", "id"], ["id", "text", "pair"]]:
-        assert digest(cached.select(columns)) == digest(rows.select(columns))
-    assert cached.count() == ROWS
+    for columns in [["text"], ["nested", "id"], ["none"], ["text", "id", "text AS again"], ["1"]]:
+        assert digest(cached.selectExpr(*columns)) == digest(rows.selectExpr(*columns))
+    assert digest(cached) == digest(rows)
+    (tmp_path / "go").touch()
+    assert [query.result(PATIENCE_SECONDS) for query in waiting] == [1, 1]

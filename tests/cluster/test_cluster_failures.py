@@ -126,6 +126,8 @@ def test_an_executor_that_goes_silent_in_a_write_adds_nothing_when_it_wakes(clus
     write = partial(spark.range(0, ROWS, 1, 24).write.parquet, f"{folder}/out", mode="overwrite")
     silence = partial(sleeper.process.send_signal, signal.SIGSTOP)
     interrupted(write, partial(is_staging, folder), silence)
+    # The write may have needed no more of it. This ends only when it has been given up.
+    assert len(spark.range(0, 24, 1, 24).collect()) == 24
     sleeper.process.send_signal(signal.SIGCONT)
     assert sleeper.next_address()
     ids = pq.read_table(folder / "out")["id"]

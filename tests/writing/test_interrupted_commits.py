@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from tests.cluster_nodes import Cluster
 from tests.insight.watched import fetch
 from tests.server.operations import (
     UI_LINK,
@@ -48,8 +49,18 @@ def gate(s3, tmp_path):
 
 
 @pytest.fixture
-def server(s3, start_server):
-    return start_server(env=s3.env)
+def s3_env(s3, monkeypatch):
+    for name, value in s3.env.items():
+        monkeypatch.setenv(name, value)
+
+
+@pytest.fixture(params=["alone", "on a cluster"])
+def server(request, s3_env, start_server, tmp_path):
+    if request.param == "alone":
+        yield start_server()
+    else:
+        with Cluster(tmp_path / "cluster", executors=1) as cluster:
+            yield cluster.server()
 
 
 def start_write(spark, gate, *pattern):
@@ -116,9 +127,7 @@ def test_sigterm_waits_for_the_commit(server, gate):
     assert server.process.wait(PATIENCE_SECONDS) == 0
 
 
-def test_the_sql_command_ends_well_if_it_is_stopped_too_late(keyfold_binary, s3, gate, monkeypatch):
-    for name, value in s3.env.items():
-        monkeypatch.setenv(name, value)
+def test_the_sql_command_ends_well_if_it_is_stopped_too_late(keyfold_binary, s3_env, gate):
     gate.close()
     command = [keyfold_binary, "sql", "select 1", "--output", f"{gate.target}.csv"]
     with subprocess.Popen(command) as process:
