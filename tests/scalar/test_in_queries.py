@@ -3,6 +3,7 @@
 from collections import Counter
 from datetime import date, timedelta
 
+import pytest
 from pyspark.sql import functions as F
 
 ROWS = 30_000
@@ -87,3 +88,10 @@ def test_seeded_random_values_repeat_and_spread_evenly(spark):
     assert sorted(first) == [0, 1, 2]
     assert all(abs(count - ROWS / 3) < 400 for count in first.values())
     assert spark.range(0, ROWS, 1, 3).select(F.uuid()).distinct().count() == ROWS
+
+
+@pytest.mark.parametrize("value", ["rand()", "uuid()", "monotonically_increasing_id()"])
+def test_a_lambda_sees_one_value_of_a_column_in_each_row(spark, value):
+    values = spark.range(5).selectExpr(f"{value} AS v")
+    copies = values.selectExpr("transform(array(1, 2, 3), x -> v) AS copies")
+    assert [len(set(row.copies)) for row in copies.collect()] == [1] * 5

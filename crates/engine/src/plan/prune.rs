@@ -154,6 +154,14 @@ fn merged(mut upper: Projection) -> Result<Projection> {
         let (fields, mut reads) = (Fields::new(&lower.schema), Vec::new());
         for output in &upper.expr {
             fields.note_reads(output, &mut reads);
+            // A lambda runs for each element, so what it reads counts again.
+            output.apply(|part| {
+                let Expr::Lambda(lambda) = part else {
+                    return Ok(TreeNodeRecursion::Continue);
+                };
+                fields.note_reads(&lambda.body, &mut reads);
+                Ok(TreeNodeRecursion::Jump)
+            })?;
         }
         reads.sort_unstable();
         let is_free = |at: usize| lower.expr[at].placement().should_push_to_leaves();
