@@ -24,9 +24,9 @@ def expected(steps):
     return sorted(pairs)
 
 
-def with_tables(spark, steps, step=STEP):
+def with_tables(spark, steps, step=STEP, first=FIRST, last="TABLE {0}"):
     rest = "".join(f", t{n + 1} AS ({step.format(f't{n}')})" for n in range(steps))
-    return spark.sql(f"WITH t0 AS ({FIRST}){rest} TABLE t{steps}")
+    return spark.sql(f"WITH t0 AS ({first}){rest} {last.format(f't{steps}')}")
 
 
 def with_frames_as_views(spark, steps, first=FIRST):
@@ -110,3 +110,20 @@ def test_a_view_stores_no_rows_from_one_query_to_the_next(spark, tmp_path):
         file.unlink()
     with pytest.raises(PySparkException, match="FAILED_READ_FILE"):
         frame.collect()
+
+
+@pytest.mark.parametrize("steps", [6, 7])
+def test_a_value_that_no_reader_wants_fails_nothing(spark, steps):
+    def read(last):
+        first = "SELECT id % 3 AS k, 10 DIV (id % 3) AS v FROM range(3)"
+        return rows(with_tables(spark, steps, "TABLE {0} UNION ALL TABLE {0}", first, last))
+
+    assert read("SELECT sum(v) FROM {0} WHERE k > 0") == [(15 * 2**steps,)]
+    assert read("SELECT sum(k) FROM {0}") == [(3 * 2**steps,)]
+    with pytest.raises(PySparkException, match="DIVIDE_BY_ZERO"):
+        read("SELECT sum(v) FROM {0}")
+
+
+def test_a_long_loop_reports_the_failure_of_its_first_step(spark):
+    with pytest.raises(PySparkException, match="DIVIDE_BY_ZERO"):
+        with_tables(spark, 40, first="SELECT id AS k, 10 DIV id AS v FROM range(3)").collect()

@@ -23,6 +23,7 @@ mod show;
 mod source;
 mod threads;
 mod turns;
+mod unstored;
 mod watch;
 
 pub use config::Config;

@@ -74,7 +74,7 @@ impl Query {
 
     async fn begin(self, plan: LogicalPlan, sink: &'static str) -> Result<Batches> {
         let planner = self.planner();
-        let plan = gather(planner.plan(plan, Need::Order).await?, 1);
+        let plan = gather(planner.plan_query(plan, Need::Order).await?, 1);
         let claim = planner.into_claim();
         // The text of `show` is made while its plan is resolved, by the query that matters.
         let recording = self.recording.as_deref();
@@ -123,7 +123,7 @@ impl Query {
         let admission = self.enter(&plan, false).admission().await;
         let work = async move {
             let planner = self.planner();
-            let plan = planner.plan(plan, Need::Layout).await?;
+            let plan = planner.plan_query(plan, Need::Layout).await?;
             let _claim = planner.into_claim();
             let task = record(self.recording.as_deref(), &plan, "Write", target(&request));
             let context = self.resources.context.clone();

@@ -1,5 +1,6 @@
 //! The tables that the engine itself supplies, as leaves of a logical plan.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::RecordBatch;
@@ -8,7 +9,7 @@ use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, TableSource};
 use futures::TryStreamExt;
 use keyfold_operators::table::{Table, TableWriter};
 use keyfold_resolve::{Resolved, column_id};
-use keyfold_types::{Error, Result, Schema};
+use keyfold_types::{Error, ErrorKind, Result, Schema};
 use parking_lot::Mutex;
 
 use crate::cluster::{FirstCut, Lasting};
@@ -76,6 +77,7 @@ pub(crate) struct Cached {
     pub(crate) expected_rows: OnceLock<f64>,
     purpose: Purpose,
     in_memory: bool,
+    has_failed_on_a_value: AtomicBool,
     state: Mutex<State>,
     /// Held while filling, so that queries that come meanwhile wait instead of filling too.
     filling: tokio::sync::Mutex<()>,
@@ -121,6 +123,11 @@ impl Cached {
         self.purpose == Purpose::Repeat
     }
 
+    /// Whether a function has rejected a value while the rows were computed.
+    pub(crate) fn has_failed_on_a_value(&self) -> bool {
+        self.has_failed_on_a_value.load(Relaxed)
+    }
+
     fn empty(origin: LogicalPlan, in_memory: bool, purpose: Purpose) -> Arc<Self> {
         Arc::new(Self {
             origin,
@@ -128,6 +135,7 @@ impl Cached {
             expected_rows: OnceLock::new(),
             purpose,
             in_memory,
+            has_failed_on_a_value: AtomicBool::new(false),
             state: Mutex::new(State::Empty),
             filling: Default::default(),
         })
@@ -152,7 +160,10 @@ impl Cached {
     pub(crate) async fn table(&self, planner: &Planner<'_>) -> Result<Option<Arc<Table>>> {
         let _filling = self.filling.lock().await;
         if matches!(*self.state.lock(), State::Empty) {
-            let table = self.compute(planner).await?;
+            let table = self.compute(planner).await.inspect_err(|error| {
+                let is_of_value = error.kind() != ErrorKind::Execution;
+                self.has_failed_on_a_value.store(is_of_value, Relaxed);
+            })?;
             let mut state = self.state.lock();
             if matches!(*state, State::Empty) {
                 *state = State::Filled(Arc::new(table));
@@ -191,7 +202,9 @@ impl Cached {
     }
 
     async fn compute(&self, planner: &Planner<'_>) -> Result<Table> {
-        let plan = planner.plan(self.origin.clone(), Need::Layout).await?;
+        let plan = planner
+            .plan_query(self.origin.clone(), Need::Layout)
+            .await?;
         let resources = planner.resources;
         let memory = resources
             .storage
