@@ -2,6 +2,7 @@
 
 mod dialect;
 mod fields;
+mod nested;
 mod render;
 
 pub use dialect::Dialect;

@@ -30,12 +30,18 @@ impl Renderer {
 
     /// The text of each value, by column.
     pub fn texts(&self, fields: &[Field], columns: &[ArrayRef]) -> Result<Vec<StringViewArray>> {
-        let text = |(field, column): (&Field, &ArrayRef)| match &field.data_type {
+        let text = |(field, column): (&Field, _)| self.text(column, &field.data_type);
+        fields.iter().zip(columns).map(text).collect()
+    }
+
+    pub(super) fn text(&self, column: &ArrayRef, data_type: &DataType) -> Result<StringViewArray> {
+        match data_type {
             DataType::Binary => in_hex(column, &self.semantics),
             DataType::String => Ok(column.as_string_view().clone()),
-            other => self.forms.write(column, other),
-        };
-        fields.iter().zip(columns).map(text).collect()
+            other => {
+                (self.nested(column, other)?).map_or_else(|| self.forms.write(column, other), Ok)
+            }
+        }
     }
 
     /// Appends a row of what [`Self::texts`] gave.
