@@ -1,5 +1,6 @@
 """Queries that are cut into many tasks give what DuckDB gives, and lay out rows as they say."""
 
+import functools
 import random
 import re
 import subprocess
@@ -132,6 +133,18 @@ def test_partition_counts_mean_what_they_say(spark, tmp_path):
     spark.conf.set("spark.sql.shuffle.partitions", 9)
     rows.groupBy("v").count().write.parquet(str(tmp_path / "out"))
     assert len(list(tmp_path.glob("out/part-*"))) == 9
+
+
+@pytest.mark.parametrize("count", [20, 65, 70])
+def test_a_union_of_many_frames_keeps_their_order_and_partitions(spark, count):
+    frames = [spark.range(10 * n, 10 * n + 10, 1, 2) for n in range(count)]
+    frames[3] = frames[3].where("id < 0")
+    frames[-1] = frames[-1].groupBy().agg(F.max("id").alias("id"))
+    united = functools.reduce(lambda first, second: first.union(second), frames)
+    ids = [n for n in range(10 * count - 10) if n // 10 != 3]
+    assert [row.id for row in united.collect()] == [*ids, 10 * count - 1]
+    placed = united.select("id", F.spark_partition_id()).collect()
+    assert placed[:-1] == [(n, n // 5) for n in ids]
 
 
 def test_ranges_are_even_where_a_filter_keeps_few_rows(spark):

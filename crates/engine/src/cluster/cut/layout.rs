@@ -1,13 +1,12 @@
-//! Cuts sorts, limits, unions and the other ways in which a job lays out its rows.
+//! Cuts sorts, limits and the other ways in which a job lays out its rows.
 
-use datafusion::logical_expr::{FetchType, Limit, LogicalPlan, SkipType, Sort, Union, lit};
+use datafusion::logical_expr::{FetchType, Limit, LogicalPlan, SkipType, Sort, lit};
 use keyfold_resolve::{Arrange, Arrangement};
 use keyfold_types::Result;
 
 use super::flow::Flow;
 use super::lists::Lists;
 use super::{Cutter, extension};
-use crate::cluster::fragment::Ending;
 use crate::plan::{Need, estimate};
 
 impl Cutter<'_> {
@@ -98,37 +97,5 @@ impl Cutter<'_> {
                 ranges.await?.then(&sorted)
             }
         }
-    }
-
-    /// The inputs' tasks follow one another, and each sees no rows of the other inputs. Where order
-    /// does not count, they start again from the first once there is one for each slot.
-    pub(super) async fn union(&mut self, union: &Union, need: Need) -> Result<Flow> {
-        let mut flows = Vec::new();
-        for input in &union.inputs {
-            flows.push(self.cut(input, need).await?);
-        }
-        let counts = flows.iter().map(|flow| flow.tasks);
-        let (widest, all) = (counts.clone().max().unwrap_or(1), counts.sum::<usize>());
-        let tasks = match need {
-            _ if widest == 1 => 1,
-            Need::Rows => all.min(widest.max(self.slots)),
-            _ => all,
-        };
-        let steady = flows.iter().all(|flow| flow.steady);
-        let (mut inputs, mut next) = (Vec::new(), 0);
-        for mut flow in flows {
-            let count = flow.tasks;
-            let first = if next + count > tasks { 0 } else { next };
-            if count < tasks && !flow.start_at(first) {
-                flow = self.exchange(flow, Ending::Move { first, count }, count)?;
-            }
-            next = first + count;
-            inputs.push(flow.plan.into());
-        }
-        let schema = union.schema.clone();
-        Ok(Flow {
-            steady,
-            ..Flow::new(LogicalPlan::Union(Union { inputs, schema }), tasks)
-        })
     }
 }

@@ -15,6 +15,7 @@ mod outline;
 mod ranges;
 mod stages;
 mod states;
+mod union;
 mod upload;
 mod whales;
 mod window;

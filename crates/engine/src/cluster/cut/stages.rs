@@ -85,12 +85,15 @@ impl Cutter<'_> {
         Ok(flow)
     }
 
-    /// Runs `flow` now, as a job of its own.
     pub(super) async fn keep(&mut self, flow: Flow) -> Result<Arc<Kept>> {
+        self.run_now(flow).await.map(Arc::new)
+    }
+
+    /// Runs `flow` as a job of its own.
+    pub(super) async fn run_now(&mut self, flow: Flow) -> Result<Kept> {
         self.has_run = true;
         let draft = Draft::new(flow, Ending::GATHER, self.driver)?;
-        let kept = self.driver.submit(&draft, self.repeatable, None).await?;
-        Ok(Arc::new(kept))
+        self.driver.submit(&draft, self.repeatable, None).await
     }
 
     /// What an outline has in place of running `flow` now.
