@@ -174,3 +174,29 @@ def test_the_manual_gives_each_limit():
     for most, is_mebibytes, condition in found:
         figure = f"{most} MiB" if is_mebibytes else f"{int(most):,}"
         assert any(f"| {figure} | `{condition}` |" in line for line in manual), condition
+
+
+@pytest.mark.parametrize(
+    ("query", "refusal"),
+    [
+        ("SELECT stack(2000000000, 1)", "QUERY_TOO_LARGE.PARTS"),
+        (
+            "SELECT 1 FROM range(1) GROUP BY ROLLUP(id" + ", id" * 50_000 + ")",
+            "GROUPING_SIZE_LIMIT",
+        ),
+        (
+            "SELECT 1 FROM range(1) GROUP BY id GROUPING SETS ("
+            + f"CUBE(id{', id' * 14}), " * 2000
+            + "id)",
+            "65536 grouping sets",
+        ),
+        (
+            "SELECT 1 FROM range(1) GROUP BY " + f"CUBE(id{', id' * 14}), " * 2000 + "id",
+            "65536 grouping sets",
+        ),
+    ],
+    ids=["stack", "rollup", "sets", "product"],
+)
+def test_a_few_words_that_stand_for_a_huge_plan_are_refused(spark, query, refusal):
+    with pytest.raises(PySparkException, match=refusal):
+        spark.sql(query).collect()

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
-from pyspark.sql import Window
+from pyspark.sql import Observation, Window
 from pyspark.sql import functions as F
 
 from tests.resident import needs_linux, peak_mib
@@ -156,7 +156,10 @@ def test_explode_gives_the_values_back(rows, explode):
 
 
 def test_the_noop_writer_takes_a_whale(rows):
-    lists(rows, "text").write.format("noop").mode("overwrite").save()
+    groups = Observation()
+    sizes = F.count("*").alias("keys"), F.sum(F.size("items")).alias("items")
+    lists(rows, "text").observe(groups, *sizes).write.format("noop").mode("overwrite").save()
+    assert groups.get == {"keys": 101, "items": ROWS}
 
 
 def test_several_distinct_counts(rows):

@@ -46,3 +46,10 @@ def test_a_body_does_not_see_its_callers_tables(spark):
     spark.range(3).createOrReplaceTempView("t")
     spark.sql("CREATE TEMP FUNCTION rows_of_t() RETURN SELECT count(*) FROM t")
     assert spark.sql("WITH t AS (SELECT 1) SELECT rows_of_t() FROM t").first()[0] == 3
+
+
+def test_a_function_named_like_grouping_is_no_aggregate(spark):
+    spark.sql("CREATE TEMP FUNCTION grouping_band(x LONG) RETURN x div 2")
+    rows = spark.sql("SELECT id, grouping_band(id) FROM range(3)").collect()
+    assert rows == [(0, 0), (1, 0), (2, 1)]
+    assert spark.sql("SELECT grouping_band(4) FROM range(3)").count() == 3

@@ -123,3 +123,38 @@ def test_a_correlated_subquery_sees_the_rows_that_its_outer_query_has(spark, out
     inner = "SELECT 1 FROM range(1) WHERE o.v IS NOT NULL"
     query = f"SELECT count(*) FROM ({outer}) o WHERE EXISTS ({inner})"
     assert spark.sql(query).first()[0] == 3000
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "sum(id)",
+        "sum(id) OVER ()",
+        "(SELECT id)",
+        "id IN (SELECT 1)",
+        "count(1) FILTER (WHERE id > 1)",
+    ],
+)
+def test_a_lambdas_parameter_is_never_taken_for_the_column_that_it_hides(spark, body):
+    with pytest.raises(PySparkException, match="a lambda's parameter in"):
+        spark.sql(f"SELECT transform(array(7, 8), id -> {body}) FROM range(3)").collect()
+
+
+def test_a_lambda_may_use_aggregates_and_subqueries_of_columns(spark):
+    query = "SELECT transform(array(7, 8), x -> x + sum(id) + (SELECT 10)) FROM range(3)"
+    assert spark.sql(query).first()[0] == [20, 21]
+
+
+def test_except_does_not_guess_which_of_two_columns_is_meant(spark):
+    both = "FROM range(1) a CROSS JOIN range(5, 6) b"
+    with pytest.raises(AnalysisException, match="AMBIGUOUS_REFERENCE"):
+        spark.sql(f"SELECT * EXCEPT (id) {both}")
+    assert spark.sql(f"SELECT * EXCEPT (b.id) {both}").collect() == [(0,)]
+
+
+def test_json_tuple_takes_any_text_as_a_key(spark):
+    """The answers are Spark's."""
+    text = '{"a": 1, "a": 2, "b": {"c": 3}, "\']": "x"}'
+    keys = {"a": "2", "b": '{"c":3}', "b']['c": None, "']": "x", None: None}
+    table = spark.createDataFrame([(text, key) for key in keys], "text string, key string")
+    assert dict(table.selectExpr("key", "json_tuple(text, key)").collect()) == keys

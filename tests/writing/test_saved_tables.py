@@ -75,3 +75,30 @@ def test_a_folder_of_an_earlier_run_is_left_alone(spark, tmp_path, mode):
 def test_a_name_cannot_lead_out_of_the_warehouse(spark):
     with pytest.raises(AnalysisException, match="INVALID_SCHEMA_OR_RELATION_NAME"):
         spark.range(1).write.saveAsTable("`../elsewhere`")
+
+
+def test_the_catalog_tells_tables_from_views_and_drops_them(spark):
+    spark.range(2).write.saveAsTable("kept")
+    spark.range(2).createTempView("seen")
+    assert [view.name for view in spark.catalog.listViews()] == ["seen"]
+    spark.catalog.dropTable("kept")
+    spark.catalog.dropTable("kept", ifExists=True)
+    assert [table.name for table in spark.catalog.listTables()] == ["seen"]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "CREATE TABLE t USING parquet OPTIONS (path '{0}/a') LOCATION '{0}/b' AS SELECT 1",
+        "CREATE TABLE t USING parquet LOCATION '{0}/a' OPTIONS (PATH '{0}/b') AS SELECT 1",
+        "INSERT OVERWRITE DIRECTORY '{0}/a' USING parquet OPTIONS (path '{0}/b') SELECT 1",
+        None,
+    ],
+)
+def test_a_write_with_two_folders_goes_to_neither(spark, tmp_path, statement):
+    with pytest.raises(AnalysisException, match="given twice"):
+        if statement:
+            spark.sql(statement.format(tmp_path))
+        else:
+            spark.range(1).write.option("path", str(tmp_path / "a")).save(str(tmp_path / "b"))
+    assert not any((tmp_path / name).exists() for name in "ab")

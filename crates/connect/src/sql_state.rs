@@ -86,6 +86,7 @@ pub fn sql_state(condition: &str) -> Option<&'static str> {
         "INCOMPATIBLE_JOIN_TYPES"
         | "INVALID_LATERAL_JOIN_TYPE"
         | "INVALID_QUERY_MIXED_QUERY_PARAMETERS" => "42613",
+        "DUPLICATE_CLAUSES" => "42614",
         "PARSE_EMPTY_STATEMENT" => "42617",
         "INVALID_DEFAULT_VALUE" => "42623",
         "DUPLICATE_ASSIGNMENTS" => "42701",

@@ -40,5 +40,5 @@ pub use index::{Draft, Entry, Finder, Index};
 pub use key::Domain;
 pub use memory::{Allocator, Disk, Memory, Reservation, SpillFile, SpillFolder, spill_failed};
 pub use observe::{Observed, Probe, WhaleSeen};
-pub use run::{Column, Exchange, Finished, Finisher, Folder, Measure, Query, Whale};
+pub use run::{BATCH_ROWS, Column, Exchange, Finished, Finisher, Folder, Measure, Query, Whale};
 pub use table::by_few_values;

@@ -29,7 +29,7 @@ pub use cast::{CastMode, cast, cast_array};
 pub use coercion::{coerce, common_type, wider_type};
 pub use kernel::Recipe;
 pub use library::{
-    ROW_BITS, connect_all, extract, make_struct, normalize, struct_field, with_field,
+    ROW_BITS, connect_all, extract, json_member, make_struct, normalize, struct_field, with_field,
 };
 pub use registry::{
     Argument, Function, LambdaBinder, call, call_at_row, call_higher_order, functions, is_function,

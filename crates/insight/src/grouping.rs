@@ -1,8 +1,8 @@
 //! What an aggregation did: a fold of the engine's, or a keyed operation of an RDD or a pipeline.
 
 use std::cmp::Reverse;
-use std::fmt;
 
+use keyfold_fold::Growth;
 use serde::{Deserialize, Serialize};
 
 use crate::keys::{self, HeavyKey};
@@ -68,18 +68,6 @@ pub struct AggregateState {
     pub growth: Growth,
     /// Its states or values at the exchange, for all groups, in memory or on disk.
     pub bytes: u64,
-}
-
-/// What the state of one group grows with.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Growth {
-    /// With its bytes, unless it is one value or a sketch of bounded size.
-    Fixed(Option<usize>),
-    Leaders(usize),
-    Pivot(usize),
-    DistinctValues,
-    Rows,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -207,38 +195,19 @@ fn saved(rows: u64, crossed: u64) -> f64 {
     }
 }
 
-impl Growth {
-    pub fn is_fixed(self) -> bool {
-        !matches!(self, Self::DistinctValues | Self::Rows)
-    }
-}
-
-impl From<keyfold_fold::Growth> for Growth {
-    fn from(growth: keyfold_fold::Growth) -> Self {
-        match growth {
-            keyfold_fold::Growth::Fixed(bytes) => Self::Fixed(bytes),
-            keyfold_fold::Growth::Leaders(rows) => Self::Leaders(rows),
-            keyfold_fold::Growth::Pivot(columns) => Self::Pivot(columns),
-            keyfold_fold::Growth::DistinctValues => Self::DistinctValues,
-            keyfold_fold::Growth::Rows => Self::Rows,
-        }
-    }
-}
-
-impl fmt::Display for Growth {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (kind, how_many, noun) = match *self {
-            Self::DistinctValues => {
-                return f.write_str("state grows with a group's distinct values");
-            }
-            Self::Rows => return f.write_str("state grows with a group's rows"),
-            Self::Fixed(None) => return f.write_str("fixed state, one value or sketch a group"),
-            Self::Fixed(Some(bytes)) => ("", bytes, "byte"),
-            Self::Leaders(rows) => ("the leading ", rows, "row"),
-            Self::Pivot(columns) => ("", columns, "column"),
+impl AggregateState {
+    /// What the state of a group grows with, in words.
+    pub fn growth_text(&self) -> String {
+        let (kind, how_many, noun) = match self.growth {
+            Growth::DistinctValues => return "state grows with a group's distinct values".into(),
+            Growth::Rows => return "state grows with a group's rows".into(),
+            Growth::Fixed(None) => return "fixed state, one value or sketch a group".into(),
+            Growth::Fixed(Some(bytes)) => ("", bytes, "byte"),
+            Growth::Leaders(rows) => ("the leading ", rows, "row"),
+            Growth::Pivot(columns) => ("", columns, "column"),
         };
         let amount = units::counted(how_many as u64, noun);
-        write!(f, "fixed state, {kind}{amount} a group")
+        format!("fixed state, {kind}{amount} a group")
     }
 }
 

@@ -17,11 +17,13 @@ pub mod text;
 pub mod units;
 
 pub use advice::Advice;
-pub use grouping::{AggregateState, Grouping, Growth, Key, KeyedShuffle, Terms, Way, Whale};
+pub use grouping::{AggregateState, Grouping, Key, KeyedShuffle, Terms, Way, Whale};
 pub use history::{History, Totals};
+pub use keyfold_fold::Growth;
+pub use keyfold_meter::Notice;
 pub use keys::HeavyKey;
 pub use measure::LayerReport;
 pub use profile::{Api, Failure, Origin, Profile, Repartition, Status, Summary};
 pub use progress::{Progress, StageProgress};
 pub use recording::{Describe, Owner, Recording};
-pub use step::{Figures, Notice, Role, Spread, Step};
+pub use step::{Figures, Role, Spread, Step};

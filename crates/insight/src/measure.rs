@@ -5,7 +5,7 @@ use keyfold_meter::{Figure, Meter, Task};
 use serde::Deserialize;
 
 use crate::keys::{self, HeavyKey};
-use crate::{Figures, KeyedShuffle, Notice, Step, Whale};
+use crate::{Figures, KeyedShuffle, Step, Whale};
 
 /// What a Python worker's `keyfold._insight` said, as JSON. Attach it to the worker's task.
 pub struct LayerReport(pub String);
@@ -38,12 +38,7 @@ pub(crate) fn measure(mut step: Step, meter: &Meter) -> Step {
         [grouping.groups] = meter.totals([Figure::Groups]);
     }
     let remarks = meter.remarks();
-    let notices = remarks.notices.into_iter();
-    step.notices.extend(notices.map(|notice| Notice {
-        message: notice.message,
-        hint: notice.hint,
-        count: notice.count,
-    }));
+    step.notices.extend(remarks.notices);
     for (_, attachment) in &remarks.attachments {
         if let Some(probe) = attachment.downcast_ref() {
             add_probe(&mut step, probe);

@@ -1,5 +1,6 @@
 //! One operator of a profile: what it does, and what each of its tasks moved and held.
 
+use keyfold_meter::Notice;
 use serde::{Deserialize, Serialize};
 
 use crate::keys::{self, HeavyKey};
@@ -72,15 +73,6 @@ pub struct Spread {
     pub least: u64,
     pub median: u64,
     pub most: u64,
-}
-
-/// Something that happened to the data, though the query went on.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Notice {
-    /// `{count}` stands for the count, until the step is summarised.
-    pub message: String,
-    pub hint: String,
-    pub count: u64,
 }
 
 impl Step {

@@ -127,7 +127,7 @@ fn lines(step: &Step, measured: bool) -> Vec<String> {
                 .map(|filter| format!("where {filter}")),
         );
         for aggregate in &grouping.aggregates {
-            let mut line = format!("{}: {}", aggregate.call, aggregate.growth);
+            let mut line = format!("{}: {}", aggregate.call, aggregate.growth_text());
             if measured {
                 line += &format!(" ({} in all)", bytes(aggregate.bytes));
             }

@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 use crate::{Figure, Task};
 
@@ -39,9 +40,9 @@ impl Gauge {
 }
 
 /// Something that happened to the data, which the user must hear of though the query succeeds.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Notice {
-    /// A sentence in which `{count}` stands for the count.
+    /// A sentence in which `{count}` stands for the count, until a profile fills that in.
     pub message: String,
     pub hint: String,
     pub count: u64,

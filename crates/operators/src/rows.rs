@@ -6,11 +6,9 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, RecordBatchOptions, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::SchemaRef;
+pub use keyfold_fold::BATCH_ROWS;
 use keyfold_fold::joined;
 use keyfold_types::Result;
-
-/// How many rows an operator emits at once: enough to amortise a call, few enough to stay in L2.
-pub const BATCH_ROWS: usize = 8192;
 
 /// A batch that keeps its row count even if it has no columns.
 pub fn batch_of(schema: &SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use keyfold_types::{PythonFunction, SaveMode};
+use keyfold_types::{Error, PythonFunction, Result, SaveMode};
 
 use crate::{Definition, Name, Options, Plan};
 
@@ -116,9 +116,11 @@ pub enum Catalog {
     DatabaseExists {
         name: Name,
     },
+    /// With `views`, saved tables are left out.
     ListTables {
         database: Option<Name>,
         pattern: Option<String>,
+        views: bool,
     },
     GetTable {
         name: Name,
@@ -156,6 +158,28 @@ pub struct Write {
     pub mode: SaveMode,
     pub partition_by: Vec<String>,
     pub options: Options,
+}
+
+impl Write {
+    /// Refuses a write that names its folder twice, since one of the two would go unheeded.
+    pub fn with_one_path(self) -> Result<Self> {
+        match self.target {
+            WriteTarget::Path(Some(_)) if has_path(&self.options) => Err(two_paths()),
+            _ => Ok(self),
+        }
+    }
+}
+
+pub(crate) fn has_path(options: &Options) -> bool {
+    options.keys().any(|key| key.eq_ignore_ascii_case("path"))
+}
+
+pub(crate) fn two_paths() -> Error {
+    Error::analysis(
+        "DUPLICATE_CLAUSES",
+        "The folder to write to is given twice.",
+    )
+    .with_hint("Give it once: as the argument, as LOCATION or as the option `path`.")
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

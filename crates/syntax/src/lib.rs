@@ -20,7 +20,7 @@ pub use keyfold_types::SaveMode;
 pub use literal::{Literal, Real};
 pub use operator::{
     Aggregate, Join, JoinCondition, JoinType, Missing, Options, Pivot, Read, Sample, SetOperation,
-    SetOperator, Statistic, Unpivot, UnpivotValue, cube, rollup,
+    SetOperator, Statistic, Unpivot, UnpivotValue, check_keys_of_sets, cube, rollup,
 };
 pub use plan::{Plan, Relation};
 pub use sql::{

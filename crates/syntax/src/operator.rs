@@ -40,11 +40,20 @@ pub(crate) fn too_many_sets() -> Error {
 }
 
 /// The grouping sets of a rollup: every prefix of `keys`, longest first.
-pub fn rollup<T: Clone>(keys: &[T]) -> Vec<Vec<T>> {
-    (0..=keys.len())
-        .rev()
-        .map(|length| keys[..length].to_vec())
-        .collect()
+pub fn rollup<T: Clone>(keys: &[T]) -> Result<Vec<Vec<T>>> {
+    // The prefixes take room quadratic in the keys.
+    check_keys_of_sets(keys.len())?;
+    let lengths = (0..=keys.len()).rev();
+    Ok(lengths.map(|length| keys[..length].to_vec()).collect())
+}
+
+/// `grouping_id()` has one bit for each key.
+pub fn check_keys_of_sets(count: usize) -> Result<()> {
+    if count <= i64::BITS as usize {
+        return Ok(());
+    }
+    let message = "Grouping sets can have at most 64 keys.";
+    Err(Error::analysis("GROUPING_SIZE_LIMIT_EXCEEDED", message).with_hint("Use fewer keys."))
 }
 
 /// The grouping sets of a cube: every subset of `keys`, in Spark's order.

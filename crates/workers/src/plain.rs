@@ -9,6 +9,7 @@ use arrow::buffer::OffsetBuffer;
 use arrow::compute::{CastOptions, cast_with_options, concat_batches, take};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use arrow::ipc::writer::StreamWriter;
+use itertools::Itertools;
 use keyfold_operators::batch_of;
 use keyfold_types::{Error, Result};
 
@@ -177,10 +178,11 @@ fn plain_field(field: &FieldRef, name: &str, zone: &str) -> FieldRef {
 
 /// PySpark looks up a struct's fields `a, a` as `a_0, a_1`.
 fn numbered_if_repeated(fields: &Fields, zone: &str) -> Fields {
+    let counts = fields.iter().counts_by(|field| field.name());
     let mut seen = HashMap::new();
     let renamed = fields.iter().map(|field| {
         let name = field.name();
-        if fields.iter().filter(|other| other.name() == name).count() == 1 {
+        if counts[name] == 1 {
             return plain_field(field, name, zone);
         }
         let number = seen

@@ -35,11 +35,12 @@ pub fn catalog(message: &proto::Catalog) -> Result<Command> {
         CatType::ListTables(list) => call(Catalog::ListTables {
             database: database(&list.db_name)?,
             pattern: list.pattern.clone(),
+            views: false,
         }),
-        // Every table is a view.
         CatType::ListViews(list) => call(Catalog::ListTables {
             database: database(&list.db_name)?,
             pattern: list.pattern.clone(),
+            views: true,
         }),
         CatType::GetTable(get) => call(Catalog::GetTable {
             name: qualified(&get.db_name, &get.table_name)?,
@@ -72,6 +73,11 @@ pub fn catalog(message: &proto::Catalog) -> Result<Command> {
             name: parse_name(&drop.view_name)?,
             if_exists: drop.if_exists,
         }),
+        // There is no trash for `purge` to skip.
+        CatType::DropTable(drop) => Ok(Command::DropTable {
+            name: parse_name(&drop.table_name)?,
+            if_exists: drop.if_exists,
+        }),
         CatType::IsCached(ask) => call(Catalog::IsCached {
             name: parse_name(&ask.table_name)?,
         }),
@@ -94,7 +100,6 @@ pub fn catalog(message: &proto::Catalog) -> Result<Command> {
         }),
         CatType::CreateExternalTable(_) => refuse("createExternalTable"),
         CatType::CreateTable(_) => refuse("createTable"),
-        CatType::DropTable(_) => refuse("dropTable"),
         CatType::TruncateTable(_) => refuse("truncateTable"),
         CatType::AnalyzeTable(_) => refuse("analyzeTable"),
         CatType::GetTableProperties(_) => refuse("getTableProperties"),

@@ -125,7 +125,7 @@ impl Translator {
         if let Some((_, what)) = refused.iter().find(|(asked, _)| *asked) {
             return Err(Error::unsupported(what));
         }
-        Ok(Write {
+        let write = Write {
             input: self.input(&write.input)?,
             format: write.source.clone(),
             target: match &write.save_type {
@@ -144,7 +144,8 @@ impl Translator {
             },
             partition_by: write.partitioning_columns.clone(),
             options: options(&write.options),
-        })
+        };
+        write.with_one_path()
     }
 }
 

@@ -1,18 +1,20 @@
-//! The relations that take more than copying fields: reads, aggregations, joins and set operations.
+//! The relations that take more than copying fields, such as reads, aggregations and joins.
 
 use keyfold_protocol as proto;
 use keyfold_protocol::aggregate::GroupType;
+use keyfold_protocol::expression::ExprType;
 use keyfold_protocol::join::JoinType as JoinMessage;
 use keyfold_protocol::read::ReadType;
 use keyfold_protocol::set_operation::SetOpType;
 use keyfold_syntax::{
-    Aggregate, Expr, Join, JoinCondition, JoinType, Pivot, Read, Relation, SetOperation,
-    SetOperator, Unpivot, UnpivotValue, cube, parse_data_type, parse_name, parse_schema, rollup,
+    Aggregate, Expr, Join, JoinCondition, JoinType, Pivot, Read, Real, Relation, Sample,
+    SetOperation, SetOperator, SortOrder, Unpivot, UnpivotValue, cube, parse_data_type, parse_name,
+    parse_schema, rollup,
 };
 use keyfold_types::{DataType, Error, Field, Result, Schema};
 
 use super::literal::literals;
-use super::{Translator, malformed, options, required};
+use super::{Observation, Translator, malformed, options, required};
 
 pub fn read(read: &proto::Read) -> Result<Relation> {
     if read.is_streaming {
@@ -42,8 +44,15 @@ pub fn read(read: &proto::Read) -> Result<Relation> {
     }
 }
 
+pub fn local(local: &proto::LocalRelation) -> Result<Relation> {
+    Ok(Relation::Local {
+        data: local.data.as_deref().map(Into::into),
+        schema: local.schema.as_deref().map(local_schema).transpose()?,
+    })
+}
+
 /// `createDataFrame` takes any type for a schema, and calls a lone column `value`.
-pub fn local_schema(text: &str) -> Result<Schema> {
+fn local_schema(text: &str) -> Result<Schema> {
     Ok(match parse_data_type(text)? {
         DataType::Struct(schema) => schema,
         other => Schema::new([Field::new("value", other, true)]),
@@ -59,13 +68,99 @@ pub fn renames(message: &proto::WithColumnsRenamed) -> Vec<(String, String)> {
 }
 
 impl Translator {
+    pub(super) fn project(&mut self, project: &proto::Project) -> Result<Relation> {
+        Ok(Relation::Project {
+            input: match &project.input {
+                Some(input) => self.relation(input)?,
+                None => Relation::OneRow.into(),
+            },
+            expressions: self.expressions(&project.expressions)?,
+        })
+    }
+
+    pub(super) fn with_columns(&mut self, with: &proto::WithColumns) -> Result<Relation> {
+        let input = self.input(&with.input)?;
+        let columns = with.aliases.iter().map(|alias| self.alias(alias));
+        let columns = columns.collect::<Result<_>>()?;
+        Ok(Relation::WithColumns { input, columns })
+    }
+
+    pub(super) fn sort(&mut self, sort: &proto::Sort) -> Result<Relation> {
+        let or_ordinal = |order: SortOrder| SortOrder {
+            value: order.value.or_ordinal(),
+            ..order
+        };
+        Ok(Relation::Sort {
+            input: self.input(&sort.input)?,
+            order: self
+                .sort_orders(&sort.order)?
+                .into_iter()
+                .map(or_ordinal)
+                .collect(),
+            global: sort.is_global(),
+        })
+    }
+
+    pub(super) fn sample(&mut self, sample: &proto::Sample) -> Result<Relation> {
+        Ok(Relation::Sample(Sample {
+            input: self.input(&sample.input)?,
+            lower: Real(sample.lower_bound),
+            upper: Real(sample.upper_bound),
+            with_replacement: sample.with_replacement(),
+            seed: sample.seed,
+            deterministic_order: sample.deterministic_order,
+        }))
+    }
+
+    /// The rows pass unchanged, and the metrics become a query of their own.
+    pub(super) fn observe(&mut self, observe: &proto::CollectMetrics) -> Result<Relation> {
+        let input = self.input(&observe.input)?;
+        let metrics = Relation::Aggregate(Aggregate {
+            input: input.clone(),
+            keys: Vec::new(),
+            sets: None,
+            outputs: self.expressions(&observe.metrics)?,
+            having: None,
+        });
+        self.observations.push(Observation {
+            name: observe.name.clone(),
+            metrics: metrics.into(),
+        });
+        Ok(Relation::Project {
+            input,
+            expressions: vec![Expr::star()],
+        })
+    }
+
+    pub(super) fn repartition_by(
+        &mut self,
+        message: &proto::RepartitionByExpression,
+    ) -> Result<Relation> {
+        let (input, partitions) = (self.input(&message.input)?, message.num_partitions);
+        if let ([key], Some(partitions)) = (&message.partition_exprs[..], partitions)
+            && let Some(id) = partition_id(key)
+        {
+            return Ok(Relation::RepartitionById {
+                input,
+                partitions,
+                id: self.expression(id)?,
+            });
+        }
+        Ok(Relation::Repartition {
+            input,
+            partitions,
+            by: self.expressions(&message.partition_exprs)?,
+            shuffle: true,
+        })
+    }
+
     pub(super) fn aggregate(&mut self, message: &proto::Aggregate) -> Result<Relation> {
         let input = self.input(&message.input)?;
         let keys = self.expressions(&message.grouping_expressions)?;
         let aggregates = self.expressions(&message.aggregate_expressions)?;
         let sets = match message.group_type() {
             GroupType::Groupby => None,
-            GroupType::Rollup => Some(rollup(&keys)),
+            GroupType::Rollup => Some(rollup(&keys)?),
             GroupType::Cube => Some(cube(&keys)?),
             GroupType::GroupingSets if message.grouping_sets.is_empty() => {
                 return Err(Error::unsupported("groupingSets with no set")
@@ -183,5 +278,16 @@ fn join_condition(on: Option<Expr>, using: &[String]) -> Result<JoinCondition> {
         (Some(condition), []) => Ok(JoinCondition::On(condition)),
         (None, columns) => Ok(JoinCondition::Using(columns.to_vec())),
         (Some(_), _) => Err(malformed("a join with both a condition and columns")),
+    }
+}
+
+/// The argument of `repartitionById`. A client that has no message for it sends a call.
+fn partition_id(key: &proto::Expression) -> Option<&proto::Expression> {
+    match key.expr_type.as_ref()? {
+        ExprType::DirectShufflePartitionId(id) => id.child.as_deref(),
+        ExprType::CallFunction(call) if call.function_name == "direct_shuffle_partition_id" => {
+            call.arguments.first().filter(|_| call.arguments.len() == 1)
+        }
+        _ => None,
     }
 }

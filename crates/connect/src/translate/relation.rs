@@ -1,41 +1,21 @@
-//! Relations.
+//! Relations: one table of every kind of message, and what each becomes.
 
 use std::borrow::Borrow;
 
 use keyfold_protocol as proto;
-use keyfold_protocol::expression::ExprType;
 use keyfold_protocol::relation::RelType;
-use keyfold_syntax::{Aggregate, Expr, Plan, Real, Relation, Sample, SortOrder, Statement};
+use keyfold_syntax::{Expr, Plan, Relation, Statement};
 use keyfold_types::{Error, Result};
 use recursive::recursive;
 
 use super::data_type::schema;
 use super::message::uploaded_whole;
 use super::operator::{self, read};
-use super::{Observation, Translator, required, statistic, unsupported_extension};
+use super::{Translator, required, statistic, unsupported_extension};
 
 impl Translator {
     pub(super) fn input(&mut self, message: &Option<impl Borrow<proto::Relation>>) -> Result<Plan> {
         self.relation(required(message.as_ref(), "relation")?.borrow())
-    }
-
-    fn repartition_by(&mut self, message: &proto::RepartitionByExpression) -> Result<Relation> {
-        let (input, partitions) = (self.input(&message.input)?, message.num_partitions);
-        if let ([key], Some(partitions)) = (&message.partition_exprs[..], partitions)
-            && let Some(id) = partition_id(key)
-        {
-            return Ok(Relation::RepartitionById {
-                input,
-                partitions,
-                id: self.expression(id)?,
-            });
-        }
-        Ok(Relation::Repartition {
-            input,
-            partitions,
-            by: self.expressions(&message.partition_exprs)?,
-            shuffle: true,
-        })
     }
 
     #[recursive]
@@ -72,14 +52,7 @@ impl Translator {
         let refuse = |what: &str| Err(Error::unsupported(what));
         Ok(match message {
             RelType::Read(source) => read(source)?,
-            RelType::LocalRelation(local) => Relation::Local {
-                data: local.data.as_deref().map(Into::into),
-                schema: local
-                    .schema
-                    .as_deref()
-                    .map(operator::local_schema)
-                    .transpose()?,
-            },
+            RelType::LocalRelation(local) => operator::local(local)?,
             RelType::ChunkedCachedLocalRelation(cached) => Relation::CachedLocal {
                 data: cached.data_hashes.clone(),
                 schema: cached.schema_hash.clone(),
@@ -99,21 +72,8 @@ impl Translator {
                 arguments: self.expressions(&function.arguments)?,
             },
 
-            RelType::Project(project) => Relation::Project {
-                input: match &project.input {
-                    Some(input) => self.relation(input)?,
-                    None => Relation::OneRow.into(),
-                },
-                expressions: self.expressions(&project.expressions)?,
-            },
-            RelType::WithColumns(with) => Relation::WithColumns {
-                input: self.input(&with.input)?,
-                columns: with
-                    .aliases
-                    .iter()
-                    .map(|alias| self.alias(alias))
-                    .collect::<Result<_>>()?,
-            },
+            RelType::Project(project) => self.project(project)?,
+            RelType::WithColumns(with) => self.with_columns(with)?,
             RelType::WithColumnsRenamed(rename) => Relation::Rename {
                 input: self.input(&rename.input)?,
                 renames: operator::renames(rename),
@@ -136,16 +96,7 @@ impl Translator {
                 input: self.input(&filter.input)?,
                 condition: self.operand(&filter.condition)?,
             },
-            RelType::Sort(sort) => Relation::Sort {
-                input: self.input(&sort.input)?,
-                order: (self.sort_orders(&sort.order)?.into_iter())
-                    .map(|order| SortOrder {
-                        value: order.value.or_ordinal(),
-                        ..order
-                    })
-                    .collect(),
-                global: sort.is_global(),
-            },
+            RelType::Sort(sort) => self.sort(sort)?,
             RelType::Limit(limit) => Relation::Limit {
                 input: self.input(&limit.input)?,
                 count: Expr::literal(limit.limit),
@@ -158,14 +109,7 @@ impl Translator {
                 input: self.input(&tail.input)?,
                 count: tail.limit,
             },
-            RelType::Sample(sample) => Relation::Sample(Sample {
-                input: self.input(&sample.input)?,
-                lower: Real(sample.lower_bound),
-                upper: Real(sample.upper_bound),
-                with_replacement: sample.with_replacement(),
-                seed: sample.seed,
-                deterministic_order: sample.deterministic_order,
-            }),
+            RelType::Sample(sample) => self.sample(sample)?,
             RelType::Deduplicate(unique) if unique.within_watermark() => {
                 return refuse("streaming (dropDuplicatesWithinWatermark)");
             }
@@ -229,24 +173,7 @@ impl Translator {
                 statistic::sample_by(self.input(&stat.input)?, self.operand(&stat.col)?, stat)?
             }
 
-            RelType::CollectMetrics(observe) => {
-                let input = self.input(&observe.input)?;
-                let metrics = Relation::Aggregate(Aggregate {
-                    input: input.clone(),
-                    keys: Vec::new(),
-                    sets: None,
-                    outputs: self.expressions(&observe.metrics)?,
-                    having: None,
-                });
-                self.observations.push(Observation {
-                    name: observe.name.clone(),
-                    metrics: metrics.into(),
-                });
-                Relation::Project {
-                    input,
-                    expressions: vec![Expr::star()],
-                }
-            }
+            RelType::CollectMetrics(observe) => self.observe(observe)?,
 
             RelType::MapPartitions(map) => self.map_partitions(map)?,
             RelType::GroupMap(map) => self.group_map(map)?,
@@ -272,16 +199,5 @@ impl Translator {
                 ));
             }
         })
-    }
-}
-
-/// The argument of `repartitionById`. A client that has no message for it sends a call.
-fn partition_id(key: &proto::Expression) -> Option<&proto::Expression> {
-    match key.expr_type.as_ref()? {
-        ExprType::DirectShufflePartitionId(id) => id.child.as_deref(),
-        ExprType::CallFunction(call) if call.function_name == "direct_shuffle_partition_id" => {
-            call.arguments.first().filter(|_| call.arguments.len() == 1)
-        }
-        _ => None,
     }
 }

@@ -40,7 +40,7 @@ pub(super) fn describe(
             let filter = filter.map(|it| format!(" FILTER {}", it.formula.unwrap_or(it.name)));
             AggregateState {
                 call: measure.aggregate.title().to_owned() + &filter.unwrap_or_default(),
-                growth: measure.aggregate.growth().into(),
+                growth: measure.aggregate.growth(),
                 bytes: 0,
             }
         });

@@ -155,8 +155,14 @@ impl Session {
             Catalog::DatabaseExists { name } => {
                 answer(listings::check_database(name).is_ok().into())
             }
-            Catalog::ListTables { database, pattern } => {
-                listings::tables(&self.list_views(database.as_deref(), pattern.as_deref())?)
+            Catalog::ListTables {
+                database,
+                pattern,
+                views,
+            } => {
+                let mut found = self.list_views(database.as_deref(), pattern.as_deref())?;
+                found.retain(|view| !views || view.table.is_none());
+                listings::tables(&found)
             }
             Catalog::GetTable { name } => listings::tables(&[self.view(name)?]),
             Catalog::TableExists { name } => answer(self.find_view(name).is_some().into()),

@@ -3,6 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::{DataType as Arrow, FieldRef, Fields, Schema as ArrowSchema};
+use foldhash::HashMap;
 use keyfold_types::{DataType, Error, Result, Schema, same_name};
 use parquet::arrow::parquet_to_arrow_schema;
 use parquet::basic::{ConvertedType, Type};
@@ -29,6 +30,8 @@ pub(super) struct Footer {
     pub(super) fields: Fields,
     /// For each of `fields`, its first column chunk in a row group.
     pub(super) first_leaves: Vec<usize>,
+    /// The first of `fields` that has each name, since a file may have thousands.
+    by_name: HashMap<String, usize>,
     /// About what it takes in memory.
     pub(super) bytes: usize,
 }
@@ -69,8 +72,10 @@ impl Footer {
             fields.push(decoded_field(field, &mut leaves));
         }
         let fields = Fields::from(fields);
+        let names = fields.iter().map(|field| field.name().clone());
         Ok(Self {
-            bytes: metadata.memory_size() + fields.size(),
+            by_name: names.zip(0..fields.len()).rev().collect(),
+            bytes: metadata.memory_size() + 2 * fields.size(),
             fields,
             first_leaves,
             metadata,
@@ -79,7 +84,8 @@ impl Footer {
 
     /// The position in `fields` of a column, by its exact name if it can.
     pub(super) fn find(&self, name: &str, case_sensitive: bool) -> Option<usize> {
-        find_field(&self.fields, name, case_sensitive)
+        let exact = self.by_name.get(name).copied();
+        exact.or_else(|| find_field(&self.fields, name, case_sensitive))
     }
 
     pub(super) fn spark_schema(&self, file: &Entry) -> Result<Schema> {

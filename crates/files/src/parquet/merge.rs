@@ -9,6 +9,9 @@ pub(super) fn schemas(
     case_sensitive: bool,
     path: &str,
 ) -> Result<Schema> {
+    if old == new {
+        return Ok(old.clone());
+    }
     let mut fields = old.to_vec();
     for field in new {
         let known = fields

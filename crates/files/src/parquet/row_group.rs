@@ -41,8 +41,8 @@ enum Decoder {
     /// The file lacks the column.
     Nulls,
     Own(Reader),
-    /// The library's reader, under the name that the file has for the column.
-    Library(String),
+    /// The library's reader, with the column's position among the file's.
+    Library(usize),
 }
 
 impl RowGroup {
@@ -149,6 +149,7 @@ impl RowGroup {
         case_sensitive: bool,
     ) -> Attempt<Decoded> {
         let (mut decoders, mut left_to_library, mut bytes) = (Vec::new(), Vec::new(), 0);
+        let mut library_fields = Vec::new();
         let part = selection.part.clone().unwrap_or(0..self.rows());
         for (wanted, &column) in selection.output.fields().iter().zip(&selection.columns) {
             let Some(field) = self.footer.find(wanted.name(), case_sensitive) else {
@@ -162,11 +163,15 @@ impl RowGroup {
                     Some(reader) => Decoder::Own(reader),
                     None => {
                         left_to_library.append(&mut leaves);
-                        Decoder::Library(self.footer.fields[field].name().clone())
+                        library_fields.push(field);
+                        Decoder::Library(field)
                     }
                 },
             );
         }
+        // Its batches have each column once, in the file's order.
+        library_fields.sort_unstable();
+        library_fields.dedup();
         let batch_rows = (BATCH_BYTES / (bytes / self.rows()).max(1)).clamp(1, BATCH_ROWS);
         let mut library = self.library_reader(blob, left_to_library, batch_rows, &part)?;
 
@@ -178,9 +183,11 @@ impl RowGroup {
                 let array: ArrayRef = match decoder {
                     Decoder::Nulls => new_null_array(wanted.data_type(), rows),
                     Decoder::Own(reader) => reader(rows)?,
-                    Decoder::Library(name) => (decoded.as_ref())
-                        .and_then(|batch| batch.column_by_name(name).cloned())
-                        .ok_or_else(|| Failure::damaged("a column ends before its row group"))?,
+                    Decoder::Library(field) => (decoded
+                        .as_ref()
+                        .zip(library_fields.binary_search(field).ok()))
+                    .and_then(|(batch, at)| batch.columns().get(at).cloned())
+                    .ok_or_else(|| Failure::damaged("a column ends before its row group"))?,
                 };
                 let column = wanted.name();
                 if is_legacy {

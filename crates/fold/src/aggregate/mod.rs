@@ -23,6 +23,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
+use serde::{Deserialize, Serialize};
 
 pub use bridge::{Bridge, Operands};
 pub use call::{Argument, Call};
@@ -63,7 +64,8 @@ pub(crate) enum Diet {
 }
 
 /// What the state of a group grows with.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Growth {
     /// Nothing: it has this many bytes, or is one value or a sketch of bounded size.
     Fixed(Option<usize>),
@@ -73,6 +75,12 @@ pub enum Growth {
     Pivot(usize),
     DistinctValues,
     Rows,
+}
+
+impl Growth {
+    pub fn is_fixed(self) -> bool {
+        !matches!(self, Self::DistinctValues | Self::Rows)
+    }
 }
 
 /// The row whose value `first` or `last` gives.

@@ -24,6 +24,7 @@ use arrow::datatypes::DataType;
 
 pub use finisher::{Finished, Finisher};
 pub use folder::{Exchange, Folder};
+pub use sizes::BATCH_ROWS;
 pub use whale::Whale;
 
 use crate::{Aggregate, Domain};

@@ -3,8 +3,8 @@
 
 use crate::page::BlockSize;
 
-/// Rows in a block that is read from pages, and groups in a finished batch.
-pub(super) const BATCH_ROWS: usize = 8192;
+/// How many rows or groups move at once: enough to amortise a call, few enough to stay in L2.
+pub const BATCH_ROWS: usize = 8192;
 
 #[derive(Clone, Copy)]
 pub(super) struct Sizes {

@@ -13,6 +13,7 @@ mod times;
 pub(crate) use collections::maps::make_maps;
 pub use collections::structs::{extract, make_struct, struct_field, with_field};
 pub use comparison::normalize;
+pub use formats::json::json_member;
 pub use logic::connect_all;
 pub use numbers::random::ROW_BITS;
 

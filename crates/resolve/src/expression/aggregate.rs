@@ -54,6 +54,12 @@ impl Resolver<'_> {
                 .ok_or_else(|| misplaced_aggregate(site.clause, &call.name));
         };
         refuse_chance(call)?;
+        let read = call
+            .arguments
+            .iter()
+            .chain(&call.filter)
+            .chain(call.within_group.iter().map(|order| &order.value));
+        self.refuse_parameters(site, read, "an aggregate")?;
         self.refuse_aliases(
             site,
             call.arguments.iter(),
@@ -166,7 +172,9 @@ impl Resolver<'_> {
                 Expr::Call(call) if self.is_aggregate(call) => {
                     return true;
                 }
-                Expr::Call(call) if call.name.to_lowercase().starts_with("grouping") => {
+                Expr::Call(call)
+                    if matches!(&*call.name.to_lowercase(), "grouping" | "grouping_id") =>
+                {
                     return true;
                 }
                 Expr::Window(window) => {

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use keyfold_functions::{Argument, Typed};
 use keyfold_syntax::{Call, Expr, Subquery};
-use keyfold_types::{DataType, Error, Result, quote};
+use keyfold_types::{DataType, Error, Result, name_key, quote};
 
 use super::generator::is_generator;
 use super::named::by_position;
@@ -176,10 +176,7 @@ impl Resolver<'_> {
     }
 
     fn check_parameters(&self, names: &[String]) -> Result<()> {
-        let key = |name: &&String| match self.semantics.case_sensitive {
-            true => String::clone(name),
-            false => name.to_lowercase(),
-        };
+        let key = |name: &&String| name_key(name, self.semantics.case_sensitive);
         match names.iter().duplicates_by(key).next() {
             None => Ok(()),
             Some(twice) => Err(invalid(

@@ -132,6 +132,52 @@ impl Resolver<'_> {
         Ok(())
     }
 
+    /// What is computed in a step of its own cannot see the parameters of a lambda around it.
+    pub(super) fn refuse_parameters<'e>(
+        &self,
+        site: &Site,
+        values: impl IntoIterator<Item = &'e Expr>,
+        place: &str,
+    ) -> Result<()> {
+        if site.parameters.is_empty() {
+            return Ok(());
+        }
+        let mut pending: Vec<_> = values.into_iter().collect();
+        while let Some(part) = pending.pop() {
+            match part {
+                // It has parameters of its own.
+                Expr::Lambda { .. } => {}
+                Expr::Column {
+                    name,
+                    plan_id: None,
+                }
+                | Expr::LambdaVariable(name) => {
+                    self.refuse_parameter(site, name, place)?;
+                }
+                _ => pending.extend(part.children()),
+            }
+        }
+        Ok(())
+    }
+
+    fn refuse_parameter(&self, site: &Site, name: &[String], place: &str) -> Result<()> {
+        let is_meant = |(known, value): &(String, Typed)| {
+            // In `GROUP BY`, the aliases of the select list stand among the parameters.
+            matches!(value.expr, datafusion_expr::Expr::LambdaVariable(_))
+                && name
+                    .first()
+                    .is_some_and(|first| self.same_name(first, known))
+        };
+        match site.parameters.iter().any(is_meant) {
+            true => Err(
+                Error::unsupported(format_args!("a lambda's parameter in {place}")).with_hint(
+                    "Explode the array first, or rename the parameter if a column is meant.",
+                ),
+            ),
+            false => Ok(()),
+        }
+    }
+
     fn find_alias(&self, site: &Site, name: &[String]) -> Result<Option<Found>> {
         let Some(first) = name.first() else {
             return Ok(None);
@@ -170,6 +216,9 @@ impl Resolver<'_> {
     ) -> Result<Option<Found>> {
         for home in (0..self.enclosing.len()).rev() {
             let outer = &self.enclosing[home].site;
+            if plan_id.is_none() {
+                self.refuse_parameter(outer, name, "a subquery")?;
+            }
             let Some(Found { column, parts }) = self.find(outer, name, plan_id)? else {
                 continue;
             };

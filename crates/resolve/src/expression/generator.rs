@@ -3,11 +3,10 @@
 use itertools::Itertools;
 use keyfold_functions::Typed;
 use keyfold_syntax::{Call, Expr};
+use keyfold_types::limits::{PARTS, check_plan_bytes};
 use keyfold_types::{DataType, Field, Result};
 
-use super::call::{
-    not_constant, positive_integer, refuse_aggregate_clauses, wrong_argument_count, wrong_type,
-};
+use super::call::{positive_integer, refuse_aggregate_clauses, wrong_argument_count, wrong_type};
 use super::{Site, without_alias};
 use crate::resolver::{Resolver, invalid};
 use crate::scope::ColumnRef;
@@ -192,6 +191,10 @@ impl Resolver<'_> {
     fn stack(&mut self, step: &mut StepId, rows: &Typed, values: &[Typed]) -> Result<Vec<Typed>> {
         let rows = usize::try_from(positive_integer("stack", rows)?).unwrap_or(usize::MAX);
         let width = values.len().div_ceil(rows);
+        // Each cell is planned, whether or not a value is given for it.
+        let cells = rows.saturating_mul(width);
+        PARTS.check(cells)?;
+        check_plan_bytes(cells * size_of::<Typed>())?;
         let mut columns = Vec::new();
         for position in 0..width {
             let types = values[position..]
@@ -245,13 +248,8 @@ impl Resolver<'_> {
 
     fn json_tuple(&self, json: &Typed, fields: &[Typed]) -> Result<Vec<Typed>> {
         let value = |(position, field): (usize, &Typed)| {
-            let key = field
-                .constant_string()?
-                .ok_or_else(|| not_constant("json_tuple", field))?;
-            let value = self.call(
-                "get_json_object",
-                [json.clone(), Typed::string(&format!("$['{key}']"))],
-            )?;
+            let value =
+                keyfold_functions::json_member(json.clone(), field.clone(), &self.semantics)?;
             Ok(value.named(format!("c{position}")))
         };
         fields.iter().enumerate().map(value).collect()

@@ -200,6 +200,7 @@ impl Resolver<'_> {
                     [expr],
                     "UNSUPPORTED_FEATURE.LATERAL_COLUMN_ALIAS_IN_WINDOW",
                 )?;
+                self.refuse_parameters(site, [expr], "a window function")?;
                 self.window(site, window)
             }
             Expr::Subquery { plan, kind } => self.subquery(site, plan, kind),

@@ -138,6 +138,16 @@ impl Resolver<'_> {
                     .collect();
                 return Err(unresolved_column(name, &columns));
             };
+            let is_rival = |member: &Member| {
+                member.0.expr != members[at].0.expr && parts_of(member) == Some(parts - 1)
+            };
+            if members[at + 1..].iter().any(is_rival) {
+                return Err(invalid(
+                    "AMBIGUOUS_REFERENCE",
+                    format!("Several columns are named {}.", quote_parts(&name[..parts])),
+                    "Qualify it with its table's alias, or rename one of them first.",
+                ));
+            }
             let (value, _) = members.remove(at);
             if parts < name.len() {
                 let own_name = value.name.clone();

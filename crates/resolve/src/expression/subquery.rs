@@ -200,6 +200,7 @@ impl Resolver<'_> {
         values: &[Expr],
         inner: &Dependent,
     ) -> Result<Vec<(Typed, Typed)>> {
+        self.refuse_parameters(site, values, "a test against a subquery")?;
         let members = &inner.rows.scope.columns;
         let values = match values {
             [Expr::Call(tuple)] if tuple.name == "struct" && members.len() > 1 => &tuple.arguments,

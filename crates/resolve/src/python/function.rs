@@ -94,19 +94,26 @@ impl Hash for PythonCall {
     }
 }
 
+/// The methods that DataFusion's traits for scalar and aggregate functions both ask for.
+macro_rules! name_and_types {
+    () => {
+        /// Not the user's name for it, which could be that of a function that the planner knows.
+        fn name(&self) -> &str {
+            "python"
+        }
+
+        fn signature(&self) -> &Signature {
+            &SIGNATURE
+        }
+
+        fn return_type(&self, _: &[DataType]) -> Result<DataType> {
+            Ok(self.call.function.return_type.to_arrow())
+        }
+    };
+}
+
 impl ScalarUDFImpl for PythonCall {
-    /// Not the user's name for it, which could be that of a function that the planner knows.
-    fn name(&self) -> &str {
-        "python"
-    }
-
-    fn signature(&self) -> &Signature {
-        &SIGNATURE
-    }
-
-    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
-        Ok(self.call.function.return_type.to_arrow())
-    }
+    name_and_types!();
 
     fn invoke_with_args(&self, _: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let place = format_args!("the Python function {} here", self.call.function.name);
@@ -117,17 +124,7 @@ impl ScalarUDFImpl for PythonCall {
 }
 
 impl AggregateUDFImpl for PythonCall {
-    fn name(&self) -> &str {
-        "python"
-    }
-
-    fn signature(&self) -> &Signature {
-        &SIGNATURE
-    }
-
-    fn return_type(&self, _: &[DataType]) -> Result<DataType> {
-        Ok(self.call.function.return_type.to_arrow())
-    }
+    name_and_types!();
 
     fn accumulator(&self, _: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         internal_err!("{:?} reached DataFusion's aggregation", self.call.function)

@@ -264,13 +264,7 @@ impl Resolver<'_> {
         keys: &[ColumnRef],
         sets: &[Vec<usize>],
     ) -> Result<(Vec<ColumnRef>, Vec<ColumnRef>)> {
-        if keys.len() > i64::BITS as usize {
-            return Err(invalid(
-                "GROUPING_SIZE_LIMIT_EXCEEDED",
-                "Grouping sets can have at most 64 keys.",
-                "Use fewer keys.",
-            ));
-        }
+        keyfold_syntax::check_keys_of_sets(keys.len())?;
         let left_out = |set: &Vec<usize>| {
             (0..keys.len()).fold(0_i64, |bits, key| {
                 bits << 1 | i64::from(!set.contains(&key))

@@ -216,14 +216,15 @@ impl Parser<'_> {
     fn write_directory(&mut self) -> Result<Command> {
         let path = (!self.at("USING")).then(|| self.string()).transpose()?;
         let (format, options) = self.format_and_options()?;
-        Ok(Command::Write(Write {
+        let write = Write {
             input: self.query()?,
             format,
             target: WriteTarget::Path(path),
             mode: SaveMode::Overwrite,
             partition_by: Vec::new(),
             options,
-        }))
+        };
+        write.with_one_path().map(Command::Write)
     }
 
     fn cache(&mut self) -> Result<Command> {

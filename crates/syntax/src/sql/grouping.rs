@@ -19,10 +19,11 @@ pub(super) struct Grouping {
 impl Parser<'_> {
     /// What follows `GROUP BY`.
     pub fn grouping(&mut self) -> Result<Grouping> {
-        let mut has_sets = false;
+        let (mut has_sets, mut combinations) = (false, 1);
         let elements = self.list(|parser| match parser.analytics()? {
             Some(sets) => {
                 has_sets = true;
+                combinations = within_limit(combinations * sets.len())?;
                 Ok(sets)
             }
             None => Ok(vec![vec![parser.key()?]]),
@@ -30,9 +31,9 @@ impl Parser<'_> {
         let mut keys: Vec<_> = elements.iter().flatten().flatten().cloned().collect();
         let sets = if has_sets {
             keys = keys.into_iter().unique().collect();
-            Some(product(&elements)?)
+            Some(product(&elements))
         } else if self.eat("WITH ROLLUP") {
-            Some(rollup(&keys))
+            Some(rollup(&keys)?)
         } else if self.eat("WITH CUBE") {
             Some(cube(&keys)?)
         } else if self.at("GROUPING SETS") {
@@ -52,13 +53,18 @@ impl Parser<'_> {
     #[recursive]
     fn analytics(&mut self) -> Result<Option<Sets>> {
         let members = if self.eat("ROLLUP (") {
-            rollup(&self.list(Self::set)?)
+            rollup(&self.list(Self::set)?)?
         } else if self.eat("CUBE (") {
             cube(&self.list(Self::set)?)?
         } else if self.eat("GROUPING SETS (") {
-            let elements = self.list(|parser| match parser.analytics()? {
-                Some(sets) => Ok(sets),
-                None => Ok(vec![parser.set()?]),
+            let mut count = 0;
+            let elements = self.list(|parser| {
+                let sets = match parser.analytics()? {
+                    Some(sets) => sets,
+                    None => vec![parser.set()?],
+                };
+                count = within_limit(count + sets.len())?;
+                Ok(sets)
             })?;
             self.expect(")")?;
             return Ok(Some(elements.concat()));
@@ -92,16 +98,18 @@ fn all_if_alone(keys: Vec<Expr>) -> Vec<Expr> {
     }
 }
 
-/// Every way to take one set from each element.
-fn product(elements: &[Sets]) -> Result<Sets> {
-    let count = elements
-        .iter()
-        .fold(1, |count: usize, sets| count.saturating_mul(sets.len()));
-    if count > MAX_GROUPING_SETS {
-        return Err(too_many_sets());
+/// Sets are counted as they are read, since a few words can stand for very many.
+fn within_limit(sets: usize) -> Result<usize> {
+    match sets <= MAX_GROUPING_SETS {
+        true => Ok(sets),
+        false => Err(too_many_sets()),
     }
+}
+
+/// Every way to take one set from each element.
+fn product(elements: &[Sets]) -> Sets {
     let choices = elements.iter().multi_cartesian_product();
-    Ok(choices
+    choices
         .map(|sets| sets.into_iter().flatten().unique().cloned().collect())
-        .collect())
+        .collect()
 }

@@ -199,5 +199,6 @@ fn split_sign(text: &str) -> (i128, &str) {
 }
 
 fn digits(text: &str) -> Option<i128> {
-    text.parse::<u64>().ok().map(i128::from)
+    let number = text.parse::<u64>().ok().map(i128::from);
+    number.filter(|_| !text.starts_with('+'))
 }

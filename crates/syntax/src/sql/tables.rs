@@ -3,6 +3,7 @@
 use keyfold_types::{Error, Result};
 
 use super::parser::Parser;
+use crate::command::{has_path, two_paths};
 use crate::{Command, Options, SaveMode, Write, WriteTarget};
 
 impl Parser<'_> {
@@ -17,8 +18,14 @@ impl Parser<'_> {
         let (mut options, mut partition_by) = (Options::new(), Vec::new());
         loop {
             if let Some(more) = self.after("OPTIONS", Self::options)? {
+                if has_path(&options) && has_path(&more) {
+                    return Err(two_paths());
+                }
                 options.extend(more);
             } else if let Some(path) = self.after("LOCATION", Self::string)? {
+                if has_path(&options) {
+                    return Err(two_paths());
+                }
                 options.insert("path".into(), path);
             } else if self.eat("PARTITIONED BY") {
                 partition_by = self.tuple(Self::identifier)?;

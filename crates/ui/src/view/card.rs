@@ -245,7 +245,7 @@ fn state_chart(grouping: &Grouping) -> Option<Chart> {
         note: match state.growth {
             Growth::Rows => "grows with a key's rows".into(),
             Growth::DistinctValues => "grows with a key's distinct values".into(),
-            fixed => fixed.to_string(),
+            _ => state.growth_text(),
         },
         ..bar(printable(&state.call), state.bytes)
     });

@@ -3,19 +3,19 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, StringViewArray};
-use keyfold_types::{DataType, Result};
+use keyfold_types::{DataType, Result, Semantics};
 
 use super::options::{bind_options, fails_fast, fields, malformed, options_in};
-use crate::Typed;
-use crate::binding::Call;
 use crate::binding::Param::{Any, Int, Map, Text};
+use crate::binding::{Call, invoke};
 use crate::json::build::{self, Fit};
 use crate::json::path::{find, parse_path};
 use crate::json::tape::{Grammar, Kind, Tape, Value};
 use crate::json::{Renderer, Shape};
 use crate::kernel::{Args, make_struct_array};
 use crate::library::collections::arrays::push;
-use crate::registry::{Function, function};
+use crate::registry::{Function, function, internal};
+use crate::{CastMode, Typed};
 
 const OPTIONS: &[&str] = &[
     "ignoreNullFields",
@@ -86,6 +86,19 @@ pub(crate) const FUNCTIONS: &[Function] = &[
             Ok(found.and_then(|(path, document)| find(document, path, out)))
         })
     }),
+    internal("json_member")
+        .takes(&[Text, Text])
+        .nullable()
+        .runs(|a| {
+            let (texts, keys, mut tape) = (a.texts(0), a.texts(1), Tape::default());
+            a.try_each_text(&mut |row, out| {
+                let object = only(&mut tape, &texts[row], Kind::Object);
+                let members = object.into_iter().flat_map(Value::members);
+                let named = members
+                    .filter(|(key, value)| key.text() == keys[row] && value.kind() != Kind::Null);
+                Ok(named.last().and_then(|(_, value)| find(value, &[], out)))
+            })
+        }),
     function(
         "json_array_length",
         "The number of elements in a JSON array.",
@@ -120,6 +133,16 @@ pub(crate) const FUNCTIONS: &[Function] = &[
         )
     }),
 ];
+
+/// A column of `json_tuple`. The key is no path, and of its values the last that is not null counts.
+pub fn json_member(json: Typed, key: Typed, semantics: &Semantics) -> Result<Typed> {
+    invoke(
+        "json_member",
+        vec![json, key],
+        CastMode::of(semantics),
+        semantics,
+    )
+}
 
 /// Makes the text the tape's only document, and gives it if it is of this kind.
 fn only<'a>(tape: &'a mut Tape, text: &str, kind: Kind) -> Option<Value<'a>> {
