@@ -155,6 +155,16 @@ def test_explode_gives_the_values_back(rows, explode):
     assert by_key(totals) == ((len(WHALE), WHALE.sum()), (len(MINNOW), MINNOW.sum()))
 
 
+@pytest.mark.parametrize("codec", ["none", "zstd", "gzip", "lz4_raw", "brotli"])
+def test_a_whales_file_has_the_codec_that_was_asked_for(rows, tmp_path, codec):
+    lists(rows, "text").write.parquet(str(tmp_path / "out"), compression=codec)
+    files = f"'{tmp_path}/out/*.parquet'"
+    codecs = duckdb.sql(f"SELECT DISTINCT compression FROM parquet_metadata({files})").fetchall()
+    assert codecs == [(codec.upper().replace("NONE", "UNCOMPRESSED"),)]
+    whale = pq.read_table(tmp_path / "out", filters=[("key", "=", "moby")])["items"][0].values
+    assert whale.equals(text(WHALE))
+
+
 def test_the_noop_writer_takes_a_whale(rows):
     groups = Observation()
     sizes = F.count("*").alias("keys"), F.sum(F.size("items")).alias("items")

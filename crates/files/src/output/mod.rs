@@ -33,7 +33,7 @@ use self::s3::S3Stage;
 use self::stage::{Existing, Stage, Staged};
 use crate::failure::{Attempt, Failure};
 use crate::options::Options;
-use crate::parquet::{ParquetWriter, StreamedList};
+use crate::parquet::StreamedList;
 use crate::storage::Store;
 use crate::{WriteRequest, storage};
 
@@ -173,7 +173,7 @@ impl Output {
             layout.folder_of(row, 0)?,
             row.project(&layout.file_columns)?,
         );
-        let file = self.new_file(&folder, partition, ParquetWriter::WHALE_EXTENSION);
+        let file = self.new_file(&folder, partition, &layout.writer.extension());
         file.and_then(|file| writer.write_whale(file, &self.memory, &row, lists))
             .map_err(|failure| failure.writing(&layout.path))
     }

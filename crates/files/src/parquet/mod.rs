@@ -5,6 +5,7 @@ mod bounds;
 mod buffer;
 mod calendar;
 mod checksum;
+mod codec;
 mod columns;
 mod conform;
 mod cursor;

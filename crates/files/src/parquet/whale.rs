@@ -22,10 +22,11 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::file::writer::TrackedWrite;
 
 use super::checksum::unexpected;
+use super::codec::compress;
 use super::runs::read_varint;
 use super::scratch::Scratch;
 use super::{ParquetWriter, checksum, encode};
-use crate::failure::{Attempt, Failure};
+use crate::failure::Attempt;
 use crate::output::PartFile;
 
 /// Values to a page. As many short strings make about the usual 1 MiB.
@@ -40,9 +41,6 @@ pub struct StreamedList<'a> {
 }
 
 impl ParquetWriter {
-    /// Whatever codec the job chose, these pages are Snappy's: a file names its own.
-    pub(crate) const WHALE_EXTENSION: &str = ".snappy.parquet";
-
     pub(crate) fn write_whale(
         &self,
         file: Box<dyn PartFile>,
@@ -81,7 +79,7 @@ impl ParquetWriter {
         for (chunk, column) in chunks.into_iter().zip(self.descriptor.columns()) {
             let bytes = chunk.pages.bytes_written() as i64;
             let metadata = ColumnChunkMetaData::builder(column.clone())
-                .set_compression(Compression::SNAPPY)
+                .set_compression(self.tuning.compression)
                 .set_encodings(vec![Encoding::PLAIN, Encoding::RLE])
                 .set_num_values(chunk.levels)
                 .set_total_compressed_size(bytes)
@@ -119,7 +117,7 @@ impl ParquetWriter {
             if wanted(self.descriptor.get_column_root_idx(leaf), chunk) {
                 let continues = chunk.levels > 0;
                 for (index, page) in group.get_column_page_reader(leaf)?.enumerate() {
-                    chunk.add(page?, continues && index == 0)?;
+                    chunk.add(page?, continues && index == 0, self.tuning.compression)?;
                 }
             }
         }
@@ -148,7 +146,7 @@ impl Chunk {
         })
     }
 
-    fn add(&mut self, mut page: Page, continues_list: bool) -> Attempt<()> {
+    fn add(&mut self, mut page: Page, continues_list: bool, codec: Compression) -> Attempt<()> {
         let Page::DataPage { buf, .. } = &mut page else {
             return Err(unexpected());
         };
@@ -162,11 +160,9 @@ impl Chunk {
                 .ok_or_else(unexpected)?;
             *bytes.get_mut(4 + header).ok_or_else(unexpected)? |= 1;
         }
-        *buf = snap::raw::Encoder::new()
-            .compress_vec(&bytes)
-            .map_err(Failure::damaged)?
-            .into();
-        let page = CompressedPage::new(page, bytes.len());
+        let length = bytes.len();
+        *buf = compress(bytes, codec)?;
+        let page = CompressedPage::new(page, length);
         self.levels += i64::from(page.num_values());
         self.uncompressed_bytes += checksum::write_page(page, &mut self.pages)? as i64;
         Ok(())
