@@ -269,10 +269,12 @@ def test_an_old_file_of_the_same_name_does_not_pass_for_the_new_one(spark, s3, b
 def test_a_failed_query_aborts_its_uploads(spark, s3, bucket):
     spark.range(3).write.parquet(f"s3a://{bucket}/out")
     before = s3.keys(bucket)
-    failing = spark.range(200_000).selectExpr("sha2(string(id), 256)", "1 / (id - 199999)")
+    # In one partition, or the last could fail before the first has filled a part.
+    rows = spark.range(200_000, numPartitions=1)
+    failing = rows.selectExpr("sha2(string(id), 256)", "1 / (id - 199999)")
     s3.requests()
     with pytest.raises(PySparkException, match="DIVIDE_BY_ZERO"):
-        failing.coalesce(1).write.csv(f"s3a://{bucket}/out", mode="overwrite")
+        failing.write.csv(f"s3a://{bucket}/out", mode="overwrite")
     assert any("partNumber" in line for line, _ in s3.requests())
     assert (s3.keys(bucket), s3.uploads(bucket)) == (before, [])
 
