@@ -120,3 +120,40 @@ def test_a_pivot_keeps_the_values_that_it_has_found(spark, tmp_path):
     assert counts.first().asDict() == {"a": 1}
     again = spark.read.csv(str(tmp_path), schema="letter string")
     assert again.groupBy().pivot("letter").count().columns == ["a", "b"]
+
+
+def thousand_rows(spark, step):
+    """A thousand rows from a step that multiplies or merges rows. Each has 1000 in `n`."""
+    one, ids = spark.range(1), spark.range(1000)
+    n = F.lit(1000).alias("n")
+    return {
+        "group": lambda: (
+            spark.range(1_000_000)
+            .groupBy((F.col("id") % 1000).alias("id"))
+            .agg(F.count("*").alias("n"))
+        ),
+        "window": lambda: ids.select("id", F.expr("count(*) OVER ()").alias("n")),
+        "explode": lambda: one.select(F.expr("explode(sequence(id, 999))").alias("id"), n),
+        "stack": lambda: one.select(F.stack(F.lit(1000), *map(F.lit, range(1000))).alias("id"), n),
+        "join": lambda: one.select(n).crossJoin(ids),
+    }[step]()
+
+
+@pytest.mark.parametrize("step", ["group", "window", "explode", "stack", "join"])
+@pytest.mark.parametrize(
+    "conditions",
+    [["rand() < 0.5"], ["uuid() < '8'", "id >= 0", "n > 0"], ["n > 0 AND rand() + id * 0 < 0.5"]],
+)
+def test_a_filter_by_chance_draws_once_for_each_row_that_reaches_it(spark, step, conditions):
+    rows = thousand_rows(spark, step)
+    for condition in conditions:
+        rows = rows.where(condition)
+    found = rows.collect()
+    # Twelve standard deviations on either side.
+    assert 300 < len(found) < 700
+    assert {row.n for row in found} == {1000}
+
+
+def test_a_join_by_chance_draws_once_for_each_pair(spark):
+    query = "SELECT * FROM range(1) a JOIN range(1000) b ON a.id <= b.id AND rand() < 0.5"
+    assert 300 < len(spark.sql(query).collect()) < 700

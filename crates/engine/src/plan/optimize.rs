@@ -2,6 +2,7 @@
 //!
 //! The resolver has already coerced types, removed subqueries and pruned all but the scans.
 
+mod chance;
 mod guards;
 
 use std::sync::Arc;
@@ -13,7 +14,6 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::eliminate_cross_join::EliminateCrossJoin;
 use datafusion::optimizer::eliminate_filter::EliminateFilter;
 use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
-use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::push_down_limit::PushDownLimit;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::optimizer::{
@@ -23,6 +23,7 @@ use keyfold_resolve::lift_python;
 use keyfold_types::{Error, Result};
 use tokio_util::sync::CancellationToken;
 
+use self::chance::PushDownCertain;
 use self::guards::with_bare_keys;
 use super::derive::prune_chains;
 use super::fences::fenced;
@@ -113,7 +114,7 @@ fn rules_for(survey: &Survey) -> Vec<Rule> {
         (filters, Arc::new(EliminateFilter::new())),
         (joins, Arc::new(StrictKeys)),
         (reorders, Arc::new(EliminateCrossJoin::new())),
-        (conditions, Arc::new(PushDownFilter::new())),
+        (conditions, Arc::new(PushDownCertain::default())),
         (joins, Arc::new(StrictKeys)),
         (survey.limits, Arc::new(PushDownLimit::new())),
     ];
