@@ -12,6 +12,8 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyspark.errors import PySparkException
+from pyspark.sql import functions as F
 
 # A pair holds Spark's spelling and DuckDB's.
 KEYS = [
@@ -147,3 +149,12 @@ def test_null_text_among_many_different_strings_is_one_group(spark, tmp_path):
     pq.write_table(table, path, use_dictionary=False)
     groups = spark.read.parquet(path).groupBy("text", "small").count().where("count > 1")
     assert sorted(map(tuple, groups.collect())) == [(None, small, 1000) for small in range(3)]
+
+
+@pytest.mark.parametrize("frequencies", [[2**63 - 1, 1], [2**63 - 1, 2**63 - 1, 5]])
+def test_frequencies_of_a_percentile_must_add_up_to_a_bigint(spark, frequencies):
+    rows = spark.createDataFrame(list(enumerate(frequencies)), "x long, f long")
+    median = F.percentile("x", 0.5, F.col("f"))
+    assert rows.where("x = 0").agg(median).first()[0] == 0
+    with pytest.raises(PySparkException, match="ARITHMETIC_OVERFLOW"):
+        rows.agg(median).collect()

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
+from pyspark.errors import ArithmeticException
 from pyspark.sql import Observation, Window
 from pyspark.sql import functions as F
 
@@ -182,6 +183,12 @@ def test_several_distinct_counts(rows):
     for found, ids in zip(by_key(counts), (WHALE, MINNOW), strict=True):
         residues = len(np.unique(score(ids) % 1_000_003))
         assert found == (len(ids), residues, np.unique(ids % 1000).sum(), len(ids))
+
+
+def test_frequencies_that_overflow_only_across_pieces_are_refused(rows):
+    median = F.percentile("score", 0.5, F.col("id") + 2**64 // len(WHALE))
+    with pytest.raises(ArithmeticException, match="frequencies"):
+        rows.groupBy("key").agg(median).collect()
 
 
 def test_medians_percentiles_and_modes_are_exact(rows):

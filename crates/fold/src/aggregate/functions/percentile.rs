@@ -11,7 +11,7 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, IntervalUnit};
 use keyfold_types::{Error, Result};
 
-use super::selection::{Sample, select, select_in_passes, select_weighted};
+use super::selection::{Sample, add_weights, select, select_in_passes, select_weighted};
 use crate::Whale;
 use crate::aggregate::holistic::{list_array, list_type};
 use crate::aggregate::moving::{Mover, Ranked};
@@ -257,7 +257,7 @@ impl Holistic for Percentiles {
                 .weights
                 .as_ref()
                 .map(|weights| &weights[group.clone()]);
-            let count = weights.map_or(group.len() as u64, |weights| weights.iter().sum());
+            let count = weights.map_or(Ok(group.len() as u64), |it| add_weights(0, it))?;
             self.wanted_ranks(count, &mut ranks);
             found.clear();
             match weights {

@@ -67,6 +67,20 @@ fn weights(column: &ArrayRef) -> Result<Vec<u64>> {
         .collect()
 }
 
+/// `total` and all of `weights`, which together must fit a `bigint`.
+pub(super) fn add_weights(total: u64, weights: &[u64]) -> Result<u64> {
+    let more: u128 = weights.iter().copied().map(u128::from).sum();
+    let total = i64::try_from(u128::from(total) + more).map_err(|_| {
+        let message = format!(
+            "The frequencies of a group add up to more than {}.",
+            i64::MAX
+        );
+        Error::new(ErrorKind::Arithmetic, "ARITHMETIC_OVERFLOW", message)
+            .with_hint("Divide them all by the same number.")
+    })?;
+    Ok(total.cast_unsigned())
+}
+
 /// Appends the value at each of `ranks`, which must ascend. Reorders `values`.
 pub(super) fn select(values: &mut [u64], ranks: &[u64], first_rank: u64, found: &mut Vec<u64>) {
     match ranks {
@@ -94,7 +108,7 @@ pub(super) fn select_weighted(
     sorted.sort_unstable();
     let (mut passed, mut ranks) = (0u64, ranks.iter().peekable());
     for (&value, &weight) in sorted {
-        passed = passed.saturating_add(weight);
+        passed += weight;
         while ranks.next_if(|&&rank| rank < passed).is_some() {
             found.push(value);
         }
@@ -117,8 +131,11 @@ pub(super) fn select_in_passes(
     while unsettled > 0 && !starts.is_empty() {
         let bits = (BUCKETS / starts.len()).max(2).ilog2().min(unsettled);
         let mut counts = vec![0u64; starts.len() << bits];
+        let mut weighed = 0;
         for piece in whale.pieces() {
-            Sample::of(&piece?)?.for_each(|value, weight| {
+            let sample = Sample::of(&piece?)?;
+            weighed = add_weights(weighed, sample.weights.as_deref().unwrap_or_default())?;
+            sample.for_each(|value, weight| {
                 if let Ok(start) = starts.binary_search(&value.checked_shr(unsettled).unwrap_or(0))
                 {
                     let next = (value >> (unsettled - bits)) as usize & ((1 << bits) - 1);
