@@ -3,8 +3,10 @@
 //! How large a computed string or list is shows only once it is computed. So the first portion is
 //! short, and each of the others is sized by the result of the one before.
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::DataType;
+
+use crate::value_bytes;
 
 const FIRST_ROWS: usize = 128;
 
@@ -13,9 +15,6 @@ const RESULT_BYTES: usize = 2 << 20;
 
 /// With thousands of columns, shorter results would cost more in calls than in values.
 const LEAST_COLUMN_BYTES: usize = 2 << 10;
-
-/// How many strings of an array stand for the rest.
-const SAMPLE_ROWS: usize = 128;
 
 pub struct Portions {
     /// `None` if batches stay whole.
@@ -59,35 +58,5 @@ impl Portions {
             let wanted = RESULT_BYTES.max(columns.len() * LEAST_COLUMN_BYTES);
             self.rows = Some((wanted / (bytes / rows).max(1)).max(1));
         }
-    }
-}
-
-/// About what a copy of the values takes, whatever buffers they share now.
-pub fn value_bytes(array: &dyn Array) -> usize {
-    let rows = array.len();
-    let of_views = |views: &[u128]| {
-        let sample = views.iter().step_by((rows / SAMPLE_ROWS).max(1));
-        let count = sample.len().max(1);
-        // A view starts with the length of its value.
-        let lengths: usize = sample.map(|&view| view as u32 as usize).sum();
-        rows * (size_of::<u128>() + lengths / count)
-    };
-    let of_entries = |offsets: &[i32], entries: &dyn Array| {
-        let (first, last) = (offsets[0] as usize, offsets[rows] as usize);
-        rows * size_of::<i32>() + value_bytes(&entries.slice(first, last - first))
-    };
-    match array.data_type() {
-        DataType::Utf8View => of_views(array.as_string_view().views()),
-        DataType::BinaryView => of_views(array.as_binary_view().views()),
-        DataType::List(_) => {
-            let list = array.as_list::<i32>();
-            of_entries(list.offsets(), list.values())
-        }
-        DataType::Map(..) => of_entries(array.as_map().offsets(), array.as_map().entries()),
-        DataType::Struct(_) => {
-            let fields = array.as_struct().columns().iter();
-            fields.map(|field| value_bytes(field)).sum()
-        }
-        other => rows * other.primitive_width().unwrap_or(1),
     }
 }
