@@ -68,6 +68,28 @@ def test_a_subquery_reads_columns_from_two_queries_up(spark):
     assert sorted(row.id for row in spark.sql(query).collect()) == [2, 3, 4, 5]
 
 
+@pytest.mark.parametrize("kind", ["float", "double"])
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT text, (SELECT {seen}) FROM {rows}",
+        "SELECT text, (SELECT (SELECT {seen} FROM range(1))) FROM {rows}",
+        "SELECT text, (SELECT max(s) FROM (SELECT {seen} s FROM range(2))) FROM {rows}",
+        "SELECT text, s FROM {rows}, LATERAL (SELECT {seen} s FROM range(1))",
+        "SELECT text, (SELECT {seen} FROM range(2) WHERE id = abs(x) OR x IS NULL LIMIT 1) "
+        "FROM {rows}",
+    ],
+)
+def test_a_subquery_sees_the_sign_of_an_outer_zero(spark, kind, query):
+    rows = f"""(SELECT concat_ws(' ', x, n, y) text, {kind}(x) x, n, {kind}(y) y
+                FROM VALUES ('-0.0'), ('0.0'), ('-1.0'), (NULL) a(x),
+                     VALUES (7) b(n), VALUES ('0.0'), ('-0.0') c(y))"""
+    seen = "concat_ws(' ', string(x), n, string(y))"
+    found = spark.sql(query.format(rows=rows, seen=seen)).collect()
+    assert len(found) == 8
+    assert [row[1] for row in found] == [row[0] for row in found]
+
+
 def test_a_pivot_takes_exactly_as_many_values_as_its_limit(spark):
     spark.conf.set("spark.sql.pivotMaxValues", 3)
     assert spark.range(3).groupBy().pivot("id").count().columns == ["0", "1", "2"]

@@ -3,11 +3,14 @@
 //! The distinct outer values that the subquery reads are its *domain*. The domain is joined in
 //! where the subquery first needs it, and its columns are carried up as *keys*: every aggregation,
 //! window and limit on the way works for each key apart. The result joins back on those keys.
+//!
+//! As keys, 0.0 and −0.0 are one value. So a float in the domain has a second key that tells them
+//! apart, and the subquery reads the zero that its outer row has.
 
 use datafusion_expr::{Expr, JoinType, lit, when};
 use keyfold_functions::Typed;
 use keyfold_syntax::Plan;
-use keyfold_types::{Error, Result};
+use keyfold_types::{DataType, Error, Result};
 use recursive::recursive;
 
 use super::{Enclosing, Over, Site};
@@ -20,8 +23,10 @@ use crate::steps::{Id, Step, StepId, read};
 pub(crate) struct Dependent {
     pub rows: Rows,
     /// The outer columns that it reads. None if it is not correlated.
-    pub outer: Vec<ColumnRef>,
-    /// For each of `outer`, the column that says which value a row belongs to.
+    outer: Vec<ColumnRef>,
+    /// The values of an outer row that decide the result.
+    pub values: Vec<Typed>,
+    /// For each of `values`, the column that says which one a row belongs to.
     pub keys: Vec<ColumnRef>,
 }
 
@@ -37,7 +42,8 @@ struct Domain<'a> {
     /// How many subqueries deep the outer query is.
     depth: usize,
     step: StepId,
-    columns: &'a [ColumnRef],
+    /// The outer columns, and then whether each float among them is −0.0.
+    values: &'a [Typed],
 }
 
 impl Resolver<'_> {
@@ -55,25 +61,61 @@ impl Resolver<'_> {
             .ok_or_else(|| Error::internal("a subquery lost its outer query"))?;
         let (mut rows, outer) = (rows?, enclosing.captured);
         site.step = enclosing.site.step;
-        let keys = self.new_keys(&outer);
+        let mut values: Vec<_> = outer.iter().map(|column| column.typed()).collect();
+        for float in values.clone().into_iter().filter(is_float) {
+            values.push(self.is_negative_zero(float)?);
+        }
+        let keys: Vec<_> = values.iter().map(|value| self.column_like(value)).collect();
         if !outer.is_empty() {
             let domain = Domain {
                 depth,
                 step: self.source_of(site.step, &outer),
-                columns: &outer,
+                values: &values,
             };
             self.steps.stabilize(domain.step);
             rows.step = self.with_keys(rows.step, &domain, &keys)?;
         }
-        Ok(Dependent { rows, outer, keys })
+        Ok(Dependent {
+            rows,
+            outer,
+            values,
+            keys,
+        })
     }
 
-    /// The conditions under which two sets of columns hold the same values, nulls included.
-    pub fn ties(&self, left: &[ColumnRef], right: &[ColumnRef]) -> Result<Vec<Typed>> {
-        left.iter()
-            .zip(right)
-            .map(|(left, right)| self.call("<=>", [left.typed(), right.typed()]))
+    /// The conditions under which `keys` hold `values`, nulls included.
+    pub fn ties(&self, values: &[Typed], keys: &[ColumnRef]) -> Result<Vec<Typed>> {
+        values
+            .iter()
+            .zip(keys)
+            .map(|(value, key)| self.call("<=>", [value.clone(), key.typed()]))
             .collect()
+    }
+
+    fn same_keys(&self, left: &[ColumnRef], right: &[ColumnRef]) -> Result<Vec<Typed>> {
+        self.ties(&Vec::from_iter(left.iter().map(|key| key.typed())), right)
+    }
+
+    /// Only zeros are turned into text, which is where their sign shows.
+    fn is_negative_zero(&self, float: Typed) -> Result<Typed> {
+        let is_zero = self.call("==", [float.clone(), Typed::int(0)])?;
+        let text = self.cast(float, &DataType::String)?;
+        let has_sign = self.call("<=>", [text, Typed::string("-0.0")])?;
+        self.call("if", [is_zero, has_sign, Typed::boolean(false)])
+    }
+
+    /// The outer column number `at`, as its row has it.
+    fn outer_value(&self, at: usize, domain: &Domain, keys: &[ColumnRef]) -> Result<Expr> {
+        let key = keys[at].typed();
+        if !is_float(&key) {
+            return Ok(key.expr);
+        }
+        let floats_from_here = domain.values[at..].iter().filter(|it| is_float(it)).count();
+        let is_negative_zero = keys[keys.len() - floats_from_here].typed();
+        let negative_zero = self.cast(Typed::double(-0.0), &key.data_type)?;
+        Ok(self
+            .call("if", [is_negative_zero, negative_zero, key])?
+            .expr)
     }
 
     /// Skips the joins of earlier subqueries, or each would run again for every later one.
@@ -103,8 +145,8 @@ impl Resolver<'_> {
 
     fn domain_rows(&mut self, domain: &Domain, keys: &[ColumnRef]) -> StepId {
         let mut step = domain.step;
-        for (key, column) in keys.iter().zip(domain.columns) {
-            self.define(&mut step, key, column.expr());
+        for (key, value) in keys.iter().zip(domain.values) {
+            self.define(&mut step, key, value.expr.clone());
         }
         self.group_by(step, keys)
     }
@@ -139,11 +181,8 @@ impl Resolver<'_> {
                 value,
             } if depth == domain.depth => {
                 let input = self.with_keys(input, domain, keys)?;
-                return Ok(Some(self.steps.push(Step::Compute {
-                    input,
-                    id,
-                    value: keys[value].expr(),
-                })));
+                let value = self.outer_value(value, domain, keys)?;
+                return Ok(Some(self.steps.push(Step::Compute { input, id, value })));
             }
             Step::Aggregate {
                 input,
@@ -227,7 +266,7 @@ impl Resolver<'_> {
             values: renamed,
         });
         let all = self.domain_rows(domain, keys);
-        let condition = self.ties(keys, &inner_keys)?;
+        let condition = self.same_keys(keys, &inner_keys)?;
         let mut input = self.join_steps(all, groups, JoinType::Left, condition);
         for (id, value) in results {
             input = self.steps.push(Step::Compute { input, id, value });
@@ -280,7 +319,7 @@ impl Resolver<'_> {
         if let Some(new_right) = new_right {
             *right = new_right;
             let ties = self
-                .ties(keys, &right_keys)?
+                .same_keys(keys, &right_keys)?
                 .into_iter()
                 .map(|tie| tie.expr);
             *condition = condition.take().into_iter().chain(ties).reduce(Expr::and);
@@ -331,6 +370,10 @@ impl Resolver<'_> {
         )?;
         Ok(self.keep(step, within))
     }
+}
+
+fn is_float(value: &Typed) -> bool {
+    matches!(value.data_type, DataType::Float | DataType::Double)
 }
 
 /// Whether the step is an aggregation whose values do not depend on rounding.

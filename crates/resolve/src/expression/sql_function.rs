@@ -88,7 +88,7 @@ impl Resolver<'_> {
 
     fn lateral_rows(&mut self, site: &mut Site, body: &Plan) -> Result<Rows> {
         let inner = self.dependent(site, body)?;
-        let ties = self.ties(&inner.outer, &inner.keys)?;
+        let ties = self.ties(&inner.values, &inner.keys)?;
         let step = match ties.is_empty() {
             true => inner.rows.step,
             false => self.join_steps(site.step, inner.rows.step, JoinType::Inner, ties),

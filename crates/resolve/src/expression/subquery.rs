@@ -65,7 +65,7 @@ impl Resolver<'_> {
         negated: bool,
     ) -> Result<()> {
         let inner = self.dependent(site, plan)?;
-        let mut conditions = self.ties(&inner.outer, &inner.keys)?;
+        let mut conditions = self.ties(&inner.values, &inner.keys)?;
         if let Some(values) = values {
             for (value, member) in self.compared(site, values, &inner)? {
                 let equal = self.call("==", [value, member])?;
@@ -141,7 +141,7 @@ impl Resolver<'_> {
         let mut step = inner.rows.step;
         let keys = self.copies(&mut step, inner.keys.iter().map(|key| key.typed()));
         let distinct = self.copies(&mut step, members.iter().cloned());
-        let mut conditions = self.ties(&inner.outer, &keys)?;
+        let mut conditions = self.ties(&inner.values, &keys)?;
         for (value, member) in values.iter().zip(&distinct) {
             conditions.push(self.call("==", [value.clone(), member.typed()])?);
         }
@@ -262,7 +262,7 @@ impl Resolver<'_> {
         } else {
             JoinType::Left
         };
-        let conditions = self.ties(&inner.outer, &inner.keys)?;
+        let conditions = self.ties(&inner.values, &inner.keys)?;
         self.attach(site, groups, join_type, conditions);
         results
             .try_into()

@@ -11,12 +11,10 @@ mod tables;
 
 pub use aggregates::frames_python;
 
-use std::sync::Arc;
-
 use arrow::datatypes::{Field, FieldRef};
 use datafusion_common::tree_node::{Transformed, TreeNode};
 use datafusion_common::{DFSchemaRef, Result};
-use datafusion_expr::{Expr, Extension, LogicalPlan, Projection};
+use datafusion_expr::{Expr, LogicalPlan, Projection};
 use keyfold_workers::{Shape, Stage};
 
 pub(crate) use function::is_combiner;
@@ -24,6 +22,7 @@ pub use function::is_python;
 use function::{Pending, PythonCall};
 
 use crate::PythonStep;
+use crate::build::extension;
 
 /// Lays out a plan's rows so that those with equal keys are together, in their order so far.
 pub type Grouper<'a> = &'a dyn Fn(LogicalPlan, &[Expr]) -> LogicalPlan;
@@ -93,12 +92,6 @@ impl Lifter<'_> {
         self.names += 1;
         format!("python#{}", self.names)
     }
-}
-
-fn extension(step: PythonStep) -> LogicalPlan {
-    LogicalPlan::Extension(Extension {
-        node: Arc::new(step),
-    })
 }
 
 fn columns(schema: &DFSchemaRef) -> Vec<Expr> {

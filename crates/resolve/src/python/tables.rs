@@ -8,8 +8,8 @@ use keyfold_syntax::{Expr, Plan};
 use keyfold_types::{DataType, PythonFunction, PythonRole, Result};
 use keyfold_workers::{Call, Shape, Stage};
 
-use super::extension;
 use crate::PythonStep;
+use crate::build::extension;
 use crate::expression::{Clause, Site, without_alias};
 use crate::resolver::{Resolver, Rows, invalid};
 use crate::scope::{ColumnRef, Scope};

@@ -38,7 +38,7 @@ impl Resolver<'_> {
                 let mut site = Site::new(&left, Clause::Other("a lateral join"));
                 let inner = self.dependent(&mut site, &join.right)?;
                 left.step = site.step;
-                (inner.rows, self.ties(&inner.outer, &inner.keys)?)
+                (inner.rows, self.ties(&inner.values, &inner.keys)?)
             }
             (true, _) => {
                 return Err(invalid(

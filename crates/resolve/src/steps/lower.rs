@@ -114,7 +114,8 @@ impl<'a> Lowering<'a> {
             Step::Compute { .. } => self.computed(step)?,
             Step::Outer { .. } => {
                 return Err(Error::unsupported(
-                    "a column of an outer query below a pivot that lists no values",
+                    "a column of an outer query below a Python function of whole rows, or below a \
+                     pivot that lists no values",
                 ));
             }
             Step::NumberRows { input, id } if self.is_needed(id, above) => {
