@@ -143,7 +143,7 @@ impl Texts {
         }
         assert!(nulls.as_ref().is_none_or(|n| n.len() == self.views.len()));
         let buffers = vec![Buffer::from_vec(self.heap)];
-        // SAFETY: `split` and `push` only make views of bytes that are in the heap, with their true
+        // SAFETY: `split` and `extend_from` only make views of bytes that are in the heap, with their true
         // prefix, and no offset has wrapped.
         Ok(unsafe { BinaryViewArray::new_unchecked(self.views.into(), buffers, nulls) })
     }
