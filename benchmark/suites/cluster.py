@@ -20,7 +20,8 @@ _KEYFOLD = {"keyfold": "cluster:Keyfold"}
 # The ratio to `one_executor` is what the other executors add.
 SUITE = Suite(
     _queries("cluster", "spend", "report"),
-    runs=5,
+    # Each engine runs at another time, so one slow second would skew how the executors scale.
+    runs=20,
     engines={
         **_KEYFOLD,
         "one_executor": "cluster:OneExecutor",
