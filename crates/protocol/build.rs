@@ -15,7 +15,9 @@ type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
 
 fn main() -> Outcome<()> {
     println!("cargo::rerun-if-changed={DESCRIPTORS}");
-    let descriptors = FileDescriptorSet::decode(std::fs::read(DESCRIPTORS)?.as_slice())?;
+    let mut descriptors = FileDescriptorSet::decode(std::fs::read(DESCRIPTORS)?.as_slice())?;
+    let files = descriptors.file.iter_mut();
+    (files.flat_map(|file| &mut file.message_type)).for_each(leave_plans_encoded);
     let folder = std::env::var("OUT_DIR")?;
     std::fs::write(
         Path::new(&folder).join("outline.rs"),
@@ -30,6 +32,18 @@ fn main() -> Outcome<()> {
         .bytes(".")
         .compile_fds_with_config(descriptors, config)?;
     Ok(())
+}
+
+/// Decoded, a plan is many times larger, so a large one must wait for room first. On the wire, bytes
+/// and a message are the same.
+fn leave_plans_encoded(message: &mut DescriptorProto) {
+    for field in &mut message.field {
+        if field.type_name() == ".spark.connect.Plan" {
+            field.set_type(Type::Bytes);
+            field.type_name = None;
+        }
+    }
+    message.nested_type.iter_mut().for_each(leave_plans_encoded);
 }
 
 /// An array of `Kind`s, in the order of their names.

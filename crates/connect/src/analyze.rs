@@ -15,7 +15,7 @@ use crate::translate::{data_type_message, query, relation, required};
 pub async fn analyze(session: &Session, question: Option<Analyze>) -> Result<Answer> {
     // Spark reports what is wrong with a plan whatever it is asked about it.
     let checked = async |plan| {
-        let plan = query(plan)?;
+        let plan = query(plan, session).await?;
         session.schema(&plan).await.map(|schema| (plan, schema))
     };
     Ok(match required(question, "question")? {
@@ -32,7 +32,8 @@ pub async fn analyze(session: &Session, question: Option<Analyze>) -> Result<Ans
                 ModeMessage::Cost => ExplainMode::Cost,
                 ModeMessage::Formatted => ExplainMode::Formatted,
             };
-            let explain_string = session.explain(&query(ask.plan)?, mode).await?;
+            let plan = query(ask.plan, session).await?;
+            let explain_string = session.explain(&plan, mode).await?;
             Answer::Explain(answer::Explain { explain_string })
         }
         Analyze::TreeString(ask) => {
@@ -50,7 +51,9 @@ pub async fn analyze(session: &Session, question: Option<Analyze>) -> Result<Ans
             })
         }
         Analyze::InputFiles(ask) => Answer::InputFiles(answer::InputFiles {
-            files: session.input_files(&query(ask.plan)?).await?,
+            files: session
+                .input_files(&query(ask.plan, session).await?)
+                .await?,
         }),
         Analyze::SparkVersion(_) => Answer::SparkVersion(answer::SparkVersion {
             version: proto::SPARK_VERSION.into(),

@@ -185,7 +185,7 @@ impl SparkConnectService for Service {
     ) -> Reply<AnalyzePlanResponse> {
         let (peer, request) = Peer::of(request);
         let session = session!(self, request, peer);
-        let engine = session.engine.clone();
+        let engine = session.engine.for_request();
         let work = async move { analyze::analyze(&engine, request.analyze).await };
         let response = self
             .tasks

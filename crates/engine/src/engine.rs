@@ -12,6 +12,7 @@ use tokio::runtime::Handle;
 use crate::cluster::Cluster;
 use crate::config::{Config, Limits};
 use crate::overflow::OverflowDisk;
+use crate::plan_room::PlanRoom;
 use crate::resources::Resources;
 use crate::session::{Session, Views};
 use crate::threads::Threads;
@@ -29,6 +30,7 @@ pub struct Engine {
     pub(crate) tables: Views,
     history: Arc<History>,
     pub(crate) turns: Arc<Turns>,
+    pub(crate) plan_room: Arc<PlanRoom>,
     pub(crate) overflow_disk: Arc<OverflowDisk>,
     /// Counts the calls of [`Engine::trim_when_idle`].
     uses: AtomicUsize,
@@ -60,6 +62,7 @@ impl Engine {
         watch(memory.clone(), &turns, limits)?;
         Ok(Arc::new(Self {
             threads,
+            plan_room: PlanRoom::new(memory.clone(), turns.clone()),
             resources: Resources::new(limits, memory)?,
             global_views: Views::default(),
             cluster: OnceLock::new(),

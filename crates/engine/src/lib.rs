@@ -14,6 +14,7 @@ mod fold;
 mod operator;
 mod overflow;
 mod plan;
+mod plan_room;
 mod profile;
 mod query;
 mod resources;

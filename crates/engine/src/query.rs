@@ -14,6 +14,7 @@ use crate::engine::Engine;
 use crate::files::{self, WriteRequest};
 use crate::operator::{Batches, Plan, gather, read};
 use crate::plan::{Need, Planner};
+use crate::plan_room::PlanClaim;
 use crate::profile::{note_needless_repartitions, record};
 use crate::resources::Resources;
 use crate::source::Cached;
@@ -29,6 +30,7 @@ pub(crate) struct Query {
     /// Set if the engine has a cluster.
     pub(crate) wishes: Option<Wishes>,
     pub(crate) recording: Option<Arc<Recording>>,
+    pub(crate) claim: PlanClaim,
 }
 
 impl Query {
@@ -36,7 +38,8 @@ impl Query {
     pub(crate) fn driver(&self) -> Option<Driver> {
         let (cluster, wishes) = (self.engine.cluster.get()?.clone(), self.wishes.clone()?);
         let (resources, recording) = (self.resources.clone(), self.recording.clone());
-        Some(Driver::new(cluster, resources, wishes, recording))
+        let claim = self.claim.clone();
+        Some(Driver::new(cluster, resources, wishes, recording, claim))
     }
 
     pub(crate) async fn stream(self, plan: LogicalPlan) -> Result<Batches> {
@@ -52,7 +55,8 @@ impl Query {
         {
             return driver.stream(plan, sink).await;
         }
-        let ticket = self.enter(&plan, true);
+        // After a trial, a large plan would be made again without its claim.
+        let ticket = self.enter(&plan, !self.claim.is_making());
         let mut admission = ticket.admission().await;
         if admission.is_trial() {
             let trial = self.clone().trial(plan.clone(), sink);
@@ -158,7 +162,7 @@ impl Query {
     }
 
     fn planner(&self) -> Planner<'_> {
-        Planner::new(&self.resources).recorded(self.recording.as_deref())
+        Planner::new(&self.resources).of_request(self.recording.as_deref(), self.claim.clone())
     }
 }
 

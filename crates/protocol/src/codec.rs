@@ -15,8 +15,29 @@ use crate::measure::measure;
 
 /// The only safe way to decode a client's bytes: `Message::decode` has no bound on its recursion.
 pub fn decode<M: Name + Default>(message: Bytes) -> Result<M> {
-    measure(&M::full_name(), &message)?;
-    M::decode(message).map_err(unreadable)
+    Measured::new(message)?.decode()
+}
+
+/// A message that is within the limits, and has yet to be decoded.
+pub struct Measured<M> {
+    message: Bytes,
+    /// About what it takes once it is decoded, and its SQL parsed.
+    pub bytes: usize,
+    kind: PhantomData<M>,
+}
+
+impl<M: Name + Default> Measured<M> {
+    pub fn new(message: Bytes) -> Result<Self> {
+        Ok(Self {
+            bytes: measure(&M::full_name(), &message)?,
+            message,
+            kind: PhantomData,
+        })
+    }
+
+    pub fn decode(self) -> Result<M> {
+        M::decode(self.message).map_err(unreadable)
+    }
 }
 
 /// On this condition a client also stops compressing its plans.

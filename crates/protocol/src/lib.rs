@@ -8,7 +8,7 @@
 mod codec;
 mod measure;
 
-pub use codec::{decode, unreadable};
+pub use codec::{Measured, decode, unreadable};
 pub use keyfold_types::SPARK_VERSION;
 
 include!(concat!(env!("OUT_DIR"), "/spark.connect.rs"));

@@ -14,6 +14,9 @@ use crate::unreadable;
 /// The least that a part takes once it is decoded and translated.
 const PART_BYTES: usize = 400;
 
+/// What a byte of dense SQL takes as tokens and a tree.
+const SQL_BYTE_BYTES: usize = 64;
+
 /// A type of message.
 struct Kind {
     name: &'static str,
@@ -40,17 +43,24 @@ impl Kind {
             _ => (&PLAN_DEPTH, false),
         }
     }
+
+    fn is_sql(&self) -> bool {
+        matches!(
+            self.name,
+            "spark.connect.SQL" | "spark.connect.Expression.ExpressionString"
+        )
+    }
 }
 
-/// `name` is the full name of the message's type.
-pub(crate) fn measure(name: &str, message: &[u8]) -> Result<()> {
+/// Gives about what the message will take. `name` is the full name of its type.
+pub(crate) fn measure(name: &str, message: &[u8]) -> Result<usize> {
     let root = KINDS.binary_search_by_key(&name, |kind| kind.name);
     let root = root.map_err(|_| Error::internal(format_args!("No message is called {name}.")))?;
     // The messages that have been entered, each with what is left of it.
     let mut open = vec![(root, message)];
     let mut depths = vec![0; KINDS.len()];
     depths[root] = 1;
-    let mut parts = 0;
+    let (mut parts, mut sql) = (0, 0);
     while let Some((kind, rest)) = open.last_mut() {
         if rest.is_empty() {
             depths[*kind] -= 1;
@@ -59,7 +69,14 @@ pub(crate) fn measure(name: &str, message: &[u8]) -> Result<()> {
         }
         let (number, contents) = next_field(rest)?;
         let field = KINDS[*kind].fields.iter().find(|it| it.number == number);
-        let Some(field) = field else { continue };
+        let Some(field) = field else {
+            sql += if KINDS[*kind].is_sql() {
+                contents.len()
+            } else {
+                0
+            };
+            continue;
+        };
         let mut is_part = field.is_list;
         if let Some(inner) = field.kind {
             let (limit, is_boxed) = KINDS[inner].nesting();
@@ -71,7 +88,8 @@ pub(crate) fn measure(name: &str, message: &[u8]) -> Result<()> {
         parts += usize::from(is_part);
         PARTS.check(parts)?;
     }
-    check_plan_bytes(parts * PART_BYTES)
+    check_plan_bytes(parts * PART_BYTES)?;
+    Ok(parts * PART_BYTES + sql * SQL_BYTE_BYTES)
 }
 
 /// Moves past a field, and gives its number and its contents, of which a plain number has none.

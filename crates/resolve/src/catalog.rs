@@ -106,8 +106,9 @@ pub trait Catalog {
     /// A scan of a plan's rows, which are stored when this query first reads them.
     fn defer(&self, rows: Resolved) -> Result<Resolved>;
 
-    /// Fails if nobody waits for the query any more. Asked of every part, so it must be cheap.
-    fn check_wanted(&self) -> Result<()>;
+    /// Fails if nobody waits for the query any more, or if a plan of this size can have no room.
+    /// Asked of every part, so it must be cheap.
+    fn keep_going(&self, plan_bytes: usize) -> Result<()>;
 
     /// Keeps the values that a pivot has found. As in Spark, they stay those of its DataFrame.
     fn remember(&self, pivot: &Plan, values: &RecordBatch);

@@ -6,9 +6,7 @@
 use datafusion_expr::LogicalPlan;
 use keyfold_syntax::{Expr, Relation};
 use keyfold_types::Result;
-use keyfold_types::limits::{
-    COLUMNS, EXPRESSION_DEPTH, PARTS, PLAN_DEPTH, PLAN_SIZE, check_plan_bytes,
-};
+use keyfold_types::limits::{COLUMNS, EXPRESSION_DEPTH, PARTS, PLAN_DEPTH, PLAN_SIZE};
 
 use crate::resolver::invalid;
 use crate::steps::Steps;
@@ -98,17 +96,16 @@ impl Extent {
         self.open_rigid -= usize::from(is_rigid);
     }
 
-    /// Checks that the plan of all that has been resolved would fit in memory.
-    pub fn check_bytes(&self, steps: &Steps) -> Result<()> {
+    /// What the plan of all that has been resolved will take.
+    pub fn bytes(&self, steps: &Steps) -> usize {
         let (steps, ids) = steps.counts();
-        check_plan_bytes(
-            self.bytes + self.levels * LEVEL_BYTES + steps * STEP_BYTES + ids * ID_BYTES,
-        )
+        self.bytes + self.levels * LEVEL_BYTES + steps * STEP_BYTES + ids * ID_BYTES
     }
 }
 
-/// Checks a finished plan, which may hold the plans of views that were finished before.
-pub(crate) fn check_plan(plan: &LogicalPlan) -> Result<()> {
+/// Checks a finished plan, which may hold the plans of views that were finished before. Gives
+/// what its nodes will take.
+pub(crate) fn check_plan(plan: &LogicalPlan) -> Result<usize> {
     let (mut pending, mut nodes) = (vec![(plan, 0)], 0);
     let mut bytes = 0;
     while let Some((node, depth)) = pending.pop() {
@@ -118,7 +115,7 @@ pub(crate) fn check_plan(plan: &LogicalPlan) -> Result<()> {
         bytes += carried_bytes(node);
         pending.extend(node.inputs().into_iter().map(|input| (input, depth + 1)));
     }
-    check_plan_bytes(bytes)
+    Ok(bytes)
 }
 
 /// What a node and its operators take to list the columns that they give.

@@ -96,14 +96,13 @@ impl<'a> Resolver<'a> {
 
     /// Fails once the query is cancelled, or has outgrown memory.
     pub fn keep_going(&self) -> Result<()> {
-        self.catalog.check_wanted()?;
-        self.extent.check_bytes(&self.steps)
+        self.catalog.keep_going(self.extent.bytes(&self.steps))
     }
 
     pub fn finish(&self, Rows { step, scope }: Rows) -> Result<Resolved> {
         Ok(Resolved {
             repeats: self.repeats.count(),
-            plan: self.steps.lower(step, &scope.columns)?,
+            plan: self.steps.lower(step, &scope.columns, self.catalog)?,
             schema: scope
                 .columns
                 .iter()
@@ -115,7 +114,7 @@ impl<'a> Resolver<'a> {
 
     /// Runs a step now, for values that decide the shape of the query.
     pub fn collect(&self, step: StepId, columns: &[ColumnRef]) -> Result<RecordBatch> {
-        let plan = self.steps.lower(step, columns)?;
+        let plan = self.steps.lower(step, columns, self.catalog)?;
         let empty = Arc::clone(plan.schema().inner());
         let batches = self.catalog.collect(plan)?;
         let schema = batches.first().map_or(empty, RecordBatch::schema);

@@ -12,8 +12,8 @@ use keyfold_protocol::relation::RelType;
 const OWN_MESSAGE: &str = "keyfold/origin";
 const CALL_STACK: &str = "type.googleapis.com/spark.connect.FetchErrorDetailsResponse.Error";
 
-pub(super) fn origin(request: &proto::ExecutePlanRequest) -> Origin {
-    let (action, input) = match request.plan.as_ref().and_then(|plan| plan.op_type.as_ref()) {
+pub(super) fn origin(request: &proto::ExecutePlanRequest, plan: Option<&proto::Plan>) -> Origin {
+    let (action, input) = match plan.and_then(|plan| plan.op_type.as_ref()) {
         Some(OpType::Root(root)) => match &root.rel_type {
             Some(RelType::ShowString(show)) => ("show", show.input.as_deref()),
             Some(RelType::Limit(limit)) => ("take", limit.input.as_deref()),

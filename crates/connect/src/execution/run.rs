@@ -29,7 +29,7 @@ use super::{Backlog, Execution, Responses, observe};
 use crate::connection::Peer;
 use crate::sessions::Session;
 use crate::tasks::{Tasks, catch_panic};
-use crate::translate::{self, Action, data_type_message, unsupported_extension};
+use crate::translate::{self, Action, SentPlan, data_type_message, unsupported_extension};
 
 /// A batch is larger than this only if one row is. It then goes in chunks, since the client refuses
 /// a message of over 128 MiB.
@@ -64,7 +64,8 @@ pub fn start(
         }
     }
     let (history, cancellation) = (session.engine.history(), CancellationToken::new());
-    let origin = origin(&request);
+    let plan = SentPlan::new(request.plan.clone(), &session.engine)?;
+    let origin = origin(&request, plan.if_small());
     let size_limit = SizeLimit::new(&session, request.client_type(), &origin);
     // A client that knows this session by the server's name for it has spoken to no other.
     let may_be_repeat = session.may_be_successor.load(Ordering::Relaxed)
@@ -98,7 +99,7 @@ pub fn start(
     tasks.spawn(async move {
         // Dropping the work stops the query, and has it clean up before the client hears of it.
         let work = catch_panic(run.outbox.deliver(async {
-            run.act(request.plan, size_limit).await?;
+            run.act(plan, size_limit).await?;
             for additions in recording.additions() {
                 run.send_metrics(observe::additions(additions)).await;
             }
@@ -154,9 +155,9 @@ struct Run {
 }
 
 impl Run {
-    async fn act(&self, plan: Option<proto::Plan>, size_limit: SizeLimit) -> Result<()> {
+    async fn act(&self, plan: SentPlan, size_limit: SizeLimit) -> Result<()> {
         let engine = &self.engine;
-        let (action, observations) = translate::action(plan)?;
+        let (action, observations) = translate::action(plan.operation(engine).await?)?;
         if self.may_be_repeat {
             refuse_write(&action)?;
         }

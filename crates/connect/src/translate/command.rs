@@ -10,9 +10,7 @@ use keyfold_types::{Error, Result};
 
 use super::catalog::catalog;
 use super::python::{callable, table_function};
-use super::{
-    Observation, Operation, Translator, operation, options, required, unsupported_extension,
-};
+use super::{Observation, Operation, Translator, options, required, unsupported_extension};
 
 pub enum Action {
     /// Answers with rows.
@@ -35,9 +33,9 @@ pub enum Action {
 }
 
 /// Also gives the observations that the action completes.
-pub fn action(plan: Option<proto::Plan>) -> Result<(Action, Vec<Observation>)> {
+pub fn action(operation: Operation) -> Result<(Action, Vec<Observation>)> {
     let mut translator = Translator::default();
-    let action = match operation(plan)? {
+    let action = match operation {
         Operation::Relation(relation) => Action::Rows(match &relation.rel_type {
             Some(RelType::Catalog(call)) => Statement::Command(catalog(call)?),
             _ => translator.statement(&relation)?,

@@ -18,14 +18,16 @@ mod statistic;
 use std::collections::HashMap;
 use std::fmt::Display;
 
+use bytes::Bytes;
+use keyfold_engine::Session;
 use keyfold_protocol as proto;
 use keyfold_syntax::{Options, Plan};
 use keyfold_types::{Error, ErrorKind, Result};
 
 pub use command::{Action, action};
 pub use data_type::data_type_message;
-pub use message::upload_chunks;
-use message::{Operation, operation};
+use message::Operation;
+pub use message::{SentPlan, upload_chunks};
 
 /// Translates one request.
 #[derive(Default)]
@@ -48,8 +50,8 @@ pub fn relation(relation: &Option<proto::Relation>) -> Result<Plan> {
 }
 
 /// The query in a plan.
-pub fn query(plan: Option<proto::Plan>) -> Result<Plan> {
-    match operation(plan)? {
+pub async fn query(plan: Bytes, session: &Session) -> Result<Plan> {
+    match SentPlan::new(plan, session)?.operation(session).await? {
         Operation::Relation(relation) => Translator::default().relation(&relation),
         Operation::Command(_) => Err(malformed("a command where a query belongs")),
     }

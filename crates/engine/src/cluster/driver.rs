@@ -27,6 +27,7 @@ use super::reports::Reports;
 use crate::files::blocking;
 use crate::operator::Batches;
 use crate::plan::{Need, optimize_apart};
+use crate::plan_room::PlanClaim;
 use crate::profile::described;
 use crate::query::begin_commit;
 use crate::resources::Resources;
@@ -40,6 +41,7 @@ pub(crate) struct Driver {
     pub(super) resources: Arc<Resources>,
     pub(super) wishes: Wishes,
     recording: Option<Arc<Recording>>,
+    claim: PlanClaim,
     /// The position of its step in the recording.
     step: usize,
     /// Counts the tasks, for the query's progress.
@@ -89,6 +91,7 @@ impl Driver {
         resources: Arc<Resources>,
         wishes: Wishes,
         recording: Option<Arc<Recording>>,
+        claim: PlanClaim,
     ) -> Self {
         let added = recording.as_ref().map(|recording| {
             let describe = described("Cluster", "what the executors computed".into());
@@ -102,6 +105,7 @@ impl Driver {
             resources,
             wishes,
             recording,
+            claim,
             step,
             meter,
         }
@@ -222,7 +226,9 @@ impl Driver {
     pub(super) async fn optimize(&self, plan: LogicalPlan, slots: usize) -> Result<LogicalPlan> {
         let mut state = self.resources.state.clone();
         state.config_mut().options_mut().execution.target_partitions = slots;
-        Ok(optimize_apart(plan, &state).await?.0)
+        let (plan, bytes) = optimize_apart(plan, &state).await?;
+        self.claim.made(bytes);
+        Ok(plan)
     }
 
     async fn plan_and_run(&self, plan: LogicalPlan, goal: Goal<'_>) -> Result<Made> {

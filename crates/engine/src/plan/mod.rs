@@ -59,6 +59,7 @@ pub(crate) use window::call as window_call;
 use crate::compact::{Stage, fused};
 use crate::fold::{Consumer, feeding_whales_to, followed_by, past_whales};
 use crate::operator::{self, Plan, gather, partition_count};
+use crate::plan_room::PlanClaim;
 use crate::profile::metered;
 use crate::resources::Resources;
 
@@ -82,6 +83,8 @@ pub(crate) struct Planner<'a> {
     /// The addresses of the repeated steps that a dry plan has spelled out.
     spelled_out: Mutex<HashSet<usize>>,
     claim: Mutex<Option<Reservation>>,
+    /// Is told when the plan is made.
+    request: PlanClaim,
     /// When it began, or last gave way.
     resumed: Mutex<Instant>,
 }
@@ -95,12 +98,17 @@ impl<'a> Planner<'a> {
             shared: Mutex::default(),
             spelled_out: Mutex::default(),
             claim: Mutex::default(),
+            request: PlanClaim::default(),
             resumed: Mutex::new(Instant::now()),
         }
     }
 
-    pub(crate) fn recorded(self, recording: Option<&'a Recording>) -> Self {
-        Self { recording, ..self }
+    pub(crate) fn of_request(self, recording: Option<&'a Recording>, request: PlanClaim) -> Self {
+        Self {
+            recording,
+            request,
+            ..self
+        }
     }
 
     /// A planner that runs nothing.
@@ -120,7 +128,9 @@ impl<'a> Planner<'a> {
                 // The operators must be left room to work in.
                 claim.resize((claim.bytes() + bytes).min(memory.limit() / 2));
             }
-            self.node(&plan, need).await
+            let plan = self.node(&plan, need).await?;
+            self.request.made(bytes);
+            Ok(plan)
         }
         .boxed()
     }

@@ -11,6 +11,7 @@ use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use keyfold_functions::Typed;
 use keyfold_resolve::{Catalog, Defined, Resolved, View};
 use keyfold_syntax::{Plan, Read, Relation};
+use keyfold_types::limits::check_plan_bytes;
 use keyfold_types::{DataType, Error, ErrorKind, Field, PythonFunction, Result, Schema, Semantics};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
@@ -231,9 +232,13 @@ impl Catalog for Environment {
         Ok(rows.with_plan(stored.scan(&rows.schema)?))
     }
 
-    fn check_wanted(&self) -> Result<()> {
-        match self.cancellation.is_cancelled() {
-            true => Err(crate::interrupted()),
+    fn keep_going(&self, plan_bytes: usize) -> Result<()> {
+        if self.cancellation.is_cancelled() {
+            return Err(crate::interrupted());
+        }
+        check_plan_bytes(plan_bytes)?;
+        match self.session.2.lacks(plan_bytes) {
+            true => self.wait_for(self.session.claim_for_plan(plan_bytes)),
             false => Ok(()),
         }
     }

@@ -36,6 +36,7 @@ pub(crate) use views::Views;
 use crate::cluster::{Layouts, Wishes};
 use crate::engine::Engine;
 use crate::overflow::Overflow;
+use crate::plan_room::PlanClaim;
 use crate::query::Query;
 use crate::resources::Resources;
 use crate::settings::Settings;
@@ -48,7 +49,7 @@ use python::Python;
 
 /// A cheap handle: its clones are the same session.
 #[derive(Clone)]
-pub struct Session(Arc<State>, Option<Arc<Recording>>);
+pub struct Session(Arc<State>, Option<Arc<Recording>>, PlanClaim);
 
 struct State {
     engine: Arc<Engine>,
@@ -89,6 +90,7 @@ impl Session {
                 checkpoints: Mutex::default(),
             }),
             None,
+            PlanClaim::default(),
         )
     }
 
@@ -110,12 +112,29 @@ impl Session {
                 checkpoints: Mutex::new(state.checkpoints.lock().clone()),
             }),
             None,
+            PlanClaim::default(),
         )))
     }
 
-    /// The same session, with the queries that it runs through this handle going into `recording`.
+    /// The same session, for one request. Its plan's memory is claimed while the handle lasts.
+    pub fn for_request(&self) -> Self {
+        Self(self.0.clone(), None, self.0.engine.plan_room.claim())
+    }
+
+    /// As [`Self::for_request`], with the queries that it runs going into `recording`.
     pub fn recorded(&self, recording: Arc<Recording>) -> Self {
-        Self(self.0.clone(), Some(recording))
+        let claim = self.0.engine.plan_room.claim();
+        Self(self.0.clone(), Some(recording), claim)
+    }
+
+    /// Whether a plan of this size may have to wait for others.
+    pub fn is_large_plan(&self, bytes: usize) -> bool {
+        self.0.engine.plan_room.is_large(bytes)
+    }
+
+    /// Waits until this request's plan may take `bytes`.
+    pub async fn claim_for_plan(&self, bytes: usize) -> Result<()> {
+        self.2.grow(bytes).await
     }
 
     /// Asks the query that this handle records to stop. A write that is committing goes on.
@@ -199,6 +218,7 @@ impl Session {
             engine: self.0.engine.clone(),
             resources: self.resources()?,
             recording: self.1.clone(),
+            claim: self.2.clone(),
         })
     }
 

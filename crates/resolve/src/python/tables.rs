@@ -59,7 +59,8 @@ impl Resolver<'_> {
             .iter()
             .chain(&keys)
             .unique_by(|column| &column.id);
-        let input = self.steps.lower(side.step, &read.cloned().collect_vec())?;
+        let read = read.cloned().collect_vec();
+        let input = self.steps.lower(side.step, &read, self.catalog)?;
         let results = schema.iter().map(|field| {
             let id = self.steps.new_id(&field.name);
             crate::scope::Column::new(id, field.clone())

@@ -137,7 +137,7 @@ impl Resolver<'_> {
             let value = self.coerce(given.typed(), to)?;
             self.define(&mut step, column, value.expr);
         }
-        let plan = self.steps.lower(step, &columns)?;
+        let plan = self.steps.lower(step, &columns, self.catalog)?;
         self.catalog.store(Resolved::new(plan, schema.clone()))
     }
 }

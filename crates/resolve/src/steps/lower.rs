@@ -8,7 +8,6 @@ use datafusion_common::{Column, NullEquality, NullHandling, UnnestOptions};
 use datafusion_expr::{
     Expr, Filter, Join, JoinConstraint, JoinType, Limit, LogicalPlan, Sort, Union, Unnest, lit,
 };
-use keyfold_types::limits::check_plan_bytes;
 use keyfold_types::{Error, Result};
 use recursive::recursive;
 
@@ -17,13 +16,19 @@ use super::{Id, Step, StepId, Steps, read, reads};
 use crate::build::{aggregate, extension, one_row, project, window};
 use crate::extent::{carried_bytes, check_nodes, check_plan};
 use crate::scope::ColumnRef;
-use crate::{Arrange, Expand, Fields, NumberRows, Shared};
+use crate::{Arrange, Catalog, Expand, Fields, NumberRows, Shared};
 
 impl Steps {
     /// The plan that gives exactly `columns` of a step's rows.
-    pub fn lower(&self, step: StepId, columns: &[ColumnRef]) -> Result<LogicalPlan> {
+    pub fn lower(
+        &self,
+        step: StepId,
+        columns: &[ColumnRef],
+        catalog: &dyn Catalog,
+    ) -> Result<LogicalPlan> {
         let mut lowering = Lowering {
             steps: self,
+            catalog,
             needed: HashMap::new(),
             shares: HashMap::new(),
             visited: 0,
@@ -44,7 +49,7 @@ impl Steps {
             let plan = lowering.step(step)?;
             // A shared step must give each reader what any of them needs, which a walk finds out.
             if lowering.shares.is_empty() || lowering.needed.len() == known {
-                check_plan(&plan)?;
+                catalog.keep_going(check_plan(&plan)?)?;
                 return project(plan, outputs);
             }
         }
@@ -54,6 +59,7 @@ impl Steps {
 /// Walks from the result down, so a step knows what is needed of it before it asks its input.
 pub(super) struct Lowering<'a> {
     pub steps: &'a Steps,
+    catalog: &'a dyn Catalog,
     /// Each id that some step reads, numbered in the order in which they were met.
     needed: HashMap<&'a str, usize>,
     /// The id in the plan of each shared step.
@@ -98,7 +104,7 @@ impl<'a> Lowering<'a> {
             None => self.translate(step)?,
         };
         self.bytes += carried_bytes(&input);
-        check_plan_bytes(self.bytes)?;
+        self.catalog.keep_going(self.bytes)?;
         if !self.steps.is_shared(step) {
             return Ok(input);
         }
