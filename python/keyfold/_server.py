@@ -22,9 +22,7 @@ from keyfold._origin import tell_origins
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-# A server needs milliseconds to stop. One that needs this long is stuck, and is killed.
-_STOP_SECONDS = 10
-# What it said last, such as that its report cannot be saved, gets this long to be passed on.
+# What a server said last, such as that its report cannot be saved, gets this long to be passed on.
 _LAST_WORDS_SECONDS = 0.2
 # On loopback, compressing a plan takes longer than sending it. It serves only to fit a request.
 _LATE_COMPRESSION = {
@@ -147,15 +145,15 @@ class PrivateServer:
         return not self._lifeline.closed and self._process.poll() is None
 
     def stop(self) -> None:
-        """Returns once the server has removed its files and exited."""
+        """Returns once the server has removed its files and exited.
+
+        It is never killed. It gives up on its queries by itself within seconds, and only a write
+        that is publishing its files keeps it longer.
+        """
         if self._lifeline.closed:
             return
         self.disown()
-        try:
-            self._process.wait(_STOP_SECONDS)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
+        self._process.wait()
         self._has_said_all.wait(_LAST_WORDS_SECONDS)
 
     def disown(self) -> None:

@@ -61,6 +61,8 @@ fn main() -> ExitCode {
         .with_env_filter(filter)
         .with_writer(std::io::stderr)
         .with_ansi(false)
+        // That would panic once standard error is closed, as when a server outlasts its owner.
+        .log_internal_errors(false)
         .init();
 
     let outcome = match command {

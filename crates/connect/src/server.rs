@@ -72,6 +72,9 @@ pub async fn serve(
         stop.await;
         sessions.stop();
         // In S3, a commit that is cut short would leave some of its files.
+        if sessions.are_committing() {
+            tracing::warn!("Stopping once a write has published its files.");
+        }
         while sessions.are_committing() {
             sleep(LOOK_PERIOD).await;
         }
