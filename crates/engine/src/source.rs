@@ -9,13 +9,14 @@ use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder, TableSource};
 use futures::TryStreamExt;
 use keyfold_operators::table::{Table, TableWriter};
 use keyfold_resolve::{Resolved, column_id};
-use keyfold_types::{Error, ErrorKind, Result, Schema};
+use keyfold_types::{Error, Result, Schema};
 use parking_lot::Mutex;
 
 use crate::cluster::{FirstCut, Lasting};
 use crate::operator::{Series, for_each_partition};
 use crate::plan::{Need, Planner};
 use crate::profile::record;
+use crate::unstored::{Parts, may_be_avoided};
 
 pub(crate) struct Source {
     schema: SchemaRef,
@@ -77,7 +78,8 @@ pub(crate) struct Cached {
     pub(crate) expected_rows: OnceLock<f64>,
     purpose: Purpose,
     in_memory: bool,
-    has_failed_on_a_value: AtomicBool,
+    has_failed: AtomicBool,
+    pub(crate) parts: Parts,
     state: Mutex<State>,
     /// Held while filling, so that queries that come meanwhile wait instead of filling too.
     filling: tokio::sync::Mutex<()>,
@@ -123,9 +125,13 @@ impl Cached {
         self.purpose == Purpose::Repeat
     }
 
-    /// Whether a function has rejected a value while the rows were computed.
-    pub(crate) fn has_failed_on_a_value(&self) -> bool {
-        self.has_failed_on_a_value.load(Relaxed)
+    /// Whether computing the rows has met an error that a reader of fewer might not.
+    pub(crate) fn has_failed(&self) -> bool {
+        self.has_failed.load(Relaxed)
+    }
+
+    fn note(&self, error: &Error) {
+        self.has_failed.store(may_be_avoided(error), Relaxed);
     }
 
     fn empty(origin: LogicalPlan, in_memory: bool, purpose: Purpose) -> Arc<Self> {
@@ -135,7 +141,8 @@ impl Cached {
             expected_rows: OnceLock::new(),
             purpose,
             in_memory,
-            has_failed_on_a_value: AtomicBool::new(false),
+            has_failed: AtomicBool::new(false),
+            parts: Parts::default(),
             state: Mutex::new(State::Empty),
             filling: Default::default(),
         })
@@ -160,10 +167,10 @@ impl Cached {
     pub(crate) async fn table(&self, planner: &Planner<'_>) -> Result<Option<Arc<Table>>> {
         let _filling = self.filling.lock().await;
         if matches!(*self.state.lock(), State::Empty) {
-            let table = self.compute(planner).await.inspect_err(|error| {
-                let is_of_value = error.kind() != ErrorKind::Execution;
-                self.has_failed_on_a_value.store(is_of_value, Relaxed);
-            })?;
+            let table = self
+                .compute(planner)
+                .await
+                .inspect_err(|it| self.note(it))?;
             let mut state = self.state.lock();
             if matches!(*state, State::Empty) {
                 *state = State::Filled(Arc::new(table));
@@ -181,7 +188,7 @@ impl Cached {
         if let Some(kept) = self.lasting() {
             return Ok(kept);
         }
-        let kept = Arc::new(compute.await?);
+        let kept = Arc::new(compute.await.inspect_err(|it| self.note(it))?);
         let mut state = self.state.lock();
         if matches!(*state, State::Empty) {
             *state = State::Kept(kept.clone());

@@ -32,6 +32,7 @@ use crate::profile::described;
 use crate::query::begin_commit;
 use crate::resources::Resources;
 use crate::source::{Rows, Source};
+use crate::unstored::despite_failed_steps;
 
 #[derive(Clone)]
 pub(crate) struct Driver {
@@ -49,6 +50,7 @@ pub(crate) struct Driver {
 }
 
 /// What is wanted of a plan.
+#[derive(Clone)]
 pub(super) struct Goal<'a> {
     pub need: Need,
     pub ending: Ending,
@@ -233,8 +235,12 @@ impl Driver {
 
     async fn plan_and_run(&self, plan: LogicalPlan, goal: Goal<'_>) -> Result<Made> {
         let slots = self.slots().await?;
-        let plan = self.optimize(plan, slots).await?;
-        self.cutting_for(slots, &self.wishes).run(&plan, goal).await
+        let driver = self.cutting_for(slots, &self.wishes);
+        let attempt = |plan| async {
+            let plan = self.optimize(plan, slots).await?;
+            driver.run(&plan, goal.clone()).await
+        };
+        despite_failed_steps(plan, &self.resources.state, attempt).await
     }
 
     /// `plan` is optimised.

@@ -21,6 +21,7 @@ use super::loss::{Attempts, is_lost};
 use crate::files::{blocking, source_of};
 use crate::plan::Need;
 use crate::source::Cached;
+use crate::unstored::despite_failed_steps;
 
 /// What decided the partitions of a cache when it was first computed, and so its row numbers and
 /// random values. It outlasts the rows, since other caches may be computed from them again.
@@ -45,20 +46,22 @@ impl Driver {
     /// The rows of a cache, of which any that the executors do not have are computed now.
     pub(crate) fn cache<'a>(&'a self, cached: &'a Cached) -> BoxFuture<'a, Result<Arc<Lasting>>> {
         let whole = async {
-            let lasting = cached.kept(self.fill(cached)).await?;
+            let attempt = |origin| self.fill(cached, origin);
+            let fill = despite_failed_steps(cached.origin.clone(), &self.resources.state, attempt);
+            let lasting = cached.kept(fill).await?;
             self.restore(&lasting, None).await?;
             Ok(lasting)
         };
         whole.boxed()
     }
 
-    async fn fill(&self, cached: &Cached) -> Result<Lasting> {
+    async fn fill(&self, cached: &Cached, origin: LogicalPlan) -> Result<Lasting> {
         let (slots, wishes) = match cached.first_cut.get() {
             Some(first) => (first.slots, first.wishes.clone()),
             None => (self.slots().await?, self.wishes.clone()),
         };
         let driver = self.cutting_for(slots, &wishes);
-        let plan = driver.optimize(cached.origin.clone(), slots).await?;
+        let plan = driver.optimize(origin, slots).await?;
         let mut attempts = Attempts::default();
         loop {
             let made = driver.run(&plan, keeping(None)).await?;

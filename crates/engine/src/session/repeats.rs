@@ -5,10 +5,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::logical_expr::{LogicalPlan, TableScan};
+use datafusion::logical_expr::LogicalPlan;
 use keyfold_types::Result;
 
-use crate::source::{Cached, Rows, Source};
+use crate::source::Cached;
+use crate::unstored::{reading, repeat_in};
 
 /// By the address of each step of a view: that step, which keeps the address its own, and its copy.
 #[derive(Default)]
@@ -17,19 +18,12 @@ pub(super) struct Renewed(HashMap<*const Cached, [Arc<Cached>; 2]>);
 impl Renewed {
     pub(super) fn renew(&mut self, plan: &LogicalPlan) -> Result<LogicalPlan> {
         let renewed = plan.clone().transform_up(|node| {
-            if let LogicalPlan::TableScan(scan) = &node
-                && let Some(source) = scan.source.downcast_ref::<Source>()
-                && let Rows::Cached(step) = &source.rows
-                && step.is_repeat()
-            {
-                let source = Arc::new(source.with_rows(Rows::Cached(self.copy(step)?)));
-                let scan = scan.clone();
-                return Ok(Transformed::yes(LogicalPlan::TableScan(TableScan {
-                    source,
-                    ..scan
-                })));
-            }
-            Ok(Transformed::no(node))
+            Ok(match repeat_in(&node) {
+                Some((scan, source, step)) => {
+                    Transformed::yes(reading(scan, source, self.copy(step)?))
+                }
+                None => Transformed::no(node),
+            })
         });
         Ok(renewed?.data)
     }
