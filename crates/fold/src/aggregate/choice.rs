@@ -1,5 +1,7 @@
 //! Aggregates that choose one row of each group, the least or greatest in some order, and give a
 //! value from it. The value and the order may have any type.
+//!
+//! Of rows that tie in an order other than their value's, the one that came last wins, as in Spark.
 
 use std::cmp::Ordering;
 use std::ops::Range;
@@ -42,11 +44,14 @@ impl Choice {
             true if is_text && self.by == [(0, false)] => Ties::ByValue,
             true => Ties::Kept,
         };
+        let last_wins = self.by.iter().all(|&(input, _)| input != 0);
         Ok(Method::Mergeable(Arc::new(move || {
             Box::new(Chosen {
                 choice: self.clone(),
                 codec: codec.clone(),
                 tie_kind: ties,
+                last_wins,
+                arrivals: 0,
                 heads: Vec::new(),
                 filled: Vec::new(),
                 greatest: 0,
@@ -70,6 +75,8 @@ struct Head {
     prefix: u64,
     /// The value, if its type fits. Most do, and a row then touches nothing but its head.
     small: [u8; 8],
+    /// Tells which of two rows came later, until the count wraps. Then any will do.
+    arrival: u32,
     has_row: bool,
     has_value: bool,
 }
@@ -78,6 +85,9 @@ struct Chosen {
     choice: Choice,
     codec: Codec,
     tie_kind: Ties,
+    last_wins: bool,
+    /// How many rows have been offered.
+    arrivals: u32,
     heads: Vec<Head>,
     /// Which heads have a row, in far less of the cache.
     filled: Vec<bool>,
@@ -128,20 +138,29 @@ impl Chosen {
     }
 
     #[inline(always)]
-    fn prefers<'a>(&self, group: usize, prefix: u64, tie: impl FnOnce() -> &'a [u8]) -> bool {
+    fn prefers<'a>(
+        &self,
+        group: usize,
+        prefix: u64,
+        arrival: u32,
+        tie: impl FnOnce() -> &'a [u8],
+    ) -> bool {
         let head = self.heads[group];
         let order = prefix
             .cmp(&head.prefix)
             .then_with(|| tie().cmp(self.tie(group)));
-        !head.has_row || order == self.choice.wanted
+        !head.has_row
+            || order == self.choice.wanted
+            || (order.is_eq() && self.last_wins && arrival > head.arrival)
     }
 
     #[inline(always)]
-    fn set(&mut self, group: usize, prefix: u64, tie: &[u8], value: Option<&[u8]>) {
+    fn set(&mut self, group: usize, prefix: u64, arrival: u32, tie: &[u8], value: Option<&[u8]>) {
         let is_small = self.small_width().is_some();
         (self.filled[group], self.greatest) = (true, self.greatest.max(prefix));
         let head = &mut self.heads[group];
         (head.prefix, head.has_row, head.has_value) = (prefix, true, value.is_some());
+        head.arrival = arrival;
         match is_small {
             true => copy_bytes(value.unwrap_or_default(), &mut head.small),
             false => self.values.overwrite(group, value.unwrap_or_default()),
@@ -162,12 +181,14 @@ impl Chosen {
         };
         for row in self.contenders(groups.of_rows, &ranks.prefixes) {
             let (group, prefix) = (groups.of_rows[row] as usize, ranks.prefixes[row]);
+            let arrival = self.arrivals.wrapping_add(row as u32);
             if mask.is_none_or(|mask| mask.is_valid(row))
-                && self.prefers(group, prefix, || tie(row))
+                && self.prefers(group, prefix, arrival, || tie(row))
             {
-                self.set(group, prefix, tie(row), values.cell(row));
+                self.set(group, prefix, arrival, tie(row), values.cell(row));
             }
         }
+        self.arrivals = self.arrivals.wrapping_add(groups.of_rows.len() as u32);
     }
 
     /// The rows whose prefix does not lose to that of their group. No branch waits for a head here,
@@ -267,12 +288,12 @@ impl States for Chosen {
         for &(into, from) in pairs {
             let (into, from) = (into as usize, from as usize);
             let head = self.heads[from];
-            if head.has_row && self.prefers(into, head.prefix, || self.tie(from)) {
+            if head.has_row && self.prefers(into, head.prefix, head.arrival, || self.tie(from)) {
                 let (tie, value) = (
                     Cell::from_slice(self.tie(from)),
                     self.value(from).map(Cell::from_slice),
                 );
-                self.set(into, head.prefix, &tie, value.as_deref());
+                self.set(into, head.prefix, head.arrival, &tie, value.as_deref());
             }
         }
     }
