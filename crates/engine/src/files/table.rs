@@ -19,6 +19,9 @@ use super::{blocking, prune};
 /// A scan holds footers of up to this part of the budget, and reads the others twice.
 const FOOTER_SHARE: usize = 32;
 
+/// A term over more columns seldom rules out anything, and to try takes time quadratic in them.
+const MOST_PRUNING_COLUMNS: usize = 64;
+
 #[derive(Debug)]
 pub(super) struct FileTable {
     pub(super) source: Arc<Source>,
@@ -54,7 +57,11 @@ impl TableProvider for FileTable {
         &self,
         filters: &[&Expr],
     ) -> Result<Vec<TableProviderFilterPushDown>> {
-        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+        let use_of = |filter: &&Expr| match filter.column_refs().len() {
+            ..=MOST_PRUNING_COLUMNS => TableProviderFilterPushDown::Inexact,
+            _ => TableProviderFilterPushDown::Unsupported,
+        };
+        Ok(filters.iter().map(use_of).collect())
     }
 
     async fn scan(

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
-use datafusion::physical_expr::expressions::{Column, LambdaVariable};
+use datafusion::logical_expr::{Case, Expr};
+use datafusion::physical_expr::expressions::{CaseExpr, Column, LambdaVariable};
 use datafusion::physical_expr::{PhysicalExprRef, create_physical_expr};
 use keyfold_resolve::Fields;
 use keyfold_types::Result;
@@ -19,6 +19,12 @@ const FEW: usize = 64;
 
 impl Planner<'_> {
     pub(super) fn expression(&self, value: &Expr, schema: &DFSchema) -> Result<PhysicalExprRef> {
+        if let Expr::Case(case) = value
+            && case.when_then_expr.len() > FEW / 8
+            && schema.fields().len() > 8 * FEW
+        {
+            return self.branch_by_branch(case, schema);
+        }
         Ok(create_physical_expr(
             &without_branches(value, schema)?,
             schema,
@@ -38,6 +44,19 @@ impl Planner<'_> {
             None => self.expression(value, schema),
         };
         values.iter().map(plan).collect()
+    }
+
+    /// A long condition is a `CASE` with a branch for every few terms.
+    fn branch_by_branch(&self, case: &Case, schema: &DFSchema) -> Result<PhysicalExprRef> {
+        let fields = Fields::new(schema);
+        let plan = |part: &Expr| self.over_own_columns(part, schema, &fields);
+        let branches = case.when_then_expr.iter();
+        let branches = branches.map(|(when, then)| Ok((plan(when)?, plan(then)?)));
+        Ok(Arc::new(CaseExpr::try_new(
+            case.expr.as_deref().map(plan).transpose()?,
+            branches.collect::<Result<_>>()?,
+            case.else_expr.as_deref().map(plan).transpose()?,
+        )?))
     }
 
     /// Plans `value` over just the columns that it reads, and then points it at their places.

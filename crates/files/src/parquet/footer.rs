@@ -1,10 +1,10 @@
 //! A file's footer, parsed once for as long as the file stays the same.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use arrow::datatypes::{DataType as Arrow, FieldRef, Fields, Schema as ArrowSchema};
 use foldhash::HashMap;
-use keyfold_types::{DataType, Error, Result, Schema, same_name};
+use keyfold_types::{DataType, Error, Result, Schema, name_key, same_name};
 use parquet::arrow::parquet_to_arrow_schema;
 use parquet::basic::{ConvertedType, Type};
 use parquet::file::FOOTER_SIZE;
@@ -32,6 +32,8 @@ pub(super) struct Footer {
     pub(super) first_leaves: Vec<usize>,
     /// The first of `fields` that has each name, since a file may have thousands.
     by_name: HashMap<String, usize>,
+    /// The same by the names in lower case, once a column is asked for that none spells exactly.
+    by_key: OnceLock<HashMap<String, usize>>,
     /// About what it takes in memory.
     pub(super) bytes: usize,
 }
@@ -75,7 +77,8 @@ impl Footer {
         let names = fields.iter().map(|field| field.name().clone());
         Ok(Self {
             by_name: names.zip(0..fields.len()).rev().collect(),
-            bytes: metadata.memory_size() + 2 * fields.size(),
+            by_key: OnceLock::new(),
+            bytes: metadata.memory_size() + 3 * fields.size(),
             fields,
             first_leaves,
             metadata,
@@ -85,7 +88,14 @@ impl Footer {
     /// The position in `fields` of a column, by its exact name if it can.
     pub(super) fn find(&self, name: &str, case_sensitive: bool) -> Option<usize> {
         let exact = self.by_name.get(name).copied();
-        exact.or_else(|| find_field(&self.fields, name, case_sensitive))
+        if exact.is_some() || case_sensitive {
+            return exact;
+        }
+        let by_key = self.by_key.get_or_init(|| {
+            let keys = self.fields.iter().map(|it| name_key(it.name(), false));
+            keys.zip(0..self.fields.len()).rev().collect()
+        });
+        by_key.get(&name_key(name, false)).copied()
     }
 
     pub(super) fn spark_schema(&self, file: &Entry) -> Result<Schema> {

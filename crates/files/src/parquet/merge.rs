@@ -1,6 +1,7 @@
 //! The `mergeSchema` option: every column that any file has, in the order first met.
 
-use keyfold_types::{DataType, Error, Result, Schema, same_name};
+use foldhash::HashMap;
+use keyfold_types::{DataType, Error, Field, Result, Schema, name_key};
 
 /// `path` is the file that `new` came from.
 pub(super) fn schemas(
@@ -13,11 +14,10 @@ pub(super) fn schemas(
         return Ok(old.clone());
     }
     let mut fields = old.to_vec();
+    let key = |field: &Field| name_key(&field.name, case_sensitive);
+    let positions: HashMap<_, _> = fields.iter().map(key).zip(0..old.len()).rev().collect();
     for field in new {
-        let known = fields
-            .iter_mut()
-            .find(|f| same_name(&f.name, &field.name, case_sensitive));
-        match known {
+        match positions.get(&key(field)).map(|&at| &mut fields[at]) {
             Some(known) => {
                 let (old, new) = (&known.data_type, &field.data_type);
                 known.data_type = types(old, new, &field.name, case_sensitive, path)?;

@@ -194,6 +194,7 @@ impl Resolver<'_> {
         (params.partition_by, params.order_by, params.window_frame) =
             (over.partition_by, over.order_by, over.frame);
         let id = self.steps.new_id(name);
+        self.steps.windowed.insert(id.clone());
         let column = read(&id);
         let call = Value::from(call);
         match self
@@ -214,12 +215,15 @@ impl Resolver<'_> {
     /// The step of an earlier function over the same window, if `call` reads nothing from there on.
     fn shared_window(&self, mut step: StepId, call: &Value) -> Option<StepId> {
         let inputs = reads(call);
+        // A step may have thousands of functions to look through.
+        let reads_results = inputs.iter().any(|id| self.steps.windowed.contains(*id));
         loop {
             match &self.steps[step] {
                 _ if self.steps.stand_in(step).is_some() => return None,
                 Step::Compute { input, id, .. } if !inputs.contains(&id.as_str()) => step = *input,
                 Step::Window { input, values }
-                    if values.iter().all(|(id, _)| !inputs.contains(&id.as_str())) =>
+                    if !reads_results
+                        || values.iter().all(|(id, _)| !inputs.contains(&id.as_str())) =>
                 {
                     if values.first().map(|(_, first)| window_of(first)) == Some(window_of(call)) {
                         return Some(step);

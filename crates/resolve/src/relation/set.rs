@@ -1,10 +1,12 @@
 //! `union`, `intersect` and `except`. The last two count each row on both sides in one aggregation.
 
+use std::collections::HashMap;
+
 use datafusion_expr::Expr as Value;
 use itertools::Itertools;
 use keyfold_functions::Typed;
 use keyfold_syntax::{SetOperation, SetOperator};
-use keyfold_types::{DataType, Field, Result, quote};
+use keyfold_types::{DataType, Field, Result, name_key, quote};
 
 use super::rows::refuse_maps;
 use crate::resolver::{Resolver, Rows, invalid};
@@ -218,20 +220,23 @@ impl Resolver<'_> {
             }
             _ => return Ok(value),
         };
-        let position = |fields: &[Field], name: &str| {
-            fields
-                .iter()
-                .position(|field| self.same_name(&field.name, name))
+        let key = |field: &Field| name_key(&field.name, self.semantics.case_sensitive);
+        let positions = |fields: &[Field]| -> HashMap<_, _> {
+            fields.iter().map(key).zip(0..fields.len()).rev().collect()
         };
-        let (first, second) = if leads { (own, theirs) } else { (theirs, own) };
+        let (in_own, in_theirs) = (positions(own), positions(theirs));
+        let (first, in_first, second) = match leads {
+            true => (own, &in_own, theirs),
+            false => (theirs, &in_theirs, own),
+        };
         let mut fields = Vec::new();
         for field in first.iter().chain(
             second
                 .iter()
-                .filter(|field| position(first, &field.name).is_none()),
+                .filter(|field| !in_first.contains_key(&key(field))),
         ) {
-            let member = match (position(own, &field.name), position(theirs, &field.name)) {
-                (Some(index), partner) => {
+            let member = match (in_own.get(&key(field)), in_theirs.get(&key(field))) {
+                (Some(&index), partner) => {
                     let member =
                         keyfold_functions::struct_field(value.clone(), index, &self.semantics)?;
                     let member = Typed {
@@ -239,7 +244,7 @@ impl Resolver<'_> {
                         ..member
                     };
                     match partner {
-                        Some(partner) => self.align_fields(
+                        Some(&partner) => self.align_fields(
                             member,
                             &theirs[partner].data_type,
                             allow_missing,

@@ -154,6 +154,8 @@ pub(crate) struct Steps {
     /// The steps that run only once, however many read them.
     shared: HashSet<StepId>,
     stand_ins: HashMap<StepId, StandIn>,
+    /// The results of window functions.
+    pub windowed: HashSet<Id>,
 }
 
 impl Steps {
