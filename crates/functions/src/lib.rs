@@ -27,9 +27,10 @@ mod typed;
 
 pub use cast::{CastMode, cast, cast_array};
 pub use coercion::{coerce, common_type, wider_type};
-pub use kernel::Recipe;
+pub use kernel::{Recipe, any_arguments};
 pub use library::{
-    ROW_BITS, connect_all, extract, json_member, make_struct, normalize, struct_field, with_field,
+    ROW_BITS, connect_all, exact_bytes, exact_value, extract, json_member, make_struct, normalize,
+    struct_field, with_field,
 };
 pub use registry::{
     Argument, Function, LambdaBinder, call, call_at_row, call_higher_order, functions, is_function,

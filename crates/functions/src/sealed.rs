@@ -14,13 +14,12 @@ use datafusion_common::{DFSchema, Result};
 use datafusion_expr::execution_props::ExecutionProps;
 use datafusion_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion_expr::{
-    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature,
-    Volatility, ident,
+    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, ident,
 };
 use datafusion_physical_expr::{PhysicalExprRef, create_physical_expr};
 use foldhash::quality::FixedState;
 
-use crate::Typed;
+use crate::{Typed, any_arguments};
 
 /// The function of a sealed part.
 #[derive(Debug)]
@@ -75,10 +74,9 @@ impl Sealed {
             true => Volatility::Volatile,
             false => Volatility::Immutable,
         };
-        let forms = vec![TypeSignature::Nullary, TypeSignature::VariadicAny];
         Self {
             digest: FixedState::default().hash_one(&body),
-            signature: Signature::one_of(forms, volatility),
+            signature: any_arguments(volatility),
             planned: OnceLock::new(),
             body,
             result,

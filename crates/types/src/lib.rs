@@ -24,4 +24,4 @@ pub use python::{PythonFunction, PythonRole};
 pub use save_mode::SaveMode;
 pub use schema::{Field, Schema};
 pub use secrets::{LEAST_REMOTE_TOKEN, REDACTED, is_secret, without_secrets};
-pub use semantics::{SPARK_VERSION, Semantics};
+pub use semantics::{SPARK_VERSION, Semantics, TIME_ZONE_KEY};

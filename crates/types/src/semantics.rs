@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 /// The release whose answers keyfold gives, and whose messages it reads.
 pub const SPARK_VERSION: &str = "4.3.0";
 
+/// The key of the setting that gives [`Semantics::time_zone`].
+pub const TIME_ZONE_KEY: &str = "spark.sql.session.timeZone";
+
 /// Read once when a query is resolved, and built into its plan.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Semantics {

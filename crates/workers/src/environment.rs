@@ -46,9 +46,6 @@ pub(crate) struct Launch {
 }
 
 impl Environment {
-    /// The one setting that workers need even if it has its default.
-    pub const TIME_ZONE: &str = "spark.sql.session.timeZone";
-
     /// Whether a setting means something to workers.
     pub fn reads(key: &str) -> bool {
         [

@@ -5,6 +5,7 @@
 mod chance;
 mod guards;
 
+use std::fmt;
 use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
@@ -14,6 +15,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::eliminate_cross_join::EliminateCrossJoin;
 use datafusion::optimizer::eliminate_filter::EliminateFilter;
 use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
+use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::push_down_limit::PushDownLimit;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::optimizer::{
@@ -23,7 +25,7 @@ use keyfold_resolve::lift_python;
 use keyfold_types::{Error, Result};
 use tokio_util::sync::CancellationToken;
 
-use self::chance::PushDownCertain;
+use self::chance::past_chance;
 use self::guards::with_bare_keys;
 use super::derive::prune_chains;
 use super::fences::fenced;
@@ -114,7 +116,10 @@ fn rules_for(survey: &Survey) -> Vec<Rule> {
         (filters, Arc::new(EliminateFilter::new())),
         (joins, Arc::new(StrictKeys)),
         (reorders, Arc::new(EliminateCrossJoin::new())),
-        (conditions, Arc::new(PushDownCertain::default())),
+        (
+            conditions,
+            wrapped(Arc::new(PushDownFilter::new()), past_chance),
+        ),
         (joins, Arc::new(StrictKeys)),
         (survey.limits, Arc::new(PushDownLimit::new())),
     ];
@@ -135,17 +140,39 @@ impl Stop {
     }
 
     fn guard(&self, rule: Rule) -> Rule {
-        match self.0 {
-            Some(_) => Arc::new(Stoppable(rule, self.clone())),
-            None => rule,
+        if self.0.is_none() {
+            return rule;
         }
+        let stop = self.clone();
+        wrapped(rule, move |plan, rule| {
+            stop.check()?;
+            rule(plan)
+        })
     }
 }
 
-#[derive(Debug)]
-struct Stoppable(Rule, Stop);
+type Rewritten = datafusion::error::Result<Transformed<LogicalPlan>>;
 
-impl OptimizerRule for Stoppable {
+/// What a rule does to one node.
+type Rewrite<'a> = &'a dyn Fn(LogicalPlan) -> Rewritten;
+
+/// `rule`, but `around` gets each node first and decides whether to hand it on.
+fn wrapped(
+    rule: Rule,
+    around: impl Fn(LogicalPlan, Rewrite) -> Rewritten + Send + Sync + 'static,
+) -> Rule {
+    Arc::new(Wrapped(rule, around))
+}
+
+struct Wrapped<F>(Rule, F);
+
+impl<F> fmt::Debug for Wrapped<F> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl<F: Fn(LogicalPlan, Rewrite) -> Rewritten> OptimizerRule for Wrapped<F> {
     fn name(&self) -> &str {
         self.0.name()
     }
@@ -154,12 +181,7 @@ impl OptimizerRule for Stoppable {
         self.0.apply_order()
     }
 
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        config: &dyn OptimizerConfig,
-    ) -> datafusion::error::Result<Transformed<LogicalPlan>> {
-        self.1.check()?;
-        self.0.rewrite(plan, config)
+    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Rewritten {
+        self.1(plan, &|plan| self.0.rewrite(plan, config))
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use keyfold_types::{PythonFunction, PythonRole, Result};
+use keyfold_types::{PythonFunction, PythonRole, Result, TIME_ZONE_KEY};
 use keyfold_workers::{Artifacts, Environment};
 use parking_lot::RwLock;
 use uuid::Uuid;
@@ -98,7 +98,8 @@ impl Session {
         let mut chosen = settings.all();
         chosen.retain(|(key, _)| Environment::reads(key));
         let zone = settings.semantics().time_zone.to_string();
-        chosen.push((Environment::TIME_ZONE.into(), zone));
+        // Workers need this one even if it has its default.
+        chosen.push((TIME_ZONE_KEY.into(), zone));
         Arc::new(Environment {
             session: self.0.python.id.clone(),
             settings: chosen.into_iter().collect(),

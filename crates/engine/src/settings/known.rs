@@ -1,5 +1,7 @@
 //! The settings that have a default or a rule. The defaults are Spark's, but for the size of uploads.
 
+use keyfold_types::TIME_ZONE_KEY;
+
 use Rule::{Any, Choice, Flag, Integer, Only, Size, Zone};
 
 pub(super) const ANSI: &str = "spark.sql.ansi.enabled";
@@ -12,7 +14,6 @@ pub(super) const MAP_KEY_POLICY: &str = "spark.sql.mapKeyDedupPolicy";
 pub(super) const MAX_RESULT_SIZE: &str = "spark.driver.maxResultSize";
 pub(super) const PRECISION_LOSS: &str = "spark.sql.decimalOperations.allowPrecisionLoss";
 pub(super) const TIME_PARSER: &str = "spark.sql.legacy.timeParserPolicy";
-pub(super) const TIME_ZONE: &str = "spark.sql.session.timeZone";
 
 pub(super) struct Setting {
     key: &'static str,
@@ -80,7 +81,7 @@ const SETTINGS: &[Setting] = &[
     setting("spark.sql.cteRecursionRowLimit", "1000000", Integer),
     unset(BATCH_ROWS, Integer),
     unset(EXECUTOR_MEMORY, Size),
-    unset(TIME_ZONE, Zone),
+    unset(TIME_ZONE_KEY, Zone),
     setting("spark.sql.pivotMaxValues", "10000", Integer),
     setting("spark.sql.transposeMaxValues", "500", Integer),
     setting("spark.sql.sources.default", "parquet", Any),

@@ -9,10 +9,10 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use keyfold_functions::text::Zone;
-use keyfold_types::{Error, ErrorKind, Result, Semantics};
+use keyfold_types::{Error, ErrorKind, Result, Semantics, TIME_ZONE_KEY};
 use parking_lot::RwLock;
 
-use known::{ANSI, CASE_SENSITIVE, EXECUTOR_MEMORY, MAX_RESULT_SIZE, Rule, TIME_ZONE};
+use known::{ANSI, CASE_SENSITIVE, EXECUTOR_MEMORY, MAX_RESULT_SIZE, Rule};
 
 /// As Java finds it.
 static LOCAL_ZONE: LazyLock<String> = LazyLock::new(|| {
@@ -71,7 +71,7 @@ impl Settings {
     pub fn get_option(&self, key: &str) -> Option<String> {
         self.chosen(key).or_else(|| match key {
             "spark.default.parallelism" => Some(self.threads.to_string()),
-            TIME_ZONE => Some(LOCAL_ZONE.clone()),
+            TIME_ZONE_KEY => Some(LOCAL_ZONE.clone()),
             _ => known::find(key)?.default.map(String::from),
         })
     }
@@ -126,7 +126,7 @@ impl Settings {
                 .get_option(known::CORRUPT_COLUMN)
                 .unwrap_or_default()
                 .into(),
-            time_zone: Arc::from(self.get_option(TIME_ZONE).unwrap_or_default().trim()),
+            time_zone: Arc::from(self.get_option(TIME_ZONE_KEY).unwrap_or_default().trim()),
         }
     }
 

@@ -21,7 +21,8 @@ use datafusion_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion_expr::{
     ColumnarValue, Expr, HigherOrderFunctionArgs, HigherOrderReturnFieldArgs, HigherOrderSignature,
     HigherOrderUDF, HigherOrderUDFImpl, LambdaArgument, LambdaParametersProgress,
-    ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, ValueOrLambda, Volatility,
+    ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature, ValueOrLambda,
+    Volatility,
 };
 use keyfold_types::{DataType, Error, MAX_DECIMAL_PRECISION, Result, Semantics};
 
@@ -353,4 +354,10 @@ pub(crate) fn may_fail(expr: &Expr) -> bool {
         })
     };
     datafusion_common::tree_node::TreeNode::exists(expr, is_fallible).unwrap_or(true)
+}
+
+/// The signature of a function whose arguments are already checked, however many they are.
+pub fn any_arguments(volatility: Volatility) -> Signature {
+    let forms = vec![TypeSignature::Nullary, TypeSignature::VariadicAny];
+    Signature::one_of(forms, volatility)
 }

@@ -3,6 +3,7 @@
 mod collections;
 mod comparison;
 mod conditional;
+mod exact;
 mod formats;
 mod logic;
 mod numbers;
@@ -13,6 +14,7 @@ mod times;
 pub(crate) use collections::maps::make_maps;
 pub use collections::structs::{extract, make_struct, struct_field, with_field};
 pub use comparison::normalize;
+pub use exact::{exact_bytes, exact_value};
 pub use formats::json::json_member;
 pub use logic::connect_all;
 pub use numbers::random::ROW_BITS;
@@ -24,6 +26,7 @@ pub(crate) static CATEGORIES: &[(&str, &[Function])] = &[
     ("Arithmetic", numbers::arithmetic::FUNCTIONS),
     ("Comparison and logic", comparison::FUNCTIONS),
     ("Comparison and logic", logic::FUNCTIONS),
+    ("Comparison and logic", exact::FUNCTIONS),
     ("Conditionals", conditional::FUNCTIONS),
     ("Mathematics", numbers::math::FUNCTIONS),
     ("Mathematics", numbers::rounding::FUNCTIONS),

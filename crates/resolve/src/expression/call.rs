@@ -72,6 +72,16 @@ impl Resolver<'_> {
                     .named(format!("{}({})", function.name, argument.name))),
                 others => Err(wrong_argument_count(&name, "three arguments", others.len())),
             },
+            Call::TRUTH => match &self.arguments(site, &call.arguments)?[..] {
+                [value] if matches!(value.data_type, DataType::Boolean | DataType::Null) => {
+                    Ok(value.clone())
+                }
+                _ => Err(invalid(
+                    "DATATYPE_MISMATCH.UNEXPECTED_INPUT_TYPE",
+                    "IS UNKNOWN tests a boolean, and its value has another type.",
+                    "Write IS NULL.",
+                )),
+            },
             "struct" | Call::ROW => self.structure(site, &call.arguments, name == Call::ROW),
             "input_file_name" if call.arguments.is_empty() => self.file_name(site, &name),
             "input_file_block_start" | "input_file_block_length" => {

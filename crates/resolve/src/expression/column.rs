@@ -104,29 +104,22 @@ impl Resolver<'_> {
         if site.clause != Clause::Select || site.aliases.is_empty() {
             return Ok(());
         }
-        let mut pending: Vec<_> = values.into_iter().collect();
-        while let Some(part) = pending.pop() {
-            match part {
-                // Its parameters may have the names of aliases.
-                Expr::Lambda { .. } => {}
-                Expr::Column {
-                    name,
-                    plan_id: None,
-                } => {
-                    if let Ok(Some(Found { column, .. })) = self.find(site, name, None)
-                        && site.aliases.has(&column)
-                    {
-                        return Err(invalid(
-                            condition,
-                            format!(
-                                "An aggregate or a window reads {}, an alias of the same select list.",
-                                quote(column.name())
-                            ),
-                            "Repeat the alias's expression, or compute it in an earlier step.",
-                        ));
-                    }
-                }
-                _ => pending.extend(part.children()),
+        for part in names_in(values) {
+            if let Expr::Column {
+                name,
+                plan_id: None,
+            } = part
+                && let Ok(Some(Found { column, .. })) = self.find(site, name, None)
+                && site.aliases.has(&column)
+            {
+                return Err(invalid(
+                    condition,
+                    format!(
+                        "An aggregate or a window reads {}, an alias of the same select list.",
+                        quote(column.name())
+                    ),
+                    "Repeat the alias's expression, or compute it in an earlier step.",
+                ));
             }
         }
         Ok(())
@@ -142,19 +135,14 @@ impl Resolver<'_> {
         if site.parameters.is_empty() {
             return Ok(());
         }
-        let mut pending: Vec<_> = values.into_iter().collect();
-        while let Some(part) = pending.pop() {
-            match part {
-                // It has parameters of its own.
-                Expr::Lambda { .. } => {}
-                Expr::Column {
-                    name,
-                    plan_id: None,
-                }
-                | Expr::LambdaVariable(name) => {
-                    self.refuse_parameter(site, name, place)?;
-                }
-                _ => pending.extend(part.children()),
+        for part in names_in(values) {
+            if let Expr::Column {
+                name,
+                plan_id: None,
+            }
+            | Expr::LambdaVariable(name) = part
+            {
+                self.refuse_parameter(site, name, place)?;
             }
         }
         Ok(())
@@ -383,6 +371,20 @@ impl Resolver<'_> {
             _ => given_name(expr).map(String::from),
         })
     }
+}
+
+/// The columns and lambda variables in `values`, but for those in a lambda, whose own parameters
+/// may have any name.
+fn names_in<'e>(values: impl IntoIterator<Item = &'e Expr>) -> Vec<&'e Expr> {
+    let (mut pending, mut names) = (Vec::from_iter(values), Vec::new());
+    while let Some(part) = pending.pop() {
+        match part {
+            Expr::Lambda { .. } => {}
+            Expr::Column { .. } | Expr::LambdaVariable(_) => names.push(part),
+            _ => pending.extend(part.children()),
+        }
+    }
+    names
 }
 
 /// The name that a column or an alias gives.

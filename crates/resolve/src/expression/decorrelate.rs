@@ -4,13 +4,13 @@
 //! where the subquery first needs it, and its columns are carried up as *keys*: every aggregation,
 //! window and limit on the way works for each key apart. The result joins back on those keys.
 //!
-//! As keys, 0.0 and −0.0 are one value. So a float in the domain has a second key that tells them
-//! apart, and the subquery reads the zero that its outer row has.
+//! As keys, 0.0 and −0.0 are one value, and so are maps with their entries in any order. So a value
+//! with a float or a map in it is in the domain as its exact bytes.
 
 use datafusion_expr::{Expr, JoinType, lit, when};
-use keyfold_functions::Typed;
+use keyfold_functions::{Typed, exact_bytes, exact_value};
 use keyfold_syntax::Plan;
-use keyfold_types::{DataType, Error, Result};
+use keyfold_types::{Error, Result, needs_normalizing};
 use recursive::recursive;
 
 use super::{Enclosing, Over, Site};
@@ -42,7 +42,8 @@ struct Domain<'a> {
     /// How many subqueries deep the outer query is.
     depth: usize,
     step: StepId,
-    /// The outer columns, and then whether each float among them is −0.0.
+    outer: &'a [ColumnRef],
+    /// The key for each of `outer`.
     values: &'a [Typed],
 }
 
@@ -61,15 +62,17 @@ impl Resolver<'_> {
             .ok_or_else(|| Error::internal("a subquery lost its outer query"))?;
         let (mut rows, outer) = (rows?, enclosing.captured);
         site.step = enclosing.site.step;
-        let mut values: Vec<_> = outer.iter().map(|column| column.typed()).collect();
-        for float in values.clone().into_iter().filter(is_float) {
-            values.push(self.is_negative_zero(float)?);
-        }
+        let as_key = |column: &ColumnRef| match column.typed() {
+            value if travels_as_bytes(&value) => exact_bytes(value, &self.semantics),
+            value => Ok(value),
+        };
+        let values = outer.iter().map(as_key).collect::<Result<Vec<_>>>()?;
         let keys: Vec<_> = values.iter().map(|value| self.column_like(value)).collect();
         if !outer.is_empty() {
             let domain = Domain {
                 depth,
                 step: self.source_of(site.step, &outer),
+                outer: &outer,
                 values: &values,
             };
             self.steps.stabilize(domain.step);
@@ -96,26 +99,13 @@ impl Resolver<'_> {
         self.ties(&Vec::from_iter(left.iter().map(|key| key.typed())), right)
     }
 
-    /// Only zeros are turned into text, which is where their sign shows.
-    fn is_negative_zero(&self, float: Typed) -> Result<Typed> {
-        let is_zero = self.call("==", [float.clone(), Typed::int(0)])?;
-        let text = self.cast(float, &DataType::String)?;
-        let has_sign = self.call("<=>", [text, Typed::string("-0.0")])?;
-        self.call("if", [is_zero, has_sign, Typed::boolean(false)])
-    }
-
     /// The outer column number `at`, as its row has it.
     fn outer_value(&self, at: usize, domain: &Domain, keys: &[ColumnRef]) -> Result<Expr> {
-        let key = keys[at].typed();
-        if !is_float(&key) {
-            return Ok(key.expr);
-        }
-        let floats_from_here = domain.values[at..].iter().filter(|it| is_float(it)).count();
-        let is_negative_zero = keys[keys.len() - floats_from_here].typed();
-        let negative_zero = self.cast(Typed::double(-0.0), &key.data_type)?;
-        Ok(self
-            .call("if", [is_negative_zero, negative_zero, key])?
-            .expr)
+        let (key, outer) = (keys[at].typed(), domain.outer[at].typed());
+        Ok(match travels_as_bytes(&outer) {
+            true => exact_value(key, &outer, &self.semantics)?.expr,
+            false => key.expr,
+        })
     }
 
     /// Skips the joins of earlier subqueries, or each would run again for every later one.
@@ -372,8 +362,8 @@ impl Resolver<'_> {
     }
 }
 
-fn is_float(value: &Typed) -> bool {
-    matches!(value.data_type, DataType::Float | DataType::Double)
+fn travels_as_bytes(value: &Typed) -> bool {
+    needs_normalizing(&value.data_type.to_arrow())
 }
 
 /// Whether the step is an aggregation whose values do not depend on rounding.

@@ -8,10 +8,9 @@ use arrow::datatypes::DataType;
 use datafusion_common::{Result, ScalarValue, internal_err};
 use datafusion_expr::function::AccumulatorArgs;
 use datafusion_expr::utils::AggregateOrderSensitivity;
-use datafusion_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, Signature, TypeSignature, Volatility,
-};
+use datafusion_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Signature, Volatility};
 use keyfold_fold::{Aggregate, Call};
+use keyfold_functions::any_arguments;
 
 /// The function of every `Expr::AggregateFunction`, and of every aggregate over a window.
 ///
@@ -81,10 +80,7 @@ impl AggregateUDFImpl for FoldFunction {
     }
 
     fn signature(&self) -> &Signature {
-        static ANY: LazyLock<Signature> = LazyLock::new(|| {
-            let forms = vec![TypeSignature::Nullary, TypeSignature::VariadicAny];
-            Signature::one_of(forms, Volatility::Immutable)
-        });
+        static ANY: LazyLock<Signature> = LazyLock::new(|| any_arguments(Volatility::Immutable));
         &ANY
     }
 

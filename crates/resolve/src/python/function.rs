@@ -8,16 +8,14 @@ use datafusion_common::{Result, ScalarValue, internal_err};
 use datafusion_expr::function::AccumulatorArgs;
 use datafusion_expr::{
     Accumulator, AggregateUDF, AggregateUDFImpl, ColumnarValue, Expr, ScalarFunctionArgs,
-    ScalarUDFImpl, Signature, TypeSignature, Volatility, WindowFunctionDefinition,
+    ScalarUDFImpl, Signature, Volatility, WindowFunctionDefinition,
 };
+use keyfold_functions::any_arguments;
 use keyfold_types::PythonRole;
 use keyfold_workers::{Call, Environment};
 
 /// Volatile, so that nothing tries to compute it while planning, and the optimiser never copies it.
-static SIGNATURE: LazyLock<Signature> = LazyLock::new(|| {
-    let forms = vec![TypeSignature::Nullary, TypeSignature::VariadicAny];
-    Signature::one_of(forms, Volatility::Volatile)
-});
+static SIGNATURE: LazyLock<Signature> = LazyLock::new(|| any_arguments(Volatility::Volatile));
 
 /// A scalar call may have one more argument than `call` has names, which only pins it in place.
 #[derive(Clone, Debug)]

@@ -1,6 +1,6 @@
 //! Statements. Those that Spark has and keyfold lacks are refused by their leading keywords.
 
-use keyfold_types::{Error, Result, Schema};
+use keyfold_types::{Error, Result, Schema, TIME_ZONE_KEY};
 
 use super::parser::Parser;
 use super::queries::with_names;
@@ -22,8 +22,6 @@ const REFUSED: &[(&str, &str)] = &[
     ("SET TIME ZONE INTERVAL", "SET TIME ZONE INTERVAL"),
     ("SHOW TABLE EXTENDED", "SHOW TABLE EXTENDED"),
 ];
-
-const TIME_ZONE: &str = "spark.sql.session.timeZone";
 
 impl Parser<'_> {
     pub fn statement(&mut self) -> Result<Statement> {
@@ -241,12 +239,12 @@ impl Parser<'_> {
     fn setting(&mut self) -> Result<Command> {
         if self.eat("TIME ZONE LOCAL") {
             return Ok(Command::Reset {
-                key: Some(TIME_ZONE.to_owned()),
+                key: Some(TIME_ZONE_KEY.to_owned()),
             });
         }
         if self.eat("TIME ZONE") {
             return Ok(Command::Set {
-                key: Some(TIME_ZONE.to_owned()),
+                key: Some(TIME_ZONE_KEY.to_owned()),
                 value: Some(self.string()?),
             });
         }

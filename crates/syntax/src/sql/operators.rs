@@ -125,11 +125,11 @@ impl Parser<'_> {
 
     fn is_test(&mut self, value: Expr) -> Result<Expr> {
         let negated = self.eat_any(&["NOT", "!"]);
-        if self.eat_any(&["NULL", "UNKNOWN"]) {
-            Ok(Expr::call(
-                if negated { "isnotnull" } else { "isnull" },
-                [value],
-            ))
+        let null_test = if negated { "isnotnull" } else { "isnull" };
+        if self.eat("NULL") {
+            Ok(Expr::call(null_test, [value]))
+        } else if self.eat("UNKNOWN") {
+            Ok(Expr::call(null_test, [Expr::call(Call::TRUTH, [value])]))
         } else if let Some(truth) = self.choose(&[("TRUE", true), ("FALSE", false)]) {
             Ok(not_if(
                 negated,

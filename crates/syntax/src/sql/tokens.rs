@@ -181,6 +181,16 @@ fn push(tokens: &mut Vec<Token>, found: lexer::Token, source: &str, start: usize
             push(tokens, Found::Gt, ">", start);
             return push(tokens, Found::Gt, ">", start + 1);
         }
+        // Other dialects have operators that in Spark are runs of prefixes.
+        Found::DoubleTilde
+        | Found::DoubleExclamationMark
+        | Found::ExclamationMarkTilde
+        | Found::ExclamationMarkDoubleTilde => {
+            for at in 0..source.len() {
+                push(tokens, Found::Tilde, &source[at..=at], start + at);
+            }
+            return;
+        }
         Found::Whitespace(_) => (Kind::Invalid, source.to_owned()),
         _ => (Kind::Symbol, source.to_owned()),
     };

@@ -7,10 +7,10 @@ use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use arrow::row::{RowConverter, SortField};
 use itertools::Itertools;
 use keyfold_operators::batch_of;
-use keyfold_types::Result;
+use keyfold_types::{Result, TIME_ZONE_KEY};
 
 use crate::plain::plain_schema;
-use crate::{Columns, Environment, Shape, Stage};
+use crate::{Columns, Shape, Stage};
 
 pub(super) struct Layout {
     pub columns: Columns,
@@ -49,7 +49,7 @@ impl Layout {
             sent_fields.push(bytes.clone());
             results.push(bytes);
         }
-        let zone = stage.environment.settings.get(Environment::TIME_ZONE);
+        let zone = stage.environment.settings.get(TIME_ZONE_KEY);
         let zone = zone.map_or("UTC", String::as_str);
         Ok(Self {
             sent_schema: plain_schema(&sent_fields, zone),

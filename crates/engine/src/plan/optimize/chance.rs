@@ -4,41 +4,23 @@
 //! read none. Beneath a group-by it would then drop rows, where the job meant to drop groups.
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::error::Result;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{Expr, Filter, LogicalPlan};
-use datafusion::optimizer::push_down_filter::PushDownFilter;
-use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 use keyfold_resolve::is_python;
 
-/// [`PushDownFilter`] for all other conditions.
-#[derive(Debug, Default)]
-pub(super) struct PushDownCertain(PushDownFilter);
+use super::{Rewrite, Rewritten};
 
-impl OptimizerRule for PushDownCertain {
-    fn name(&self) -> &str {
-        self.0.name()
-    }
-
-    fn apply_order(&self) -> Option<ApplyOrder> {
-        self.0.apply_order()
-    }
-
-    fn rewrite(
-        &self,
-        plan: LogicalPlan,
-        config: &dyn OptimizerConfig,
-    ) -> Result<Transformed<LogicalPlan>> {
-        match plan {
-            LogicalPlan::Filter(filter) if is_chance(&filter.predicate) => split(filter),
-            plan if has_chance(&plan) => Ok(Transformed::no(plan)),
-            plan => self.0.rewrite(plan, config),
-        }
+/// Lets `push_down` move all other conditions.
+pub(super) fn past_chance(plan: LogicalPlan, push_down: Rewrite) -> Rewritten {
+    match plan {
+        LogicalPlan::Filter(filter) if is_chance(&filter.predicate) => split(filter),
+        plan if has_chance(&plan) => Ok(Transformed::no(plan)),
+        plan => push_down(plan),
     }
 }
 
 /// Gives the certain terms a filter of their own beneath, which is free to move.
-fn split(filter: Filter) -> Result<Transformed<LogicalPlan>> {
+fn split(filter: Filter) -> Rewritten {
     let terms = split_conjunction_owned(filter.predicate.clone());
     let (chance, certain): (Vec<_>, Vec<_>) = terms.into_iter().partition(is_chance);
     let Some((chance, certain)) = conjunction(chance).zip(conjunction(certain)) else {
