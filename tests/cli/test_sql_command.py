@@ -80,6 +80,19 @@ def test_the_apostrophes_in_another_programs_file_stay(sql, quoting):
     assert not sql.notices
 
 
+@pytest.mark.parametrize("rows", ['"a","plain"\n"b","\'=x"', '"b","\'=x"\n"a",plain', "b,'=x"])
+def test_apostrophes_stay_where_only_the_header_lacks_quotes(sql, rows):
+    sql.save("a.csv", f"k,text\n{rows}\n")
+    assert sql.rows("select text from 'a.csv' where k = 'b'") == [{"text": "'=x"}]
+
+
+def test_an_apostrophe_that_anyone_may_have_written_is_not_guessed_at(sql):
+    sql.save("a.csv", 'text\nplain\n"\'=a, b"\n')
+    assert "line 3 has a ' before a formula" in sql.error("from 'a.csv'", "--format=json")
+    assert sql.rows("from 'a.csv'", "--keep-formulas")[1] == {"text": "'=a, b"}
+    assert sql.rows("from 'a.csv'", "--escape-formulas")[1] == {"text": "=a, b"}
+
+
 @pytest.mark.parametrize("flags", [[], ["--keep-formulas"]])
 @pytest.mark.parametrize("names", [["n", "text"], ["n, m", "a, b"], ["-n-", "text"]])
 def test_apostrophes_survive_a_round_trip(sql, names, flags):

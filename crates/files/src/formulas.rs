@@ -4,13 +4,17 @@
 //! apostrophes before a formula, and taking one away therefore always gives the text back.
 //!
 //! Other programs' files have such apostrophes too, as in `'-quoted-'`, and must keep them. So a
-//! record with an escaped text has quotes around all its values, below a header that has them only
-//! where it must. Programs that quote by need or by habit do not write that.
+//! record with an escaped text has quotes around all its values, and any other has them only where
+//! it must. Programs that quote by need or by habit do not write that.
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, StringViewArray};
 use keyfold_meter::Task;
+
+use crate::csv::Fields;
+use crate::export::needs_quotes;
+use crate::failure::Attempt;
 
 /// The option, of reads and writes alike, that `--keep-formulas` switches off.
 pub(crate) const OPTION: &str = "escapeFormulas";
@@ -34,32 +38,70 @@ pub(crate) fn unescaped(text: &str) -> &str {
     formula.unwrap_or(text)
 }
 
-pub(crate) fn is_escaped(text: &str) -> bool {
+fn is_escaped(text: &str) -> bool {
     unescaped(text).len() < text.len()
 }
 
-/// A column of text as it was before it was escaped, in the rows that have all values in quotes.
+/// Who wrote a record, as far as its quotes tell.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Author {
+    /// It has no escape, and no quotes to spare.
+    Anyone,
+    Keyfold,
+    /// It looks escaped, but all its values needed their quotes.
+    InDoubt,
+    Another,
+}
+
+impl Author {
+    /// `fields` are those of `record`.
+    pub(crate) fn of(fields: &Fields, record: &str) -> Self {
+        let separator = fields.dialect.separator.bytes().next().unwrap_or(b',');
+        let (mut has_escape, mut has_bare, mut has_spare) = (false, false, false);
+        for position in 0..fields.count() {
+            let (value, is_quoted) = (fields.written(record, position), fields.is_quoted(position));
+            has_escape |= is_escaped(value);
+            has_bare |= !is_quoted && !value.is_empty();
+            has_spare |= is_quoted && !needs_quotes(value, separator);
+        }
+        match (has_escape, has_spare) {
+            (false, false) => Self::Anyone,
+            (true, true) if !has_bare => Self::Keyfold,
+            (true, false) if !has_bare => Self::InDoubt,
+            _ => Self::Another,
+        }
+    }
+
+    /// That of a file, from those of its first records.
+    pub(crate) fn of_file(records: impl Iterator<Item = Self> + Clone) -> Self {
+        let mut telling = [Self::Another, Self::Keyfold].into_iter();
+        let told = telling.find(|&author| records.clone().any(|other| other == author));
+        told.unwrap_or(Self::Anyone)
+    }
+}
+
+/// A column of text as it was before it was escaped, in the rows that keyfold wrote.
 pub(crate) fn restore(
     column: ArrayRef,
     source: &str,
-    mut is_all_quoted: impl FnMut(usize) -> bool,
-) -> ArrayRef {
+    mut is_own: impl FnMut(usize) -> Attempt<bool>,
+) -> Attempt<ArrayRef> {
     let is_marked = |view: &u128| (view >> 32) as u8 == b'\'';
     let texts = column.as_string_view_opt();
     let Some(texts) = texts.filter(|texts| texts.views().iter().any(is_marked)) else {
-        return column;
+        return Ok(column);
     };
     let mut count = 0;
     let restored = texts.iter().enumerate().map(|(row, text)| {
-        let is_ours = text.is_some_and(is_escaped) && is_all_quoted(row);
+        let is_ours = text.is_some_and(is_escaped) && is_own(row)?;
         count += u64::from(is_ours);
-        if is_ours { text.map(unescaped) } else { text }
+        Ok(if is_ours { text.map(unescaped) } else { text })
     });
-    let restored: StringViewArray = restored.collect();
+    let restored = restored.collect::<Attempt<StringViewArray>>()?;
     if count == 0 {
-        return column;
+        return Ok(column);
     }
     let message = format!("Formulas in {source} are read without the ' before them: {{count}}.");
     Task::current().notice(&message, "--keep-formulas leaves it there.", count);
-    Arc::new(restored)
+    Ok(Arc::new(restored))
 }

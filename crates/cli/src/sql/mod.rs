@@ -116,7 +116,7 @@ impl Arguments {
     async fn run_all(&self, session: &Session, script: &str) -> Result<()> {
         let statements = recorded(session, script, async |_| parse_script(script)).await?;
         self.reading
-            .apply(session.settings(), self.output.keep_formulas)?;
+            .apply(session.settings(), self.output.escapes_formulas())?;
         self.output.check(&statements)?;
         let count = statements.len();
         for (number, statement) in (1..).zip(statements) {

@@ -37,7 +37,7 @@ pub struct OutputFlags {
 
     /// Neither put ' before a formula in a CSV file, nor take it away on reading one
     #[arg(long, conflicts_with = "escape_formulas")]
-    pub(super) keep_formulas: bool,
+    keep_formulas: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -66,6 +66,11 @@ impl OutputFlags {
             return Err(invalid(message).with_hint("Name a file or a folder for the result."));
         }
         Ok(())
+    }
+
+    /// `None` if no flag says.
+    pub fn escapes_formulas(&self) -> Option<bool> {
+        (self.escape_formulas || self.keep_formulas).then_some(self.escape_formulas)
     }
 
     pub async fn deliver(&self, session: &Session, plan: Plan) -> Result<()> {
@@ -101,8 +106,7 @@ impl OutputFlags {
             Format::Json => Notation::Json,
             Format::Table | Format::Csv => Notation::Csv {
                 separator: b',',
-                escapes_formulas: self.escape_formulas
-                    || (!self.keep_formulas && print::goes_to_file()),
+                escapes_formulas: self.escapes_formulas().unwrap_or_else(print::goes_to_file),
             },
         };
         let export = Export::new(notation, &rows.schema, &session.settings().semantics())?;

@@ -86,7 +86,7 @@ enum BadRows {
 }
 
 impl ReadingFlags {
-    pub fn apply(&self, settings: &Settings, keeps_formulas: bool) -> Result<()> {
+    pub fn apply(&self, settings: &Settings, escapes_formulas: Option<bool>) -> Result<()> {
         let when = |is_given: bool, value: &str| is_given.then(|| value.to_owned());
         let mode = self.bad_rows.map(|action| match action {
             BadRows::Fail => "FAILFAST",
@@ -115,7 +115,7 @@ impl ReadingFlags {
             ("inferSchema", when(self.all_text, "false")),
             ("ignoreLeadingWhiteSpace", when(self.keep_spaces, "false")),
             ("ignoreTrailingWhiteSpace", when(self.keep_spaces, "false")),
-            ("escapeFormulas", when(keeps_formulas, "false")),
+            ("escapeFormulas", escapes_formulas.map(|it| it.to_string())),
             ("mode", mode.map(str::to_owned)),
         ];
         for (option, value) in options {

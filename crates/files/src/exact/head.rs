@@ -10,7 +10,7 @@ use crate::csv::{Dialect, Fields, Rows};
 use crate::export::needs_quotes;
 use crate::failure::Attempt;
 use crate::format::Extent;
-use crate::formulas;
+use crate::formulas::{self, Author};
 use crate::options::Options;
 use crate::storage::Entry;
 use crate::text::input::{Input, Layout};
@@ -33,8 +33,8 @@ pub(super) struct Head {
     pub(super) title: Option<String>,
     /// An empty one for a column without a name.
     pub(super) names: Vec<String>,
-    /// Whether a record that has all its values in quotes may hold escaped formulas.
-    pub(super) restores_formulas: bool,
+    /// Tells whether an apostrophe before a formula is an escape.
+    pub(super) author: Author,
 }
 
 /// A way to read the sample.
@@ -102,13 +102,20 @@ impl Head {
         }
         let title = (reading.header > 0).then(|| line(0).chars().take(60).collect());
         let table = reading.records.get(reading.header..).unwrap_or_default();
-        let quoted = table.first().filter(|header| header.is_all_quoted);
-        let quoted = quoted.map_or(&[][..], |header| &header.cells);
         let separator = reading.dialect.separator.bytes().next().unwrap_or(b',');
-        let has_escapes = quoted.iter().any(|name| formulas::is_escaped(name));
-        let quotes_by_habit =
-            !has_escapes && !quoted.iter().all(|name| needs_quotes(name, separator));
-        let restores_formulas = options.flag(formulas::OPTION, true)? && !quotes_by_habit;
+        let quotes_by_habit = table.first().is_some_and(|header| {
+            let has_spare = header
+                .cells
+                .iter()
+                .any(|name| !needs_quotes(name, separator));
+            header.author == Author::Another && has_spare
+        });
+        let sound = table.iter().filter(|record| !record.is_flawed);
+        let author = match Author::of_file(sound.map(|record| record.author)) {
+            _ if !options.flag(formulas::OPTION, true)? => Author::Another,
+            Author::Anyone if options.get(formulas::OPTION).is_some() => Author::Keyfold,
+            author => author,
+        };
         // A program that quotes every field has no other way to write null.
         if quotes_by_habit && table.iter().all(|record| record.is_all_quoted) {
             reading.dialect.nulls.push(String::new());
@@ -120,7 +127,7 @@ impl Head {
             .max()
             .unwrap_or(0);
         let name = |cell: &String| match reading.dialect.has_header {
-            true if restores_formulas && has_escapes => formulas::unescaped(cell).trim().to_owned(),
+            true if author == Author::Keyfold => formulas::unescaped(cell).trim().to_owned(),
             true => cell.trim().to_owned(),
             false => String::new(),
         };
@@ -136,7 +143,7 @@ impl Head {
             layout,
             above,
             title,
-            restores_formulas,
+            author,
         })
     }
 
@@ -232,6 +239,7 @@ impl Reading {
                 cells,
                 is_all_quoted: fields.are_all_quoted(),
                 is_flawed: fields.flaw.is_some(),
+                author: Author::of(&fields, rest),
             }));
             follows_gap = is_gap;
             start += length + 1 + usize::from(rest[length..].starts_with("\r\n"));

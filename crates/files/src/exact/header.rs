@@ -7,6 +7,7 @@ use std::cmp::Reverse;
 
 use super::names::{are_names, are_usual};
 use super::values::{number_kind, time_kind};
+use crate::formulas::Author;
 
 /// The most records that stand above a header.
 const TITLES: usize = 30;
@@ -21,6 +22,7 @@ pub(super) struct Record {
     pub(super) cells: Vec<String>,
     pub(super) is_all_quoted: bool,
     pub(super) is_flawed: bool,
+    pub(super) author: Author,
 }
 
 /// Whether the first record has a number above each column of numbers, and a date above dates.

@@ -25,14 +25,15 @@ use self::width::Width;
 use crate::csv::{self, Fields, Flaw, Rows};
 use crate::failure::Attempt;
 use crate::format::{Decoded, Extent, Reader, Selection, extensions};
+use crate::formulas::{self, Author};
 use crate::memo::Memo;
 use crate::options::Options;
+use crate::parallel;
 use crate::storage::Entry;
 use crate::text::batches;
 use crate::text::infer::each_piece;
 use crate::text::malformed::{Mode, Verdicts, bad_record};
 use crate::text::room::Room;
-use crate::{formulas, parallel};
 
 /// Smaller files are surveyed side by side, each by one thread.
 const SHARED_BYTES: u64 = 16 << 20;
@@ -226,11 +227,21 @@ impl Reader for ExactCsv {
             }
             let (mut malformed, mut columns, mut index) = (rows.ragged.clone(), Vec::new(), 0);
             let mut known = HashMap::new();
-            let mut is_all_quoted = |row: usize| {
-                *known.entry(row).or_insert_with(|| {
-                    splitter.split(rows.text(rows.records[row]));
-                    splitter.are_values_quoted()
-                })
+            let mut is_own = |row: usize| {
+                let record = rows.records[row];
+                let author = *known.entry(row).or_insert_with(|| {
+                    splitter.split(rows.text(record));
+                    Author::of(&splitter, rows.text(record))
+                });
+                match author {
+                    Author::InDoubt if survey.head.author != Author::Keyfold => {
+                        let fault = "has a ' before a formula, which may be part of the text";
+                        let hint = "--keep-formulas leaves it there. If keyfold sql wrote the \
+                                    file, --escape-formulas takes it away.";
+                        Err(bad_record(&rows.input, record, "", fault, hint))
+                    }
+                    author => Ok(author != Author::Another),
+                }
             };
             for (Field { data_type, .. }, position) in &fields {
                 let Some(position) = *position else {
@@ -240,9 +251,9 @@ impl Reader for ExactCsv {
                 let has_commas = has_commas(&survey, &survey.columns[position]);
                 let cells = rows.cells(index);
                 let column = values.convert(cells, data_type, has_commas, &mut malformed)?;
-                columns.push(match survey.head.restores_formulas {
-                    true => formulas::restore(column, &selection.source, &mut is_all_quoted),
-                    false => column,
+                columns.push(match survey.head.author {
+                    Author::Another => column,
+                    _ => formulas::restore(column, &selection.source, &mut is_own)?,
                 });
                 index += 1;
             }

@@ -52,10 +52,8 @@ impl Fields {
         !self.spans.iter().any(|span| matches!(span, Span::Plain(_)))
     }
 
-    /// As [`Self::are_all_quoted`], but a field may also be empty.
-    pub fn are_values_quoted(&self) -> bool {
-        let is_bare = |span: &Span| matches!(span, Span::Plain(range) if !range.is_empty());
-        !self.spans.iter().any(is_bare)
+    pub fn is_quoted(&self, position: usize) -> bool {
+        !matches!(self.spans[position], Span::Plain(_))
     }
 
     /// A field of `record` without its quotes, whatever it means.
