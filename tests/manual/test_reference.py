@@ -11,9 +11,9 @@ def test_the_reference_is_up_to_date(spark):
     assert PAGE.read_text() == current_page(spark), "run scripts/write_reference.py"
 
 
-def test_every_aggregate_of_the_client_but_one_is_listed(spark):
+def test_every_aggregate_of_the_client_is_listed(spark):
     listed = {function.name for function in spark.catalog.listFunctions()}
     section = inspect.getsource(F).partition("# Aggregate Functions")[2].partition("#")[0]
     names = set(section.split('"')[1::2])
     missing = {name for name in names - listed if name.removesuffix("_distinct") not in listed}
-    assert missing == {"count_min_sketch"}
+    assert not missing

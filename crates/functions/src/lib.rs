@@ -26,7 +26,7 @@ pub mod text;
 mod typed;
 
 pub use cast::{CastMode, cast, cast_array};
-pub use coercion::{coerce, common_type, wider_type};
+pub use coercion::{can_coerce, coerce, common_type, wider_type};
 pub use kernel::{Recipe, any_arguments};
 pub use library::{
     ROW_BITS, connect_all, exact_bytes, exact_value, extract, json_member, make_struct, normalize,

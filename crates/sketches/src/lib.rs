@@ -4,8 +4,10 @@
 //! functions both build on them.
 
 pub mod bitmap;
+pub mod count_min;
 pub mod hll;
 pub mod kll;
+pub mod murmur3;
 pub mod theta;
 pub mod tuple;
 

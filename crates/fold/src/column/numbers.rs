@@ -289,6 +289,12 @@ impl Number for f64 {
         let doubles = arrow::array::Float64Array::new(values.into(), nulls);
         match data_type {
             DataType::Float64 => Ok(Arc::new(doubles)),
+            // Arrow scales a double as a double, which makes up any digits past the fifteenth.
+            DataType::Decimal128(16.., _) => {
+                let digits = doubles.iter().map(|value| Some(value?.to_string()));
+                let digits = arrow::array::LargeStringArray::from_iter(digits);
+                Ok(arrow::compute::cast(&digits, data_type)?)
+            }
             DataType::Float32 | DataType::Decimal128(..) => {
                 Ok(arrow::compute::cast(&doubles, data_type)?)
             }

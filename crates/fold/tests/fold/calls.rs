@@ -199,6 +199,8 @@ fn calls_of(name: &'static str) -> Vec<Spec> {
         {
             Vec::new()
         }
+        // So does this one, whose bytes the conformance cases compare with Spark's.
+        "count_min_sketch" => Vec::new(),
         "median" => each(&["int", "x"]),
         "percentile" => {
             let plain = of(&"x").and(fractions);

@@ -73,7 +73,7 @@ pub(crate) fn refusal(name: &str) -> Option<&'static str> {
         ("JVM reflection", &["reflect", "java_method", "unwrap_udt"]),
         ("encryption", &["aes_", "hmac"]),
         ("collation", &["collat"]),
-        ("sketch", &["count_min_sketch", "approx_top_k_"]),
+        ("sketch", &["approx_top_k_"]),
         ("Avro and Protobuf", &["_avro", "_protobuf"]),
         ("nanosecond", &["_nanos"]),
         ("counter", &["counter_diff"]),

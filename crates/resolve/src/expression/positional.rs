@@ -8,7 +8,7 @@ use datafusion_expr::expr::{NullTreatment, WindowFunction};
 use datafusion_expr::{WindowUDF, cast, lit};
 use datafusion_functions_window::{cume_dist, lead_lag, nth_value, ntile, rank, row_number};
 use itertools::Itertools;
-use keyfold_functions::Typed;
+use keyfold_functions::{Typed, can_coerce};
 use keyfold_syntax::Call;
 use keyfold_types::{DataType, Result};
 
@@ -143,6 +143,16 @@ impl Resolver<'_> {
             ..over
         };
         let nullable = value.nullable || default.nullable;
+        if !can_coerce(&default.data_type, &value.data_type, &self.semantics) {
+            return Err(invalid(
+                "DATATYPE_MISMATCH.UNEXPECTED_INPUT_TYPE",
+                format!(
+                    "The default of {title} is {}, and its values are {}.",
+                    default.data_type, value.data_type
+                ),
+                "Cast the default to the type of the values.",
+            ));
+        }
         let default = self.coerce(default, &value.data_type)?;
         let function = if ahead < 0 {
             lead_lag::lag_udwf()

@@ -9,13 +9,14 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, Float64Array, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field, Fields, Float64Type, Int64Type};
+use arrow::datatypes::{DataType, Field, Fields, Float64Type};
 use keyfold_types::Result;
 
 use crate::Whale;
 use crate::aggregate::holistic::{list_array, list_type};
 use crate::aggregate::registry::Function;
 use crate::aggregate::{Aggregate, Call, Holistic, Lists, Method};
+use crate::column::Number;
 
 pub const FUNCTIONS: &[Function] = &[Function::new(
     &["histogram_numeric"],
@@ -45,21 +46,6 @@ fn histogram(call: &Call) -> Result<Aggregate> {
     let mut aggregate = Aggregate::new(call, &[input], result, method);
     aggregate.depends_on_order = true;
     Ok(aggregate.titled(call.title(&call.name, 2, &[])))
-}
-
-/// Arrow casts between times and floats only by way of integers.
-fn convert(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    match values.data_type().is_temporal() || to.is_temporal() {
-        true => Ok(cast(&cast(values, &DataType::Int64)?, to)?),
-        // The greatest long rounds up to a double that Arrow finds too large.
-        false if *to == DataType::Int64 => {
-            let centres = values.as_primitive::<Float64Type>();
-            Ok(Arc::new(
-                centres.unary::<_, Int64Type>(|centre| centre as i64),
-            ))
-        }
-        false => Ok(cast(values, to)?),
-    }
 }
 
 struct Bins {
@@ -134,9 +120,8 @@ impl Histogram {
         let nulls: NullBuffer = lengths.clone().map(|length| length > 0).collect();
         let (centres, heights): (Vec<_>, Vec<_>) =
             groups.iter().flat_map(|group| &group.bins).copied().unzip();
-        let centres: ArrayRef = Arc::new(Float64Array::from(centres));
         let columns = vec![
-            convert(&centres, self.fields[0].data_type())?,
+            f64::array(centres, None, self.fields[0].data_type())?,
             Arc::new(Float64Array::from(heights)),
         ];
         let bins = Arc::new(StructArray::try_new(self.fields.clone(), columns, None)?);
@@ -145,7 +130,11 @@ impl Histogram {
 }
 
 fn doubles(values: &ArrayRef) -> Result<Float64Array> {
-    let doubles = convert(values, &DataType::Float64)?;
+    // Arrow casts times to floats only by way of integers.
+    let doubles = match values.data_type().is_temporal() {
+        true => cast(&cast(values, &DataType::Int64)?, &DataType::Float64)?,
+        false => cast(values, &DataType::Float64)?,
+    };
     Ok(doubles.as_primitive::<Float64Type>().clone())
 }
 

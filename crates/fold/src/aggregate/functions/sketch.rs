@@ -3,8 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray};
+use arrow::compute::cast;
 use arrow::datatypes::DataType::{self, BinaryView, Float32, Float64, Int32, Int64, Utf8View};
+use arrow::datatypes::Int64Type;
 use keyfold_sketches::bitmap::Bitmap;
+use keyfold_sketches::count_min::{CountMin, Layout};
 use keyfold_sketches::hll::Hll;
 use keyfold_sketches::kll::{Item, Kll};
 use keyfold_sketches::theta::{self, Theta};
@@ -37,6 +40,12 @@ pub const FUNCTIONS: &[Function] = &[
         1..=1,
         "The bits that all bitmaps have.",
         |call| sketch(call, None, &[], || Ok(Bitmap::intersection())),
+    ),
+    Function::new(
+        &["count_min_sketch"],
+        4..=4,
+        "A count-min sketch of the values, for an error, a confidence and a seed.",
+        count_min,
     ),
     Function::new(
         &["hll_sketch_agg"],
@@ -189,6 +198,29 @@ fn mode(call: &Call, argument: usize) -> Result<Mode> {
 
 fn has_doubles(call: &Call) -> bool {
     call.name.ends_with("double")
+}
+
+fn count_min(call: &Call) -> Result<Aggregate> {
+    let key = key(call, false)?;
+    let Some(error) = call.number(1)?.filter(|&it| it > 0.0) else {
+        return Err(call.out_of_range(1, "an error above 0"));
+    };
+    let Some(confidence) = call.number(2)?.filter(|&it| it > 0.0 && it < 1.0) else {
+        return Err(call.out_of_range(2, "a confidence between 0 and 1"));
+    };
+    let seed = call
+        .constant(3)?
+        .filter(|it| it.data_type().is_integer() && it.is_valid(0));
+    let seed = cast(
+        seed.ok_or_else(|| call.wrong_type(3, "an integer"))?,
+        &Int64,
+    )?;
+    // As in Spark, only the low half of a long counts.
+    let seed = seed.as_primitive::<Int64Type>().value(0) as i32;
+    let layout = Layout::new(error, confidence, seed, key == Int64)?;
+    sketch(call, Some(&[key]), &[], move || {
+        Ok(CountMin::new(layout.clone()))
+    })
 }
 
 fn theta_union(call: &Call, values: Option<&[DataType]>) -> Result<Aggregate> {

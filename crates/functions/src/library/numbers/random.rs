@@ -6,13 +6,13 @@
 
 use std::sync::LazyLock;
 
+use keyfold_sketches::murmur3;
 use keyfold_types::{DataType, Result};
 
 use crate::Typed;
 use crate::binding::Call;
 use crate::binding::Param::{Array, Double, Int, Integral, Numeric};
 use crate::kernel::Args;
-use crate::library::formats::hashes::murmur3;
 use crate::registry::{Function, Varies, function};
 use crate::room::Room;
 

@@ -1,9 +1,8 @@
 //! Hashes and digests, bit for bit as Spark computes them.
 
-pub(crate) mod murmur3;
-
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::IntervalMonthDayNano;
+use keyfold_sketches::murmur3;
 use keyfold_types::{DataType, Result};
 use sha2::Digest;
 
