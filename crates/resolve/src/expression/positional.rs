@@ -18,7 +18,7 @@ use super::call::{
 };
 use super::frame::{RUNNING_RANGE, RUNNING_ROWS, running_rows};
 use super::{Over, Site};
-use crate::resolver::Resolver;
+use crate::resolver::{Resolver, invalid};
 use crate::steps::StepId;
 
 pub(super) fn is_window_function(name: &str) -> bool {
