@@ -4,7 +4,7 @@ use std::borrow::Borrow;
 
 use keyfold_protocol as proto;
 use keyfold_protocol::relation::RelType;
-use keyfold_syntax::{Expr, Plan, Relation, Statement};
+use keyfold_syntax::{Expr, Plan, Relation, Statement, parse_column_name};
 use keyfold_types::{Error, Result};
 use recursive::recursive;
 
@@ -96,6 +96,15 @@ impl Translator {
                 input: self.input(&filter.input)?,
                 condition: self.operand(&filter.condition)?,
             },
+            // A batch has no late rows, so a watermark keeps them all. Its column must exist.
+            RelType::WithWatermark(watermark) => {
+                let (name, plan_id) = (parse_column_name(&watermark.event_time)?, None);
+                let is_null = Expr::call("isnull", [Expr::Column { name, plan_id }]);
+                Relation::Filter {
+                    input: self.input(&watermark.input)?,
+                    condition: Expr::call("or", [Expr::literal(true), is_null]),
+                }
+            }
             RelType::Sort(sort) => self.sort(sort)?,
             RelType::Limit(limit) => Relation::Limit {
                 input: self.input(&limit.input)?,
@@ -183,7 +192,6 @@ impl Translator {
             RelType::ApplyInPandasWithState(_) => {
                 return refuse("streaming (applyInPandasWithState)");
             }
-            RelType::WithWatermark(_) => return refuse("streaming (withWatermark)"),
             RelType::Parse(_) => return refuse("reading CSV, JSON or XML from a DataFrame"),
             RelType::AsOfJoin(_) => return refuse("as-of joins"),
             RelType::NearestByJoin(_) => return refuse("nearestByJoin"),
