@@ -15,6 +15,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from keyfold._depth import allow_deep_messages, allow_deep_plans
+from keyfold._releases import release_safely
 from keyfold._versions import close_clients_once
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ def attach(spark: SparkSession, preload: Iterable[str] = ()) -> None:
     allow_deep_plans()
     allow_deep_messages()
     close_clients_once()
+    release_safely()
 
 
 def _address(client: Any) -> str:
