@@ -31,7 +31,7 @@ def builder_class() -> type[SparkSession.Builder]:
     return SparkSession.Builder
 
 
-def _import_connect() -> None:
+def import_connect() -> None:
     """Under `python -c`, PySpark takes a main module with no file for its doctests, and exits."""
     main = sys.modules["__main__"]
     if not hasattr(main, "__file__"):
@@ -74,7 +74,7 @@ def session(
         ServerError: If the server refuses these values or cannot start.
     """
     builder = builder_class()().config(map=dict(config or {}))
-    _import_connect()
+    import_connect()
     flags = {
         "threads": threads,
         "memory-limit": memory_limit,

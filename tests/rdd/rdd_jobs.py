@@ -265,3 +265,30 @@ def dataframes_of_rdds(sc, spark):
         source.rdd.toDF(),
     ]
     return [(frame.schema.simpleString(), frame.collect()) for frame in frames]
+
+
+@job
+def variables_that_change_after_a_function_is_defined(sc, spark):
+    """A union, a shuffle, a cache or a DataFrame fixes what its functions see. A map does not."""
+    numbers = sc.parallelize([1, 2, 3], 2)
+    united, summed, cached, late = sc.parallelize([], 1), numbers.keyBy(abs), numbers, numbers
+    weights, others = [0], []
+    for turn in range(3):
+        weights[0] = 10**turn
+        tagged = numbers.map(lambda n: (turn, n * weights[0]))  # noqa: B023
+        united = united.union(tagged)
+        summed = summed.mapValues(lambda n: n + weights[0]).reduceByKey(max, 2 + turn)
+        cached = cached.map(lambda n: n + weights[0]).cache()
+        late = late.map(lambda n: n + weights[0])
+        others += [
+            tagged.join(tagged, 2).keys(),
+            tagged.groupByKey(2).mapValues(sum),
+            tagged.sortBy(sum, False, 2),
+            tagged.repartition(1),
+            tagged.zip(numbers),
+            tagged.toDF(["turn", "n"]),
+            numbers.keyBy(abs).aggregateByKey(weights, lambda a, n: [a[0] + n], max, 1),
+            numbers.keyBy(abs).partitionBy(3, lambda key: key + turn).glom(),  # noqa: B023
+        ]
+    weights[0] = -1
+    return [result.collect() for result in (united, summed, cached, late, *others)]

@@ -14,6 +14,8 @@ import pytest
 from pyspark import SparkFiles
 from pyspark.errors import PySparkException, PythonException
 from pyspark.sql import functions as F
+from pyspark.sql.connect.dataframe import DataFrame
+from pyspark.sql.connect.plan import CachedRemoteRelation
 
 
 class Unsendable(int):
@@ -117,6 +119,29 @@ def test_a_cache_fixes_its_records_until_it_is_dropped(sc):
     assert numbers.unpersist().glom().collect() != first
 
 
+def test_a_cache_is_used_by_an_earlier_shuffle_and_outlasts_that_of_a_coalesce(sc):
+    numbers = sc.range(4, numSlices=2).map(lambda _: random.SystemRandom().random())
+    moved = numbers.repartition(1)
+    first = numbers.cache().collect()
+    numbers.coalesce(9).cache().unpersist()
+    assert moved.collect() == numbers.collect() == first
+
+
+def test_a_dropped_cache_is_computed_again_as_it_was_defined(sc):
+    step = [1]
+    cached = sc.range(3).map(lambda n: n + step[0]).cache()
+    step[0] = 100
+    assert cached.unpersist().collect() == [1, 2, 3]
+
+
+def test_a_shuffle_keeps_no_copy_of_a_broadcast(sc):
+    shared = sc.broadcast(1)
+    moved = sc.range(1).map(lambda n: n + shared.value).repartition(1)
+    shared.destroy()
+    with pytest.raises(RuntimeError, match="destroyed"):
+        moved.collect()
+
+
 def test_take_computes_no_more_than_it_needs(sc):
     endless = sc.range(2, numSlices=2).flatMap(lambda n: 1 / 0 if n else itertools.count())
     assert endless.take(3) == [0, 1, 2]
@@ -127,6 +152,19 @@ def test_a_long_lineage_runs(sc):
     for _ in range(250):
         pairs = pairs.reduceByKey(operator.add).mapValues(lambda n: n + 1)
     assert pairs.collect() == [(0, 250)]
+
+
+def test_a_checkpoint_is_released_however_deep_within_what_is_dropped(sc, spark):
+    for depth in range(25, 60):
+        nest = spark.range(1).localCheckpoint()
+        name = nest._plan._relation_id
+        for _ in range(depth):
+            nest = [nest]
+        del nest
+        spark.range(1).createOrReplaceTempView("next")
+        gone = DataFrame(CachedRemoteRelation(name, None), spark)
+        with pytest.raises(PySparkException, match="DATAFRAME_NOT_FOUND"):
+            gone.collect()
 
 
 def test_a_view_outlives_the_rdd_that_it_was_made_of(sc, spark):
@@ -186,6 +224,7 @@ def test_an_added_file_is_found_in_workers(sc, tmp_path):
     [
         (lambda rdd: rdd.map(lambda n: next(iter(()))), "StopIteration"),
         (lambda rdd: rdd.filter(lambda n: next(iter(()))), "StopIteration"),
+        (lambda rdd: rdd.keyBy(abs).sortByKey(True, 1, lambda n: next(iter(()))), "StopIteration"),
         (lambda rdd: rdd.groupByKey(), "cannot unpack non-iterable int"),
         (lambda rdd: rdd.map(lambda n: (n, n, n)).reduceByKey(max), "too many values"),
         (lambda rdd: rdd.map(lambda n: ([n], n)).groupByKey(), "unhashable type: 'list'"),

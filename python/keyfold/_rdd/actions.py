@@ -78,6 +78,8 @@ class Actions(Pairs[T]):
         return list(best(self._gather("top", best)))
 
     def takeOrdered(self, num: int, key: Unary | None = None) -> list[T]:
+        if num < 0:
+            raise ValueError(f"The first {num} records cannot be taken.\nHint: Pass 0 or more.")
         best: Any = functools.partial(heapq.nsmallest, num, key=key)
         return list(best(self._gather("takeOrdered", best)))
 

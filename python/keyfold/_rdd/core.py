@@ -15,7 +15,7 @@ from pyspark.storagelevel import StorageLevel
 
 from keyfold import _collector
 from keyfold._rdd.keyed import Grouped
-from keyfold._rdd.lineage import Cache, Node, Partitioner, Step
+from keyfold._rdd.lineage import Node, Partitioner, Step
 from keyfold._refusal import unsupported
 
 if TYPE_CHECKING:
@@ -139,12 +139,12 @@ class Core(Generic[T]):
     def _keep(self) -> None:
         node = self._node
         if not (self.is_cached or self.is_checkpointed or self._is_local_checkpoint):
-            node.cache = None
+            node.drop_cache()
         elif node.parent is None and isinstance(node.origin, Grouped):
             # The shuffle keeps these groups already, and a cache would need each in one piece.
             node.origin.is_kept = True
-        elif node.cache is None:
-            node.cache = Cache(node.uncached())
+        else:
+            node.keep()
 
     def checkpoint(self) -> None:
         """The engine keeps the records, in memory or in its spill folder."""

@@ -32,6 +32,7 @@ Encode = Callable[[list[Any]], pa.Table]
 
 def as_frame(node: Node, schema: StructType, encode: Encode, name: str) -> DataFrame:
     """A DataFrame with the node's partitions, which `encode` makes of each piece of records."""
+    node = node.frozen()
     frame, pipeline = node.open()
     if has_accumulators(pipeline):
         # A DataFrame has no rows for reports, so these steps run now, in a stage of their own.

@@ -11,6 +11,7 @@ from pyspark import resultiterable
 
 from keyfold._insight import ShuffleMeter
 from keyfold._rdd.accumulators import has_accumulators
+from keyfold._rdd.freezing import frozen
 from keyfold._rdd.lineage import Node, Partitioner, Read, Shuffle, Staged, Written
 from keyfold._shuffle import (
     CombineWriter,
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
 
 def route_of(partitioner: Partitioner) -> Route:
     count, function = partitioner
-    return Route(count, partition_of=None if function is portable_hash else function)
+    return Route(count, partition_of=None if function is portable_hash else frozen(function))
 
 
 class ResultIterable(resultiterable.ResultIterable[Any]):
@@ -72,7 +73,7 @@ class Pairwise:
 class Combined(Staged):
     def __init__(self, name: str, node: Node, combiner: Pairwise, to: Partitioner) -> None:
         super().__init__(name, [node], to.partitions)
-        self._combiner, self._route = combiner, route_of(to)
+        self._combiner, self._route = frozen(combiner), route_of(to)
 
     def _stages(self) -> tuple[DataFrame, Read]:
         [node], route, combiner = self.parents, self._route, self._combiner

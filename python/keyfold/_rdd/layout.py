@@ -8,7 +8,7 @@ from functools import partial
 from itertools import accumulate, chain
 from typing import TYPE_CHECKING, Any
 
-from keyfold._rdd.lineage import Cache, Node, Read, Shuffle, Staged, read_records
+from keyfold._rdd.lineage import Cache, Node, Read, Shuffle, Staged, Step, read_records
 from keyfold._shuffle import PICKLE, ChunkWriter, Route, Spool, SpooledValues, Task, exchange
 from keyfold._shuffle.sizes import TABLE_BYTES, mean_weight
 from keyfold._shuffle.task import BUCKET_BYTES
@@ -28,9 +28,6 @@ class _Copies(Writer):
     def _take(self, piece: list[Any]) -> None:
         for target in self._targets:
             self._emit(target, piece)
-
-    def _flush(self) -> None:
-        pass
 
 
 def _shifted(offset: int, index: int) -> list[int]:
@@ -75,7 +72,7 @@ def repartition(node: Node, count: int) -> Node:
 def coalesce(node: Node, count: int) -> Node:
     before = node.partitions()
     if count >= before:
-        return node
+        return node.then(Step("coalesce", lambda _, records: records), keeps_keys=True)
     write = partial(_Copies, Route(count), lambda index: [((index + 1) * count - 1) // before])
     return Node(Shuffle("coalesce", [(node, write)], count, read_records))
 
@@ -150,6 +147,3 @@ class _Slicer(Writer):
             mine, piece = piece[:room], piece[room:]
             self._emit(target, mine)
             self._position += len(mine)
-
-    def _flush(self) -> None:
-        pass

@@ -20,13 +20,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from keyfold._insight import ShuffleMeter
 from keyfold._rdd.keyed import Grouped, Pairwise
-from keyfold._rdd.lineage import Node, Origin, Read, Staged, Step, read_records
+from keyfold._rdd.lineage import Kept, Node, Read, Staged
 from keyfold._shuffle import (
     PICKLE,
     CombineWriter,
     GroupWriter,
     Route,
-    Stored,
     Task,
     read_combined,
     read_groups,
@@ -156,21 +155,6 @@ class _Choosing(Writer):
         task.note(_Kinds(frozenset(self._kinds), self._copy is not None))
 
 
-class _Copy(Origin):
-    """The pairs as the tasks met them."""
-
-    name = "kept pairs"
-
-    def __init__(self, stored: Stored) -> None:
-        self._stored = stored
-
-    def partitions(self) -> int:
-        return len(self._stored.reports)
-
-    def open(self, steps: Sequence[Step] = ()) -> tuple[DataFrame, Read]:
-        return self._stored.rows(_COPY), read_records
-
-
 class Lifted(Staged):
     def __init__(self, grouped: Grouped, function: Callable[[Any], Any], lift: Lift) -> None:
         super().__init__(grouped.name, grouped.parents, grouped.partitions())
@@ -181,11 +165,10 @@ class Lifted(Staged):
         plainly = partial(_read_reduced, self._function)
         if grouped.waiting and not grouped.is_kept:
             written = grouped.stored(partial(_Choosing, grouped.route, self._lift))
-            notes = (note for report in written.stored.reports for note in report.notes)
-            tasks = [note for note in notes if isinstance(note, _Kinds)]
+            tasks = written.notes(_Kinds)
             if is_copied := all(task.is_copied for task in tasks):
                 grouped.count(written)
-                grouped.parents = [Node(_Copy(written.stored))]
+                grouped.parents = [Node(Kept("kept pairs", written.stored, _COPY))]
             kinds = set[Hashable]().union(*(task.met for task in tasks))
             if len(kinds) <= 1 and None not in kinds:
                 combined = partial(read_combined, combiner=self._lift.combiner)

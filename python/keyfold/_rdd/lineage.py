@@ -1,36 +1,42 @@
 """How an RDD is computed: a chain of steps on each partition of an origin.
 
 A shuffle or a cache runs once, at the first action that needs it, and is kept while its RDD is
-alive. The steps after it run again at each action, as they do in Spark.
+alive. The steps before it are frozen when it is defined. Those after it run again at each action,
+as they do in Spark.
 """
 
 from __future__ import annotations
 
+import copy
 import pickle
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from keyfold import _insight
 from keyfold._rdd.accumulators import Shipment
+from keyfold._rdd.freezing import frozen
 from keyfold._shuffle import ChunkWriter, Route, Stored, Task, exchange, pieces, run, stream
 from keyfold._shuffle.writer import Writer
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
+T = TypeVar("T")
+
 Read = Callable[[Task], Iterable[Any]]
 Write = Callable[[Task], Writer]
+# Takes a partition's index and its records.
+Apply = Callable[[int, Iterator[Any]], Iterable[Any]]
 
 
 class Step(NamedTuple):
     name: str
-    # Takes a partition's index and its records.
-    apply: Callable[[int, Iterator[Any]], Iterable[Any]]
+    apply: Apply
     # The user's function, if each record goes to it and nothing else looks at one.
     reader: Callable[[Any], Any] | None = None
     # Whether the records that it lets through are those that it was given.
@@ -76,6 +82,13 @@ class Origin(ABC):
         """A stage's input, and what makes records of it for these steps."""
 
 
+@dataclass
+class _Keeping:
+    """A node shares it with its frozen copies."""
+
+    cache: Cache | None = None
+
+
 class Node:
     """An origin, or a step on another node."""
 
@@ -88,13 +101,41 @@ class Node:
         self.parent = source if isinstance(source, Node) else None
         self.origin: Origin = source.origin if isinstance(source, Node) else source
         self.step, self.partitioner = step, partitioner
-        self.cache: Cache | None = None
+        self._keeping, self._is_frozen = _Keeping(), False
 
     def partitions(self) -> int:
         return self.origin.partitions()
 
-    def uncached(self) -> Node:
-        return Node(self.parent or self.origin, self.step, self.partitioner)
+    @property
+    def cache(self) -> Cache | None:
+        return self._keeping.cache
+
+    def keep(self) -> None:
+        """Gives it a cache. Its records stay the same even when that is dropped."""
+        if not self.cache:
+            twin = self.frozen()
+            self.parent, self.step, self._is_frozen = twin.parent, twin.step, True
+            uncached = copy.copy(self)
+            uncached._keeping = _Keeping()
+            self._keeping.cache = Cache(uncached)
+
+    def drop_cache(self) -> None:
+        self._keeping.cache = None
+
+    def frozen(self) -> Node:
+        """The same node, whose steps no longer follow the job's variables."""
+        node, live = self, []
+        while node.parent and node.step and not node._is_frozen:
+            live.append((node, node.step))
+            node = node.parent
+        # Together, so that what two functions share stays one object.
+        functions = frozen([step.apply for _, step in live]) if live else []
+        for at, (original, step) in reversed(list(enumerate(live))):
+            twin = copy.copy(original)
+            twin.step = step._replace(apply=partial(_apply_one, functions, at))
+            twin.parent, twin._is_frozen = node, True
+            node = twin
+        return node
 
     def then(self, step: Step, *, keeps_keys: bool = False) -> Node:
         return Node(self, step, self.partitioner if keeps_keys else None)
@@ -111,7 +152,8 @@ class Node:
         origin, steps = self.chain()
         _run_waiting(origin)
         frame, read = origin.open(steps)
-        return frame, Pipeline(read, steps, [origin.name, *(step.name for step in steps)])
+        names = [origin.name, *(step.name for step in steps)]
+        return frame, Pipeline(read, [step.apply for step in steps], names)
 
     def store(self, write: Write, name: str) -> Written:
         """Runs a stage that hands each partition's records to a writer."""
@@ -126,6 +168,12 @@ class Node:
         return map(pickle.loads, stream(frame, shipment.work, shipment.settle, name))
 
 
+def _apply_one(
+    functions: list[Apply], at: int, index: int, records: Iterator[Any]
+) -> Iterable[Any]:
+    return functions[at](index, records)
+
+
 class Written(NamedTuple):
     stored: Stored
     shipment: Shipment
@@ -137,21 +185,26 @@ class Written(NamedTuple):
                 self.shipment.settle(report)
         return self.stored
 
+    def notes(self, kind: type[T]) -> list[T]:
+        """Those of this kind that its tasks sent home."""
+        notes = (note for report in self.stored.reports for note in report.notes)
+        return [note for note in notes if isinstance(note, kind)]
+
 
 @dataclass(frozen=True)
 class Pipeline:
     """What a worker needs to compute a partition."""
 
     read: Read
-    steps: list[Step]
-    names: list[str] = field(default_factory=list)
+    steps: list[Apply]
+    names: list[str]
     only: Container[int] | None = None
 
     def records(self, task: Task) -> Iterable[Any]:
         _insight.name_stage(self.names)
         records = self.read(task)
-        for step in self.steps:
-            records = step.apply(task.index, iter(records))
+        for apply in self.steps:
+            records = apply(task.index, iter(records))
         return records
 
     def write(self, write: Write, task: Task) -> Iterator[None]:
@@ -187,7 +240,8 @@ class Staged(Origin):
     """An origin whose records come from stages, which run once however many threads ask."""
 
     def __init__(self, name: str, parents: Sequence[Node], partitions: int) -> None:
-        self.name, self.parents, self._partitions = name, parents, partitions
+        self.name, self._partitions = name, partitions
+        self.parents = [node.frozen() for node in parents]
         self._input: tuple[DataFrame, Read] | None = None
         self._running = threading.Lock()
 
@@ -209,6 +263,19 @@ class Staged(Origin):
 
     @abstractmethod
     def _stages(self) -> tuple[DataFrame, Read]: ...
+
+
+class Kept(Origin):
+    """The records that a stage has left in place, as one of its outputs."""
+
+    def __init__(self, name: str, stored: Stored, output: int = 0) -> None:
+        self.name, self._stored, self._output = name, stored, output
+
+    def partitions(self) -> int:
+        return len(self._stored.reports)
+
+    def open(self, steps: Sequence[Step] = ()) -> tuple[DataFrame, Read]:
+        return self._stored.rows(self._output), read_records
 
 
 class Cache(Staged):

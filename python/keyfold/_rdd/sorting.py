@@ -15,7 +15,7 @@ from itertools import accumulate, chain, groupby
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from keyfold._rdd.lineage import Node, Read, Staged, read_records
+from keyfold._rdd.lineage import Kept, Node, Read, Staged
 from keyfold._shuffle import (
     PICKLE,
     ChunkWriter,
@@ -43,6 +43,8 @@ _SAMPLES_PER_RANGE = 8
 _RANGE_BYTES = 4 * PIECE_BYTES
 # More would make the chunks of a flush tiny.
 _MOST_RANGES = 1024
+# A writer holds this much for each range. Pairs that have left the cache are slow to pickle.
+_HELD_BYTES = 16 << 10
 
 
 class Order(NamedTuple):
@@ -81,7 +83,8 @@ class Order(NamedTuple):
     def read(self, task: Task) -> Iterable[Pair]:
         ranges = groupby(task.ordered_chunks(), lambda row: row[0][:BUCKET_BYTES])
         lists = ((pickle.loads(chunk) for _, chunk in rows) for _, rows in ranges)
-        return chain.from_iterable(map(self._sort_pieces, lists))
+        # `map` would take a `StopIteration` from `keyfunc` for the end of the ranges.
+        return chain.from_iterable(self._sort_pieces(parts) for parts in lists)
 
 
 def _run(records: Iterable[Any], spool: Spool) -> SpooledValues:
@@ -121,15 +124,6 @@ class _Sampler(ChunkWriter):
         self._task.note(_Sample(self._keys, self._stride, self._weight))
 
 
-class _Stored(Staged):
-    def __init__(self, frame: DataFrame, partitions: int) -> None:
-        super().__init__("sample", (), partitions)
-        self._frame = frame
-
-    def _stages(self) -> tuple[DataFrame, Read]:
-        return self._frame, read_records
-
-
 class Sorted(Staged):
     """Each partition has one range of the keys. The parent is computed once."""
 
@@ -141,17 +135,14 @@ class Sorted(Staged):
         [node], count = self.parents, self.partitions()
         size = max(_SAMPLES * count // node.partitions(), _SAMPLES_PER_RANGE**2)
         sampled = node.store(partial(_Sampler, size), self.name)
-        stored = sampled.stored
-        notes = (note for report in stored.reports for note in report.notes)
-        samples = [note for note in notes if isinstance(note, _Sample)]
+        stored, samples = sampled.stored, sampled.notes(_Sample)
         wanted = sum(sample.weight for sample in samples) // _RANGE_BYTES
         known = sum(len(sample.keys) for sample in samples) // _SAMPLES_PER_RANGE
         buckets = max(1, min(wanted, known, _MOST_RANGES) // count)
         if count * buckets > 1:
             bounds = self._bounds(samples, count * buckets)
             write = partial(_RangeWriter, self._order, bounds, Route(count), buckets)
-            again = Node(_Stored(stored.rows(), node.partitions()))
-            stored = again.store(write, self.name).settled()
+            stored = Node(Kept("sample", stored)).store(write, self.name).settled()
         sampled.settled()
         return exchange([stored.rows()], count), self._order.read
 
@@ -170,7 +161,8 @@ class _RangeWriter(Writer):
     def __init__(
         self, order: Order, bounds: list[Any], route: Route, buckets: int, task: Task
     ) -> None:
-        super().__init__(task, route)
+        wanted = max(_RANGE_BYTES, route.partitions * buckets * _HELD_BYTES)
+        super().__init__(task, route, min(wanted, TABLE_BYTES))
         self._order, self._buckets = order, buckets
         self._place = partial(bisect_left, list(map(order.of_key, bounds)))
         self._held: list[list[Pair]] = [[] for _ in range(route.partitions * buckets)]
@@ -184,7 +176,7 @@ class _RangeWriter(Writer):
             held[at].append(pair)
         self._count += len(pairs)
         self._weight += len(pairs) * mean_weight(pairs)
-        if self._weight >= min(self._budget, len(held) * PIECE_BYTES // 8):
+        if self._weight >= self._budget:
             self._flush()
 
     def _flush(self) -> None:

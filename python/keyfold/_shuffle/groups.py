@@ -15,7 +15,7 @@ from typing import Any
 from keyfold._shuffle.buckets import MAX_SPLITS, buckets, lists_of, split
 from keyfold._shuffle.chunks import PICKLE, Codec, Keyed
 from keyfold._shuffle.route import Route
-from keyfold._shuffle.sizes import ENTRY_BYTES, PIECE_BYTES, TABLE_BYTES, mean_weight, sample
+from keyfold._shuffle.sizes import GROUP_BYTES, PIECE_BYTES, TABLE_BYTES, mean_weight, sample
 from keyfold._shuffle.spool import Place, Spool
 from keyfold._shuffle.task import Task
 from keyfold._shuffle.writer import Pair, Writer, unzip
@@ -23,8 +23,6 @@ from keyfold._shuffle.writer import Pair, Writer, unzip
 Table = defaultdict[Any, list[Any]]
 Cogroup = tuple[Any, tuple[Collection[Any], ...]]
 
-# An entry of a table with its short list.
-_GROUP_BYTES = ENTRY_BYTES + 88
 # After this many keys, a writer goes on grouping only if they had two values each or more.
 _TRIAL_KEYS = 16384
 # A reader spools the groups that have at least this share of the values that it holds.
@@ -54,7 +52,7 @@ class GroupWriter(Writer):
                 groups[key].append(value)
             self._grouped += len(piece)
             keys, values = unzip([pair for pair in sample(piece) if isinstance(pair, Collection)])
-            self._weight += (len(groups) - known) * (mean_weight(keys) + _GROUP_BYTES)
+            self._weight += (len(groups) - known) * (mean_weight(keys) + GROUP_BYTES)
         else:
             keys, values = unzip(piece)
             self._keys += keys
@@ -156,15 +154,15 @@ class _Bucket:
         for chunk in chunks:
             _absorb(tables[chunk.tag], chunk)
             weight += chunk.weight * len(chunk.values)
-            if weight + sum(map(len, tables)) * _GROUP_BYTES <= TABLE_BYTES:
+            if weight + sum(map(len, tables)) * GROUP_BYTES <= TABLE_BYTES:
                 continue
             weight = sum(map(self._spool_large, tables, self._spooled))
-            if weight + sum(map(len, tables)) * _GROUP_BYTES > TABLE_BYTES // 2:
+            if weight + sum(map(len, tables)) * GROUP_BYTES > TABLE_BYTES // 2:
                 if level < MAX_SPLITS:
                     for part in split(chain(_drained(tables), chunks), self._codec, level):
                         yield from self.read(part, level + 1)
                     return
-                weight = -sum(map(len, tables)) * _GROUP_BYTES
+                weight = -sum(map(len, tables)) * GROUP_BYTES
         yield list(map(self._completed, tables, self._spooled))
 
     def _spool_large(self, table: Table, spooled: dict[Any, SpooledValues]) -> int:

@@ -22,6 +22,8 @@ PIECE_BYTES = 1 << 20
 _PIECE_RECORDS = 4096
 # A dictionary's slot and index, with the room that it keeps for growth.
 ENTRY_BYTES = 64
+# Such an entry with a short list.
+GROUP_BYTES = ENTRY_BYTES + 88
 
 _FLAT = frozenset({int, float, str, bytes, bool, type(None)})
 _DEPTH = 5

@@ -95,8 +95,8 @@ class Writer(ABC):
     @abstractmethod
     def _take(self, piece: list[Any]) -> None: ...
 
-    @abstractmethod
-    def _flush(self) -> None: ...
+    def _flush(self) -> None:  # noqa: B027
+        """Emits what it holds."""
 
     def _emit(self, partition: int, records: list[Any], bucket: int = 0) -> None:
         """Emits one chunk. Those of a lower tag, or bucket, are read first."""
@@ -191,9 +191,6 @@ class ChunkWriter(Writer):
         for offset in range(min(partitions, len(piece))):
             self._emit((self._next + offset) % partitions, piece[offset::partitions])
         self._next += len(piece)
-
-    def _flush(self) -> None:
-        pass
 
 
 class PairWriter(Writer):

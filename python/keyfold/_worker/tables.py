@@ -44,7 +44,7 @@ def generate(channel: Channel) -> None:
 def _rows(name: str, method: Callable[..., Any], arguments: Any, width: int) -> list[Any]:
     try:
         result = method(*arguments)
-        rows = list(result) if hasattr(result, "__iter__") else result
+        rows = [_copied(row) for row in result] if hasattr(result, "__iter__") else result
     except Exception as error:
         raise checks.failure("UDTF_EXEC_ERROR", method_name=name, error=error) from error
     if rows is None:
@@ -63,3 +63,8 @@ def _rows(name: str, method: Callable[..., Any], arguments: Any, width: int) -> 
             raise checks.failure(problem, expected=width, actual=len(row), func=name)
         rows[number] = tuple(row) if isinstance(row, list) else row
     return rows
+
+
+def _copied(row: Any) -> Any:
+    """A generator may fill the same list or dictionary again for its next row."""
+    return row.copy() if type(row) in (list, dict) else row

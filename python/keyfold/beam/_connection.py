@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from keyfold._job import attach
 from keyfold._origin import tell_origins
 from keyfold._server import PrivateServer, ServerError
-from keyfold._session import _import_connect, builder_class
+from keyfold._session import builder_class, import_connect
 from keyfold.beam._options import KeyfoldOptions, refuse_flags, server_flags
 from keyfold.beam._spare import Lease
 
@@ -43,7 +43,7 @@ class Connection:
             # It is about PySpark's use of pandas, which a pipeline never reaches.
             warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
             builder_class()
-            _import_connect()
+            import_connect()
             from pyspark.errors import PySparkException
             from pyspark.sql.connect.client.retries import DefaultPolicy
             from pyspark.sql.connect.session import SparkSession as ConnectSession

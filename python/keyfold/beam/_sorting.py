@@ -15,15 +15,13 @@ from itertools import groupby
 from typing import Any
 
 from keyfold._shuffle import Codec, Route, Spool, SpooledValues, Task, Writer, unzip
-from keyfold._shuffle.sizes import ENTRY_BYTES, PIECE_BYTES, mean_weight, piece_length, sample
+from keyfold._shuffle.sizes import GROUP_BYTES, PIECE_BYTES, mean_weight, piece_length, sample
 from keyfold.beam._order import order_bytes
 
 SortKey = Callable[[Any], Any] | None
 
 # The first chunks of all tasks' runs take at most this part of one run's memory.
 _CHUNKS_PER_TASK = 16
-# An entry of the table with its short list.
-_GROUP_BYTES = ENTRY_BYTES + 88
 _LENGTH_BYTES = 4
 
 
@@ -46,7 +44,7 @@ class SortWriter(Writer):
         if self._key:
             weight += mean_weight([self._key(value) for value in values[:1]])
         self._weight += len(piece) * weight
-        self._weight += (len(groups) - known) * (mean_weight(codes) + _GROUP_BYTES)
+        self._weight += (len(groups) - known) * (mean_weight(codes) + GROUP_BYTES)
         self._count += len(piece)
         if self._weight >= self._budget:
             self._flush()
