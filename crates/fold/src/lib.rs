@@ -32,8 +32,9 @@ pub use aggregate::{
     is_aggregate, reference, top_rows,
 };
 pub use column::{
-    INLINE_BYTES, canonical, code_by_range, coded, copy_rows, in_form, joined, look_up, rows_where,
-    same_bytes, same_dictionary, string_of, values_in, with_plain_numbers,
+    INLINE_BYTES, canonical, code_by_range, coded, copy_bytes, copy_rows, in_form, joined, look_up,
+    ordered_bits, prefixes, rows_where, same_bytes, same_dictionary, string_of, values_in,
+    with_plain_numbers,
 };
 pub use cpu::{gather, vectorised};
 pub use index::{Draft, Entry, Finder, Index};

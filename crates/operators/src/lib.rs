@@ -11,6 +11,7 @@ pub mod join;
 mod narrow;
 mod portions;
 mod rows;
+mod shrink;
 pub mod sort;
 mod spool;
 pub mod table;

@@ -73,8 +73,8 @@ impl Shuffle {
         let allowance = allowance(&memory, partition_count(input.as_ref()), context);
         // The system lets one thread at a time write to a file.
         let kept = memory.share(memory.limit() / 4);
-        let spools =
-            (0..context.session_config().target_partitions()).map(|_| Spool::new(kept.clone()));
+        let spools = (0..context.session_config().target_partitions())
+            .map(|_| Spool::shrinking(kept.clone()));
         let spools = Vec::from_iter(spools.map(Arc::new));
         let by_source = for_each_partition(input, context, |source, mut batches| {
             let (spread, budget) = ((self.spread, self.partitions), (&memory, allowance));

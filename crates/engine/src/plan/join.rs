@@ -3,24 +3,29 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema};
-use datafusion::logical_expr::{self, Aggregate, Expr, JoinType, LogicalPlan, Projection, col};
+use datafusion::logical_expr::{
+    self, Aggregate, AggregateUDF, Expr, ExprSchemable, JoinType, LogicalPlan, Projection, col,
+};
 use itertools::Itertools;
+use keyfold_fold::{Argument, Call};
 use keyfold_operators::join::MAX_CODED_ROWS;
-use keyfold_resolve::Fields;
+use keyfold_resolve::{Fields, FoldFunction};
 use keyfold_types::{Error, Result};
 
 use super::estimate::{is_small, rows};
 use super::fold::Columns;
+use super::inequalities::{inequality, limits};
 use super::null_safe::{nulls_match, with_null_safe_keys};
 use super::widened::projected;
-use super::{Need, Planner, in_turn};
+use super::{Need, Planner, calls_function, in_turn};
 use crate::operator::Plan;
-use crate::operator::join::{Condition, Join, Place, Side};
+use crate::operator::join::{Bound, Formula, Join, Place, Side};
 
 impl Planner<'_> {
     pub(super) async fn join(&self, join: &logical_expr::Join) -> Result<Plan> {
-        self.joined(join, &join.schema).await
+        self.joined(join, &join.schema, Need::Rows).await
     }
 
     /// A projection of a join, which then fetches only the columns that the projection reads.
@@ -37,13 +42,19 @@ impl Planner<'_> {
             .iter()
             .map(|it| it.name().clone());
         projected(
-            &self.joined(join, &read).await?,
+            &self.joined(join, &read, Need::Rows).await?,
             expressions.into_iter().zip(names),
         )
     }
 
-    /// The columns of `result`, which are among those of `join`.
-    async fn joined(&self, join: &logical_expr::Join, result: &DFSchema) -> Result<Plan> {
+    /// The columns of `result`, which are among those of `join`. `need` is asked of the streamed
+    /// side, whose order the result has if the other fits in memory.
+    pub(super) async fn joined(
+        &self,
+        join: &logical_expr::Join,
+        result: &DFSchema,
+        need: Need,
+    ) -> Result<Plan> {
         if join.null_aware {
             return Err(Error::internal("No operator runs a null-aware join."));
         }
@@ -66,30 +77,46 @@ impl Planner<'_> {
             })
         };
         let places = result.columns().into_iter().map(&mut place).collect();
-        let mut conditions = Vec::new();
+        let (mut conditions, mut bounds) = (Vec::new(), Vec::new());
         if let Some(filter) = &join.filter {
             let both = join.left.schema().join(join.right.schema())?;
-            for condition in in_turn(filter)? {
-                let read = columns_read([&condition], &both, true)?;
-                conditions.push(Condition {
-                    expression: self.expression(&condition, &read)?,
+            let mut formula = |value: &Expr| -> Result<Formula> {
+                let read = columns_read([value], &both, true)?;
+                Ok(Formula {
+                    expression: self.expression(value, &read)?,
                     places: read.columns().into_iter().map(&mut place).collect(),
                     schema: read.inner().clone(),
+                })
+            };
+            conditions = in_turn(filter)?.iter().map(&mut formula).try_collect()?;
+            let schemas = [build, 1 - build].map(|side| inputs[side].schema().as_ref());
+            for set in limits(filter, schemas) {
+                let set = set.into_iter().map(|limit| -> Result<Bound> {
+                    Ok(Bound {
+                        operands: [formula(limit.operands[0])?, formula(limit.operands[1])?],
+                        comparison: limit.comparison,
+                    })
                 });
+                bounds.push(set.try_collect()?);
             }
         }
 
-        let side = async |side: usize| -> Result<Side> {
+        let mut needs = [need; 2];
+        needs[build] = Need::Rows;
+        let left = self.stage(inputs[0], needs[0]).await?;
+        let right = self.stage(inputs[1], needs[1]).await?;
+        let side = |side: usize, input| -> Result<Side> {
             Ok(Side {
-                input: self.stage(inputs[side], Need::Rows).await?,
+                input,
                 columns: self.expressions(&columns[side].expressions, inputs[side].schema())?,
                 keys: keys[side].clone(),
             })
         };
         let (held, streamed) = (sizes[build], sizes[1 - build]);
         let operator = Join {
-            sides: [side(0).await?, side(1).await?],
+            sides: [side(0, left)?, side(1, right)?],
             conditions,
+            bounds,
             join_type: join.join_type,
             nulls_match: nulls_match(join),
             build,
@@ -120,27 +147,73 @@ fn columns_read<'a>(
     )?)
 }
 
-/// A join that only asks whether a row has a match needs each right row once. A long right side
-/// that is to be held may so come to fit, whatever its hot keys.
+/// A join that only asks whether a row has a match needs each right key once. A long right side
+/// that is to be held may so come to fit, whatever its hot keys. Beside one inequality, it needs
+/// the key's extreme value.
 fn with_distinct_keys(join: &logical_expr::Join) -> Result<logical_expr::Join> {
     const LONG_ROWS: f64 = 1e6;
     let mut join = join.clone();
-    let only_asks = matches!(
+    if !matches!(
         join.join_type,
         JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark
-    );
-    let is_long = rows(&join.left).min(rows(&join.right)) > LONG_ROWS;
-    if only_asks && join.filter.is_none() && !join.on.is_empty() && is_long {
-        let keys = join.on.iter().map(|(_, key)| key).unique().collect_vec();
-        let name = |index: usize| format!("key_{index}");
-        let named = keys.iter().enumerate();
-        let named = named.map(|(index, &key)| key.clone().alias(name(index)));
-        let distinct = Aggregate::try_new(join.right.clone(), named.collect(), Vec::new())?;
-        let places: HashMap<Expr, usize> = keys.into_iter().cloned().zip(0..).collect();
-        for (_, key) in &mut join.on {
-            *key = col(name(places[key]));
-        }
-        join.right = Arc::new(LogicalPlan::Aggregate(distinct));
+    ) {
+        return Ok(join);
     }
+    let (left, right) = (rows(&join.left), rows(&join.right));
+    let extreme = match &join.filter {
+        None if !join.on.is_empty() && left.min(right) > LONG_ROWS => None,
+        Some(filter) if !is_small(left.max(right)) => match by_extreme(filter, &join)? {
+            Some((extreme, filter)) => {
+                join.filter = Some(filter);
+                Some(extreme)
+            }
+            None => return Ok(join),
+        },
+        _ => return Ok(join),
+    };
+    let keys = join.on.iter().map(|(_, key)| key).unique().collect_vec();
+    let name = |index: usize| format!("key_{index}");
+    let named = keys.iter().enumerate();
+    let named = named.map(|(index, &key)| key.clone().alias(name(index)));
+    let distinct =
+        Aggregate::try_new(join.right.clone(), named.collect(), Vec::from_iter(extreme))?;
+    let places: HashMap<Expr, usize> = keys.into_iter().cloned().zip(0..).collect();
+    for (_, key) in &mut join.on {
+        *key = col(name(places[key]));
+    }
+    join.right = Arc::new(LogicalPlan::Aggregate(distinct));
     Ok(join)
+}
+
+/// If `filter` is one inequality, the aggregate of the right side that meets it if any row does,
+/// and the filter on that.
+fn by_extreme(filter: &Expr, join: &logical_expr::Join) -> Result<Option<(Expr, Expr)>> {
+    const NAME: &str = "extreme";
+    let right = join.right.schema();
+    let Some(limit) = inequality(filter, [right, join.left.schema()]) else {
+        return Ok(None);
+    };
+    let operand = limit.operands[0];
+    // A function could fail for a row that has no partner.
+    if calls_function(operand)? {
+        return Ok(None);
+    }
+    let function = FoldFunction::bind(Call {
+        name: ["min", "max"][usize::from(limit.comparison.is_greater)].into(),
+        arguments: vec![Argument {
+            name: NAME.into(),
+            data_type: operand.get_type(right)?,
+            constant: None,
+        }],
+        ..Call::default()
+    })?;
+    let extreme = AggregateUDF::from(function).call(vec![operand.clone()]);
+    let filter = filter.clone().map_children(|part| {
+        Ok(Transformed::yes(if part == *operand {
+            col(NAME)
+        } else {
+            part
+        }))
+    })?;
+    Ok(Some((extreme.alias(NAME), filter.data)))
 }

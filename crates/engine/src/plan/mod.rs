@@ -11,6 +11,7 @@ mod expressions;
 mod fences;
 mod first_rows;
 mod fold;
+mod inequalities;
 mod join;
 mod null_safe;
 mod optimize;

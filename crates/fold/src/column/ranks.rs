@@ -13,7 +13,7 @@ const SIGN: u64 = 1 << 63;
 
 /// Orders doubles as Spark does: NaN is the greatest, and the two zeros are equal.
 #[inline(always)]
-pub(crate) fn ordered_bits(value: f64) -> u64 {
+pub fn ordered_bits(value: f64) -> u64 {
     let bits = if value.is_nan() {
         f64::NAN
     } else {
@@ -29,7 +29,7 @@ pub(crate) fn unordered_bits(bits: u64) -> f64 {
 
 /// For each row, a number that never contradicts the order: a smaller one sorts first, and
 /// equal ones decide nothing.
-pub(crate) fn prefixes(column: &ArrayRef, options: SortOptions) -> Result<Vec<u64>> {
+pub fn prefixes(column: &ArrayRef, options: SortOptions) -> Result<Vec<u64>> {
     fn map<T: Number>(column: &ArrayRef, flip: u64, bits: impl Fn(T) -> u64) -> Result<Vec<u64>> {
         let (numbers, mut scratch) = (T::column(column)?, Vec::new());
         let values = T::read(&numbers, 0..column.len(), &mut scratch);
@@ -47,6 +47,11 @@ pub(crate) fn prefixes(column: &ArrayRef, options: SortOptions) -> Result<Vec<u6
             let clamp = |v: i128| v.clamp(i64::MIN.into(), i64::MAX.into()) as u64 ^ SIGN ^ flip;
             let decimals = column.as_primitive::<Decimal128Type>().values();
             decimals.iter().copied().map(clamp).collect()
+        }
+        DataType::Struct(fields) if !fields.is_empty() => {
+            // A null inside a value is the least, wherever the options put a null value.
+            let inner = SortOptions::new(options.descending, !options.descending);
+            prefixes(column.as_struct().column(0), inner)?
         }
         data_type if prefix_decides(data_type) => map(column, flip, |v: i64| v as u64 ^ SIGN)?,
         data_type => {
@@ -128,10 +133,7 @@ impl Ranks {
                 Some(Lane::of_cells(Shape::Varying, cells)?)
             }
         };
-        let prefixes = match (&ties, columns[0].data_type().is_nested()) {
-            (Some(ties), true) => lane_prefixes(ties, 0),
-            _ => prefixes(&columns[0], SortOptions::default())?,
-        };
+        let prefixes = prefixes(&columns[0], SortOptions::default())?;
         Ok(Self { prefixes, ties })
     }
 }

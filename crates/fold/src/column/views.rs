@@ -233,7 +233,7 @@ pub fn same_bytes(a: &[u8], b: &[u8]) -> bool {
 
 /// Copies to the start of `to`.
 #[inline(always)]
-pub(crate) fn copy_bytes(from: &[u8], to: &mut [u8]) {
+pub fn copy_bytes(from: &[u8], to: &mut [u8]) {
     let to = &mut to[..from.len()];
     match covering_words(from.len()) {
         Some(words) => {

@@ -164,31 +164,36 @@ impl Draft {
     }
 
     fn build(&self, part: usize) -> (Slots, Lists) {
-        let mut listing = Listing::new(part, self.parts.len());
         if let Some(count) = self.direct {
-            let mut slots = vec![Entry::NONE; count];
+            let (mut slots, mut listing) = (vec![Entry::NONE; count], Listing::new(0, 1));
             for rows in self.share(part) {
                 rows.for_each(|(word, row)| listing.add(&mut slots[word as usize], row));
             }
             return (Slots::Direct(slots), listing.finish());
         }
+        // Different keys hardly ever share a word, and checking afterwards can prefetch.
+        let (keys, mut built) = (self.compared(), self.hashed(part, |_| true));
+        if !keys.is_empty() && !keys.are_all_same(&Vec::from_iter(built.1.followers())) {
+            built = self.hashed(part, |rows| keys.are_same(rows));
+        }
+        (Slots::Hashed(vec![built.0]), built.1.finish())
+    }
+
+    /// `are_same` tells whether two rows with one word have one key.
+    fn hashed(&self, part: usize, are_same: impl Fn([u32; 2]) -> bool) -> (Part, Listing) {
         let stretches = self.sorted.iter().filter_map(OnceLock::get);
         let count = stretches
             .map(|it| (it.starts[part + 1] - it.starts[part]) as usize)
             .sum();
-        let (mut slots, keys) = (Part::new(count), self.compared());
+        let (mut slots, mut listing) = (Part::new(count), Listing::new(part, self.parts.len()));
         for rows in self.share(part) {
             for (word, row) in rows {
-                let is_same = |earlier| {
-                    keys.is_empty() || {
-                        let (own, at) = keys.locate(row);
-                        keys.has(earlier, own, at)
-                    }
-                };
-                slots.add((word, row), &mut listing, is_same);
+                slots.add((word, row), &mut listing, |earlier| {
+                    are_same([earlier, row])
+                });
             }
         }
-        (Slots::Hashed(vec![slots]), listing.finish())
+        (slots, listing)
     }
 
     pub fn finish(self) -> Result<Index> {

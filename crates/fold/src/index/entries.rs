@@ -21,7 +21,7 @@ impl Entry {
     /// Most keys that repeat have no more rows than this.
     pub const FEW: usize = 4;
 
-    pub(super) fn of_row(row: u32) -> Self {
+    pub fn of_row(row: u32) -> Self {
         Self(row)
     }
 
@@ -101,6 +101,11 @@ impl Lists {
         self.rows.len() == Entry::FEW
     }
 
+    pub fn each(&self) -> impl Iterator<Item = &[u32]> {
+        let list = |ends: &[u32]| &self.rows[ends[0] as usize..ends[1] as usize];
+        self.starts.windows(2).map(list)
+    }
+
     pub fn bytes(&self) -> usize {
         size_of::<u32>() * (self.starts.len() + self.rows.len())
     }
@@ -147,6 +152,12 @@ impl Listing {
             true => entry.0,
             false => self.first_rows[self.list_of(entry) as usize],
         }
+    }
+
+    /// Each row that has joined a list, after the first row of that list.
+    pub fn followers(&self) -> impl Iterator<Item = [u32; 2]> {
+        let pair = |&(list, row): &(u32, u32)| [self.first_rows[list as usize], row];
+        self.others.iter().map(pair)
     }
 
     fn list_of(&self, entry: Entry) -> u32 {

@@ -144,6 +144,12 @@ impl Index {
         entry.rows(&self.lists)
     }
 
+    /// The [rows](Self::rows) of each key that has at least `least`, which is more than one.
+    pub fn long_lists(&self, least: usize) -> impl Iterator<Item = &[u32]> {
+        let lists = self.lists.iter().flat_map(Lists::each);
+        lists.filter(move |list| list.len() >= least)
+    }
+
     /// The first few [rows](Self::rows) of an entry, padded with anything, and the number of all.
     #[inline(always)]
     pub fn few_rows(&self, entry: Entry) -> ([u32; Entry::FEW], usize) {

@@ -17,6 +17,9 @@ pub(super) const STRETCH_ROWS: usize = 1 << 16;
 /// Beside other key columns, so few strings get codes. Then a coded row never touches its text.
 const MAX_INTERNED_ROWS: usize = 1 << 18;
 
+/// With more, finding a plain string's code misses the cache, and costs more than it saves.
+const MAX_INTERNED_VALUES: usize = 1 << 13;
+
 pub(super) struct Wording {
     layout: Layout,
     /// Whether every indexed key packs. If not, all keys are spelled out.
@@ -45,7 +48,8 @@ impl Wording {
             {
                 let all = Interner::new(None, usize::MAX);
                 all.codes(key);
-                column.interner = Some(Arc::new(Interner::new(Some(all.dictionary()?), 0)));
+                let strings = Some(all.dictionary()?).filter(|it| it.len() <= MAX_INTERNED_VALUES);
+                column.interner = strings.map(|it| Arc::new(Interner::new(Some(it), 0)));
             }
             columns.push(column);
         }
@@ -152,24 +156,44 @@ impl Stretches {
         }
     }
 
+    #[inline(always)]
+    pub fn are_same(&self, [one, other]: [u32; 2]) -> bool {
+        let (keys, at) = self.locate(other);
+        self.has(one, keys, at)
+    }
+
+    pub fn are_all_same(&self, pairs: &[[u32; 2]]) -> bool {
+        pairs.iter().enumerate().all(|(at, &pair)| {
+            for side in 0..2 {
+                self.prefetch(|ahead| pairs.get(at + ahead).map(|pair| pair[side]));
+            }
+            self.are_same(pair)
+        })
+    }
+
     /// The rows of `keys` that differ from the indexed rows that were found for them.
     pub fn strangers(&self, keys: &Keys, found: &[Option<u32>]) -> Vec<usize> {
-        /// A long key is two misses away, so it is asked for in two steps.
-        const AHEAD: usize = 16;
-        let ahead = |row: usize| Some(self.locate((*found.get(row)?)?));
         let mut strangers = Vec::new();
         for (row, own) in found.iter().enumerate() {
-            if let Some((keys, at)) = ahead(row + 2 * AHEAD) {
-                keys.prefetch(at);
-            }
-            if let Some((keys, at)) = ahead(row + AHEAD) {
-                keys.prefetch_bytes(at);
-            }
+            self.prefetch(|ahead| *found.get(row + ahead)?);
             if own.is_some_and(|own| !self.has(own, keys, row)) {
                 strangers.push(row);
             }
         }
         strangers
+    }
+
+    /// `row` gives the one that a loop reads so many turns later. A long key is two misses away,
+    /// so it is asked for in two steps.
+    #[inline(always)]
+    fn prefetch(&self, row: impl Fn(usize) -> Option<u32>) {
+        const AHEAD: usize = 16;
+        if let Some((keys, at)) = row(2 * AHEAD).map(|row| self.locate(row)) {
+            keys.prefetch(at);
+        }
+        if let Some((keys, at)) = row(AHEAD).map(|row| self.locate(row)) {
+            keys.prefetch_bytes(at);
+        }
     }
 
     /// The text of a single string column is that column's own, and is not counted.

@@ -8,6 +8,7 @@ use arrow::buffer::{BooleanBuffer, NullBuffer};
 use keyfold_fold::{Entry, Finder, rows_where};
 use keyfold_types::Result;
 
+use super::sieve::{LONG_LIST, Ordinals, sift};
 use super::{Held, Origin, Picks, Which};
 use crate::BATCH_ROWS;
 use crate::heavy::fitting;
@@ -24,6 +25,11 @@ pub struct Matching {
     has_match: bool,
     /// What a copy of each streamed row takes, if some take much and may be repeated.
     heavy: Option<Vec<u32>>,
+    /// For each sieve.
+    ordinals: Vec<Ordinals>,
+    /// The streamed row that was last sifted, and whether that left its candidates in `found`.
+    sifted: Option<(usize, bool)>,
+    found: Vec<u32>,
 }
 
 /// Streamed rows, and beside each a held one.
@@ -43,6 +49,9 @@ impl Matching {
             next: (0, 0),
             has_match: false,
             heavy: None,
+            ordinals: Vec::new(),
+            sifted: None,
+            found: Vec::new(),
         }
     }
 
@@ -56,7 +65,41 @@ impl Matching {
         let repeats = !held.index.is_unique() && !self.is_one_for_one();
         let heavy = || held.spec.heavy_rows(Origin::Streamed, &self.columns, rows);
         self.heavy = repeats.then(heavy).flatten();
-        self.next = (0, 0);
+        self.ordinals = held.ordinals(&self.columns, rows);
+        (self.next, self.sifted) = ((0, 0), None);
+        let is_light = self.heavy.is_none() && held.heavy.is_none();
+        if held.has_long_lists && is_light && self.one_match_settles() {
+            self.try_first_candidates()?;
+        }
+        Ok(())
+    }
+
+    /// Whether nothing is asked of a streamed row but whether it has a match.
+    fn one_match_settles(&self) -> bool {
+        !self.held.spec.pairs && self.held.spec.lone_held == Which::None
+    }
+
+    /// Tests a few rows of each long list. A streamed row with many matches is so left with one
+    /// candidate, and does not fill a batch with them.
+    fn try_first_candidates(&mut self) -> Result<()> {
+        const FEW: usize = 2;
+        let (held, mut pairs) = (self.held.as_ref(), Pairs::default());
+        for (row, entry) in self.entries.iter().enumerate() {
+            let list = held.index.rows(entry);
+            if list.len() >= LONG_LIST {
+                pairs.held.extend(&list[..FEW]);
+                for (sieve, ordinals) in held.sieves.iter().zip(&self.ordinals) {
+                    pairs
+                        .held
+                        .extend(sieve.within(list, ordinals, row).take(FEW));
+                }
+                pairs.streamed.resize(pairs.held.len(), row as u32);
+            }
+        }
+        let matches = self.matches(pairs)?;
+        for (row, held) in matches.streamed.into_iter().zip(matches.held) {
+            self.entries[row as usize] = Entry::of_row(held);
+        }
         Ok(())
     }
 
@@ -133,9 +176,37 @@ impl Matching {
     }
 
     fn pair_by_pair(&mut self) -> Result<RecordBatch> {
-        let first = self.next.0;
-        let mut pairs = self.candidates();
+        let (first, done) = self.next;
+        let candidates = self.candidates();
+        let candidates = self.fitting(candidates, (first, done));
+        let mut pairs = self.matches(candidates)?;
         let held = Arc::clone(&self.held);
+        if held.spec.lone_held != Which::None {
+            pairs.held.iter().for_each(|&row| _ = held.mark(row));
+        }
+
+        let (mut marks, mut nulls) = (None, None);
+        if held.spec.lone_streamed != Which::None {
+            let matched;
+            (pairs, matched) = self.with_lone_rows(&pairs, first..self.next.0);
+            let matched = BooleanBuffer::collect_bool(matched.len(), |row| matched[row]);
+            nulls = Some(NullBuffer::new(matched.clone())).filter(|n| n.null_count() > 0);
+            marks = Some(matched.into());
+        } else if !held.spec.pairs {
+            pairs = Pairs::default();
+        }
+        let rows = pairs.streamed.len();
+        let held_picks = match held.spec.pairs {
+            true => Picks::Each(UInt32Array::new(pairs.held.into(), nulls)),
+            false => Picks::Absent,
+        };
+        let picks = [Picks::Each(pairs.streamed.into()), held_picks];
+        held.assemble(&held.spec.result, &self.columns, &picks, marks, rows)
+    }
+
+    /// Those of `pairs` that meet the conditions.
+    fn matches(&self, mut pairs: Pairs) -> Result<Pairs> {
+        let held = self.held.as_ref();
         for (columns, test) in &held.spec.conditions {
             if pairs.held.is_empty() {
                 break;
@@ -157,52 +228,40 @@ impl Matching {
                 held: keep(&of_held),
             };
         }
-        if held.spec.lone_held != Which::None {
-            pairs.held.iter().for_each(|&row| _ = held.mark(row));
-        }
-
-        let (mut marks, mut nulls) = (None, None);
-        if held.spec.lone_streamed != Which::None {
-            let matched;
-            (pairs, matched) = self.with_lone_rows(&pairs, first..self.next.0);
-            let matched = BooleanBuffer::from(matched);
-            nulls = Some(NullBuffer::new(matched.clone())).filter(|n| n.null_count() > 0);
-            marks = Some(matched.into());
-        } else if !held.spec.pairs {
-            pairs = Pairs::default();
-        }
-        let rows = pairs.streamed.len();
-        let held_picks = match held.spec.pairs {
-            true => Picks::Each(UInt32Array::new(pairs.held.into(), nulls)),
-            false => Picks::Absent,
-        };
-        let picks = [Picks::Each(pairs.streamed.into()), held_picks];
-        held.assemble(&held.spec.result, &self.columns, &picks, marks, rows)
+        Ok(pairs)
     }
 
-    /// The next pairs of rows with equal keys.
+    /// The next pairs of rows with equal keys, but for those that a sieve rules out.
     fn candidates(&mut self) -> Pairs {
-        let Held { spec, index, .. } = self.held.as_ref();
+        let Held { index, sieves, .. } = self.held.as_ref();
         let (mut row, mut done) = self.next;
-        // One match settles a row of which nothing else is asked.
-        if self.has_match && !spec.pairs && spec.lone_held == Which::None {
+        if self.has_match && self.one_match_settles() {
             done = index.rows(&self.entries[row]).len();
         }
-        let most = self.pairs_that_fit(row, done);
-        let (mut streamed, mut held, mut count) = (vec![0; most], vec![0; most], 0);
+        let (mut streamed, mut held, mut count) = (vec![0; BATCH_ROWS], vec![0; BATCH_ROWS], 0);
         let prefetches = index.has_many_lists();
         while let Some(entry) = self.entries.get(row) {
             if prefetches {
                 index.prefetch_rows(&self.entries[row..]);
             }
-            let ((few, all), room) = (index.few_rows(*entry), most - count);
+            let ((few, all), room) = (index.few_rows(*entry), BATCH_ROWS - count);
             if done == 0 && all <= few.len() && few.len() <= room {
                 // The same is written for each entry, and the next one overwrites the excess.
                 held[count..][..few.len()].copy_from_slice(&few);
                 streamed[count..][..few.len()].fill(row as u32);
                 count += all;
             } else {
-                let rest = &index.rows(entry)[done..all.min(done + room)];
+                let mut list = index.rows(entry);
+                if all >= LONG_LIST && !sieves.is_empty() {
+                    self.sifted.take_if(|(sifted, _)| *sifted != row);
+                    let sieves = (&sieves[..], &self.ordinals[..]);
+                    let anew = || (row, sift(sieves, list, row, &mut self.found));
+                    if self.sifted.get_or_insert_with(anew).1 {
+                        list = &self.found;
+                    }
+                }
+                let all = list.len();
+                let rest = &list[done.min(all)..all.min(done + room)];
                 held[count..][..rest.len()].copy_from_slice(rest);
                 streamed[count..][..rest.len()].fill(row as u32);
                 (count, done) = (count + rest.len(), done + rest.len());
@@ -218,26 +277,37 @@ impl Matching {
         Pairs { streamed, held }
     }
 
-    /// How many candidates make a batch, after the `done` ones of streamed row `first`.
-    fn pairs_that_fit(&self, first: usize, done: usize) -> usize {
+    /// As many of `pairs` as make a batch. They followed the `done` candidates of row `first`, and
+    /// the others will come again.
+    fn fitting(&mut self, mut pairs: Pairs, (first, done): (usize, usize)) -> Pairs {
         if self.heavy.is_none() && self.held.heavy.is_none() {
-            return BATCH_ROWS;
+            return pairs;
         }
-        let bytes = |heavy: &Option<Vec<u32>>, row: usize| heavy.as_ref().map_or(0, |it| it[row]);
-        fitting((first..self.entries.len()).flat_map(|row| {
-            let held = self.held.index.rows(&self.entries[row]);
-            let own = bytes(&self.heavy, row);
-            let pair =
-                move |&held: &u32| own.saturating_add(bytes(&self.held.heavy, held as usize));
-            held[if row == first { done } else { 0 }..].iter().map(pair)
-        }))
+        let bytes = |heavy: &Option<Vec<u32>>, row| heavy.as_ref().map_or(0, |it| it[row as usize]);
+        let each = pairs.streamed.iter().zip(&pairs.held);
+        let count = fitting(each.map(|(&own, &held)| {
+            bytes(&self.heavy, own).saturating_add(bytes(&self.held.heavy, held))
+        }));
+        if let Some(&row) = pairs.streamed.get(count) {
+            let given = count - pairs.streamed.partition_point(|&earlier| earlier < row);
+            let row = row as usize;
+            self.next = (row, given + if row == first { done } else { 0 });
+        }
+        pairs.streamed.truncate(count);
+        pairs.held.truncate(count);
+        pairs
     }
 
     /// The rows of the result, given the `matches` and the streamed rows that have no more
     /// candidates, and for each whether it is matched.
     fn with_lone_rows(&mut self, matches: &Pairs, ended: Range<usize>) -> (Pairs, Vec<bool>) {
         let spec = &self.held.spec;
-        let (mut result, mut matched) = (Pairs::default(), Vec::new());
+        let most = matches.held.len() + ended.len();
+        let mut result = Pairs {
+            streamed: Vec::with_capacity(most),
+            held: Vec::with_capacity(most),
+        };
+        let mut matched = Vec::with_capacity(most);
         let mut add = |streamed: usize, held: u32, is_matched: bool| {
             result.streamed.push(streamed as u32);
             result.held.push(held);

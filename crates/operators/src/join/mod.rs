@@ -5,7 +5,9 @@
 //! stay so.
 
 mod matching;
+mod sieve;
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -18,9 +20,11 @@ use keyfold_fold::{Index, by_few_values, coded, in_form, joined, look_up};
 use keyfold_types::{Error, Result};
 
 pub use matching::Matching;
+pub use sieve::{Comparison, Limit, Sieve};
 
 use crate::heavy::{fitting, heavy_rows};
 use crate::{BATCH_ROWS, Block, batch_of};
+use sieve::{LONG_LIST, Ordinals};
 
 /// With more held rows, whatever a reader does once for each entry of a dictionary takes too much.
 pub const MAX_CODED_ROWS: usize = 1 << 19;
@@ -67,6 +71,8 @@ pub struct Spec {
     pub streamed_keys: Vec<usize>,
     /// What else a pair of rows with equal keys needs to be a match, tested in turn.
     pub conditions: Vec<(Columns, Test)>,
+    /// Sets of one or two limits that the conditions imply. A match is within all of some set.
+    pub limits: Vec<Vec<Limit>>,
     /// Whether the result has a row for each match. Lone rows are then the unmatched, or none.
     pub pairs: bool,
     /// The rows of each side that the result has on their own.
@@ -97,6 +103,10 @@ pub struct Held {
     columns: Vec<ArrayRef>,
     rows: usize,
     index: Index,
+    /// Whether some key has many rows, which the conditions then tell apart.
+    has_long_lists: bool,
+    /// If so, one for each set of limits.
+    sieves: Vec<Sieve>,
     /// By row, if the result depends on it.
     matched: Vec<AtomicBool>,
     /// What a copy of each row takes, if some take much.
@@ -119,14 +129,46 @@ impl Held {
         } else {
             rows
         };
-        Self {
+        let mut held = Self {
+            has_long_lists: false,
+            sieves: Vec::new(),
             matched: (0..watched).map(|_| AtomicBool::new(false)).collect(),
             heavy: spec.heavy_rows(Origin::Held, &columns, rows),
             spec,
             columns,
             rows,
             index,
+        };
+        if !held.spec.conditions.is_empty() {
+            (held.has_long_lists, held.sieves) = held.sieves();
         }
+        held
+    }
+
+    /// Whether there are long lists, and their sieves.
+    fn sieves(&self) -> (bool, Vec<Sieve>) {
+        let lists = Vec::from_iter(self.index.long_lists(LONG_LIST));
+        let evaluate = |(columns, value): &(Columns, Test), rows: Range<usize>| {
+            let picks = UInt32Array::from_iter_values(rows.start as u32..rows.end as u32);
+            let picks = [Picks::Absent, Picks::Each(picks)];
+            value(&self.assemble(columns, &[], &picks, None, rows.len())?)
+        };
+        let sieve = |limits: &Vec<Limit>| {
+            Sieve::new(&lists, &Ordinals::new(limits, true, self.rows, &evaluate))
+        };
+        let sets = self.spec.limits.iter().filter(|_| !lists.is_empty());
+        (!lists.is_empty(), sets.map(sieve).collect())
+    }
+
+    /// For each sieve, the numbers of some streamed rows.
+    fn ordinals(&self, streamed: &[ArrayRef], rows: usize) -> Vec<Ordinals> {
+        let evaluate = |(columns, value): &(Columns, Test), rows: Range<usize>| {
+            let picks = [Picks::From(rows.start), Picks::Absent];
+            value(&self.assemble(columns, streamed, &picks, None, rows.len())?)
+        };
+        let sets = self.spec.limits.iter().take(self.sieves.len());
+        sets.map(|limits| Ordinals::new(limits, false, rows, &evaluate))
+            .collect()
     }
 
     /// One column of all `blocks`. Text that is no key is coded if it has few values, which makes
@@ -168,7 +210,8 @@ impl Held {
     pub fn bytes(&self) -> usize {
         let columns = self.columns.iter().map(Array::get_array_memory_size);
         let heavy = self.heavy.as_deref().map_or(0, size_of_val);
-        columns.sum::<usize>() + self.index.bytes() + self.matched.len() + heavy
+        let sieves: usize = self.sieves.iter().map(Sieve::bytes).sum();
+        columns.sum::<usize>() + self.index.bytes() + sieves + self.matched.len() + heavy
     }
 
     /// The held rows that the result has on their own. Only once every stream has ended.

@@ -10,7 +10,7 @@ use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, downcast_primitive
 use arrow::buffer::{NullBuffer, ScalarBuffer};
 use arrow::compute::SortOptions;
 use arrow::datatypes::{ArrowNativeType, DataType, Decimal128Type};
-use keyfold_fold::vectorised;
+use keyfold_fold::{ordered_bits, vectorised};
 use keyfold_types::Result;
 
 use super::order::Ties;
@@ -177,7 +177,13 @@ fn alike_under<T: Copy>(nulls: &NullBuffer, mut values: Vec<T>) -> Vec<T> {
 /// The parts of a column of numbers, or `None` for another type.
 fn numbers_of(column: &dyn Array, flip: u64) -> Option<Vec<Vec<u64>>> {
     fn map<T: Copy>(values: &[T], flip: u64, number: impl Fn(T) -> u64) -> Vec<u64> {
-        values.iter().map(|&value| number(value) ^ flip).collect()
+        let mut numbers = vec![0; values.len()];
+        let pairs = numbers.iter_mut().zip(values);
+        vectorised(
+            #[inline(always)]
+            move || pairs.for_each(|(out, &value)| *out = number(value) ^ flip),
+        );
+        numbers
     }
     fn cells<T: ArrowNativeType>(column: &dyn Array) -> Option<ScalarBuffer<T>> {
         downcast_primitive_array!(
@@ -186,7 +192,6 @@ fn numbers_of(column: &dyn Array, flip: u64) -> Option<Vec<Vec<u64>>> {
         )
     }
     let signed = |value: i64| value as u64 ^ SIGN;
-    let float = |bits: i64| bits as u64 ^ ((bits >> 63) as u64 | SIGN);
     let data_type = column.data_type();
     Some(vec![match (data_type, data_type.primitive_width()) {
         (DataType::Boolean, _) => {
@@ -201,10 +206,11 @@ fn numbers_of(column: &dyn Array, flip: u64) -> Option<Vec<Vec<u64>>> {
             }
             map(values, flip, |value| signed(value as i64))
         }
-        (DataType::Float32, _) => map(&cells::<i32>(column)?, flip, |bits| {
-            float(i64::from(bits) << 32) >> 32
+        (DataType::Float32, _) => map(&cells::<f32>(column)?, flip, |value| {
+            // Widening leaves the low bits zero, or in a negative number's order all ones.
+            ordered_bits(value.into()) >> (f64::MANTISSA_DIGITS - f32::MANTISSA_DIGITS)
         }),
-        (DataType::Float64, _) => map(&cells(column)?, flip, float),
+        (DataType::Float64, _) => map(&cells(column)?, flip, ordered_bits),
         (DataType::UInt32, _) => map(&cells::<u32>(column)?, flip, u64::from),
         (DataType::UInt64, _) => map(&cells::<u64>(column)?, flip, |value| value),
         _ if data_type.is_unsigned_integer() => return None,

@@ -29,6 +29,11 @@ pub(super) fn sort(words: &mut [u64], row_bits: u32, scratch: &mut Vec<u64>) {
         }
         _ if words.len() < FEW => words.sort_unstable(),
         _ if words.is_sorted() => {}
+        _ if words.is_sorted_by(|a, b| a >> row_bits >= b >> row_bits) => {
+            words.reverse();
+            let ties = words.chunk_by_mut(|a, b| (a ^ b) >> row_bits == 0);
+            ties.for_each(<[u64]>::reverse);
+        }
         _ => sort_many(words, row_bits, scratch),
     }
 }

@@ -39,7 +39,7 @@ impl Spread {
     }
 
     /// The partition of each of `rows` rows, which follow `seen` others from partition `source`.
-    pub(super) fn route(
+    pub(crate) fn route(
         self,
         keys: &[ArrayRef],
         rows: usize,

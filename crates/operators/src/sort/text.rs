@@ -1,5 +1,7 @@
 //! A text key as numbers: eight bytes at a time, and last its length.
 
+use std::ops::Range;
+
 use arrow::buffer::{Buffer, ScalarBuffer};
 use keyfold_fold::{INLINE_BYTES, same_bytes, string_of};
 
@@ -8,7 +10,7 @@ use super::order::Ties;
 const WORD: usize = size_of::<u64>();
 
 /// A few long strings must not make every tied row take this many more steps.
-const DEEPEST: usize = 64;
+const MOST_STEPS: usize = 8;
 
 /// So few rows are put in order faster by comparing their strings.
 const FEW: usize = 16;
@@ -20,6 +22,7 @@ pub(super) struct Text {
     flip: u64,
     /// How many bytes have been read.
     depth: usize,
+    steps: usize,
     /// Whether some string has more.
     goes_on: bool,
 }
@@ -31,6 +34,7 @@ impl Text {
             buffers: buffers.to_vec(),
             flip,
             depth: 0,
+            steps: 0,
             goes_on: true,
         }
     }
@@ -59,8 +63,36 @@ impl Text {
             },
         );
         self.depth += WORD;
+        self.steps += 1;
+        let is_alike = |tie: Range<usize>| numbers[tie].windows(2).all(|two| two[0] == two[1]);
+        if longest > self.depth + 2 * WORD && ties.each().all(is_alike) {
+            self.depth += self.shared_bytes(ties);
+        }
         self.goes_on = longest > self.depth;
         (numbers, Some(self))
+    }
+
+    /// How many of the next bytes tell no rows of a tie apart, as those that begin paths do not.
+    fn shared_bytes(&self, ties: &Ties) -> usize {
+        let rest = |at: usize| {
+            let row = ties.rows.as_ref().map_or(at, |rows| rows[at] as usize);
+            let string = string_of(&self.views[row], &self.buffers);
+            string.get(self.depth..).unwrap_or_default()
+        };
+        let mut shared = usize::MAX;
+        for tie in ties.each() {
+            let first = rest(tie.start);
+            shared = shared.min(first.len());
+            for other in tie.map(rest) {
+                if !other.starts_with(&first[..shared]) {
+                    shared = first.iter().zip(other).take_while(|(a, b)| a == b).count();
+                }
+                if shared == 0 {
+                    return 0;
+                }
+            }
+        }
+        shared
     }
 
     #[inline(always)]
@@ -91,7 +123,7 @@ impl Text {
             if !tie.clone().skip(1).all(|at| same(tie.start, at)) {
                 mixed_rows += tie.len();
                 let are_many = tie.len() > FEW || mixed_rows > 16 * FEW + tie.end / 4;
-                if are_many && self.depth < DEEPEST {
+                if are_many && self.steps < MOST_STEPS {
                     return None;
                 }
                 mixed.push(tie);

@@ -9,11 +9,11 @@ use arrow::datatypes::{
 };
 use keyfold_fold::vectorised;
 
-pub(super) type ValueRange = (i64, i64);
+pub(crate) type ValueRange = (i64, i64);
 
 /// The least and greatest value, if the type is stored as whole numbers and any value is not null.
 /// Decimals past 64 bits are clamped.
-pub(super) fn value_range(array: &ArrayRef) -> Option<ValueRange> {
+pub(crate) fn value_range(array: &ArrayRef) -> Option<ValueRange> {
     match array.data_type() {
         DataType::Decimal128(..) => range_of::<Decimal128Type>(array, |value| {
             value.clamp(i64::MIN.into(), i64::MAX.into()) as i64
@@ -50,7 +50,7 @@ fn range_of<T: ArrowPrimitiveType>(
 }
 
 /// `array` in the narrowest type for `range`, within which its values lie.
-pub(super) fn narrowed(array: &ArrayRef, range: Option<ValueRange>) -> ArrayRef {
+pub(crate) fn narrowed(array: &ArrayRef, range: Option<ValueRange>) -> ArrayRef {
     fn from<T: ArrowPrimitiveType<Native: Into<i64>>>(
         wide: &PrimitiveArray<T>,
         to: &DataType,

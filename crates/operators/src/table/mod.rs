@@ -18,6 +18,7 @@ use arrow::datatypes::{
 use keyfold_fold::{Domain, Reservation};
 use keyfold_types::Result;
 
+pub(crate) use integers::{narrowed, value_range};
 pub use writer::{PartitionWriter, TableWriter};
 
 use crate::Block;
@@ -123,7 +124,7 @@ fn coded<K: ArrowDictionaryKeyType>(
 
 /// For values that are known to fit. Arrow's default cast adds a null mask, even if it is all set,
 /// which every reader then has to count.
-fn cast_plainly(array: &dyn arrow::array::Array, to: &DataType) -> Result<ArrayRef> {
+pub(crate) fn cast_plainly(array: &dyn arrow::array::Array, to: &DataType) -> Result<ArrayRef> {
     let strict = CastOptions {
         safe: false,
         ..CastOptions::default()

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type, Int64Type};
+use keyfold_fold::ordered_bits;
 use keyfold_types::{Error, Result};
 
 use super::marks::{Stretches, Walk};
@@ -223,8 +224,8 @@ impl Ordinals {
                 let single = keys.data_type() == &DataType::Float32;
                 let ordinal = |key: f64| {
                     let key = key + f64::from(sign) * float;
-                    i128::from(sign)
-                        * float_ordinal(if single { f64::from(key as f32) } else { key })
+                    let key = if single { f64::from(key as f32) } else { key };
+                    i128::from(sign) * i128::from(ordered_bits(key))
                 };
                 let keys = cast(keys, &DataType::Float64)?;
                 let keys = keys.as_primitive::<Float64Type>();
@@ -238,15 +239,5 @@ impl Ordinals {
                     .collect()
             }
         })
-    }
-}
-
-/// Orders floats as Spark does: the two zeros are equal, and NaN is above infinity.
-fn float_ordinal(value: f64) -> i128 {
-    let magnitude = i128::from(value.abs().to_bits());
-    match value {
-        _ if value.is_nan() => i128::from(u64::MAX),
-        ..0.0 => -magnitude,
-        _ => magnitude,
     }
 }

@@ -50,7 +50,16 @@ struct Domain<'a> {
 impl Resolver<'_> {
     /// Resolves a plan that may read the columns of `site`.
     pub fn dependent(&mut self, site: &mut Site, plan: &Plan) -> Result<Dependent> {
-        let depth = self.enclosing.len();
+        let (rows, outer) = self.enclosed(site, plan)?;
+        self.for_domain(site, rows, outer)
+    }
+
+    /// The rows of such a plan for one row of `site`, and the columns of it that they read.
+    pub(super) fn enclosed(
+        &mut self,
+        site: &mut Site,
+        plan: &Plan,
+    ) -> Result<(Rows, Vec<ColumnRef>)> {
         self.enclosing.push(Enclosing {
             site: site.clone(),
             captured: Vec::new(),
@@ -60,8 +69,19 @@ impl Resolver<'_> {
             .enclosing
             .pop()
             .ok_or_else(|| Error::internal("a subquery lost its outer query"))?;
-        let (mut rows, outer) = (rows?, enclosing.captured);
+        let rows = rows?;
         site.step = enclosing.site.step;
+        Ok((rows, enclosing.captured))
+    }
+
+    /// Those rows for all rows of `site`.
+    pub(super) fn for_domain(
+        &mut self,
+        site: &Site,
+        mut rows: Rows,
+        outer: Vec<ColumnRef>,
+    ) -> Result<Dependent> {
+        let depth = self.enclosing.len();
         let as_key = |column: &ColumnRef| match column.typed() {
             value if travels_as_bytes(&value) => exact_bytes(value, &self.semantics),
             value => Ok(value),

@@ -9,6 +9,7 @@ mod chain;
 mod column;
 mod decorrelate;
 mod file_name;
+mod flatten;
 mod frame;
 mod generator;
 mod grouping;

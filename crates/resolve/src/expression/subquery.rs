@@ -64,8 +64,14 @@ impl Resolver<'_> {
         values: Option<&[Expr]>,
         negated: bool,
     ) -> Result<()> {
-        let inner = self.dependent(site, plan)?;
+        let (mut rows, mut outer) = self.enclosed(site, plan)?;
+        let flat = self.flatten(&mut rows, &outer, values.is_some())?;
+        if flat.is_some() {
+            outer.clear();
+        }
+        let inner = self.for_domain(site, rows, outer)?;
         let mut conditions = self.ties(&inner.values, &inner.keys)?;
+        conditions.extend(flat);
         if let Some(values) = values {
             for (value, member) in self.compared(site, values, &inner)? {
                 let equal = self.call("==", [value, member])?;

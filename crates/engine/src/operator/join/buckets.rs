@@ -14,8 +14,8 @@ use keyfold_operators::sort::Spread;
 use keyfold_types::Result;
 use parking_lot::Mutex;
 
-use super::held::{Holding, build_cost};
-use super::{Joining, SMALL_BUILD_BYTES};
+use super::held::Holding;
+use super::{Join, Joining, SMALL_BUILD_BYTES};
 use crate::operator::replay::replay;
 use crate::operator::{Batches, Node, Plan, Shuffle, partition_count, shuffle};
 use crate::plan::column;
@@ -86,13 +86,14 @@ pub(super) async fn next(
     context: &Arc<TaskContext>,
 ) -> Result<Option<Batches>> {
     let allowance = allowance(node, context)?;
-    let has_keys = !node.operator.join.sides[0].keys.is_empty();
+    let join = &node.operator.join;
+    let has_keys = !join.sides[0].keys.is_empty();
     loop {
         let Some(mut bucket) = buckets.lock().pop() else {
             return Ok(None);
         };
         let [left, right] = &bucket.sides;
-        let (cost, build) = (build_cost(left), 0).min((build_cost(right), 1));
+        let (cost, build) = (join.build_cost(left), 0).min((join.build_cost(right), 1));
         if cost <= allowance || bucket.splits == PIECE {
             let mut claim = memory_of(context)?.reservation();
             claim.resize(cost);
@@ -102,7 +103,7 @@ pub(super) async fn next(
             return Ok(Some(holding.join(streamed.map(|it| it.read()).boxed())));
         }
         let smaller = if bucket.splits == MAX_SPLITS || !has_keys {
-            bucket.pieces(build, allowance)
+            bucket.pieces(join, build, allowance)
         } else {
             let [left, right] = bucket.sides;
             let inputs = [
@@ -125,7 +126,7 @@ impl Bucket {
     ///
     /// Whether a row has a match shows only if it meets all of the other side. So the side to cut
     /// is the one whose unmatched rows count, and a full join is done once for each side.
-    fn pieces(self, smaller: usize, allowance: usize) -> Vec<Self> {
+    fn pieces(self, join: &Join, smaller: usize, allowance: usize) -> Vec<Self> {
         use JoinType::*;
         let cuts = match self.join_type {
             Inner => vec![(smaller, Inner)],
@@ -137,7 +138,7 @@ impl Bucket {
         for (side, join_type) in cuts {
             let mut room = 0;
             for block in &self.sides[side] {
-                let cost = build_cost(std::slice::from_ref(block));
+                let cost = join.build_cost(std::slice::from_ref(block));
                 match pieces.last_mut() {
                     Some(piece) if cost <= room => piece.sides[side].push(block.clone()),
                     _ => {

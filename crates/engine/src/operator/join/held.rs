@@ -12,18 +12,21 @@ use futures::{FutureExt, StreamExt, TryStreamExt, future, stream};
 use keyfold_fold::{Draft, Index, Reservation};
 use keyfold_meter::Task;
 use keyfold_operators::Block;
-use keyfold_operators::join::{Columns, Held, Matching, Origin, Spec, Test, Which};
+use keyfold_operators::join::{Columns, Held, Limit, Matching, Origin, Sieve, Spec, Test, Which};
 use keyfold_types::{Error, Result};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Condition, Join, Joining, Place};
+use super::{Bound, Formula, Join, Joining, Place};
 use crate::operator::{Batches, Node, step_aside};
 use crate::plan::estimate::is_small;
 
-/// The memory that it takes to hold `blocks`, which are copied into one batch.
-pub(super) fn build_cost(blocks: &[Arc<Block>]) -> usize {
-    let cost = |block: &Arc<Block>| 2 * block.bytes() + Index::BYTES_PER_ROW * block.rows();
-    blocks.iter().map(cost).sum()
+impl Join {
+    /// The memory that it takes to hold `blocks`, which are copied into one batch.
+    pub(super) fn build_cost(&self, blocks: &[Arc<Block>]) -> usize {
+        let row_bytes = Index::BYTES_PER_ROW + self.bounds.len() * Sieve::BYTES_PER_ROW;
+        let cost = |block: &Arc<Block>| 2 * block.bytes() + row_bytes * block.rows();
+        blocks.iter().map(cost).sum()
+    }
 }
 
 pub(super) struct Holding {
@@ -43,7 +46,10 @@ impl Holding {
         context: &TaskContext,
     ) -> Result<Arc<Self>> {
         let (join, schema) = (&node.operator.join, node.plain_schema(build));
-        let (cost, rows) = (build_cost(&blocks), blocks.iter().map(|it| it.rows()).sum());
+        let (cost, rows) = (
+            join.build_cost(&blocks),
+            blocks.iter().map(|it| it.rows()).sum(),
+        );
         let threads = match is_small(rows as f64) {
             true => 1,
             false => context.session_config().target_partitions(),
@@ -180,15 +186,28 @@ fn spec(join: &Join, join_type: JoinType, build: usize, schema: SchemaRef) -> Sp
         origins: places.iter().map(origin).collect(),
         schema,
     };
-    let condition = |condition: &Condition| {
-        let expression = condition.expression.clone();
-        let test: Test =
-            Arc::new(move |pairs| Ok(expression.evaluate(pairs)?.into_array(pairs.num_rows())?));
-        (columns(&condition.places, condition.schema.clone()), test)
+    let formula = |formula: &Formula| {
+        let expression = formula.expression.clone();
+        let value: Test =
+            Arc::new(move |rows| Ok(expression.evaluate(rows)?.into_array(rows.num_rows())?));
+        (columns(&formula.places, formula.schema.clone()), value)
     };
+    let limit = |bound: &Bound| {
+        // A bucket may hold the other side.
+        let is_swapped = build != join.build;
+        let mut comparison = bound.comparison;
+        comparison.is_greater ^= is_swapped;
+        Limit {
+            held: formula(&bound.operands[usize::from(is_swapped)]),
+            streamed: formula(&bound.operands[usize::from(!is_swapped)]),
+            comparison,
+        }
+    };
+    let limits = |bounds: &Vec<Bound>| bounds.iter().map(limit).collect();
     Spec {
         streamed_keys: join.sides[1 - build].keys.clone(),
-        conditions: join.conditions.iter().map(condition).collect(),
+        conditions: join.conditions.iter().map(formula).collect(),
+        limits: join.bounds.iter().map(limits).collect(),
         pairs,
         lone_streamed: lone[1 - build],
         lone_held: lone[build],

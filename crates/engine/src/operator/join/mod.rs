@@ -22,6 +22,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use keyfold_fold::{Column, Domain, Index};
 use keyfold_operators::Spool;
+use keyfold_operators::join::Comparison;
 use keyfold_types::{Error, Result};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
@@ -34,7 +35,7 @@ use super::{
 use crate::compact::{CompactScan, compacted, plainly};
 use crate::resources::memory_of;
 use buckets::Bucket;
-use held::{Holding, build_cost};
+use held::Holding;
 
 /// A build side of this size fits any budget.
 const SMALL_BUILD_BYTES: usize = 2 << 20;
@@ -56,18 +57,27 @@ pub(crate) enum Place {
     Mark,
 }
 
-/// What else two rows with equal keys need to match: an expression over columns from `places`.
-pub(crate) struct Condition {
+/// An expression over columns from `places`.
+pub(crate) struct Formula {
     pub(crate) expression: PhysicalExprRef,
     pub(crate) places: Vec<Place>,
     pub(crate) schema: SchemaRef,
 }
 
+/// A comparison that the conditions imply, of an operand on the build side with one on the other.
+pub(crate) struct Bound {
+    pub(crate) operands: [Formula; 2],
+    pub(crate) comparison: Comparison,
+}
+
 pub(crate) struct Join {
     /// The left and the right.
     pub(crate) sides: [Side; 2],
-    /// Each sees only the pairs that those before it let through.
-    pub(crate) conditions: Vec<Condition>,
+    /// What else two rows with equal keys need to match. Each sees only the pairs that those
+    /// before it let through.
+    pub(crate) conditions: Vec<Formula>,
+    /// Sets of one or two. A match is within all the bounds of some set.
+    pub(crate) bounds: Vec<Vec<Bound>>,
     pub(crate) join_type: JoinType,
     pub(crate) nulls_match: bool,
     /// The side to read first: 0 for left, 1 for right.
@@ -178,7 +188,7 @@ async fn prepare(node: &Node<Joining>, context: &Arc<TaskContext>) -> Result<Wor
     });
     let blocks: Vec<_> = blocks.await?.into_iter().flatten().map(Arc::new).collect();
 
-    let (cost, mut claim) = (build_cost(&blocks), memory.reservation());
+    let (cost, mut claim) = (join.build_cost(&blocks), memory.reservation());
     let rows: usize = blocks.iter().map(|block| block.rows()).sum();
     let bytes: usize = blocks.iter().map(|block| block.bytes()).sum();
     let may_fit = cost <= memory.limit() / 2 && rows <= Index::MAX_ROWS;
