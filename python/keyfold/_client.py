@@ -33,16 +33,20 @@ def extend(owner: type, name: str, extension: Callable[..., Any]) -> None:
 @functools.cache
 def quicken() -> None:
     from pyspark.sql.connect.client.artifact import ArtifactManager
+    from pyspark.sql.connect.client.core import SparkConnectClient
+    from pyspark.sql.connect.client.reattach import ExecutePlanResponseReattachableIterator
     from pyspark.sql.connect.session import SparkSession
     from pyspark.sql.conversion import ArrowTableToRowsConversion, LocalDataToArrowConversion
 
-    from keyfold import _upload
+    from keyfold import _hatch, _upload
 
     extend(ArrowTableToRowsConversion, "convert", _rows)
     extend(SparkSession, "_inferSchemaFromList", _upload.schema_of)
     extend(LocalDataToArrowConversion, "convert", _upload.table_of)
     extend(SparkSession, "_cache_local_relation", _upload.send)
     extend(ArtifactManager, "_add_batched_artifacts", _upload.batched)
+    extend(SparkConnectClient, "_execute_and_fetch_as_iterator", _hatch.responses)
+    extend(ExecutePlanResponseReattachableIterator, "_release_until", _hatch.release)
     ArtifactManager.CHUNK_SIZE = _upload.CHUNK_BYTES
     _reuse_buffers()
 

@@ -33,7 +33,7 @@ _preloads: dict[str, list[str]] = {}
 
 def attach(spark: SparkSession, preload: Iterable[str] = ()) -> None:
     """From now on, this server's workers run as this process does, with `preload` imported."""
-    modules = _preloads.setdefault(_address(spark.client), [])
+    modules = _preloads.setdefault(address_of(spark.client), [])
     modules += [name for name in preload if name not in modules]
     amend_functions()
     allow_deep_plans()
@@ -42,7 +42,7 @@ def attach(spark: SparkSession, preload: Iterable[str] = ()) -> None:
     release_safely()
 
 
-def _address(client: Any) -> str:
+def address_of(client: Any) -> str:
     """A client with a channel builder of its own has none."""
     return getattr(client._builder, "endpoint", "")
 
@@ -63,7 +63,7 @@ def _amended(to_plan: Any) -> Any:
         message = to_plan(function, session)
         # A combiner passes for a kind that the client knows, or it could not be registered.
         message.eval_type = getattr(type(function._func), "keyfold_eval_type", message.eval_type)
-        if (preload := _preloads.get(_address(session))) is not None:
+        if (preload := _preloads.get(address_of(session))) is not None:
             job = _describe(preload, function._func, message.command)
             if hasattr(message, "additional_includes"):
                 message.additional_includes.append(job)

@@ -16,7 +16,8 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
-from keyfold._job import attach
+from keyfold._hatch import Hatch, hatches
+from keyfold._job import address_of, attach
 from keyfold._origin import tell_origins
 
 if TYPE_CHECKING:
@@ -73,8 +74,11 @@ class PrivateServer:
     ) -> None:
         _bypass_proxy()
         early = {"KEYFOLD_WORKER_PRELOAD": ",".join(preload), "PYSPARK_PYTHON": sys.executable}
+        self._hatch = Hatch.open()
+        shared = [self._hatch.descriptor] if self._hatch else []
         self._process = subprocess.Popen(
-            [binary, "serve", "--private", "--port=0", *flags],
+            [binary, "serve", "--private", "--port=0", *map("--hatch={}".format, shared), *flags],
+            pass_fds=shared,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=None if attended and os.isatty(2) else subprocess.STDOUT,
@@ -131,6 +135,8 @@ class PrivateServer:
         session.client.set_retry_policies([DefaultPolicy(max_retries=2)])
         vars(session.client).update(_LATE_COMPRESSION)
         self._sessions.add(session)
+        if self._hatch:
+            hatches[address_of(session.client)] = self._hatch
         attach(session)
         tell_origins(session)
         ui_addresses[session] = self.ui
@@ -159,6 +165,10 @@ class PrivateServer:
     def disown(self) -> None:
         """Lets go of the server, which stops unless another process still holds it."""
         self._lifeline.close()
+        for address, hatch in list(hatches.items()):
+            if hatch is self._hatch:
+                del hatches[address]
+        self._hatch = None
 
 
 # The link to the web UI of each session's server.

@@ -20,6 +20,7 @@ import pyarrow as pa
 from pyspark.sql import types
 
 from keyfold._collector import paused
+from keyfold._hatch import hatch_of
 from keyfold._inference import telling_rows
 
 # Fewer rows do not repay the look at their columns.
@@ -113,6 +114,8 @@ def _parts(table: pa.Table, most_bytes: int) -> Iterator[pa.Table]:
 
 
 def _send_part(client: Any, part: pa.Table) -> Any:
+    if (hatch := hatch_of(client)) and (name := hatch.send(client, part, _BATCH_ROWS)):
+        return name
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, part.schema) as writer:
         writer.write_table(part, max_chunksize=_BATCH_ROWS)

@@ -2,12 +2,13 @@
 
 use std::io::Write;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::os::fd::RawFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
-use keyfold_connect::{Listener, Options, Tls, Token};
+use keyfold_connect::{Hatch, Listener, Options, Tls, Token};
 use keyfold_engine::Engine;
 use keyfold_types::limits::STACK_BYTES;
 use keyfold_types::{Error, Result};
@@ -66,6 +67,10 @@ pub struct Arguments {
     /// Serve the process that holds standard input: stop when it closes, and never end a session
     #[arg(long, hide = true)]
     private: bool,
+
+    /// The descriptor of memory that is shared with that process
+    #[arg(long, hide = true, requires = "private", value_parser = clap::value_parser!(RawFd).range(3..))]
+    hatch: Option<RawFd>,
 }
 
 fn parse_time(text: &str) -> Result<Duration, &'static str> {
@@ -77,6 +82,7 @@ fn parse_time(text: &str) -> Result<Duration, &'static str> {
 
 pub fn serve(arguments: Arguments) -> Result<()> {
     allow_many_open_files();
+    let hatch = arguments.hatch.map(Hatch::inherited).transpose()?;
     let engine = arguments.engine.start()?;
     // An owner that will need Python at once has its imports begin now.
     if let Ok(modules) = std::env::var("KEYFOLD_WORKER_PRELOAD") {
@@ -91,13 +97,13 @@ pub fn serve(arguments: Arguments) -> Result<()> {
         .name("grpc".into())
         .stack_size(STACK_BYTES);
     let serving = engine.clone();
-    let thread = thread.spawn(move || runtime.block_on(listen(serving, &arguments)));
+    let thread = thread.spawn(move || runtime.block_on(listen(serving, &arguments, hatch)));
     let outcome = thread.map_err(Error::internal)?.join();
     engine.stop();
     outcome.unwrap_or_else(|_| Err(Error::internal("The gRPC thread panicked.")))
 }
 
-async fn listen(engine: Arc<Engine>, arguments: &Arguments) -> Result<()> {
+async fn listen(engine: Arc<Engine>, arguments: &Arguments, hatch: Option<Hatch>) -> Result<()> {
     let stop = stop_request(arguments.private).map_err(Error::internal)?;
     let token = Token::from_environment().unwrap_or_else(Token::random);
     // A private server is its owner's alone, whatever the environment says of shared ones.
@@ -144,6 +150,7 @@ async fn listen(engine: Arc<Engine>, arguments: &Arguments) -> Result<()> {
     let options = Options {
         token,
         viewers,
+        hatch,
         session_timeout: (!arguments.private).then_some(arguments.session_timeout),
         reconnect_timeout: arguments.reconnect_timeout,
     };

@@ -9,12 +9,16 @@ use keyfold_protocol::add_artifacts_request::{ArtifactChunk, Payload};
 use keyfold_protocol::add_artifacts_response::ArtifactSummary;
 use keyfold_types::{Error, Result};
 use keyfold_workers::Incoming;
+use twox_hash::XxHash64;
 
+use crate::Hatch;
 use crate::sessions::Session;
 use crate::translate::{malformed, required};
 
 /// The folder of uploaded rows. The others hold code and files for user functions.
 const ROWS_FOLDER: &str = "cache/";
+/// Comes before a place in the hatch that holds rows. The reply has their name.
+const HATCH_FOLDER: &str = "hatch/";
 
 /// Room for this much is made on the client's word. Its chunks are a little over 16 MiB.
 const TRUSTED_BYTES: i64 = 20 << 20;
@@ -27,6 +31,7 @@ pub fn exists(session: &Session, name: &str) -> bool {
 /// The state of one `AddArtifacts` stream.
 pub struct Upload<'a> {
     session: &'a Session,
+    hatch: Option<Hatch>,
     partial: Option<Partial>,
     stored: Vec<ArtifactSummary>,
 }
@@ -44,9 +49,10 @@ enum Content {
 }
 
 impl<'a> Upload<'a> {
-    pub fn new(session: &'a Session) -> Self {
+    pub fn new(session: &'a Session, hatch: Option<Hatch>) -> Self {
         Self {
             session,
+            hatch,
             partial: None,
             stored: Vec::new(),
         }
@@ -55,6 +61,13 @@ impl<'a> Upload<'a> {
     pub fn receive(&mut self, payload: Option<Payload>) -> Result<()> {
         match (required(payload, "payload")?, self.partial.take()) {
             (Payload::Batch(batch), None) => batch.artifacts.into_iter().try_for_each(|artifact| {
+                if let Some((hatch, place)) = self
+                    .hatch
+                    .as_ref()
+                    .zip(artifact.name.strip_prefix(HATCH_FOLDER))
+                {
+                    return self.store_for_one_use(hatch.take(place)?);
+                }
                 let bytes = artifact.data.as_ref().map_or(0, |chunk| chunk.data.len());
                 self.extend(self.begin(artifact.name, bytes as i64)?, artifact.data)
             }),
@@ -118,11 +131,23 @@ impl<'a> Upload<'a> {
             }
             Content::File(file) => self.session.engine.artifacts().finish(file)?,
         }
+        self.report(name);
+        Ok(())
+    }
+
+    fn store_for_one_use(&mut self, rows: Bytes) -> Result<()> {
+        // The session's own rows need no hash that resists an attack, and these are far quicker.
+        let (first, second) = (XxHash64::oneshot(0, &rows), crc32fast::hash(&rows));
+        let hash = format!("{first:x}-{second:x}-{}", rows.len());
+        self.report(self.session.engine.upload_for_one_use(&hash, rows)?);
+        Ok(())
+    }
+
+    fn report(&mut self, name: String) {
         self.stored.push(ArtifactSummary {
             name,
             is_crc_successful: true,
         });
-        Ok(())
     }
 }
 

@@ -8,6 +8,7 @@ mod artifacts;
 mod config;
 mod connection;
 mod execution;
+mod hatch;
 mod listener;
 mod recent;
 mod server;
@@ -21,6 +22,7 @@ mod translate;
 mod unreadable;
 mod viewers;
 
+pub use hatch::Hatch;
 pub use listener::{Listener, Tls};
 pub use server::{Options, serve};
 pub use token::Token;

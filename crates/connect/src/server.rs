@@ -14,7 +14,7 @@ use tower::util::MapResponse;
 use crate::service::Service;
 use crate::sessions::Sessions;
 use crate::tasks::Tasks;
-use crate::{Listener, Token, Viewers, unreadable};
+use crate::{Hatch, Listener, Token, Viewers, unreadable};
 
 /// Wide enough that an upload never waits for an acknowledgement.
 const WINDOW_BYTES: u32 = 8 << 20;
@@ -34,6 +34,7 @@ const LEAST_PING_PATIENCE: Duration = Duration::from_secs(10);
 pub struct Options {
     pub token: Token,
     pub viewers: Arc<Viewers>,
+    pub hatch: Option<Hatch>,
     /// A session that is idle for this long is closed. `None` is for a server with one owner, who
     /// is waited for however long it is silent, as under a debugger.
     pub session_timeout: Option<Duration>,
@@ -52,7 +53,7 @@ pub async fn serve(
 ) -> Result<()> {
     let tasks = Tasks::new(&engine);
     let sessions = Arc::new(Sessions::new(engine));
-    let service = Service::new(sessions.clone(), tasks.clone(), options.viewers.clone());
+    let service = Service::new(sessions.clone(), tasks.clone(), &options);
     let service = SparkConnectServiceServer::new(service)
         .max_decoding_message_size(limits::MESSAGE_BYTES.most);
     let service = MapResponse::new(service, unreadable::explained);

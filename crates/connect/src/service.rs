@@ -23,7 +23,7 @@ use crate::sessions::{Session, SessionKey, Sessions};
 use crate::status::status;
 use crate::tasks::Tasks;
 use crate::translate::{malformed, required};
-use crate::{Viewers, analyze, config};
+use crate::{Hatch, Options, Viewers, analyze, config, hatch};
 
 type Reply<T> = Result<Response<T>, Status>;
 type ResponseStream = BoxStream<'static, Result<ExecutePlanResponse, Status>>;
@@ -43,15 +43,35 @@ pub struct Service {
     sessions: Arc<Sessions>,
     tasks: Tasks,
     viewers: Arc<Viewers>,
+    hatch: Option<Hatch>,
 }
 
 impl Service {
-    pub fn new(sessions: Arc<Sessions>, tasks: Tasks, viewers: Arc<Viewers>) -> Self {
+    pub fn new(sessions: Arc<Sessions>, tasks: Tasks, options: &Options) -> Self {
         Self {
             sessions,
             tasks,
-            viewers,
+            viewers: options.viewers.clone(),
+            hatch: options.hatch.clone(),
         }
+    }
+
+    fn reply_with_stream(
+        &self,
+        session: &Arc<Session>,
+        user: &Option<UserContext>,
+        mut responses: Result<Responses>,
+    ) -> Reply<ResponseStream> {
+        if self.hatch.is_some() && hatch::accepts_tickets(user) {
+            responses = responses.map(|responses| responses.map_ok(hatch::ticketed).boxed());
+        }
+        let owner = session.clone();
+        let with_statuses = |responses: Responses| {
+            responses
+                .map_err(move |error| owner.long_errors.status(error))
+                .boxed()
+        };
+        reply(session, responses.map(with_statuses))
     }
 }
 
@@ -59,19 +79,6 @@ fn reply<T>(session: &Session, outcome: Result<T>) -> Reply<T> {
     outcome
         .map(Response::new)
         .map_err(|error| session.long_errors.status(error))
-}
-
-fn reply_with_stream(
-    session: &Arc<Session>,
-    responses: Result<Responses>,
-) -> Reply<ResponseStream> {
-    let owner = session.clone();
-    let with_statuses = |responses: Responses| {
-        responses
-            .map_err(move |error| owner.long_errors.status(error))
-            .boxed()
-    };
-    reply(session, responses.map(with_statuses))
 }
 
 #[tonic::async_trait]
@@ -84,8 +91,9 @@ impl SparkConnectService for Service {
         let session = session!(self, request, peer);
         self.sessions.refuse_if_stopping().map_err(status)?;
         let client = (self.sessions.backlog.clone(), peer);
+        let user = request.user_context.clone();
         let responses = execution::start(session.clone(), request, &self.tasks, client);
-        reply_with_stream(&session, responses)
+        self.reply_with_stream(&session, &user, responses)
     }
 
     async fn reattach_execute(
@@ -99,8 +107,9 @@ impl SparkConnectService for Service {
         (session.may_be_successor).fetch_or(is_new, Ordering::Relaxed);
         let execution = session.executions.get(&request.operation_id);
         let after = request.last_response_id.as_deref();
-        reply_with_stream(
+        self.reply_with_stream(
             &session,
+            &request.user_context,
             execution.and_then(|execution| execution.reattach(after, &peer)),
         )
     }
@@ -117,6 +126,14 @@ impl SparkConnectService for Service {
         // Releases are sent from other threads, and may come after their execution or session has
         // gone.
         let key = SessionKey::new(&request.user_context, &request.session_id);
+        if let Some((hatch, loan)) = self.hatch.as_ref().zip(hatch::loan(&request.user_context))
+            && let Some(Release::ReleaseUntil(until)) = &request.release
+        {
+            let session = self.sessions.open(key.clone(), None).map_err(status)?;
+            let execution = session.executions.get(&request.operation_id);
+            let kept = execution.and_then(|execution| execution.kept(&until.response_id));
+            reply(&session, kept.and_then(|kept| hatch.put(loan, &kept)))?;
+        }
         if let Some(session) = self.sessions.find(&key) {
             session.hear(&peer);
             match required(request.release, "release").map_err(status)? {
@@ -215,9 +232,9 @@ impl SparkConnectService for Service {
             return Ok(Response::new(AddArtifactsResponse::default()));
         };
         let session = session!(self, first, peer);
-        let owner = session.clone();
+        let (owner, hatch) = (session.clone(), self.hatch.clone());
         let work = async move {
-            let mut upload = Upload::new(&owner);
+            let mut upload = Upload::new(&owner, hatch);
             upload.receive(first.payload)?;
             let broken =
                 |status: Status| malformed(format_args!("a broken upload ({})", status.message()));

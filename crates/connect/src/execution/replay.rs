@@ -124,18 +124,12 @@ impl Execution {
         buffer.push(response);
     }
 
-    /// Frees the responses up to and including this one, and gives the position after it.
-    pub fn acknowledge(&self, response_id: &str, peer: &Peer) -> Result<u64> {
-        let pair = Uuid::try_parse(response_id).map(|id| id.as_u64_pair());
-        match pair {
+    fn position_of(&self, response_id: &str) -> Result<u64> {
+        match Uuid::try_parse(response_id).map(|id| id.as_u64_pair()) {
             Ok((prefix, position))
                 if prefix == self.id_prefix && position < self.buffer.borrow().end() =>
             {
-                self.buffer.send_modify(|buffer| {
-                    buffer.drop_before(position + 1);
-                    buffer.hear(peer);
-                });
-                Ok(position + 1)
+                Ok(position)
             }
             _ => {
                 let problem = format!("made no response {response_id}");
@@ -146,6 +140,32 @@ impl Execution {
                 ))
             }
         }
+    }
+
+    /// A response that is yet to be acknowledged, or else why it has gone.
+    pub fn kept(&self, response_id: &str) -> Result<ExecutePlanResponse> {
+        let position = self.position_of(response_id)?;
+        let buffer = self.buffer.borrow();
+        match (buffer.get(position).flatten(), &buffer.outcome) {
+            (Some(response), _) => Ok(response.clone()),
+            (None, Some(Err(error))) => Err(error.clone()),
+            (None, _) => Err(self.freed()),
+        }
+    }
+
+    fn freed(&self) -> Error {
+        let problem = "has already freed the next response";
+        operation_error("INVALID_CURSOR.POSITION_NOT_AVAILABLE", &self.id, problem)
+    }
+
+    /// Frees the responses up to and including this one, and gives the position after it.
+    pub fn acknowledge(&self, response_id: &str, peer: &Peer) -> Result<u64> {
+        let next = self.position_of(response_id)? + 1;
+        self.buffer.send_modify(|buffer| {
+            buffer.drop_before(next);
+            buffer.hear(peer);
+        });
+        Ok(next)
     }
 
     /// Streams the responses after this one, which the client thereby acknowledges.
@@ -284,14 +304,7 @@ impl Reader {
             (_, Some(Err(error))) => fail(error.clone()),
             (Some(None), Some(Ok(()))) => Some(None),
             (Some(None), None) => None,
-            (None, _) => {
-                let problem = "has already freed the next response";
-                fail(operation_error(
-                    "INVALID_CURSOR.POSITION_NOT_AVAILABLE",
-                    id,
-                    problem,
-                ))
-            }
+            (None, _) => fail(self.execution.freed()),
         }
     }
 }

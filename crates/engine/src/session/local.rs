@@ -1,6 +1,6 @@
 //! Rows that come from the client as Arrow IPC: inside a plan if few, and uploaded first if many.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::panic::resume_unwind;
 use std::sync::Arc;
 
@@ -21,65 +21,95 @@ use crate::source::{Cached, Rows};
 
 /// Each holds a chunk, twice over, that no budget counts.
 const MOST_READERS: usize = 4;
+/// Chunks that await their one use may take this part of the budget, and go to disk beyond it.
+const WAITING_SHARE: usize = 6;
+/// Parts the hash from the number in the name of such a chunk.
+const MARK: char = '#';
 
 #[derive(Default)]
 pub(super) struct Uploads(Mutex<Contents>);
 
 #[derive(Clone, Default)]
 struct Contents {
-    /// Chunks wait on disk, since each is read about once.
+    /// For the chunks that stay. They wait on disk, since each is read about once.
     spool: Option<Arc<Spool>>,
     chunks: HashMap<String, Arc<Block>>,
+    /// The same for the chunks that go when their table is made, and how many there have been.
+    waiting_spool: Option<Arc<Spool>>,
+    waiting: BTreeMap<String, Arc<Block>>,
+    count: u64,
     /// By the hashes of their chunks and of their schema.
     tables: HashMap<(Vec<String>, Option<String>), Resolved>,
+}
+
+impl Contents {
+    fn chunk(&self, name: &str) -> Result<Arc<Block>> {
+        let block = self.chunks.get(name).or_else(|| self.waiting.get(name));
+        block.cloned().ok_or_else(|| {
+            Error::analysis(
+                "CONNECT_INVALID_PLAN.CANNOT_FIND_CACHED_LOCAL_RELATION",
+                format!("No upload has the hash {name}."),
+            )
+            .with_hint("Uploads last only as long as their session. Create the DataFrame again.")
+        })
+    }
+
+    /// Lets go of those among these chunks that were for one use.
+    fn used(&mut self, names: &[String]) {
+        for name in names {
+            self.waiting.remove(name);
+        }
+        if self.waiting.is_empty() {
+            self.waiting_spool = None;
+        }
+    }
 }
 
 impl Uploads {
     pub(super) fn copy(&self) -> Self {
         Self(Mutex::new(self.0.lock().clone()))
     }
+}
 
-    fn chunk(&self, hash: &str) -> Result<Buffer> {
-        let block = self.0.lock().chunks.get(hash).cloned().ok_or_else(|| {
-            Error::analysis(
-                "CONNECT_INVALID_PLAN.CANNOT_FIND_CACHED_LOCAL_RELATION",
-                format!("No upload has the hash {hash}."),
-            )
-            .with_hint("Uploads last only as long as their session. Create the DataFrame again.")
-        })?;
-        Ok(block.column(0)?.as_binary::<i64>().values().clone())
-    }
+fn kept(data: Bytes, spool: &Spool) -> Result<Arc<Block>> {
+    let lengths = OffsetBuffer::from_lengths([data.len()]);
+    let chunk = Arc::new(LargeBinaryArray::try_new(lengths, data.into(), None)?);
+    let batch = RecordBatch::try_from_iter([("chunk", chunk as _)])?;
+    spool.keep(&batch).map(Arc::new)
+}
 
-    /// The rows of these chunks, in order.
-    fn blocks(
-        &self,
-        hashes: &[String],
-        schema: &Schema,
-        writer: &TableWriter,
-        threads: usize,
-    ) -> Result<Vec<Block>> {
-        let store = |hashes: Vec<&String>| {
-            let mut partition = writer.partition();
-            for hash in hashes {
-                for batch in decode(&self.chunk(hash)?, schema)? {
-                    partition.push(&batch)?;
-                }
+fn bytes_of(chunk: &Block) -> Result<Buffer> {
+    Ok(chunk.column(0)?.as_binary::<i64>().values().clone())
+}
+
+/// The rows of these chunks, in order.
+fn blocks(
+    chunks: Vec<Arc<Block>>,
+    schema: &Schema,
+    writer: &TableWriter,
+    threads: usize,
+) -> Result<Vec<Block>> {
+    let store = |chunks: Vec<Arc<Block>>| {
+        let mut partition = writer.partition();
+        for chunk in chunks {
+            for batch in decode(&bytes_of(&chunk)?, schema)? {
+                partition.push(&batch)?;
             }
-            partition.finish()
-        };
-        std::thread::scope(|scope| {
-            let mut runs = in_runs(hashes.iter().collect(), threads).into_iter();
-            let own = runs.next().unwrap_or_default();
-            let start = |run| deep_thread().spawn_scoped(scope, move || store(run));
-            let others: Vec<_> = runs.map(start).collect();
-            let mut blocks = store(own)?;
-            for other in others {
-                let stored = other.map_err(Error::internal)?.join();
-                blocks.extend(stored.unwrap_or_else(|panic| resume_unwind(panic))?);
-            }
-            Ok(blocks)
-        })
-    }
+        }
+        partition.finish()
+    };
+    std::thread::scope(|scope| {
+        let mut runs = in_runs(chunks, threads).into_iter();
+        let own = runs.next().unwrap_or_default();
+        let start = |run| deep_thread().spawn_scoped(scope, move || store(run));
+        let others: Vec<_> = runs.map(start).collect();
+        let mut blocks = store(own)?;
+        for other in others {
+            let stored = other.map_err(Error::internal)?.join();
+            blocks.extend(stored.unwrap_or_else(|panic| resume_unwind(panic))?);
+        }
+        Ok(blocks)
+    })
 }
 
 /// `items` in at most `most` runs of about one length, and in at least one.
@@ -99,23 +129,31 @@ fn deep_thread() -> std::thread::Builder {
 impl Session {
     /// Keeps a chunk of a local relation until the session ends.
     pub fn upload(&self, hash: String, data: Bytes) -> Result<()> {
-        let chunk =
-            LargeBinaryArray::try_new(OffsetBuffer::from_lengths([data.len()]), data.into(), None)?;
+        let uploads = &self.0.uploads.0;
         let on_disk = || Arc::new(Spool::new(self.0.engine.resources.memory.share(0)));
-        let spool = self
-            .0
-            .uploads
-            .0
-            .lock()
-            .spool
-            .get_or_insert_with(on_disk)
-            .clone();
-        let block = spool.keep(&RecordBatch::try_from_iter([(
-            "chunk",
-            Arc::new(chunk) as _,
-        )])?)?;
-        self.0.uploads.0.lock().chunks.insert(hash, Arc::new(block));
+        let spool = uploads.lock().spool.get_or_insert_with(on_disk).clone();
+        let block = kept(data, &spool)?;
+        uploads.lock().chunks.insert(hash, block);
         Ok(())
+    }
+
+    /// Keeps a chunk until its relation is first used, and gives its name. No other relation may
+    /// have that name. Equal chunks, and relations of equal chunks, are still kept only once.
+    pub fn upload_for_one_use(&self, hash: &str, data: Bytes) -> Result<String> {
+        let (uploads, memory) = (&self.0.uploads.0, self.resources()?.memory.clone());
+        let mut contents = uploads.lock();
+        contents.count += 1;
+        let prefix = format!("{hash}{MARK}");
+        let name = format!("{prefix}{}", contents.count);
+        let next = contents.waiting.range(prefix.clone()..).next();
+        let equal = next.filter(|(name, _)| name.starts_with(&prefix));
+        let equal = equal.map(|(_, block)| Ok(block.clone()));
+        let new = || Arc::new(Spool::new(memory.share(memory.limit() / WAITING_SHARE)));
+        let spool = contents.waiting_spool.get_or_insert_with(new).clone();
+        drop(contents);
+        let block = equal.unwrap_or_else(|| kept(data, &spool))?;
+        uploads.lock().waiting.insert(name.clone(), block);
+        Ok(name)
     }
 
     pub fn has_upload(&self, hash: &str) -> bool {
@@ -124,24 +162,36 @@ impl Session {
 
     /// The relation that these chunks make up. It is stored as a cache is, on first use.
     pub(super) fn uploaded(&self, data: &[String], schema_hash: Option<&str>) -> Result<Resolved> {
-        let uploads = &self.0.uploads;
-        let key = (data.to_vec(), schema_hash.map(String::from));
-        if let Some(table) = uploads.0.lock().tables.get(&key) {
-            return Ok(table.clone());
+        let uploads = &self.0.uploads.0;
+        let hashes = data.iter().filter_map(|name| name.split(MARK).next());
+        let key = (
+            hashes.map(String::from).collect(),
+            schema_hash.map(String::from),
+        );
+        let mut contents = uploads.lock();
+        if let Some(table) = contents.tables.get(&key).cloned() {
+            contents.used(data);
+            return Ok(table);
         }
-        let given = schema_hash.map(|hash| uploads.chunk(hash)).transpose()?;
-        let schema = match (given.filter(|text| !text.is_empty()), data.first()) {
+        let given = schema_hash.map(|hash| contents.chunk(hash)).transpose()?;
+        let chunks = data.iter().map(|name| contents.chunk(name));
+        let chunks = chunks.collect::<Result<Vec<_>>>()?;
+        drop(contents);
+        let given = given.as_deref().map(bytes_of).transpose()?;
+        let schema = match (given.filter(|text| !text.is_empty()), chunks.first()) {
             (Some(text), _) => parse_schema(&String::from_utf8_lossy(&text))?,
-            (None, Some(first)) => own_schema(&uploads.chunk(first)?)?,
+            (None, Some(first)) => own_schema(&bytes_of(first)?)?,
             (None, None) => Schema::default(),
         };
         let resources = self.resources()?;
         let threads = resources.limits.threads;
         let writer = TableWriter::quick(schema.to_arrow(), &resources.storage);
-        let blocks = uploads.blocks(data, &schema, &writer, threads.min(MOST_READERS))?;
+        let blocks = blocks(chunks, &schema, &writer, threads.min(MOST_READERS))?;
         // As in Spark, so that functions and writes have a partition for each thread.
         let table = self.stored(writer.finish(in_runs(blocks, threads))?, schema)?;
-        uploads.0.lock().tables.insert(key, table.clone());
+        let mut contents = uploads.lock();
+        contents.tables.insert(key, table.clone());
+        contents.used(data);
         Ok(table)
     }
 
