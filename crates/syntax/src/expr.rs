@@ -291,8 +291,9 @@ pub fn without_alias(mut expr: &Expr) -> &Expr {
 impl Call {
     /// `(a, b)`, which is `struct` under another name.
     pub const ROW: &str = "row of";
-    /// Its argument, which must be a boolean.
-    pub const TRUTH: &str = "truth of";
+    /// Tests of a boolean for null.
+    pub const IS_UNKNOWN: &str = "is unknown";
+    pub const IS_NOT_UNKNOWN: &str = "is not unknown";
     /// The first argument, named as a call of the second on the third.
     pub const SHOWN_AS: &str = "shown as";
 

@@ -4,7 +4,7 @@ use std::borrow::Borrow;
 
 use keyfold_protocol as proto;
 use keyfold_protocol::relation::RelType;
-use keyfold_syntax::{Expr, Plan, Relation, Statement, parse_column_name};
+use keyfold_syntax::{Expr, Plan, Relation, Statement};
 use keyfold_types::{Error, Result};
 use recursive::recursive;
 
@@ -96,15 +96,6 @@ impl Translator {
                 input: self.input(&filter.input)?,
                 condition: self.operand(&filter.condition)?,
             },
-            // A batch has no late rows, so a watermark keeps them all. Its column must exist.
-            RelType::WithWatermark(watermark) => {
-                let (name, plan_id) = (parse_column_name(&watermark.event_time)?, None);
-                let is_null = Expr::call("isnull", [Expr::Column { name, plan_id }]);
-                Relation::Filter {
-                    input: self.input(&watermark.input)?,
-                    condition: Expr::call("or", [Expr::literal(true), is_null]),
-                }
-            }
             RelType::Sort(sort) => self.sort(sort)?,
             RelType::Limit(limit) => Relation::Limit {
                 input: self.input(&limit.input)?,
@@ -148,6 +139,12 @@ impl Translator {
                 input: self.input(&hint.input)?,
                 name: hint.name.clone(),
                 parameters: self.expressions(&hint.parameters)?,
+            },
+            // A batch has no late rows, so a watermark means as little as an unknown hint.
+            RelType::WithWatermark(watermark) => Relation::Hint {
+                input: self.input(&watermark.input)?,
+                name: "watermark".into(),
+                parameters: Vec::new(),
             },
             RelType::SubqueryAlias(alias) if !alias.qualifier.is_empty() => {
                 return refuse("an alias with a qualifier");

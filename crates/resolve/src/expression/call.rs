@@ -72,16 +72,7 @@ impl Resolver<'_> {
                     .named(format!("{}({})", function.name, argument.name))),
                 others => Err(wrong_argument_count(&name, "three arguments", others.len())),
             },
-            Call::TRUTH => match &self.arguments(site, &call.arguments)?[..] {
-                [value] if matches!(value.data_type, DataType::Boolean | DataType::Null) => {
-                    Ok(value.clone())
-                }
-                _ => Err(invalid(
-                    "DATATYPE_MISMATCH.UNEXPECTED_INPUT_TYPE",
-                    "IS UNKNOWN tests a boolean, and its value has another type.",
-                    "Write IS NULL.",
-                )),
-            },
+            Call::IS_UNKNOWN | Call::IS_NOT_UNKNOWN => self.test_unknown(site, call),
             "struct" | Call::ROW => self.structure(site, &call.arguments, name == Call::ROW),
             "input_file_name" if call.arguments.is_empty() => self.file_name(site, &name),
             "input_file_block_start" | "input_file_block_length" => {
@@ -104,6 +95,24 @@ impl Resolver<'_> {
                 self.call_at(&mut site.step, &call.name, arguments)
             }
         }
+    }
+
+    fn test_unknown(&mut self, site: &mut Site, call: &Call) -> Result<Typed> {
+        let arguments = self.arguments(site, &call.arguments)?;
+        let is_truth =
+            |value: &&Typed| matches!(value.data_type, DataType::Boolean | DataType::Null);
+        let Some(value) = arguments.first().filter(is_truth) else {
+            return Err(invalid(
+                "DATATYPE_MISMATCH.UNEXPECTED_INPUT_TYPE",
+                "IS UNKNOWN tests a boolean, and its value has another type.",
+                "Write IS NULL.",
+            ));
+        };
+        if call.name == Call::IS_UNKNOWN {
+            return self.call("isnull", arguments);
+        }
+        let name = format!("({} IS NOT UNKNOWN)", value.name);
+        Ok(self.call("isnotnull", arguments)?.named(name))
     }
 
     /// Calls a scalar function that may depend on the place of its row.

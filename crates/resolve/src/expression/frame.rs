@@ -189,6 +189,9 @@ impl Resolver<'_> {
         let precedes = signed < ScalarValue::new_zero(&signed.data_type())?;
         let distance = match signed {
             ScalarValue::Int64(Some(rows)) if unit == FrameUnit::Rows => rows.unsigned_abs().into(),
+            ScalarValue::DurationMicrosecond(Some(micros)) => {
+                ScalarValue::DurationMicrosecond(Some(micros.saturating_abs()))
+            }
             signed if precedes => signed.arithmetic_negate().map_err(|_| {
                 Error::unsupported(format_args!("a range frame as wide as {name}"))
                     .with_hint("Use UNBOUNDED PRECEDING, or order by a wider type.")

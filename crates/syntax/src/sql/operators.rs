@@ -125,11 +125,12 @@ impl Parser<'_> {
 
     fn is_test(&mut self, value: Expr) -> Result<Expr> {
         let negated = self.eat_any(&["NOT", "!"]);
-        let null_test = if negated { "isnotnull" } else { "isnull" };
-        if self.eat("NULL") {
-            Ok(Expr::call(null_test, [value]))
-        } else if self.eat("UNKNOWN") {
-            Ok(Expr::call(null_test, [Expr::call(Call::TRUTH, [value])]))
+        let null_tests = match negated {
+            true => [("NULL", "isnotnull"), ("UNKNOWN", Call::IS_NOT_UNKNOWN)],
+            false => [("NULL", "isnull"), ("UNKNOWN", Call::IS_UNKNOWN)],
+        };
+        if let Some(test) = self.choose(&null_tests) {
+            Ok(Expr::call(test, [value]))
         } else if let Some(truth) = self.choose(&[("TRUE", true), ("FALSE", false)]) {
             Ok(not_if(
                 negated,
