@@ -135,17 +135,28 @@ pub(crate) fn all_below(indexes: &[u32], limit: usize) -> bool {
 /// Which of `values` pass a test that needs no branch.
 #[inline(always)]
 pub(crate) fn passing<T: Copy>(values: &[T], test: impl Fn(T) -> bool) -> BooleanBuffer {
+    passing_pairs(values, values, |value, _| test(value))
+}
+
+/// As [`passing`], for values side by side.
+#[inline(always)]
+pub(crate) fn passing_pairs<T: Copy>(
+    values: &[T],
+    others: &[T],
+    test: impl Fn(T, T) -> bool,
+) -> BooleanBuffer {
     let mut words = vec![0u64; values.len().div_ceil(64)];
-    let chunks = words.iter_mut().zip(values.chunks(64));
+    let chunks = words
+        .iter_mut()
+        .zip(values.chunks(64).zip(others.chunks(64)));
     vectorised(
         #[inline(always)]
         move || {
-            for (word, values) in chunks {
+            for (word, (values, others)) in chunks {
                 let mut flags = [0u8; 64];
-                flags
-                    .iter_mut()
-                    .zip(values)
-                    .for_each(|(flag, &value)| *flag = test(value).into());
+                for (flag, (&value, &other)) in flags.iter_mut().zip(values.iter().zip(others)) {
+                    *flag = test(value, other).into();
+                }
                 // The product gathers the lowest bit of each of eight bytes in its highest byte.
                 let bits = |eight: &[u8; 8]| {
                     u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56

@@ -7,15 +7,17 @@ use std::cmp::Ordering;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, UInt32Array};
 use arrow::buffer::NullBuffer;
+use arrow::compute::{SortOptions, take_arrays};
 use arrow::datatypes::DataType;
 use keyfold_types::Result;
 
 use super::cells::{Cell, Cells};
 use super::states::count_for;
 use super::{Method, States};
-use crate::column::{Codec, Lane, Ranks, Shape, copy_bytes, without_nulls};
+use crate::column::{Codec, Lane, Ranks, Shape, copy_bytes, prefixes, without_nulls};
+use crate::cpu::prefetch;
 use crate::table::Groups;
 
 /// The first input is the value.
@@ -179,7 +181,13 @@ impl Chosen {
                 .and_then(|ties| ties.cell(row))
                 .unwrap_or_default()
         };
-        for row in self.contenders(groups.of_rows, &ranks.prefixes) {
+        /// How many rows' cells are on their way from memory.
+        const AHEAD: usize = 16;
+        let rows = self.contenders(groups.of_rows, &ranks.prefixes);
+        for (place, &row) in rows.iter().enumerate() {
+            if let Some(&later) = rows.get(place + AHEAD) {
+                prefetch(&self.values, groups.of_rows[later] as usize);
+            }
             let (group, prefix) = (groups.of_rows[row] as usize, ranks.prefixes[row]);
             let arrival = self.arrivals.wrapping_add(row as u32);
             if mask.is_none_or(|mask| mask.is_valid(row))
@@ -236,6 +244,19 @@ impl States for Chosen {
             mask.as_ref(),
             &inputs[..self.choice.skip_null_values.into()],
         );
+        // Turning nested values into bytes costs more than all the rest, and most rows lose anyway.
+        if inputs.iter().any(|input| input.data_type().is_nested()) {
+            self.grow(groups.count);
+            let prefixes = prefixes(&order[0], SortOptions::default())?;
+            let mut rows = self.contenders(groups.of_rows, &prefixes);
+            rows.retain(|&row| mask.as_ref().is_none_or(|mask| mask.is_valid(row)));
+            if rows.len() < groups.of_rows.len() / 2 {
+                let of_rows: Vec<u32> = rows.iter().map(|&row| groups.of_rows[row]).collect();
+                let rows = UInt32Array::from_iter_values(rows.iter().map(|&row| row as u32));
+                let inputs = take_arrays(inputs, &rows, None)?;
+                return self.fold(Groups::among(&of_rows, groups.count), &inputs, None);
+            }
+        }
         let ranks = Ranks::ascending(&order, &against)?;
         self.offer(
             groups,

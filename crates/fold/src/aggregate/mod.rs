@@ -202,25 +202,22 @@ impl Aggregate {
             Shape::Fixed(width) => width,
             Shape::Varying => size_of::<cells::Cell>(),
         };
-        match &self.method {
-            Method::Mergeable(states) => states().shapes().into_iter().map(bytes).sum(),
-            Method::Holistic(_) => 0,
-        }
+        self.state_shapes().into_iter().map(bytes).sum()
     }
 
-    /// How many lanes of a page its states take.
-    pub(crate) fn state_lanes(&self) -> usize {
+    /// The lanes of a page that its states take.
+    pub(crate) fn state_shapes(&self) -> Vec<Shape> {
         match &self.method {
-            Method::Mergeable(states) => states().shapes().len(),
-            Method::Holistic(_) => 0,
+            Method::Mergeable(states) => states().shapes(),
+            Method::Holistic(_) => Vec::new(),
         }
     }
 
     pub fn growth(&self) -> Growth {
         match &self.method {
             _ if self.distinct => Growth::DistinctValues,
-            Method::Mergeable(states) => {
-                let varies = states().shapes().contains(&Shape::Varying);
+            Method::Mergeable(_) => {
+                let varies = self.state_shapes().contains(&Shape::Varying);
                 Growth::Fixed((!varies).then(|| self.state_bytes()))
             }
             Method::Holistic(holistic) => match holistic.cutoff() {

@@ -8,7 +8,7 @@ use crate::key::Form;
 use crate::observe::Observed;
 use crate::page::Pile;
 
-/// `piles` are those of one side: one for each feed, and a last one of states.
+/// `piles` are those of one side: one for each feed, and then one for each source's states.
 pub(super) fn add(observed: &mut Observed, plan: &Plan, form: Form, piles: &[Pile]) {
     observed.aggregate_bytes.resize(plan.aggregates.len(), 0);
     let shares = &mut observed.aggregate_bytes;
@@ -19,9 +19,9 @@ pub(super) fn add(observed: &mut Observed, plan: &Plan, form: Form, piles: &[Pil
         observed.key_bytes += keys.iter().sum::<u64>();
         Task::current().add(Figure::ShuffledBytes, lanes.iter().sum());
         let Some(feed) = plan.feeds.get(index) else {
-            for (share, aggregate) in shares.iter_mut().zip(&plan.aggregates) {
-                let own = values.split_off(..aggregate.state_lanes());
-                *share += own.unwrap_or_default().iter().sum::<u64>();
+            for aggregate in plan.merged(index - plan.feeds.len()) {
+                let own = values.split_off(..plan.aggregates[aggregate].state_shapes().len());
+                shares[aggregate] += own.unwrap_or_default().iter().sum::<u64>();
             }
             continue;
         };
@@ -64,7 +64,7 @@ pub(super) fn of_aligned(plan: &Plan, groups: u64) -> Observed {
 /// Gives all that the inner fold behind `source` sent to the aggregates that it serves.
 pub(super) fn add_inner(observed: &mut Observed, plan: &Plan, source: usize, inner: &Observed) {
     observed.aggregate_bytes.resize(plan.aggregates.len(), 0);
-    let feeds = plan.feeds.iter().filter(|feed| feed.source == source);
+    let feeds = plan.feeds_of[source].iter().map(|&feed| &plan.feeds[feed]);
     let members: Vec<_> = feeds.flat_map(|feed| &feed.members).collect();
     let bytes = inner.key_bytes + inner.aggregate_bytes.iter().sum::<u64>();
     for member in &members {

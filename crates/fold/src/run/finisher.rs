@@ -195,13 +195,18 @@ impl Finisher {
     /// Runs the mergeable aggregates. Returns false if their groups outgrow the allowance.
     fn combine(&mut self, unit: &Unit, table: &mut Table) -> Result<bool> {
         let (plan, mut of_rows) = (Arc::clone(&self.plan), Vec::new());
-        let feeds = plan
-            .feeds
-            .iter()
-            .enumerate()
-            .filter(|(_, feed)| feed.is_combined());
-        let rows = feeds.map(|(index, feed)| (Some(feed), unit.read_feed(index, plan.sizes.block)));
-        for (feed, blocks) in rows.chain([(None, unit.read_states(plan.sizes.block))]) {
+        let feeds = plan.feeds.iter().enumerate();
+        let feeds = feeds.filter(|(_, feed)| feed.is_combined());
+        let rows = feeds.map(|(index, feed)| {
+            (
+                feed.source,
+                Some(feed),
+                unit.read_feed(index, plan.sizes.block),
+            )
+        });
+        let sources = 0..plan.feeds_of.len();
+        let states = sources.map(|source| (source, None, unit.read_states(&plan, source)));
+        for (source, feed, blocks) in rows.chain(states) {
             for lanes in blocks {
                 let lanes = lanes?;
                 let (keys, mut values) = Keys::split_off(unit.form, &lanes)?;
@@ -209,11 +214,11 @@ impl Finisher {
                 match feed {
                     Some(feed) => feed.fold(&mut self.states, groups, &feed.decode(values)?)?,
                     None => {
-                        for states in self.states.iter_mut().flatten() {
-                            let own = values
-                                .split_off(..states.shapes().len())
-                                .unwrap_or_default();
-                            states.merge(groups, own)?;
+                        for aggregate in plan.merged(source) {
+                            if let Some(states) = &mut self.states[aggregate] {
+                                let own = values.split_off(..states.shapes().len());
+                                states.merge(groups, own.unwrap_or_default())?;
+                            }
                         }
                     }
                 }

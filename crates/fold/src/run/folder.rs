@@ -153,7 +153,7 @@ impl Folder {
         rows: usize,
     ) -> Result<()> {
         let layout = &self.plan.layout;
-        if !self.plan.feeds.iter().any(|feed| feed.source == source) {
+        if self.plan.feeds_of[source].is_empty() {
             return Ok(());
         }
         if self.plan.needs_positions() {

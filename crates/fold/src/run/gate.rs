@@ -4,12 +4,11 @@
 //! win, but never stops one that can.
 
 use arrow::array::{ArrayRef, UInt32Array};
-use arrow::buffer::BooleanBuffer;
 use keyfold_types::{Error, Result};
 
 use crate::aggregate::Cutoff;
 use crate::column::prefixes;
-use crate::cpu::{gather, vectorised};
+use crate::cpu::{gather, passing_pairs};
 use crate::table::Groups;
 
 pub(super) struct Gate {
@@ -79,24 +78,11 @@ impl Gate {
     fn passing(&self, groups: &[u32], prefixes: &[u64], ties_lose: bool) -> Result<Vec<u32>> {
         let mut bars = Vec::new();
         gather(&self.bars, groups, &mut bars).ok_or_else(|| Error::internal("a row has no bar"))?;
-        let mut words = vec![0u64; bars.len().div_ceil(64)];
-        let chunks = words
-            .iter_mut()
-            .zip(bars.chunks(64))
-            .zip(prefixes.chunks(64));
-        vectorised(
-            #[inline(always)]
-            move || {
-                for ((word, bars), prefixes) in chunks {
-                    for (bit, (&bar, &prefix)) in bars.iter().zip(prefixes).enumerate() {
-                        // The two extreme prefixes also stand for null, so they prove no tie.
-                        let tie_loses = ties_lose & (bar.wrapping_add(1) > 1);
-                        *word |= u64::from(prefix <= bar - u64::from(tie_loses)) << bit;
-                    }
-                }
-            },
-        );
-        let passing = BooleanBuffer::new(words.into(), 0, groups.len());
+        let passing = passing_pairs(&bars, prefixes, |bar, prefix| {
+            // The two extreme prefixes also stand for null, so they prove no tie.
+            let tie_loses = ties_lose & (bar.wrapping_add(1) > 1);
+            prefix <= bar - u64::from(tie_loses)
+        });
         let mut rows = Vec::with_capacity(passing.count_set_bits());
         rows.extend(passing.set_indices_u32());
         Ok(rows)

@@ -27,6 +27,8 @@ pub(super) struct Plan {
     /// Source `i + 1`. Its output starts with the keys.
     pub inner: Vec<Inner>,
     pub feeds: Vec<Feed>,
+    /// The numbers of each source's feeds.
+    pub feeds_of: Vec<Vec<usize>>,
     pub memory: Arc<Memory>,
     pub sizes: Sizes,
     pub enough_groups: Option<usize>,
@@ -100,6 +102,7 @@ impl Plan {
             keys: keys.to_vec(),
             inner: Vec::new(),
             feeds: Vec::new(),
+            feeds_of: vec![Vec::new()],
             memory: Arc::clone(memory),
             sizes,
             enough_groups: None,
@@ -150,6 +153,7 @@ impl Plan {
             });
             let columns: Vec<_> = inner_keys.iter().map(|&key| columns[key].clone()).collect();
             let keys: Vec<usize> = (0..columns.len()).collect();
+            self.feeds_of.push(Vec::new());
             self.inner.push(Inner {
                 plan: Self::arrange(&columns, &keys, count.as_slice(), &self.memory, self.sizes)?
                     .into(),
@@ -197,14 +201,15 @@ impl Plan {
     }
 
     fn feed(&mut self, source: usize, kind: Kind) -> &mut Feed {
-        let shares = |feed: &Feed| {
-            feed.source == source
-                && matches!(
-                    (feed.kind, kind),
-                    (Kind::Combined, Kind::Combined) | (Kind::Whole, Kind::Whole)
-                )
+        let shares = |&feed: &usize| {
+            matches!(
+                (self.feeds[feed].kind, kind),
+                (Kind::Combined, Kind::Combined) | (Kind::Whole, Kind::Whole)
+            )
         };
-        let index = self.feeds.iter().position(shares).unwrap_or_else(|| {
+        let known = self.feeds_of[source].iter().copied().find(shares);
+        let index = known.unwrap_or_else(|| {
+            self.feeds_of[source].push(self.feeds.len());
             self.feeds.push(Feed::new(source, kind));
             self.feeds.len() - 1
         });
@@ -222,12 +227,9 @@ impl Plan {
 
     /// Whether every aggregate folds the input itself, into a state of a fixed size.
     pub fn has_only_fixed_states(&self) -> bool {
-        let is_fixed = |states: &Option<Box<dyn States>>| {
-            states
-                .as_ref()
-                .is_some_and(|states| !states.shapes().contains(&Shape::Varying))
-        };
-        self.inner.is_empty() && self.states().iter().all(is_fixed)
+        let is_fixed =
+            |it: &Aggregate| it.is_mergeable() && !it.state_shapes().contains(&Shape::Varying);
+        self.aggregates.iter().all(is_fixed)
     }
 
     pub fn needs_positions(&self) -> bool {
@@ -245,11 +247,22 @@ impl Plan {
         self.aggregates.iter().map(states).collect()
     }
 
+    /// The feed of a source's mergeable aggregates.
+    pub fn combined(&self, source: usize) -> Option<&Feed> {
+        let mut feeds = self.feeds_of[source].iter().map(|&feed| &self.feeds[feed]);
+        feeds.find(|feed| feed.is_combined())
+    }
+
+    /// The aggregates whose states cross the exchange together, since one source feeds them.
+    pub fn merged(&self, source: usize) -> impl Iterator<Item = usize> {
+        let members = self.combined(source).into_iter().flat_map(|it| &it.members);
+        members.map(|member| member.aggregate)
+    }
+
     /// The rows that some aggregate of a holistic feed sees, if they are few. The others need not
     /// cross the exchange, provided that a mergeable aggregate keeps their groups in being.
     pub fn few_rows_seen(&self, feed: &Feed, columns: &[ArrayRef]) -> Option<UInt32Array> {
-        let keeps_groups = |other: &Feed| other.source == feed.source && other.is_combined();
-        if !matches!(feed.kind, Kind::Whole) || !self.feeds.iter().any(keeps_groups) {
+        if !matches!(feed.kind, Kind::Whole) || self.combined(feed.source).is_none() {
             return None;
         }
         let mut seen: Option<BooleanBuffer> = None;

@@ -50,7 +50,7 @@ struct Sink {
     states: Vec<Option<Box<dyn States>>>,
     /// One for each feed.
     gates: Vec<Option<Gate>>,
-    /// One for each feed's rows, and a last one for evicted states.
+    /// One for each feed's rows, and then one for each source's evicted states.
     writers: Vec<Writer>,
     /// The input's rows that went each way, since the folder last asked.
     ways: [u64; 3],
@@ -87,12 +87,12 @@ impl Side {
 
     /// Whether the rows of a batch should be given groups.
     fn begin(&mut self, batch: Batch) -> Result<bool> {
-        if std::mem::replace(&mut self.source, batch.source) != batch.source {
+        if self.source != batch.source {
             self.evict()?;
+            self.source = batch.source;
         }
-        let has_use =
-            |feed: &Feed| feed.source == batch.source && !matches!(feed.kind, Kind::Whole);
-        Ok(self.pace.uses_table() && self.plan.feeds.iter().any(has_use))
+        let has_use = |&feed: &usize| !matches!(self.plan.feeds[feed].kind, Kind::Whole);
+        Ok(self.pace.uses_table() && self.plan.feeds_of[self.source].iter().any(has_use))
     }
 
     /// Takes a batch without hashing its keys. Returns false if it cannot.
@@ -201,7 +201,8 @@ impl Side {
     /// Makes sure that the one group of a fold without keys exists.
     pub fn add_empty_group(&mut self) -> Result<()> {
         self.evict()?;
-        self.sink.evict(&[0], &Keys::HalfWord(vec![0].into()))
+        self.sink
+            .evict(&self.plan, 0, &[0], &Keys::HalfWord(vec![0].into()))
     }
 
     /// Moves the groups to the pages.
@@ -212,21 +213,21 @@ impl Side {
             _ => ((0..self.table.len() as u32).collect(), self.table.drain()?),
         };
         // A group that only a gate made has rows in the pages already.
-        if !self.plan.feeds.iter().any(Feed::is_combined) {
+        if self.plan.combined(self.source).is_none() {
             groups.clear();
         }
-        self.sink.evict(&groups, &keys)
+        self.sink.evict(&self.plan, self.source, &groups, &keys)
     }
 
     fn table_bytes(&self) -> usize {
-        let states: usize = self
-            .sink
-            .states
-            .iter()
-            .flatten()
-            .map(|states| states.bytes())
+        let states = self.plan.merged(self.source);
+        let states = states.flat_map(|aggregate| &self.sink.states[aggregate]);
+        let states: usize = states.map(|states| states.bytes()).sum();
+        let gates = self.plan.feeds_of[self.source].iter();
+        let gates: usize = gates
+            .flat_map(|&feed| &self.sink.gates[feed])
+            .map(Gate::bytes)
             .sum();
-        let gates: usize = self.sink.gates.iter().flatten().map(Gate::bytes).sum();
         self.table.bytes() + self.direct.bytes() + states + gates
     }
 
@@ -271,7 +272,7 @@ impl Side {
         }
     }
 
-    /// The pages of each feed, and then those of the states.
+    /// The pages of each feed, and then those of each source's states.
     pub fn seal(mut self) -> Result<Vec<Pile>> {
         self.evict()?;
         self.sink.writers.into_iter().map(Writer::finish).collect()
@@ -295,10 +296,8 @@ impl Sink {
         if batch.source == 0 {
             self.ways[way as usize] += batch.rows as u64;
         }
-        for (index, feed) in plan.feeds.iter().enumerate() {
-            if feed.source != batch.source {
-                continue;
-            }
+        for &index in &plan.feeds_of[batch.source] {
+            let feed = &plan.feeds[index];
             let (columns, writer) = (feed.pull(batch.columns)?, &mut self.writers[index]);
             match (groups, &mut self.gates[index]) {
                 (Some(groups), _) if feed.is_combined() => {
@@ -325,37 +324,40 @@ impl Sink {
         Ok(())
     }
 
-    /// Pages the states of `groups`, whose keys are `keys`, and forgets all.
-    fn evict(&mut self, groups: &[u32], keys: &Keys) -> Result<()> {
-        let writer = self.writers.len() - 1;
+    /// Pages the states that `source` gave `groups`, whose keys are `keys`, and forgets all.
+    fn evict(&mut self, plan: &Plan, source: usize, groups: &[u32], keys: &Keys) -> Result<()> {
+        let writer = &mut self.writers[plan.feeds.len() + source];
         for (chunk, groups) in groups.chunks(BATCH_ROWS).enumerate() {
             let mut lanes = Vec::new();
-            for states in self.states.iter_mut().flatten() {
-                lanes.extend(states.export(groups)?);
+            for aggregate in plan.merged(source) {
+                if let Some(states) = &mut self.states[aggregate] {
+                    lanes.extend(states.export(groups)?);
+                }
             }
-            self.writers[writer].push(&keys.slice(chunk * BATCH_ROWS, groups.len()), lanes)?;
+            writer.push(&keys.slice(chunk * BATCH_ROWS, groups.len()), lanes)?;
         }
-        self.states
-            .iter_mut()
-            .flatten()
-            .for_each(|states| states.clear());
-        self.gates.iter_mut().flatten().for_each(Gate::clear);
+        for aggregate in plan.merged(source) {
+            self.states[aggregate]
+                .iter_mut()
+                .for_each(|states| states.clear());
+        }
+        for &feed in &plan.feeds_of[source] {
+            self.gates[feed].iter_mut().for_each(Gate::clear);
+        }
         Ok(())
     }
 }
 
-/// A writer for each feed's rows, and a last one for states.
+/// A writer for each feed's rows, and then one for each source's states.
 pub(super) fn writers(plan: &Plan, form: Form, level: u64) -> Vec<Writer> {
-    let states: Vec<Shape> = plan
-        .states()
-        .iter()
-        .flatten()
-        .flat_map(|s| s.shapes())
-        .collect();
     let feeds = plan.feeds.iter().map(|feed| feed.shapes().collect());
+    let states = (0..plan.feeds_of.len()).map(|source| {
+        let aggregates = plan.merged(source).map(|index| &plan.aggregates[index]);
+        aggregates.flat_map(Aggregate::state_shapes).collect()
+    });
     let writer = |values: Vec<Shape>| {
         let shapes = form.shapes().iter().copied().chain(values).collect();
         Writer::new(shapes, &plan.memory, plan.sizes.page, level)
     };
-    feeds.chain([states]).map(writer).collect()
+    feeds.chain(states).map(writer).collect()
 }

@@ -19,7 +19,7 @@ const MAX_LEVEL: u64 = 6;
 #[derive(Clone)]
 pub(super) struct Unit {
     pub form: Form,
-    /// One for each feed, and a last one of states.
+    /// One for each feed, and then one for each source's states.
     streams: Arc<[Arc<Stream>]>,
     partitions: Range<usize>,
     level: u64,
@@ -59,8 +59,8 @@ impl Unit {
         Reader::new(&self.streams[feed], &self.partitions, size)
     }
 
-    pub fn read_states(&self, size: BlockSize) -> Reader {
-        self.read_feed(self.streams.len() - 1, size)
+    pub fn read_states(&self, plan: &Plan, source: usize) -> Reader {
+        self.read_feed(plan.feeds.len() + source, plan.sizes.block)
     }
 
     pub fn feed_bytes(&self, feed: usize) -> u64 {
