@@ -204,17 +204,43 @@ fn sort(a: &Args, arrange: impl Fn(usize, &mut [Pick], usize)) -> Result<ArrayRe
     let mut order = Vec::new();
     a.each_list(&[&lists.elements], &mut |row, picks| {
         order.clear();
-        order.extend(lists.range(row).map(|element| (keys.at(element), element)));
+        order.extend(lists.range(row).map(|at| Ranked::new(keys.at(at), at)));
         order.sort_unstable();
+        for tied in order.chunk_by_mut(|a, b| a.head() == b.head()) {
+            if tied.len() > 1 && keys.at(tied[0].element()).len() > Ranked::HEAD_BYTES {
+                tied.sort_by_key(|ranked| keys.at(ranked.element()));
+            }
+        }
         let start = picks.len();
-        picks.extend(from(0, order.iter().map(|(_, element)| *element)));
-        arrange(
-            row,
-            &mut picks[start..],
-            order.partition_point(|(_, element)| lists.is_null(*element)),
-        );
+        picks.extend(from(0, order.iter().map(|ranked| ranked.element())));
+        let nulls = order.partition_point(|ranked| lists.is_null(ranked.element()));
+        arrange(row, &mut picks[start..], nulls);
         Ok(Some(()))
     })
+}
+
+/// The first bytes of an element's key and then its index, which sort without a look at the keys.
+/// No key begins with another, so one that ends within its head ties only with its equals.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Ranked(u128);
+
+impl Ranked {
+    const HEAD_BYTES: usize = 12;
+
+    fn new(key: &[u8], element: usize) -> Self {
+        let mut bytes = [0; 16];
+        let head = &key[..key.len().min(Self::HEAD_BYTES)];
+        bytes[..head.len()].copy_from_slice(head);
+        Self(u128::from_be_bytes(bytes) | element as u128)
+    }
+
+    fn head(self) -> u128 {
+        self.0 >> u32::BITS
+    }
+
+    fn element(self) -> usize {
+        self.0 as u32 as usize
+    }
 }
 
 fn with_keys(a: &Args) -> Result<Vec<(Lists, Keys)>> {

@@ -77,7 +77,7 @@ fn by_arrow(a: &Args, op: Op) -> Option<ArrayRef> {
     kernel(a.datum(0).as_ref(), a.datum(1).as_ref()).ok()
 }
 
-/// Computes all rows in a loop without exits, unless one overflows, which a negative `mark` tells.
+/// Computes all rows in a loop without exits, unless one overflows or needs care, which a negative `mark` tells.
 #[inline]
 fn unchecked<T: ArrowNativeType + BitOrAssign>(
     a: &Args,
@@ -114,6 +114,9 @@ fn without_overflow(a: &Args, op: Op) -> Option<ArrayRef> {
                     let (product, overflows) = x.overflowing_mul(y);
                     (product, -<$integer>::from(overflows))
                 }),
+                Op::Modulus => {
+                    unchecked(a, |x: $integer, y| (x.rem_euclid(y.max(1)), y.max(0) - 1))
+                }
                 _ => None,
             }
         };

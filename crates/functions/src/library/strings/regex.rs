@@ -143,8 +143,8 @@ pub(crate) struct Regex {
     /// For text that ends in a line break, if that makes a difference.
     for_final_break: Option<Engine>,
     is_empty: bool,
-    /// The one character that the pattern stands for, if it is that simple.
-    character: Option<char>,
+    /// The one ASCII character that the pattern stands for, if it is that simple.
+    byte: Option<u8>,
 }
 
 enum Engine {
@@ -198,16 +198,16 @@ impl Regex {
             }
             _ => backtracking(&translated)?,
         };
-        let character = match *pattern.as_bytes() {
-            [plain] if !br".^$|?*+()[{\".contains(&plain) => Some(plain.into()),
-            [b'\\', escaped] if escaped.is_ascii_punctuation() => Some(escaped.into()),
+        let byte = match *pattern.as_bytes() {
+            [plain] if !br".^$|?*+()[{\".contains(&plain) => Some(plain),
+            [b'\\', escaped] if escaped.is_ascii_punctuation() => Some(escaped),
             _ => None,
         };
         Ok(Self {
             engine,
             for_final_break,
             is_empty: pattern.is_empty(),
-            character,
+            byte,
         })
     }
 
@@ -300,18 +300,20 @@ impl Regex {
     /// Pushes the pieces between matches: `limit` at most, if that is positive.
     pub fn split<'t>(&self, text: &'t str, limit: i32, pieces: &mut Vec<&'t str>) -> Result<()> {
         let (mut start, mut left) = (0, if limit > 0 { limit - 1 } else { i32::MAX });
-        if let Some(character) = self.character {
-            pieces.extend(text.splitn(left as usize + 1, character));
-            return Ok(());
-        }
-        self.each_match(text, 0, false, &mut |found| {
-            let is_edge = found[0].end == 0 || (self.is_empty && found[0].start == text.len());
+        let mut cut = |found: &Range<usize>| {
+            let is_edge = found.end == 0 || (self.is_empty && found.start == text.len());
             if left > 0 && !is_edge {
-                pieces.push(&text[start..found[0].start]);
-                (start, left) = (found[0].end, left - 1);
+                pieces.push(&text[start..found.start]);
+                (start, left) = (found.end, left - 1);
             }
-            Ok(left > 0)
-        })?;
+            left > 0
+        };
+        match self.byte {
+            Some(byte) => {
+                _ = memchr::memchr_iter(byte, text.as_bytes()).all(|at| cut(&(at..at + 1)))
+            }
+            None => self.each_match(text, 0, false, &mut |found| Ok(cut(&found[0])))?,
+        }
         pieces.push(&text[start..]);
         Ok(())
     }
