@@ -119,6 +119,13 @@ def test_size_and_slice_never_hold_the_list(rows):
         assert found == (len(ids), *slices, len(ids) - 10, [], None)
 
 
+def test_the_top_of_a_sorted_list_never_holds_the_list(rows):
+    ranked = F.sort_array(F.collect_list(F.struct("score", "text")), asc=False)
+    best = rows.groupBy("key").agg(F.slice(ranked, 1, 3).getField("text"))
+    for (found,), ids in zip(by_key(best), (WHALE, MINNOW), strict=True):
+        assert found == text(ids[np.argsort(-score(ids))[:3]]).to_pylist()
+
+
 def test_a_case_may_choose_something_else_for_the_whale(rows):
     chosen = lists(rows, "text").selectExpr(
         "key",

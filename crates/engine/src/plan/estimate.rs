@@ -1,7 +1,7 @@
 //! Guesses how many rows a plan gives. A wrong guess costs time, never memory or an answer.
 
 use datafusion::datasource::source_as_provider;
-use datafusion::logical_expr::{FetchType, JoinType, LogicalPlan, TableScan};
+use datafusion::logical_expr::{Expr, FetchType, JoinType, LogicalPlan, TableScan};
 
 use crate::source::{Rows, Source};
 
@@ -59,5 +59,17 @@ fn scanned(scan: &TableScan) -> f64 {
             Some(rows) => rows as f64,
             None => *cached.expected_rows.get_or_init(|| rows(&cached.origin)),
         },
+    }
+}
+
+/// Whether it gives the same rows again, for less than keeping them costs.
+pub(super) fn is_cheap_to_repeat(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::TableScan(scan) => is_columnar(scan),
+        LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) | LogicalPlan::Filter(_) => {
+            !plan.expressions().iter().any(Expr::is_volatile)
+                && is_cheap_to_repeat(plan.inputs()[0])
+        }
+        _ => false,
     }
 }

@@ -1,7 +1,7 @@
 //! Plans what runs on a fold: a group-by, and a filter on a row's rank within its key.
 
 use arrow::compute::SortOptions;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::expr::WindowFunctionParams;
 use datafusion::logical_expr::utils::split_conjunction;
@@ -17,7 +17,7 @@ use crate::fold::{Request, Shape, TopColumn, fold};
 use crate::operator::{Plan, partition_count};
 
 /// A key may keep this many rows in memory. For more, its rows are sorted instead.
-const MAX_TOP_ROWS: i64 = 4096;
+pub(super) const MAX_TOP_ROWS: i64 = 4096;
 
 /// A whale is read once for each dense rank, so for more of them a sort costs less.
 const MAX_DENSE_RANKS: i64 = 64;
@@ -229,6 +229,19 @@ fn as_given(key: &Expr) -> &Expr {
     }
 }
 
+/// Whether the values that are one key are the same in every way, as `0.0` and `-0.0` are not. What
+/// is computed from such a key can be computed after the fold.
+pub(super) fn is_exact(data_type: &DataType) -> bool {
+    !data_type.is_floating() && !data_type.is_nested()
+}
+
+pub(super) fn integer_literal(expression: &Expr) -> Option<i64> {
+    match expression {
+        Expr::Literal(value, _) if value.data_type().is_integer() => window::integer(value).ok(),
+        _ => None,
+    }
+}
+
 /// The greatest value that a condition allows in the last column of `schema`.
 pub(crate) fn upper_bound(condition: &Expr, schema: &DFSchema) -> Option<i64> {
     let is_rank = |mut expression: &Expr| {
@@ -240,15 +253,11 @@ pub(crate) fn upper_bound(condition: &Expr, schema: &DFSchema) -> Option<i64> {
         }
         matches!(expression, Expr::Column(column) if schema.maybe_index_of_column(column) == Some(schema.fields().len() - 1))
     };
-    let integer = |expression: &Expr| match expression {
-        Expr::Literal(value, _) if value.data_type().is_integer() => window::integer(value).ok(),
-        _ => None,
-    };
     match condition {
         Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
             let (op, value) = match (is_rank(left), is_rank(right)) {
-                (true, _) => (*op, integer(right)?),
-                (_, true) => (op.swap()?, integer(left)?),
+                (true, _) => (*op, integer_literal(right)?),
+                (_, true) => (op.swap()?, integer_literal(left)?),
                 _ if *op == Operator::Or => {
                     return Some(upper_bound(left, schema)?.max(upper_bound(right, schema)?));
                 }
@@ -263,7 +272,7 @@ pub(crate) fn upper_bound(condition: &Expr, schema: &DFSchema) -> Option<i64> {
         Expr::InList(list) if !list.negated && is_rank(&list.expr) => list
             .list
             .iter()
-            .map(integer)
+            .map(integer_literal)
             .collect::<Option<Vec<_>>>()?
             .into_iter()
             .max(),

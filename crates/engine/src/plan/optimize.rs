@@ -4,6 +4,8 @@
 
 mod chance;
 mod guards;
+mod keys;
+mod lists;
 
 use std::fmt;
 use std::sync::Arc;
@@ -93,6 +95,16 @@ fn apply_rules(
     }
     if survey.chains {
         plan = prune_chains(plan)?;
+    }
+    if survey.nested_keys && !survey.python {
+        let regrouped = keys::by_parts(plan)?;
+        plan = match regrouped.transformed {
+            true => pruned(regrouped.data, stop)?,
+            false => regrouped.data,
+        };
+    }
+    if survey.nested_results {
+        plan = lists::shortened(plan)?;
     }
     let plan = narrow_structs(plan)?;
     if !survey.python {

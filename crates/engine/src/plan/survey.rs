@@ -34,6 +34,9 @@ pub(super) struct Survey {
     pub python: bool,
     pub chains: bool,
     pub null_safe: bool,
+    /// Whether a group-by has a key, or a result, that is a struct or a list.
+    pub nested_keys: bool,
+    pub nested_results: bool,
     parts: usize,
 }
 
@@ -66,6 +69,11 @@ impl Survey {
             LogicalPlan::Join(join) if join.filter.is_some() => self.keyed_joins += 1,
             LogicalPlan::Join(_) => self.products = true,
             LogicalPlan::Limit(_) => self.limits = true,
+            LogicalPlan::Aggregate(groups) => {
+                let (keys, results) = groups.schema.fields().split_at(groups.group_expr.len());
+                self.nested_keys |= keys.iter().any(|it| it.data_type().is_nested());
+                self.nested_results |= results.iter().any(|it| it.data_type().is_nested());
+            }
             _ => self.python |= PythonStep::of(node).is_some(),
         }
         if let Some(chain) = as_derive(node) {

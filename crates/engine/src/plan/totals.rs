@@ -13,7 +13,7 @@ use datafusion::logical_expr::{
 use keyfold_resolve::{FoldFunction, Shared, frames_python};
 use keyfold_types::Result;
 
-use super::estimate::{is_columnar, is_small, rows};
+use super::estimate::{is_cheap_to_repeat, is_small, rows};
 use super::window::{call, last_ordered};
 use super::{Need, Planner, optimize};
 use crate::operator::Plan;
@@ -107,18 +107,6 @@ fn has_all_rows_of_a_table(plan: &LogicalPlan) -> bool {
         LogicalPlan::TableScan(scan) => scan.filters.is_empty(),
         LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) | LogicalPlan::Window(_) => {
             has_all_rows_of_a_table(plan.inputs()[0])
-        }
-        _ => false,
-    }
-}
-
-/// Whether it gives the same rows again, for less than keeping them costs.
-fn is_cheap_to_repeat(plan: &LogicalPlan) -> bool {
-    match plan {
-        LogicalPlan::TableScan(scan) => is_columnar(scan),
-        LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) | LogicalPlan::Filter(_) => {
-            !plan.expressions().iter().any(Expr::is_volatile)
-                && is_cheap_to_repeat(plan.inputs()[0])
         }
         _ => false,
     }

@@ -14,6 +14,12 @@ use super::{Over, Site, without_alias};
 use crate::resolver::{Resolver, invalid};
 use crate::steps::Step;
 
+/// What a profile calls the key that stands for a window.
+const START: &str = "window.start";
+
+/// A row's windows are spelled out in the plan if they are at most this many.
+const MAX_COPIES: i64 = 64;
+
 /// The call, if the expression is one of `session_window`.
 pub(crate) fn session_window_in(expr: &Expr) -> Option<&Call> {
     match without_alias(expr) {
@@ -36,7 +42,12 @@ impl Resolver<'_> {
             }
             None if call.name.eq_ignore_ascii_case("session_window") => {
                 let (times, data_type) = self.own_session(site, call)?;
-                return self.stretch(site, call, times, &data_type, false);
+                return self.stretch(
+                    site,
+                    call,
+                    times.map(|it| from_micros(it, &data_type)),
+                    false,
+                );
             }
             None => {}
         }
@@ -79,20 +90,38 @@ impl Resolver<'_> {
                 Typed::long(slide),
             ],
         )?;
-        let mut start = self.call("-", [time.clone(), since])?;
-        if slide < length {
+        let latest = self.call("-", [time.clone(), since])?;
+        let start = if slide == length {
+            self.compute(&mut site.step, from_micros(latest, &data_type).named(START))
+        } else if length % slide == 0 && length / slide <= MAX_COPIES {
+            // Rows of one latest window share all the others, so they can be folded first.
+            let latest = self.compute(&mut site.step, from_micros(latest, &data_type).named(START));
+            let earlier = |slides| {
+                let back = [to_micros(latest.typed()), Typed::long(slides * slide)];
+                Ok(vec![from_micros(self.call("-", back)?, &data_type)])
+            };
+            let starts: Vec<_> = (0..length / slide).map(earlier).collect::<Result<_>>()?;
+            let start = self.new_column(START, data_type.clone(), true);
+            site.step = self.expand(site.step, std::slice::from_ref(&start), starts)?;
+            start
+        } else {
             let earliest = self.call("-", [time, Typed::long(length - 1)])?;
-            let starts = self.call("sequence", [start.clone(), earliest, Typed::long(-slide)])?;
+            let starts = self.call("sequence", [latest.clone(), earliest, Typed::long(-slide)])?;
             let starts = self.compute(&mut site.step, starts);
             site.step = self.steps.push(Step::Unnest {
                 input: site.step,
                 lists: vec![starts.id.clone()],
                 outer: false,
             });
-            start.expr = starts.expr();
-        }
-        let end = self.call("+", [start.clone(), Typed::long(length)])?;
-        self.stretch(site, call, [start, end], &data_type, slide < length)
+            let start = Typed {
+                expr: starts.expr(),
+                ..latest
+            };
+            self.compute(&mut site.step, from_micros(start, &data_type).named(START))
+        };
+        let end = self.call("+", [to_micros(start.typed()), Typed::long(length)])?;
+        let ends = [start.typed(), from_micros(end, &data_type)];
+        self.stretch(site, call, ends, slide < length)
     }
 
     /// The session that each row would have alone. Drops the rows whose gap is not above zero.
@@ -167,7 +196,12 @@ impl Resolver<'_> {
         let end = self.fold("max", [until])?;
         let end = self.fold_over(&mut step, end, session);
         site.step = step;
-        self.stretch(site, call, [start, end], &data_type, false)
+        self.stretch(
+            site,
+            call,
+            [start, end].map(|it| from_micros(it, &data_type)),
+            false,
+        )
     }
 
     /// The last instant of a window.
@@ -227,15 +261,14 @@ impl Resolver<'_> {
         site: &mut Site,
         call: &Call,
         [start, end]: [Typed; 2],
-        data_type: &DataType,
         nullable: bool,
     ) -> Result<Typed> {
-        let field = |name: &str, micros| {
+        let field = |name: &str, time| {
             (
                 Some(name.into()),
                 Typed {
                     nullable: true,
-                    ..from_micros(micros, data_type)
+                    ..time
                 },
             )
         };

@@ -30,7 +30,22 @@ pub const FUNCTIONS: &[Function] = &[
          rows.",
         |call| extreme_by(call, Ordering::Greater),
     ),
+    Function::new(&["leading_values"], 3..=3, "", leading_values),
 ];
+
+/// Stands in for `collect_list` where only the extremes matter. The arguments are the value, how
+/// many to keep, and whether the greatest.
+fn leading_values(call: &Call) -> Result<Aggregate> {
+    let (inputs, limit) = ([call.orderable(0)?], call.number(1)?.unwrap_or_default());
+    let greatest = call.flag(2)? == Some(true);
+    let top = Top::of_values(&inputs, greatest, limit as usize, Gives::Values);
+    let end = if greatest { "greatest" } else { "least" };
+    let title = format!("{end} {limit} of {}", call.title("collect_list", 1, &[]));
+    let (result, method) = (list_type(&inputs[0]), Method::Holistic(Arc::new(top)));
+    Ok(Aggregate::new(call, &inputs, result, method)
+        .titled(title)
+        .never_null())
+}
 
 fn extreme_by(call: &Call, wanted: Ordering) -> Result<Aggregate> {
     let inputs = [call.data_type(0).clone(), call.orderable(1)?];
@@ -50,13 +65,12 @@ fn extreme_by(call: &Call, wanted: Ordering) -> Result<Aggregate> {
     if !(1.0..=100_000.0).contains(&limit) {
         return Err(call.out_of_range(2, "a count from 1 to 100000"));
     }
-    let top = Top {
-        order: vec![(1, SortOptions::new(wanted == Ordering::Greater, false))],
-        limit: limit as usize,
-        ranking: Ranking::RowNumber,
-        prefix_decides: !Ranks::need_ties(&inputs[1..]),
-        fields: None,
-    };
+    let top = Top::of_values(
+        &inputs,
+        wanted == Ordering::Greater,
+        limit as usize,
+        Gives::ValuesOrNull,
+    );
     let aggregate = Aggregate::new(
         call,
         &inputs,
@@ -135,8 +149,17 @@ pub(super) struct Top {
     limit: usize,
     ranking: Ranking,
     prefix_decides: bool,
-    /// Of whole rows with their number. Without them, the result is the first input alone.
-    fields: Option<Fields>,
+    gives: Gives,
+}
+
+#[derive(Clone)]
+enum Gives {
+    /// Whole rows with their number.
+    Rows(Fields),
+    /// The first input, in the rows whose place is not decided by a null.
+    Values,
+    /// The same, but null in place of an empty list.
+    ValuesOrNull,
 }
 
 struct Winners {
@@ -162,9 +185,21 @@ impl Top {
             limit,
             ranking,
             prefix_decides: order.len() == 1 && !Ranks::need_ties(&[inputs[order[0].0].clone()]),
-            fields: Some(fields.clone()),
+            gives: Gives::Rows(fields.clone()),
         };
         (top, fields)
+    }
+
+    /// In the order of the last input.
+    fn of_values(inputs: &[DataType], descending: bool, limit: usize, gives: Gives) -> Self {
+        let by = inputs.len() - 1;
+        Self {
+            order: vec![(by, SortOptions::new(descending, false))],
+            limit,
+            ranking: Ranking::RowNumber,
+            prefix_decides: !Ranks::need_ties(&inputs[by..]),
+            gives,
+        }
     }
 
     fn winners(&self, lists: &Lists) -> Result<Winners> {
@@ -283,7 +318,7 @@ fn ties_of(
 
 impl Holistic for Top {
     fn skips_nulls_of(&self) -> Option<usize> {
-        self.fields.is_none().then_some(1)
+        (!matches!(self.gives, Gives::Rows(_))).then_some(self.order[0].0)
     }
 
     fn finish(&self, lists: Lists) -> Result<ArrayRef> {
@@ -292,9 +327,10 @@ impl Holistic for Top {
             numbers,
             offsets,
         } = self.winners(&lists)?;
-        let Some(fields) = &self.fields else {
-            let filled = offsets.lengths().map(|length| length > 0).collect();
-            return list_array(offsets, take(&lists.columns[0], &rows, None)?, Some(filled));
+        let Gives::Rows(fields) = &self.gives else {
+            let filled = matches!(self.gives, Gives::ValuesOrNull)
+                .then(|| offsets.lengths().map(|length| length > 0).collect());
+            return list_array(offsets, take(&lists.columns[0], &rows, None)?, filled);
         };
         let mut columns = take_arrays(&lists.columns, &rows, None)?;
         columns.push(Arc::new(UInt64Array::from(numbers)));
