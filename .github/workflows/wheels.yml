@@ -45,7 +45,7 @@ jobs:
           manylinux: "2_28"
       - name: Try the wheel
         run: scripts/check_install.sh dist/*.whl
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: wheel-${{ matrix.platform }}
           path: dist/*.whl
