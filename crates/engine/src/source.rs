@@ -90,6 +90,8 @@ enum Purpose {
     Cache,
     Checkpoint,
     Repeat,
+    /// Some rows and columns of a repeat.
+    Part,
 }
 
 #[derive(Clone)]
@@ -116,13 +118,22 @@ impl Cached {
         Self::empty(origin, true, Purpose::Repeat)
     }
 
+    /// For what some readers want of a repeated step.
+    pub(crate) fn part(origin: LogicalPlan) -> Arc<Self> {
+        Self::empty(origin, true, Purpose::Part)
+    }
+
     /// Whether its job counts on never reading the origin again.
     pub(crate) fn is_checkpoint(&self) -> bool {
         self.purpose == Purpose::Checkpoint
     }
 
     pub(crate) fn is_repeat(&self) -> bool {
-        self.purpose == Purpose::Repeat
+        matches!(self.purpose, Purpose::Repeat | Purpose::Part)
+    }
+
+    pub(crate) fn is_part(&self) -> bool {
+        self.purpose == Purpose::Part
     }
 
     /// Whether computing the rows has met an error that a reader of fewer might not.

@@ -165,7 +165,8 @@ fn part(scan: &TableScan, step: &Cached, demand: &Demand) -> Result<Option<Arc<C
     if let Some((_, known)) = parts.iter().find(|(known, _)| known == demand) {
         return Ok(Some(known.clone()));
     }
-    if parts.len() == MOST_PARTS || (demand.columns.is_none() && demand.condition.is_none()) {
+    let wants_all = demand.columns.is_none() && demand.condition.is_none();
+    if wants_all || step.is_part() || parts.len() == MOST_PARTS {
         return Ok(None);
     }
     let mut rows = in_place(scan, step)?;
@@ -180,7 +181,7 @@ fn part(scan: &TableScan, step: &Cached, demand: &Demand) -> Result<Option<Arc<C
             false => lit(ScalarValue::try_from(field.data_type())?).alias(field.name()),
         });
     }
-    let part = Cached::repeat(project(rows, columns)?);
+    let part = Cached::part(project(rows, columns)?);
     parts.push((demand.clone(), part.clone()));
     Ok(Some(part))
 }
