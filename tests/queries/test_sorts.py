@@ -198,3 +198,27 @@ def test_a_limit_over_parquet_skips_no_winner(spark, drifting, order, nulls, row
     placement = {"first": "at_start", "last": "at_end"}[nulls]
     expected = table.sort_by([(name, f"{way}ending", placement) for name, way in keys])
     assert actual.cast(table.schema) == expected.slice(0, rows)
+
+
+def test_rows_that_come_against_the_order_keep_their_ties(spark):
+    numbers = spark.range(ROWS).orderBy(F.expr("id div 3").desc())
+    assert np.array_equal(ids(numbers), np.arange(ROWS).reshape(-1, 3)[::-1].ravel())
+
+
+@pytest.mark.parametrize("name", ["single", "double"])
+def test_zeros_and_nans_are_peers_and_keep_their_own_bits(frame, table, name):
+    actual = frame.select("id", name, F.dense_rank().over(Window.orderBy(name))).toArrow()
+    order = np.argsort(table.ranks[name], kind="stable")
+    assert np.array_equal(
+        actual[2], np.unique(table.ranks[name][order], return_inverse=True)[1] + 1
+    )
+    assert np.array_equal(np.signbit(actual[name]), np.signbit(table.rows[name].take(order)))
+
+
+def test_a_total_of_all_rows_leaves_them_in_their_order(frame):
+    actual = (
+        frame.where("id % 3 > 0").select("id", F.sum("id").over(Window.partitionBy())).toArrow()
+    )
+    expected = np.flatnonzero(np.arange(ROWS) % 3)
+    assert np.array_equal(actual["id"], expected)
+    assert actual[1].unique().to_pylist() == [expected.sum()]

@@ -25,7 +25,7 @@ use crate::shrink::{restored, shrunk};
 const TRIM_BYTES: u64 = 64 << 20;
 
 /// The allocator has about this much at hand, which is therefore not worth saving.
-const PLAIN_BYTES: usize = 96 << 20;
+const PLAIN_BYTES: usize = 64 << 20;
 
 /// Makes blocks. Threads may share one.
 pub struct Spool {

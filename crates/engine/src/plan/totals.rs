@@ -16,17 +16,18 @@ use keyfold_types::Result;
 use super::estimate::{is_cheap_to_repeat, is_small, rows};
 use super::window::{call, last_ordered};
 use super::{Need, Planner, optimize};
-use crate::operator::Plan;
+use crate::operator::{Plan, gather};
+use crate::profile::metered;
 
 impl Planner<'_> {
     /// `None` if the window has other functions, or if its rows should be sorted anyway.
     pub(super) async fn joined_totals(&self, node: &Window, need: Need) -> Result<Option<Plan>> {
         let keys = &call(&node.window_expr[0])?.params.partition_by;
-        // Spark gives a small result in the order of the keys, and without keys in that of the
-        // input. Of a large one, a job cannot know which keys will come first.
+        // Spark gives a small result in the order of the keys. Of a large one, a job cannot know
+        // which keys will come first. Without keys it has the order of the input, as a join does.
         let order_shows = match need {
             Need::Rows => false,
-            _ if keys.is_empty() => true,
+            _ if keys.is_empty() => !is_cheap_to_repeat(&node.input),
             _ => !has_all_rows_of_a_table(&node.input),
         };
         let is_nearly_sorted = last_ordered(&node.input, &HashSet::new()).is_some_and(|below| {
@@ -77,6 +78,10 @@ impl Planner<'_> {
             NullEquality::NullEqualsNull,
             false,
         )?;
+        if keys.is_empty() && need > Need::Rows {
+            let joined = self.joined(&join, &node.schema, Need::Order).await?;
+            return Ok(Some(gather(metered(joined), 1)));
+        }
         let columns = node.schema.columns().into_iter().map(Expr::Column);
         let joined = Projection::try_new(columns.collect(), LogicalPlan::Join(join).into())?;
         let joined = LogicalPlan::Projection(joined);

@@ -59,7 +59,16 @@ impl<'a> Widened<'a> {
         let mut keys = Vec::new();
         for key in order {
             for (value, options) in sort_columns(key, self.schema)? {
-                let column = self.column(&value)?;
+                // A sort sees to a plain float's NaNs and zeros, and need not carry a copy.
+                let column = match &value {
+                    Expr::ScalarFunction(call)
+                        if call.name() == "normalize"
+                            && value.get_type(self.schema)?.is_floating() =>
+                    {
+                        self.column(&call.args[0])?
+                    }
+                    _ => self.column(&value)?,
+                };
                 keys.push(SortKey { column, options });
             }
         }

@@ -9,7 +9,7 @@ use arrow::array::ArrayRef;
 use keyfold_types::{Error, Result};
 
 use super::entries::{Entry, Listing, Lists};
-use super::hashed::{Part, part_of};
+use super::hashed::{Offer, Part, part_of};
 use super::words::{self, STRETCH_ROWS, Stretches, Wording};
 use super::{Index, Slots};
 use crate::cpu::prefetch;
@@ -27,6 +27,7 @@ pub struct Draft {
     wording: Wording,
     /// How many slots there are, if words index them directly.
     direct: Option<usize>,
+    skips_repeats: bool,
     keys: Vec<OnceLock<Keys>>,
     compared: OnceLock<Stretches>,
     sorted: Vec<OnceLock<Sorted>>,
@@ -63,11 +64,18 @@ impl Draft {
             rows,
             wording,
             direct: direct.map(|greatest| greatest + 2),
+            skips_repeats: false,
             keys: cells(rows.div_ceil(STRETCH_ROWS)),
             compared: OnceLock::new(),
             sorted: cells(rows.div_ceil(STRETCH_ROWS)),
             parts: cells(parts),
         })
+    }
+
+    /// Lets it leave out all but the first row of a key, for a reader that only asks which keys
+    /// there are.
+    pub fn skip_repeats(&mut self) {
+        self.skips_repeats = self.wording.is_exact();
     }
 
     /// How many jobs each round has.
@@ -167,7 +175,12 @@ impl Draft {
         if let Some(count) = self.direct {
             let (mut slots, mut listing) = (vec![Entry::NONE; count], Listing::new(0, 1));
             for rows in self.share(part) {
-                rows.for_each(|(word, row)| listing.add(&mut slots[word as usize], row));
+                match self.skips_repeats {
+                    true => rows.for_each(|(word, row)| slots[word as usize].fill(row)),
+                    false => {
+                        rows.for_each(|(word, row)| listing.add(&mut slots[word as usize], row))
+                    }
+                }
             }
             return (Slots::Direct(slots), listing.finish());
         }
@@ -186,12 +199,19 @@ impl Draft {
             .map(|it| (it.starts[part + 1] - it.starts[part]) as usize)
             .sum();
         let (mut slots, mut listing) = (Part::new(count), Listing::new(part, self.parts.len()));
+        // Whether a key repeats is often a toss-up, so those that do are put off.
+        let (mut later, mut waiting) = (vec![(0, 0); count + 1], 0);
         for rows in self.share(part) {
-            for (word, row) in rows {
-                slots.add((word, row), &mut listing, |earlier| {
-                    are_same([earlier, row])
-                });
+            for row in rows {
+                let Offer { is_taken, is_known } = slots.offer(row);
+                later[waiting] = row;
+                waiting += usize::from(!is_taken & !(is_known & self.skips_repeats));
             }
+        }
+        for &(word, row) in &later[..waiting] {
+            slots.add((word, row), &mut listing, |earlier| {
+                are_same([earlier, row])
+            });
         }
         (slots, listing)
     }

@@ -25,6 +25,12 @@ impl Entry {
         Self(row)
     }
 
+    /// Gives it a row unless it has an earlier one. It must be no list.
+    #[inline(always)]
+    pub(super) fn fill(&mut self, row: u32) {
+        self.0 = self.0.min(row);
+    }
+
     /// In a unique index, the row of an entry that has one, and otherwise 0.
     #[inline(always)]
     pub fn only_row(self) -> u32 {

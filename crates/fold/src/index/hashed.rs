@@ -41,9 +41,22 @@ impl Bucket {
     /// The slot under `word` whose entry `is_same` accepts.
     #[inline(always)]
     fn position(&self, word: u64, is_same: impl Fn(Entry) -> bool) -> Option<usize> {
-        let is_own = |&slot: &usize| self.words[slot] == word && is_same(self.entries[slot]);
-        (0..usize::from(self.used)).find(is_own)
+        let bit = |slot: usize| u32::from(self.words[slot] == word) << slot;
+        let mut slots = (0..SLOTS).fold(0, |all, slot| all | bit(slot)) & ((1 << self.used) - 1);
+        while slots != 0 {
+            let slot = slots.trailing_zeros() as usize;
+            if is_same(self.entries[slot]) {
+                return Some(slot);
+            }
+            slots &= slots - 1;
+        }
+        None
     }
+}
+
+pub(super) struct Offer {
+    pub is_taken: bool,
+    pub is_known: bool,
 }
 
 pub(super) struct Part {
@@ -75,6 +88,20 @@ impl Part {
         ((u64::from(mix(word) as u32) * self.homes) >> 32) as usize
     }
 
+    /// Adds a row if its word is new and its bucket has room, without a branch on either.
+    #[inline(always)]
+    pub fn offer(&mut self, (word, row): (u64, u32)) -> Offer {
+        let home = self.home(word);
+        let bucket = &mut self.buckets[home];
+        let (is_known, used) = (bucket.find(word) != Entry::NONE, usize::from(bucket.used));
+        let (is_taken, slot) = (!is_known & (used < SLOTS), used.min(SLOTS - 1));
+        bucket.words[slot] = select_unpredictable(is_taken, word, bucket.words[slot]);
+        bucket.entries[slot] =
+            select_unpredictable(is_taken, Entry::of_row(row), bucket.entries[slot]);
+        bucket.used += u8::from(is_taken);
+        Offer { is_taken, is_known }
+    }
+
     /// `is_same` tells whether an earlier row with this word also has the key of `row`.
     #[inline(always)]
     pub fn add(
@@ -88,9 +115,7 @@ impl Part {
                 self.buckets.push(Bucket::VACANT);
             }
             let bucket = &mut self.buckets[at];
-            if bucket.find(word) != Entry::NONE
-                && let Some(slot) = bucket.position(word, |it| is_same(listing.first_row(it)))
-            {
+            if let Some(slot) = bucket.position(word, |it| is_same(listing.first_row(it))) {
                 return listing.add(&mut bucket.entries[slot], row);
             }
             let slot = usize::from(bucket.used);
@@ -138,9 +163,7 @@ pub(super) fn find(parts: &[Part], words: &[u64]) -> Vec<Entry> {
 #[inline(always)]
 pub(super) fn find_one(parts: &[Part], word: u64, is_same: impl Fn(Entry) -> bool) -> Entry {
     for bucket in buckets_from_home(parts, word) {
-        if bucket.find(word) != Entry::NONE
-            && let Some(slot) = bucket.position(word, &is_same)
-        {
+        if let Some(slot) = bucket.position(word, &is_same) {
             return bucket.entries[slot];
         }
         if !bucket.overflowed {

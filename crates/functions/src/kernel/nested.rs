@@ -29,6 +29,14 @@ pub struct Lists {
 }
 
 impl Lists {
+    /// Where each list has its element number `index`, if all have one, as those of a pivot do.
+    pub fn positions_of(&self, index: i64) -> Option<UInt32Array> {
+        let index = u32::try_from(index).ok()?;
+        let starts = self.offsets[..self.offsets.len() - 1].iter();
+        (self.offsets.lengths().min()? > index as usize)
+            .then(|| Vec::from_iter(starts.map(|&start| start as u32 + index)).into())
+    }
+
     pub fn of(array: &ArrayRef) -> Self {
         let (offsets, elements): (_, ArrayRef) = match array.as_map_opt() {
             Some(maps) => (maps.offsets(), Arc::new(maps.entries().clone())),

@@ -68,15 +68,10 @@ impl Matching {
         self.ordinals = held.ordinals(&self.columns, rows);
         (self.next, self.sifted) = ((0, 0), None);
         let is_light = self.heavy.is_none() && held.heavy.is_none();
-        if held.has_long_lists && is_light && self.one_match_settles() {
+        if held.has_long_lists && is_light && held.spec.one_match_settles() {
             self.try_first_candidates()?;
         }
         Ok(())
-    }
-
-    /// Whether nothing is asked of a streamed row but whether it has a match.
-    fn one_match_settles(&self) -> bool {
-        !self.held.spec.pairs && self.held.spec.lone_held == Which::None
     }
 
     /// Tests a few rows of each long list. A streamed row with many matches is so left with one
@@ -235,7 +230,7 @@ impl Matching {
     fn candidates(&mut self) -> Pairs {
         let Held { index, sieves, .. } = self.held.as_ref();
         let (mut row, mut done) = self.next;
-        if self.has_match && self.one_match_settles() {
+        if self.has_match && self.held.spec.one_match_settles() {
             done = index.rows(&self.entries[row]).len();
         }
         let (mut streamed, mut held, mut count) = (vec![0; BATCH_ROWS], vec![0; BATCH_ROWS], 0);

@@ -82,6 +82,11 @@ pub struct Spec {
 }
 
 impl Spec {
+    /// Whether nothing is asked but whether each streamed row has a match.
+    pub fn one_match_settles(&self) -> bool {
+        !self.pairs && self.lone_held == Which::None
+    }
+
     /// The [heavy rows](heavy_rows) of one side, by the columns that a pair copies.
     fn heavy_rows(
         &self,

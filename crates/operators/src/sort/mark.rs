@@ -7,22 +7,38 @@ use arrow::array::{Array, ArrayRef, RecordBatch, Scalar, make_comparator};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::SortOptions;
 use arrow::compute::kernels::cmp;
-use keyfold_types::Result;
+use keyfold_types::{Result, normalize};
 
 use super::SortKey;
+use crate::footprint::tighten;
 
 /// One value for each key.
 pub(super) struct Mark(Vec<(ArrayRef, SortOptions)>);
 
-pub(super) fn keys_of(batch: &RecordBatch, order: &[SortKey]) -> Vec<ArrayRef> {
-    let column = |key: &SortKey| batch.column(key.column).clone();
+/// The keys in a form in which Arrow compares them as a sort does.
+pub(super) fn keys_of(batch: &RecordBatch, order: &[SortKey]) -> Result<Vec<ArrayRef>> {
+    let column = |key: &SortKey| comparable(batch.column(key.column));
     order.iter().map(column).collect()
+}
+
+/// A column of floats with one NaN and no −0.0. Any other as it is.
+pub(crate) fn comparable(column: &ArrayRef) -> Result<ArrayRef> {
+    match column.data_type().is_floating() {
+        true => normalize(column),
+        false => Ok(column.clone()),
+    }
 }
 
 impl Mark {
     pub fn new(keys: &[ArrayRef], order: &[SortKey], row: usize) -> Self {
         let value = |(column, key): (&ArrayRef, &SortKey)| (column.slice(row, 1), key.options);
         Self(keys.iter().zip(order).map(value).collect())
+    }
+
+    /// One that does not keep the other rows alive.
+    pub fn detached(keys: &[ArrayRef], order: &[SortKey], row: usize) -> Result<Self> {
+        let values = keys.iter().map(|column| tighten(&column.slice(row, 1)));
+        Ok(Self::new(&values.collect::<Result<Vec<_>>>()?, order, 0))
     }
 
     /// Where the mark falls among some sorted `rows`: after its equals if `after_ties`.

@@ -141,7 +141,7 @@ impl Merge {
                     return Ok(());
                 };
                 let batch = block.read()?;
-                let (keys, rows) = (keys_of(&batch, &self.order), batch.num_rows());
+                let (keys, rows) = (keys_of(&batch, &self.order)?, batch.num_rows());
                 let starts = (0..rows).step_by(stretch);
                 let lasts = starts.map(|start| rows.min(start + stretch) as u32 - 1);
                 let lasts = take_arrays(&keys, &UInt32Array::from_iter_values(lasts), None)?;

@@ -24,6 +24,7 @@ mod text;
 
 use arrow::compute::SortOptions;
 
+pub(crate) use mark::comparable;
 pub use merge::{Merge, Round};
 pub use ranges::{divide, ranges_of, sortable_bytes};
 pub use sorter::Sorter;
@@ -37,7 +38,7 @@ const SORTING_BYTES: usize = 40;
 /// Blocks whose rows are in order.
 pub type Run = Vec<Block>;
 
-/// Floats sort by their bits, so a float key must have one NaN and no −0.0.
+/// Floats sort as in Spark, but those inside a nested key must have one NaN and no −0.0.
 #[derive(Clone, Copy, Debug)]
 pub struct SortKey {
     pub column: usize,

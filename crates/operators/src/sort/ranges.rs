@@ -7,7 +7,7 @@ use arrow::row::{RowConverter, SortField};
 use keyfold_fold::{copy_rows, joined};
 use keyfold_types::Result;
 
-use super::mark::{Mark, keys_of};
+use super::mark::{Mark, comparable, keys_of};
 use super::order::order_of;
 use super::{Run, SortKey};
 use crate::footprint::tighten;
@@ -115,7 +115,7 @@ fn split_off(
     let mut later = run.split_off(low);
     if let Some(last) = run.last_mut() {
         let (batch, rows) = (last.read()?, last.rows());
-        let place = mark.place(&keys_of(&batch, order), 0..rows, after_ties)?;
+        let place = mark.place(&keys_of(&batch, order)?, 0..rows, after_ties)?;
         if place < rows {
             *last = spool.keep(&batch.slice(0, place))?;
             later.insert(0, spool.keep(&batch.slice(place, rows - place))?);
@@ -126,6 +126,7 @@ fn split_off(
 
 impl Block {
     pub(super) fn keys(&self, order: &[SortKey]) -> Result<Vec<ArrayRef>> {
-        order.iter().map(|key| self.column(key.column)).collect()
+        let column = |key: &SortKey| comparable(&self.column(key.column)?);
+        order.iter().map(column).collect()
     }
 }

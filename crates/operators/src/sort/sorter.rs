@@ -46,7 +46,7 @@ pub struct Sorter {
     targets: Vec<u32>,
     runs: Vec<Vec<Run>>,
     limit: usize,
-    /// The last of `limit` rows. Only those before it can still be wanted.
+    /// A place that `limit` rows do not come after. Only those before it can still be wanted.
     bar: Option<Mark>,
 }
 
@@ -103,7 +103,7 @@ impl Sorter {
         let Some(bar) = &self.bar else {
             return self.gather(batch.clone(), &targets);
         };
-        let passing = bar.preceded_by(&keys_of(batch, &self.order), rows)?;
+        let passing = bar.preceded_by(&keys_of(batch, &self.order)?, rows)?;
         match rows_where(&BooleanArray::new(passing, None)) {
             Some(passing) if passing.is_empty() => Ok(()),
             Some(passing) => self.gather(rows_at(batch, &passing)?, &[]),
@@ -155,15 +155,24 @@ impl Sorter {
         }
     }
 
-    /// Drops all but the first `limit` rows, and raises the bar to the last of them.
+    /// Drops all but about the first `limit` rows, and raises the bar to the last of them.
     fn keep_leaders(&mut self) -> Result<()> {
-        let leaders = self.pile.order(None, &self.order, self.limit)?;
+        let (leaders, mut bar) = match self.pile.rough_leaders(&self.order, self.limit)? {
+            Some((leaders, bar)) => (leaders, Some(bar)),
+            None => (self.pile.order(None, &self.order, self.limit)?, None),
+        };
         self.weight = 0;
         self.claim.resize(0);
         for leaders in self.pile.drain(&[leaders])? {
             let leaders = tighten_batch(&leaders)?;
-            let last = tighten_batch(&leaders.slice(self.limit - 1, 1))?;
-            self.bar = Some(Mark::new(&keys_of(&last, &self.order), &self.order, 0));
+            self.bar = Some(match bar.take() {
+                Some(bar) => bar,
+                None => Mark::detached(
+                    &keys_of(&leaders, &self.order)?,
+                    &self.order,
+                    self.limit - 1,
+                )?,
+            });
             self.gather(leaders, &[])?;
         }
         Ok(())

@@ -16,6 +16,7 @@ use keyfold_types::Result;
 
 use super::Window;
 use super::marks::Marks;
+use crate::sort::comparable;
 use crate::{BATCH_ROWS, Block, Spool};
 
 pub(super) struct Segment {
@@ -222,10 +223,13 @@ impl Segmenter {
         let pairs = batch.num_rows() - 1;
         let (mut first, mut later) = (self.previous.is_none(), BooleanBuffer::new_unset(pairs));
         for &key in keys {
-            let column = batch.column(key);
+            let column = &comparable(batch.column(key))?;
             if let Some(previous) = &self.previous {
-                let compare =
-                    make_comparator(previous.column(key), column, SortOptions::default())?;
+                let compare = make_comparator(
+                    &comparable(previous.column(key))?,
+                    column,
+                    SortOptions::default(),
+                )?;
                 first |= compare(0, 0).is_ne();
             }
             later |= &if column.data_type().is_nested() {

@@ -69,7 +69,12 @@ impl Holding {
 
         let keys = join.sides[build].keys.iter();
         let keys = keys.map(|&key| columns[key].clone()).collect();
-        let draft = Arc::new(Draft::new(keys, rows, join.nulls_match)?);
+        let spec = spec(join, join_type, build, node.schema());
+        let mut draft = Draft::new(keys, rows, join.nulls_match)?;
+        if spec.one_match_settles() && spec.conditions.is_empty() {
+            draft.skip_repeats();
+        }
+        let draft = Arc::new(draft);
         for (round, jobs) in draft.rounds().into_iter().enumerate() {
             let draft = draft.clone();
             each(jobs, threads, move |job| draft.work(round, job)).await?;
@@ -77,7 +82,6 @@ impl Holding {
         let draft = Arc::into_inner(draft);
         let draft = draft.ok_or_else(|| Error::internal("An index is still being built."))?;
 
-        let spec = spec(join, join_type, build, node.schema());
         let held = Held::new(spec, columns, rows, draft.finish()?);
         claim.resize(held.bytes());
         Ok(Arc::new(Self {

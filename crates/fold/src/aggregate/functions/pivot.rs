@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, UInt32Array};
-use arrow::buffer::OffsetBuffer;
-use arrow::compute::take;
+use arrow::buffer::{BooleanBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Int32Type};
 use keyfold_types::Result;
 
 use crate::aggregate::holistic::{list_array, list_type};
 use crate::aggregate::registry::Function;
 use crate::aggregate::{Aggregate, Holistic, Lists, Method};
+use crate::column::look_up;
 
 /// The arguments are the value, its slot or null, and the number of slots.
 pub const FUNCTIONS: &[Function] = &[Function::new(&["pivot_first"], 3..=3, "", |call| {
@@ -19,6 +19,9 @@ pub const FUNCTIONS: &[Function] = &[Function::new(&["pivot_first"], 3..=3, "", 
     let method = Method::Holistic(Arc::new(slots));
     Ok(Aggregate::new(call, &inputs, list_type(&inputs[0]), method).never_null())
 })];
+
+/// In a slot that no row has filled.
+const EMPTY: u32 = u32::MAX;
 
 struct Slots(usize);
 
@@ -29,15 +32,20 @@ impl Holistic for Slots {
 
     fn finish(&self, lists: Lists) -> Result<ArrayRef> {
         let slot_of_row = lists.columns[1].as_primitive::<Int32Type>().values();
-        let mut rows = vec![None; lists.groups().len() * self.0];
+        let mut rows = vec![EMPTY; lists.groups().len() * self.0];
         for (group, slots) in lists.groups().zip(rows.chunks_mut(self.0.max(1))) {
             for row in group {
                 if let Some(slot) = slots.get_mut(slot_of_row[row] as usize) {
-                    *slot = Some(row as u32);
+                    *slot = row as u32;
                 }
             }
         }
-        let values = take(&lists.columns[0], &UInt32Array::from(rows), None)?;
+        let filled = BooleanBuffer::collect_bool(rows.len(), |slot| rows[slot] != EMPTY);
+        // Rows are taken fastest if even the number under a null is that of a row.
+        rows.iter_mut()
+            .for_each(|row| *row *= u32::from(*row != EMPTY));
+        let rows = UInt32Array::new(rows.into(), Some(filled.into()));
+        let values = look_up(&lists.columns[0], &rows)?;
         list_array(
             OffsetBuffer::from_repeated_length(self.0, lists.groups().len()),
             values,

@@ -1,6 +1,7 @@
 //! Reading an array by position, and its size.
 
 use arrow::array::ArrayRef;
+use arrow::compute::take;
 use keyfold_types::{DataType, Error, ErrorKind, Result};
 
 use super::arrays::{from, push};
@@ -51,6 +52,12 @@ const SUBSCRIPT: Function = internal("subscript")
     .binds(bind_element)
     .runs(|a| {
         let (lists, indices) = (a.lists(0), a.longs(1));
+        if let (&[index], None) = (indices.all(), &a.nulls)
+            && a.values[0].len() == a.rows
+            && let Some(positions) = lists.positions_of(index)
+        {
+            return Ok(take(&lists.elements, &positions, None)?);
+        }
         a.each_element(&lists.elements, &mut |row| {
             let element = usize::try_from(indices[row])
                 .ok()
