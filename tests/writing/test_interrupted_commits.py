@@ -3,11 +3,13 @@
 The commit is held at the request that completes its first upload.
 """
 
+import itertools
 import signal
 import subprocess
 
 import pytest
 
+import keyfold
 from tests.cluster_nodes import Cluster
 from tests.insight.watched import fetch
 from tests.server.operations import (
@@ -125,6 +127,19 @@ def test_sigterm_waits_for_the_commit(server, gate):
     assert_fails(stream, "shutting down")
     assert_succeeds(write, gate)
     assert server.process.wait(PATIENCE_SECONDS) == 0
+
+
+def test_a_private_server_may_take_any_time_to_commit(s3_env, gate, monkeypatch, capsys):
+    spark = keyfold.session()
+    start_write(spark, gate)
+    # Each look at the clock finds it an hour later, so a wait with a timeout would end at once.
+    monkeypatch.setattr(subprocess, "_time", itertools.count(step=3600).__next__)
+    stopped = in_background(spark.stop)
+    wait_until(lambda: stopped.done() or "once a write has published" in capsys.readouterr().err)
+    assert not stopped.done()
+    gate.open()
+    stopped.result(PATIENCE_SECONDS)
+    assert len(gate.stored()) == 2 and "out/_SUCCESS" in gate.stored()
 
 
 def test_the_sql_command_ends_well_if_it_is_stopped_too_late(keyfold_binary, s3_env, gate):
