@@ -1,6 +1,7 @@
 //! The flags that every command shares, and that become the engine's configuration.
 
 use std::ffi::OsString;
+use std::net::{IpAddr, Ipv4Addr};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -81,6 +82,15 @@ impl EngineFlags {
             .into_iter()
             .filter_map(|(flag, value)| Some([flag.into(), value?]));
         given.flatten().collect()
+    }
+}
+
+pub const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
+
+pub fn parse_host(text: &str) -> Result<IpAddr, &'static str> {
+    match text {
+        "localhost" => Ok(LOOPBACK),
+        _ => (text.parse()).map_err(|_| "expected one of this machine's IP addresses, or 0.0.0.0"),
     }
 }
 

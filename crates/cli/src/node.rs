@@ -1,14 +1,14 @@
 //! `keyfold scheduler` and `keyfold executor`: the nodes of a cluster.
 
 use std::io::Write;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 
 use clap::Args;
 use keyfold_cluster::{Address, Executor, Port, Scheduler, Trust};
 use keyfold_engine::Engine;
 use keyfold_types::{Error, Result};
 
-use crate::flags::ResourceFlags;
+use crate::flags::{LOOPBACK, ResourceFlags, parse_host};
 use crate::process::{allow_many_open_files, stop_request};
 use crate::token::TokenFlag;
 
@@ -18,7 +18,7 @@ const THREADS_PER_NETWORK_THREAD: usize = 4;
 #[derive(Args)]
 struct Host {
     /// The address to listen on. Other machines need this machine's own, or 0.0.0.0
-    #[arg(long, env = "KEYFOLD_HOST", value_name = "IP", default_value_t = Ipv4Addr::LOCALHOST.into())]
+    #[arg(long, env = "KEYFOLD_HOST", value_name = "IP", default_value_t = LOOPBACK, value_parser = parse_host)]
     host: IpAddr,
 }
 

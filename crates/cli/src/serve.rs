@@ -1,7 +1,7 @@
 //! `keyfold serve`: a Spark Connect server, on loopback or behind TLS.
 
 use std::io::Write;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 use std::os::fd::RawFd;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,14 +13,12 @@ use keyfold_engine::Engine;
 use keyfold_types::limits::STACK_BYTES;
 use keyfold_types::{Error, Result};
 
-use crate::flags::EngineFlags;
+use crate::flags::{EngineFlags, LOOPBACK, parse_host};
 use crate::process::{allow_many_open_files, stop_request};
 use crate::watch::{Audience, WatchFlags};
 
 /// The token with which the web UI shows the queries of all sessions. Without it, one is made up.
 const UI_TOKEN: &str = "KEYFOLD_UI_TOKEN";
-
-const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 
 #[derive(Args)]
 pub struct Arguments {
@@ -29,7 +27,7 @@ pub struct Arguments {
     port: u16,
 
     /// The address to listen on. Any but loopback needs --tls-cert and --tls-key
-    #[arg(long, env = "KEYFOLD_HOST", value_name = "IP", default_value_t = LOOPBACK)]
+    #[arg(long, env = "KEYFOLD_HOST", value_name = "IP", default_value_t = LOOPBACK, value_parser = parse_host)]
     host: IpAddr,
 
     /// Serve TLS with this certificate chain, in PEM

@@ -25,6 +25,7 @@ mod text;
 use keyfold_functions::options;
 
 pub use self::parquet::{Bounds, StreamedList, release_spare_buffers};
+pub use exact::detect::format_by_name;
 pub use export::{ESCAPED, Export, Notation};
 pub use format::extensions;
 pub use output::{Output, PartWriter};

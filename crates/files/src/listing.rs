@@ -150,6 +150,7 @@ fn roots(path: &str, store: &Store) -> Result<Vec<Entry>> {
     found.dedup();
     if found.is_empty() {
         let hint = match store {
+            Store::Local if path.contains("/~/") => "Write out the folder that ~ stands for.",
             Store::Local => {
                 "Check the spelling. A relative path starts at the folder in which keyfold was \
                  started."

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use keyfold_connect::Token;
 use keyfold_engine::Session;
+use keyfold_files::format_by_name;
 use keyfold_insight::Origin;
 use keyfold_syntax::{Statement, parse_script};
 use keyfold_types::limits::STACK_BYTES;
@@ -91,16 +92,19 @@ impl Arguments {
         let read = |path: &Path| (path.display().to_string(), std::fs::read_to_string(path));
         let (name, text) = match (&self.file, self.query.as_deref()) {
             (Some(path), _) => read(path),
-            (_, None) if std::io::stdin().is_terminal() => {
-                return Err(
-                    Error::analysis("PARSE_EMPTY_STATEMENT", "There is no query to run.")
-                        .with_hint("Give one: keyfold sql \"select * from 'sales.csv'\""),
-                );
-            }
+            (_, None) if std::io::stdin().is_terminal() => (String::new(), Ok(String::new())),
             (_, None | Some("-")) => (
                 "standard input".into(),
                 std::io::read_to_string(std::io::stdin()),
             ),
+            (_, Some(query)) if is_file(query) && format_by_name(query).is_some() => {
+                let message = format!("{query} holds data, and not a query.");
+                return Err(
+                    Error::analysis("PARSE_SYNTAX_ERROR", message).with_hint(format!(
+                        "To see its rows: keyfold sql \"select * from '{query}'\""
+                    )),
+                );
+            }
             (_, Some(query)) if is_file(query) => read(Path::new(query)),
             (_, Some(query)) => return Ok(query.to_owned()),
         };
@@ -109,6 +113,12 @@ impl Arguments {
             Error::execution("PATH_NOT_FOUND", message)
                 .with_hint("Give a query in quotes, or a UTF-8 file that holds one.")
         })?;
+        if text.is_empty() {
+            return Err(
+                Error::analysis("PARSE_EMPTY_STATEMENT", "There is no query to run.")
+                    .with_hint("Give one: keyfold sql \"select * from 'sales.csv'\""),
+            );
+        }
         Ok(text.trim_start_matches('\u{feff}').to_owned())
     }
 

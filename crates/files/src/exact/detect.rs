@@ -36,12 +36,22 @@ pub(crate) fn format(files: &[Entry], paths: &[String], options: &Options) -> Re
     Ok(format.to_owned())
 }
 
+/// The format that a path's extension leaves no doubt of.
+pub fn format_by_name(path: &str) -> Option<&'static str> {
+    match extensions(path).0.as_str() {
+        "parquet" => Some("parquet"),
+        "csv" | "tsv" | "tab" | "psv" => Some("csv"),
+        "json" | "jsonl" | "ndjson" => Some("json"),
+        _ => None,
+    }
+}
+
 fn of_file(file: &Entry, options: &Options) -> Attempt<&'static str> {
     let is_delimited = options.get(options.either("sep", "delimiter")).is_some();
+    if let Some(format) = format_by_name(&file.path) {
+        return Ok(format);
+    }
     Ok(match extensions(&file.path).0.as_str() {
-        "parquet" => "parquet",
-        "csv" | "tsv" | "tab" | "psv" => "csv",
-        "json" | "jsonl" | "ndjson" => "json",
         _ if is_delimited => "csv",
         "txt" if has_tabbed_columns(file, options)? => "csv",
         "txt" | "log" => "text",
