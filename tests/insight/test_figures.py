@@ -237,7 +237,9 @@ def test_distinct_values_are_all_counted_though_a_thread_reads_nothing(watched):
         assert grouping["distinct_values"] == grouping["rows"]
 
 
-@pytest.mark.parametrize(("aggregate", "whale"), [("count", "whale"), ("median", "whale, 0")])
+@pytest.mark.parametrize(
+    ("aggregate", "whale"), [("count", "whale"), ("median", "whale"), ("collect_list", "whale, 0")]
+)
 def test_the_total_of_a_rollup_is_no_hot_key(watched, aggregate, whale):
     def hot(events):
         steps = watched.drain(events.rollup("userId").agg({"at": aggregate}))["steps"]

@@ -126,6 +126,51 @@ def test_the_top_of_a_sorted_list_never_holds_the_list(rows):
         assert found == text(ids[np.argsort(-score(ids))[:3]]).to_pylist()
 
 
+def test_a_list_is_written_in_the_order_of_another_column(rows, tmp_path):
+    pairs = F.sort_array(F.collect_list(F.struct("score", "text")), asc=False)
+    ordered = rows.groupBy("key").agg(F.transform(pairs, lambda pair: pair.text).alias("items"))
+    ordered.write.parquet(str(tmp_path / "out"))
+    for found, ids in zip(written(tmp_path / "out", "items"), (WHALE, MINNOW), strict=True):
+        assert found.equals(text(ids[np.argsort(-score(ids))]))
+
+
+# Doubles from -2 to 2, of which some are null or NaN.
+ODD = """transform(items, n -> CASE n % 7 WHEN 0 THEN NULL WHEN 1 THEN double('NaN')
+                           ELSE double(n % 5 - 2) END)"""
+
+
+@pytest.mark.parametrize(
+    ("use", "ends"),
+    [
+        (f"sort_array({ODD})", "[None, nan]"),
+        (f"sort_array({ODD}, false)", "[nan, None]"),
+        (f"array_sort({ODD})", "[-2.0, None]"),
+        (f"reverse(array_compact(array_sort({ODD})))", "[nan, -2.0]"),
+        ("reverse(array_remove(items, 1))", f"[{ROWS - 1}, 2]"),
+        ("filter(items, n -> n % 1000 = length(key))", f"[4, {ROWS - 996}]"),
+        ("filter(items, n -> n < 0)", "[None, None]"),
+    ],
+)
+def test_a_list_is_sorted_and_changed_in_pieces(rows, use, ends):
+    changed = lists(rows, "id").where("key = 'moby'").selectExpr(f"{use} AS items")
+    found = changed.selectExpr("get(items, 0)", "try_element_at(items, -1)").first()
+    assert str(list(found)) == ends
+
+
+def test_a_list_is_searched_in_pieces(rows):
+    tests = [
+        f"array_contains(items, {ROWS - 1})",
+        "array_contains(items, 70)",
+        f"array_contains({ODD}, 9)",
+        f"exists(items, n -> n > {ROWS - 2})",
+        "forall(items, n -> n % 10 > 0)",
+        f"forall(items, n -> n < {ROWS - 1})",
+    ]
+    whale, minnow = by_key(lists(rows, "id").selectExpr("key", *tests))
+    assert whale == (True, False, None, True, True, False)
+    assert minnow == (False, True, None, False, False, True)
+
+
 def test_a_case_may_choose_something_else_for_the_whale(rows):
     chosen = lists(rows, "text").selectExpr(
         "key",
@@ -258,7 +303,16 @@ def test_one_element_of_a_list_is_read_without_the_rest(rows):
     assert whale == (*text(WHALE[[1, -1]]).to_pylist(), None, None)
 
 
-@pytest.mark.parametrize("use", ["items", "size(array_sort(items))", "array_join(items, ',')"])
+@pytest.mark.parametrize(
+    "use",
+    [
+        "items",
+        "size(array_distinct(items))",
+        "array_join(items, ',')",
+        "size(transform(items, (item, place) -> place))",
+        "size(filter(items, item -> size(items) > 0 AND array_position(items, item) > 0))",
+    ],
+)
 def test_a_list_that_must_be_whole_is_refused_by_its_key(rows, use):
     with pytest.raises(Exception, match=r"(?s)GROUP_TOO_LARGE.*\(moby\).*--memory-limit"):
         lists(rows, "text").selectExpr(use).collect()

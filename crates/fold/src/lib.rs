@@ -28,8 +28,8 @@ mod run;
 mod table;
 
 pub use aggregate::{
-    Aggregate, Argument, Bridge, Call, End, Growth, Input, Operands, Ranking, Running, bind,
-    is_aggregate, reference, top_rows,
+    Aggregate, Argument, Bridge, Call, Elements, End, Growth, Input, Operands, Ranking, Running,
+    bind, is_aggregate, reference, top_rows,
 };
 pub use column::{
     INLINE_BYTES, canonical, code_by_range, coded, copy_bytes, copy_rows, in_form, joined, look_up,

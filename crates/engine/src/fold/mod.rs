@@ -11,6 +11,8 @@ mod detour;
 mod feeding;
 mod long;
 mod output;
+mod piecewise;
+mod reorder;
 mod whale;
 
 use std::fmt;

@@ -1,7 +1,8 @@
 //! A row whose lists are too large to hold, on its way through the expressions above a fold.
 //!
-//! Such a list stays in the fold's pages while it is passed on, sliced, indexed, measured or chosen
-//! by a `CASE`. Any other use loads it, which fails with the key's name if it does not fit.
+//! Such a list stays in the fold's pages while it is passed on, sliced, indexed, measured, chosen
+//! by a `CASE` or taken [piecewise](super::piecewise). Any other use loads it, which fails with the
+//! key's name if it does not fit.
 
 use std::sync::Arc;
 
@@ -54,7 +55,7 @@ impl WhaleRow {
         Ok(Self { batch, whales })
     }
 
-    fn holds(&self, condition: &PhysicalExprRef) -> Result<bool> {
+    pub(super) fn holds(&self, condition: &PhysicalExprRef) -> Result<bool> {
         Ok(self.value(condition)?.as_boolean().true_count() == 1)
     }
 
@@ -83,7 +84,10 @@ impl WhaleRow {
     }
 
     /// The list that `expression` is and its placeholder, if it need not be loaded.
-    fn as_whale(&self, expression: &PhysicalExprRef) -> Result<Option<(ArrayRef, LongList)>> {
+    pub(super) fn as_whale(
+        &self,
+        expression: &PhysicalExprRef,
+    ) -> Result<Option<(ArrayRef, LongList)>> {
         if let Some(column) = expression.downcast_ref::<Column>() {
             let whale = self
                 .whales
@@ -100,7 +104,7 @@ impl WhaleRow {
             return self.positions(first, last);
         }
         let Some([list, start, length]) = arguments_of(expression, &["slice"]) else {
-            return Ok(None);
+            return self.derived(expression);
         };
         let Some((placeholder, whale)) = self.as_whale(list)? else {
             return Ok(None);
@@ -181,6 +185,9 @@ impl WhaleRow {
         if let Some(element) = self.element(part)? {
             return Ok(Some(element));
         }
+        if let Some(verdict) = self.verdict(part)? {
+            return Ok(Some(verdict));
+        }
         self.as_whale(part)?
             .map(|(_, whale)| whale.whole())
             .transpose()
@@ -219,7 +226,7 @@ impl WhaleRow {
             .ok())
     }
 
-    fn compute(&self, expression: &PhysicalExprRef) -> Result<ArrayRef> {
+    pub(super) fn compute(&self, expression: &PhysicalExprRef) -> Result<ArrayRef> {
         Ok(expression.evaluate(&self.batch)?.into_array(1)?)
     }
 }
@@ -244,7 +251,7 @@ fn arguments_of<'a>(
     names.contains(&call.name()).then(|| call.args())
 }
 
-fn literal(value: &ArrayRef) -> Result<PhysicalExprRef> {
+pub(super) fn literal(value: &ArrayRef) -> Result<PhysicalExprRef> {
     Ok(Arc::new(Literal::new(ScalarValue::try_from_array(
         value, 0,
     )?)))

@@ -67,7 +67,8 @@ impl Cutoff {
     }
 }
 
-pub(crate) type Elements = Box<dyn Iterator<Item = Result<ArrayRef>> + Send>;
+/// The elements of a list, some at a time.
+pub type Elements = Box<dyn Iterator<Item = Result<ArrayRef>> + Send>;
 
 pub(crate) trait Holistic: Send + Sync {
     /// The input whose nulls leave a row out.

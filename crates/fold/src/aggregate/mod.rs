@@ -29,7 +29,8 @@ pub use bridge::{Bridge, Operands};
 pub use call::{Argument, Call};
 pub use frames::Running;
 pub use functions::top::{Ranking, top_rows};
-pub(crate) use holistic::{Cutoff, Elements, Holistic, Lists, list_array};
+pub use holistic::Elements;
+pub(crate) use holistic::{Cutoff, Holistic, Lists, list_array};
 pub use registry::{bind, is_aggregate, reference};
 pub(crate) use states::States;
 

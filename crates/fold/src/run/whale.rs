@@ -15,10 +15,13 @@ use super::unit::Unit;
 use crate::aggregate::{Elements, Lists, list_array};
 use crate::column::{Lane, concatenate};
 use crate::key::Keys;
+use crate::memory::Memory;
 use crate::observe::key_text;
 
 /// A value that is whole is copied as it is built and again by whatever uses it.
 const COPIES: usize = 3;
+
+type Source = dyn Fn() -> Result<Elements> + Send + Sync;
 
 /// One aggregate's values of one key.
 #[derive(Clone)]
@@ -29,6 +32,8 @@ pub struct Whale {
     feed: usize,
     member: Member,
     bytes: u64,
+    /// What gives the elements, if not the aggregate itself, and an array of none of them.
+    source: Option<(Arc<Source>, ArrayRef)>,
     /// The elements that are wanted, and how many there are in all.
     window: Range<u64>,
     elements: Arc<OnceLock<u64>>,
@@ -50,9 +55,34 @@ impl Whale {
             feed,
             member: member.clone(),
             bytes,
+            source: None,
             window: 0..u64::MAX,
             elements: Arc::default(),
         }
+    }
+
+    /// Another list of the same key. `source` must give the same elements on every call, in the
+    /// type of `no_values`.
+    pub fn derived(
+        &self,
+        no_values: ArrayRef,
+        source: impl Fn() -> Result<Elements> + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            source: Some((Arc::new(source), no_values)),
+            window: 0..u64::MAX,
+            elements: Arc::default(),
+            ..self.clone()
+        }
+    }
+
+    pub fn memory(&self) -> &Arc<Memory> {
+        &self.plan.memory
+    }
+
+    /// How much of the memory the thread that reads it may work in.
+    pub fn allowance(&self) -> usize {
+        self.plan.sizes.unit
     }
 
     /// The elements of the list, some thousands at a time, in the same order on every call.
@@ -80,7 +110,10 @@ impl Whale {
     fn all_values(&self) -> Elements {
         let holistic = self.plan.holistic(&self.member);
         let holistic = holistic.ok_or_else(|| Error::internal("a whale of states"));
-        let elements = holistic.and_then(|holistic| holistic.elements(self));
+        let elements = match &self.source {
+            Some((source, _)) => source(),
+            None => holistic.and_then(|holistic| holistic.elements(self)),
+        };
         elements.unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
     }
 
@@ -114,7 +147,10 @@ impl Whale {
     /// The list as an array of one, or an error that names the key if it does not fit the budget.
     pub fn whole(&self) -> Result<ArrayRef> {
         let list = new_empty_array(self.plan.aggregates[self.member.aggregate].data_type());
-        let none = vec![Arc::clone(list.as_list::<i32>().values())];
+        let own = list.as_list::<i32>().values();
+        let none = vec![Arc::clone(
+            self.source.as_ref().map_or(own, |(_, none)| none),
+        )];
         let pieces = self.values().map(|piece| Ok(vec![piece?]));
         let mut lists = Lists::single(self.load(none, pieces)?);
         list_array(lists.offsets, lists.columns.swap_remove(0), None)
@@ -198,8 +234,8 @@ impl Whale {
             ByteSize(self.plan.memory.limit() as u64),
         );
         Error::execution("GROUP_TOO_LARGE", message).with_parameter("key", key).with_hint(
-            "Write the list to Parquet, or use only size, slice or explode on it: those never hold it \
-             whole. Or keep fewer values with row_number() <= N, or raise --memory-limit.",
+            "Write the list to Parquet, or use only size, slice, sort_array, transform, filter or \
+             explode on it: those never hold it whole. Or keep fewer values with row_number() <= N, or raise --memory-limit.",
         )
     }
 

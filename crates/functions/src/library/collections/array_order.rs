@@ -228,10 +228,11 @@ impl Ranked {
     const HEAD_BYTES: usize = 12;
 
     fn new(key: &[u8], element: usize) -> Self {
-        let mut bytes = [0; 16];
-        let head = &key[..key.len().min(Self::HEAD_BYTES)];
-        bytes[..head.len()].copy_from_slice(head);
-        Self(u128::from_be_bytes(bytes) | element as u128)
+        let bytes = &key[..key.len().min(Self::HEAD_BYTES)];
+        let head = bytes
+            .iter()
+            .fold(0, |head, &byte| head << 8 | u128::from(byte));
+        Self(head.unbounded_shl(u128::BITS - 8 * bytes.len() as u32) | element as u128)
     }
 
     fn head(self) -> u128 {
