@@ -5,6 +5,7 @@
 
 pub mod bitmap;
 pub mod count_min;
+pub mod frequent;
 pub mod hll;
 pub mod kll;
 pub mod murmur3;

@@ -199,8 +199,8 @@ fn calls_of(name: &'static str) -> Vec<Spec> {
         {
             Vec::new()
         }
-        // So does this one, whose bytes the conformance cases compare with Spark's.
-        "count_min_sketch" => Vec::new(),
+        // So do these, whose bytes the conformance cases compare with Spark's.
+        "count_min_sketch" | "approx_top_k_accumulate" | "approx_top_k_combine" => Vec::new(),
         "median" => each(&["int", "x"]),
         "percentile" => {
             let plain = of(&"x").and(fractions);

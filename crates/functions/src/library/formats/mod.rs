@@ -2,6 +2,7 @@
 
 pub(super) mod csv;
 pub(super) mod encodings;
+pub(super) mod frequent;
 pub(super) mod hashes;
 pub(super) mod json;
 mod options;
