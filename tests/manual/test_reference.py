@@ -16,4 +16,4 @@ def test_every_aggregate_of_the_client_is_listed(spark):
     section = inspect.getsource(F).partition("# Aggregate Functions")[2].partition("#")[0]
     names = set(section.split('"')[1::2])
     missing = {name for name in names - listed if name.removesuffix("_distinct") not in listed}
-    assert not missing
+    assert "sum" in names and not missing
