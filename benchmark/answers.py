@@ -1,7 +1,8 @@
 """Compares answers, which are folders of Parquet files, whatever the order of their rows.
 
 Keys, text and lists (as multisets) must match exactly. Other numbers must match to nine digits,
-since engines add in different orders. Only for a sort is the order compared too.
+since engines add in different orders. A null among those counts as 0, which is what some engines
+put in the empty cell of a pivot. Only for a sort is the order compared too.
 """
 
 import math

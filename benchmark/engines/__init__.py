@@ -18,11 +18,11 @@ class Resources:
 
 @dataclass(frozen=True)
 class Way:
-    """One way to run a query. Neither call reuses anything from an earlier one."""
+    """One way to run a query. `run` reuses nothing from an earlier run."""
 
     # Computes every column of every row, and drops it.
     run: Callable[[], object]
-    # Writes the result as Parquet files in the given folder.
+    # Writes the result, which may be that of the last run, as Parquet files in the given folder.
     write: Callable[[Path], object]
 
 

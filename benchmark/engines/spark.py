@@ -71,16 +71,19 @@ class Keyfold(PySpark):
         self.connect(address)
 
 
-class KeyfoldJob(Keyfold):
-    """The session as `keyfold run` gives it to a script, with Python functions and RDDs."""
+class KeyfoldJob(PySpark):
+    """The session that `keyfold run` gives a script, with Python functions and RDDs."""
 
     def __init__(self, resources: Resources) -> None:
-        from keyfold._classic import supply_context
-        from keyfold._job import attach
+        import keyfold
 
-        super().__init__(resources)
-        attach(self.session)
-        supply_context(self.session)
+        self.session = keyfold.session(
+            threads=resources.threads,
+            memory_limit=resources.memory_limit,
+            spill_dir=resources.spill_dir,
+        )
+        [server] = psutil.Process().children()
+        self.pid, self.version = server.pid, keyfold_version()
 
 
 class Spark(PySpark):

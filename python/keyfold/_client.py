@@ -16,7 +16,7 @@ from keyfold._collector import paused
 _REUSED_BYTES = 31 << 20
 
 
-def extend(owner: type, name: str, extension: Callable[..., Any]) -> None:
+def extend(owner: object, name: str, extension: Callable[..., Any]) -> None:
     """Has `extension` called in place of a method, with that first. Older clients lack some."""
     if not hasattr(owner, name):
         return
@@ -37,12 +37,14 @@ def quicken() -> None:
     from pyspark.sql.connect.client.reattach import ExecutePlanResponseReattachableIterator
     from pyspark.sql.connect.session import SparkSession
     from pyspark.sql.conversion import ArrowTableToRowsConversion, LocalDataToArrowConversion
+    from pyspark.sql.pandas import conversion
 
     from keyfold import _hatch, _upload
 
     extend(ArrowTableToRowsConversion, "convert", _rows)
     extend(SparkSession, "_inferSchemaFromList", _upload.schema_of)
     extend(LocalDataToArrowConversion, "convert", _upload.table_of)
+    extend(conversion, "create_arrow_array_from_pandas", _upload.array_of)
     extend(SparkSession, "_cache_local_relation", _upload.send)
     extend(ArtifactManager, "_add_batched_artifacts", _upload.batched)
     extend(SparkConnectClient, "_execute_and_fetch_as_iterator", _hatch.responses)

@@ -16,6 +16,7 @@ from operator import itemgetter
 from types import NoneType
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from pyspark.sql import types
 
@@ -58,6 +59,14 @@ def table_of(method: Any, rows: list[Any], schema: types.StructType, *args: Any)
                 columns = pa.array(rows, pa.struct(fields)).flatten()
                 return pa.Table.from_arrays(columns, schema=fields)
         return method(rows, schema, *args)
+
+
+def array_of(method: Any, series: Any, declared: Any, **options: Any) -> Any:
+    """Arrow finds the nulls among NumPy's numbers far sooner than it reads the client's mask."""
+    if declared is None and isinstance(series.dtype, np.dtype) and series.dtype.char in "bhilqfd":
+        with contextlib.suppress(Exception):
+            return pa.Array.from_pandas(series)
+    return method(series, declared, **options)
 
 
 def _are_plain(rows: list[Any], schema: types.StructType) -> bool:

@@ -33,10 +33,21 @@ _to_list = getattr(ArrowTableToRowsConversion, "_to_pylist", methodcaller("to_py
 
 
 def rows_of(names: list[str], columns: Iterable[list[Any]]) -> list[Row]:
-    """There must be a column."""
+    """There must be a column. The rows share one `__dict__`, which is larger than most rows."""
     rows = list(map(tuple.__new__, repeat(Row), zip(*columns, strict=True)))
-    deque(map(object.__setattr__, rows, repeat("__fields__"), repeat(names)), maxlen=0)
+    deque(map(_set_attributes, rows, repeat({"__fields__": names})), maxlen=0)
     return rows
+
+
+def _rename(row: Row, key: str, value: Any) -> None:
+    """`Row.__setattr__`, for rows that may share their `__dict__`."""
+    if key != "__fields__":
+        _stock_rename(row, key, value)
+    _set_attributes(row, {**row.__dict__, key: value})
+
+
+_set_attributes, _stock_rename = vars(Row)["__dict__"].__set__, Row.__setattr__
+Row.__setattr__ = _rename  # type: ignore[method-assign, assignment]
 
 
 def values_of(column: pa.Array | pa.ChunkedArray, kind: DataType, as_bytes: bool) -> list[Any]:
@@ -60,6 +71,9 @@ def values_of(column: pa.Array | pa.ChunkedArray, kind: DataType, as_bytes: bool
 
 def _quickly(array: pa.Array, kind: DataType, as_bytes: bool) -> list[Any] | None:
     match kind:
+        case types.IntegralType() | types.DoubleType() | types.FloatType() if not array.null_count:
+            numbers: list[Any] = array.to_numpy().tolist()
+            return numbers
         case types.DateType() | types.TimestampNTZType() | types.TimestampType():
             return _times(array, is_local=isinstance(kind, types.TimestampType))
         case types.DayTimeIntervalType() if array.type == pa.duration("us"):

@@ -210,12 +210,8 @@ def test_created_elements_are_dealt_out_but_not_before_they_are_batched(collect,
         return made | beam.Map(lambda batch: (len(batch), task(batch)))
 
     flag = "--keyfold_partitions=4"
-    assert sorted(collect(beam.Create(range(4)) | beam.Map(task), new_pipeline(flag))) == [
-        0,
-        1,
-        2,
-        3,
-    ]
+    tasks = collect(beam.Create(range(4)) | beam.Map(task), new_pipeline(flag))
+    assert sorted(tasks) == [0, 1, 2, 3]
     assert sorted(collect(batches, new_pipeline(flag))) == [(5, 3), (10, 0), (10, 1), (10, 2)]
 
 

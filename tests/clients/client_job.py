@@ -45,9 +45,9 @@ try:
 except Exception as error:
     print("RESULT_COLUMN_NAMES_MISMATCH" in str(error))
 
-# Large enough to be uploaded ahead of the plan.
+# Large enough to be uploaded ahead of the plan, and to come back through the hatch.
 large = spark.createDataFrame(pd.DataFrame({"n": range(300_000)}))
-print(large.agg(F.sum("n").alias("total")).toPandas()["total"][0])
+print(large.where("n >= 0").toPandas()["n"].sum())
 
 if not way.startswith("sc://"):
     print(numbers.rdd.map(lambda row: (0, row.id)).reduceByKey(max).toDF().first()[1])

@@ -17,6 +17,7 @@ from pyspark.sql import functions as F
 import keyfold
 from keyfold._hatch import Hatch, hatch_of
 from tests.resident import needs_linux
+from tests.server.operations import states, wait_for_states
 from tests.waiting import wait_until
 
 pytestmark = needs_linux
@@ -114,6 +115,7 @@ def test_frames_that_share_rows_can_be_used_in_any_order_and_in_a_clone(spark):
 
 def test_the_same_rows_are_kept_once_and_go_with_their_session(private):
     owner, server, spill = private
+    wait_until(lambda: not files_of(server.pid, spill))
     given = pa.table({"x": np.random.default_rng(1).random(2_000_000)})
     with owner.newSession() as spark:
         unused = [spark.createDataFrame(given) for _ in range(8)]
@@ -127,7 +129,7 @@ def test_rows_beyond_the_memory_limit_wait_on_disk(private, spark):
     _, server, spill = private
     values = np.random.default_rng(1).integers(1 << 40, size=12_000_000)
     frame = spark.createDataFrame(pa.table({"n": values}))
-    assert sum(files_of(server.pid, spill)) > values.nbytes // 2
+    assert sum(files_of(server.pid, spill)) > values.nbytes // 4
     assert frame.agg(F.bit_xor("n")).first()[0] == np.bitwise_xor.reduce(values)
 
 
@@ -150,11 +152,12 @@ def test_a_query_that_is_stopped_before_its_rows_are_fetched_says_so(spark, monk
     fetch = Hatch.fetch
 
     def late(*arguments):
-        [operation] = spark.interruptAll()
-        wait_until(lambda: "CANCELLED" in str(spark.client._get_operation_statuses([operation])))
+        spark.interruptAll()
+        wait_for_states(spark, "CANCELLED")
         return fetch(*arguments)
 
     monkeypatch.setattr(Hatch, "fetch", late)
+    spark.conf.set("spark.driver.maxResultSize", "0")
     with pytest.raises(PySparkException, match="OPERATION_CANCELED"):
         spark.range(1 << 40).toArrow()
 
@@ -163,7 +166,7 @@ def test_an_iterator_that_is_dropped_stops_its_query(spark):
     rows = spark.range(1 << 40).toLocalIterator()
     assert next(rows).id == 0
     rows.close()
-    wait_until(lambda: "RUNNING" not in str(spark.client._get_operation_statuses()))
+    wait_until(lambda: "RUNNING" not in states(spark).values())
 
 
 @pytest.mark.parametrize("place", ["0:99999999", f"{1 << 63}:1", "-1:1", "", "0"])

@@ -10,8 +10,10 @@ import datetime
 import decimal
 import operator
 import random
+import tempfile
 
-from pyspark import AccumulatorParam, Row
+from pyspark import AccumulatorParam, Row, TaskContext
+from pyspark.sql import functions
 
 JOBS = {}
 
@@ -292,3 +294,45 @@ def variables_that_change_after_a_function_is_defined(sc, spark):
         ]
     weights[0] = -1
     return [result.collect() for result in (united, summed, cached, late, *others)]
+
+
+@job
+def a_generator_that_refills_its_record(sc, spark):
+    def tagged(record):
+        for record["tag"] in "abc":
+            yield record
+
+    class Twice:
+        def eval(self, n):
+            row = [n]
+            for row[0] in (n, n + 1):
+                yield row
+
+    records = sc.parallelize([{"n": 1}, {"n": 2}], 1).flatMap(tagged)
+    with tempfile.TemporaryDirectory() as folder:
+        records.saveAsTextFile(f"{folder}/out")
+        lines = sc.textFile(f"{folder}/out").collect()
+    twice = functions.udtf(Twice, returnType="n int", useArrow=False)
+    return lines, records.toDF("n int, tag string").collect(), twice(functions.lit(1)).collect()
+
+
+@job
+def what_a_task_knows(sc, spark):
+    sc.setLocalProperty("flavour", "plum")
+    flavours = sc.range(2, numSlices=2).map(lambda _: TaskContext.get().getLocalProperty("flavour"))
+    groups = flavours.groupBy(str, 1).mapValues(lambda values: (values.index, values.maxindex))
+    return groups.collect()
+
+
+@job
+def decimals_in_dataframes_of_rdds(sc, spark):
+    texts = ["1.25", "-0.05", "1.35", "12345678901234567890.123456789012345675"]
+    records = sc.parallelize([(n, [n]) for n in map(decimal.Decimal, texts)], 1)
+    return [records.toDF(s).collect() for s in (None, "a decimal(25,1), b array<decimal(38,17)>")]
+
+
+@job
+def records_that_are_longer_than_pairs(sc, spark):
+    left, right = sc.parallelize([(2, "b", 0), (1, "a", 0)], 2), sc.parallelize([[1, "x", 0]], 1)
+    joined = [left.fullOuterJoin(right, 1), left.subtractByKey(right, 1), left.sortByKey(True, 1)]
+    return [rdd.collect() for rdd in joined]

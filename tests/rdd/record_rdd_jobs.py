@@ -1,6 +1,6 @@
 """Records real Spark's answers to `rdd_jobs.py`. It needs the full `pyspark` and Java.
 
-PYTHONHASHSEED=0 python tests/rdd/record_rdd_jobs.py
+PYTHONHASHSEED=0 python tests/rdd/record_rdd_jobs.py [JOB...]
 """
 
 import json
@@ -15,7 +15,10 @@ from rdd_jobs import JOBS
 if __name__ == "__main__":
     os.environ.update(TZ="UTC", PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
     time.tzset()
-    spark = SparkSession.builder.master("local[2]").config("spark.ui.enabled", False).getOrCreate()
+    quiet = {"spark.ui.enabled": False, "spark.ui.showConsoleProgress": False}
+    spark = SparkSession.builder.master("local[2]").config(map=quiet).getOrCreate()
     spark.sparkContext.setLogLevel("OFF")
-    answers = {name: repr(job(spark.sparkContext, spark)) for name, job in JOBS.items()}
-    Path(__file__).with_name("answers.json").write_text(json.dumps(answers, indent=1) + "\n")
+    path = Path(__file__).with_name("answers.json")
+    answers = json.loads(path.read_text())
+    answers |= {name: repr(JOBS[name](spark.sparkContext, spark)) for name in sys.argv[1:] or JOBS}
+    path.write_text(json.dumps({name: answers[name] for name in JOBS}, indent=1) + "\n")

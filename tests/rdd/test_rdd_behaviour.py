@@ -195,6 +195,14 @@ def test_text_files_go_out_and_come_back(sc, tmp_path):
     assert (out / parts[1]).read_text() == "é\n"
 
 
+def test_no_file_in_a_folder_is_passed_over(sc, tmp_path):
+    for name in ("top", "day=1/inner", "old/deep/est"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(name)
+    for texts in (sc.textFile(tmp_path), sc.wholeTextFiles(tmp_path).values()):
+        assert sorted(texts.collect()) == ["day=1/inner", "old/deep/est", "top"]
+
+
 def test_a_failed_save_leaves_nothing(sc, tmp_path):
     with pytest.raises(PythonException, match="ZeroDivisionError"):
         sc.range(4, numSlices=2).map(lambda n: 1 / (3 - n)).saveAsTextFile(tmp_path / "out")

@@ -15,6 +15,7 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import Row, types
 from pyspark.sql.connect.session import SparkSession
 from pyspark.sql.conversion import ArrowTableToRowsConversion, LocalDataToArrowConversion
+from pyspark.sql.pandas import conversion
 
 from keyfold._client import quicken
 
@@ -33,6 +34,10 @@ COLUMNS = [
     "slice(array(struct(id), NULL), 1, int(id % 3))",
     "map(string(id), array(DATE '2020-02-29'), 'none', NULL)",
     "NULL",
+    "tinyint(id % 100)",
+    "id * 9007199254740993 % 1000003",
+    "float(id / 7)",
+    "if(id % 2 = 0, double('inf'), -double(0))",
 ]
 
 
@@ -66,6 +71,8 @@ def test_a_collected_row_has_its_names_to_itself(spark):
     first, second, *_ = spark.range(100).collect()
     first.__fields__ = ["other"]
     assert (first.other, second.id) == (0, 1)
+    with pytest.raises(RuntimeError, match="READ_ONLY"):
+        second.id = 5
 
 
 def outcome(call):
@@ -132,6 +139,14 @@ def test_tables_of_tuples_are_those_of_the_stock_client():
             ours, stock = ((t.schema, repr([c.to_pylist() for c in t])) for t in (ours, stock))
         assert ours == stock
     assert 100 < tables < 500
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int64", "float32", "float64", "uint8", "Int64", "bool"])
+def test_columns_of_pandas_are_those_of_the_stock_client(dtype):
+    convert = conversion.create_arrow_array_from_pandas
+    values = [1, 0, 1, 1] if dtype[0] in "iub" else [1, None, -0.0, None]
+    for series in (pd.Series(values, dtype=dtype), pd.Series(values, dtype=dtype)[::-2]):
+        assert convert(series, None, safecheck=True) == convert.__wrapped__(series, None)
 
 
 def test_an_upload_keeps_its_declared_schema_and_its_repeated_chunks(spark):

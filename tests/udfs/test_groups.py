@@ -19,6 +19,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import LongType
 
 import keyfold
+from tests.resident import needs_linux
 
 cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
@@ -137,6 +138,7 @@ def test_a_function_may_change_its_group_and_reuse_its_result(spark):
     assert sorted(found) == [(103,), (105,), (107,)]
 
 
+@needs_linux
 def test_small_groups_share_round_trips(spark):
     @F.arrow_udf("long")
     def waited(_: pa.Array) -> int:
@@ -144,8 +146,6 @@ def test_small_groups_share_round_trips(spark):
         with open("/proc/self/status") as status:
             return next(int(line.split()[1]) for line in status if line.startswith("voluntary"))
 
-    if sys.platform != "linux":
-        pytest.skip("only Linux counts a process's waits")
     waits = spark.range(20_000).groupBy("id").agg(waited("id").alias("n"))
     assert waits.agg(F.max("n")).first()[0] < 1000
 

@@ -18,6 +18,7 @@ import pytest
 from pyspark import cloudpickle
 from pyspark.errors import PySparkException, PythonException
 from pyspark.sql import functions as F
+from pyspark.sql.types import CharType
 
 from tests.waiting import wait_until
 
@@ -252,6 +253,24 @@ def test_nested_calls_share_a_worker(spark):
     later = F.pandas_udf(lambda times: times + pd.Timedelta(hours=1), "timestamp")
     moved = later(later(F.timestamp_seconds("id")))
     assert spark.range(1).select(F.unix_seconds(moved)).first() == (7200,)
+
+
+@pytest.mark.parametrize(
+    ("row", "told"), [(7, "INVALID_OUTPUT_ROW_TYPE"), ({"n": 1, "m": 2}, "RETURN_SCHEMA_MISMATCH")]
+)
+def test_a_table_function_without_arrow_must_give_whole_rows(spark, row, told):
+    class Table:
+        def eval(self):
+            yield row
+
+    with pytest.raises(PythonException, match=told):
+        F.udtf(Table, returnType="n int", useArrow=False)().collect()
+
+
+def test_text_of_a_fixed_length_is_no_null(spark):
+    assert (
+        spark.range(1).select(F.udf(lambda: "ab", CharType(2), useArrow=False)()).first()[0] == "ab"
+    )
 
 
 def test_foreach_sees_every_row(spark, tmp_path):

@@ -67,7 +67,7 @@ class Keyfold(Calls, spark.KeyfoldJob):
         self._last: Any = None
 
     def _fresh_session(self) -> Any:
-        """A session knows rows that it has had before by their hash, and would not get them."""
+        """A session knows rows that it has had before by their hash, and would not store them."""
         if self._last:
             self._last.stop()
         self._last = self.session.newSession()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
@@ -16,7 +17,7 @@ from keyfold._rdd.lineage import Node, Step
 from keyfold._rdd.sources import Column, Frame
 
 if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
+    from pyspark.sql import DataFrameReader, SparkSession
 
 Path = str | os.PathLike[str]
 
@@ -26,12 +27,17 @@ def _paths(names: Path) -> list[str]:
     return re.split(r",(?![^{]*\})", os.fspath(names))
 
 
+def _reader(spark: SparkSession) -> DataFrameReader:
+    """A table's reader would pass over the files beside a folder such as `day=1`."""
+    return spark.read.option("recursiveFileLookup", True)
+
+
 def lines(spark: SparkSession, names: Path) -> Node:
-    return Node(Column(spark.read.text(_paths(names)).select("value"), "textFile"))
+    return Node(Column(_reader(spark).text(_paths(names)), "textFile"))
 
 
 def whole_files(spark: SparkSession, names: Path) -> Node:
-    texts = spark.read.option("keepEmptyFiles", True).text(_paths(names), wholetext=True)
+    texts = _reader(spark).option("keepEmptyFiles", True).text(_paths(names), wholetext=True)
     frame = texts.selectExpr("input_file_name()", "value")
     pairs = Step("wholeTextFiles", lambda _, rows: ((_shown(uri), text) for uri, text in rows))
     return Node(Frame(frame)).then(pairs)
@@ -48,10 +54,15 @@ def in_parts(node: Node, least: int | None) -> Node:
 
 
 def save_lines(node: Node, path: Path, codec: str | None) -> None:
-    frame = as_frame(node, StructType().add("value", StringType()), _as_lines, "saveAsTextFile")
+    texts, schema = node.then(Step("str", _texts)), StructType().add("value", StringType())
+    frame = as_frame(texts, schema, _as_lines, "saveAsTextFile")
     frame.write.option("rddLayout", True).text(os.fspath(path), compression=codec)
 
 
-def _as_lines(records: list[Any]) -> pa.Table:
-    texts = [record if isinstance(record, (str, bytes)) else str(record) for record in records]
+def _texts(_: int, records: Iterator[Any]) -> Iterator[str | bytes]:
+    """Each at once, since a generator may change it to make the next."""
+    return (record if isinstance(record, (str, bytes)) else str(record) for record in records)
+
+
+def _as_lines(texts: list[str | bytes]) -> pa.Table:
     return pa.table({"value": pa.array(texts, pa.string())})

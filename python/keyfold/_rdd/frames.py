@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -72,7 +73,12 @@ def to_frame(
             f"A schema cannot be a {type(schema).__name__}.\n"
             "Hint: Pass a StructType, a DDL string or a list of column names."
         )
-    return as_frame(rdd._node, schema, encode, "toDF")
+    return as_frame(rdd._then("toDF", _settled)._node, schema, encode, "toDF")
+
+
+def _settled(records: Iterator[Any]) -> Iterator[Any]:
+    """Records wait to be encoded, and a generator may change one to make the next."""
+    return (record if isinstance(record, tuple) else copy.copy(record) for record in records)
 
 
 def _renamed(schema: StructType, names: list[str]) -> StructType:

@@ -35,9 +35,9 @@ class _Frozen:
     def __init__(self, value: Any) -> None:
         file = io.BytesIO()
         pickler = _Pickler(file, pickle.HIGHEST_PROTOCOL)  # type: ignore[no-untyped-call]
-        pickler.shared = self._shared = []
+        pickler.shared = []
         pickler.dump(value)  # type: ignore[no-untyped-call]
-        self._pickled = file.getvalue()
+        self._pickled, self._shared = file.getvalue(), pickler.shared
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _thawed, (self._pickled, self._shared)

@@ -41,8 +41,14 @@ def route_of(partitioner: Partitioner) -> Route:
 class ResultIterable(resultiterable.ResultIterable[Any]):
     """A key's values, which can be counted and walked any number of times."""
 
+    index = 0
+
     def __init__(self, data: Collection[Any]) -> None:
         self.data = data
+
+    @property
+    def maxindex(self) -> int:  # type: ignore[override]
+        return len(self.data)
 
 
 @dataclass(frozen=True)
@@ -90,8 +96,18 @@ def _combining(name: str, route: Route, combiner: Pairwise, task: Task) -> Combi
     return writer
 
 
-def _grouping(name: str, route: Route, reduced_by: str | None, task: Task) -> GroupWriter:
-    writer = GroupWriter(task, route)
+class _SideWriter(GroupWriter):
+    """For a side of a join. As in Spark, only the first two fields of a longer record count."""
+
+    def write(self, piece: list[Any]) -> None:
+        are_pairs = set(map(len, piece)) == {2}
+        super().write(piece if are_pairs else [(record[0], record[1]) for record in piece])
+
+
+def _grouping(
+    kind: type[GroupWriter], name: str, route: Route, reduced_by: str | None, task: Task
+) -> GroupWriter:
+    writer = kind(task, route)
     writer.meter = ShuffleMeter("rdd", name, combines=False, reduced_by=reduced_by)
     return writer
 
@@ -109,7 +125,7 @@ class Grouped(Staged):
         self._counted = False
 
     def stored(self, write: Callable[[Task], Any] | None = None) -> Written:
-        write = write or partial(_grouping, self.name, self.route, self.reduced_by)
+        write = write or partial(_grouping, GroupWriter, self.name, self.route, self.reduced_by)
         return self.parents[0].store(write, self.name)
 
     def count(self, written: Written) -> None:
@@ -139,7 +155,7 @@ def cogrouped(
     """`finish` makes the records of a partition's keys, each with its values from every node."""
     route, tags = route_of(to), len(nodes)
     inputs = [
-        (node, partial(_grouping, name, replace(route, tag=tag), None))
+        (node, partial(_grouping, _SideWriter, name, replace(route, tag=tag), None))
         for tag, node in enumerate(nodes)
     ]
     shuffle = Shuffle(name, inputs, to.partitions, lambda task: finish(read_cogroups(task, tags)))

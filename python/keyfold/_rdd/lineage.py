@@ -17,6 +17,8 @@ from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from pyspark import TaskContext
+
 from keyfold import _insight
 from keyfold._rdd.accumulators import Shipment
 from keyfold._rdd.freezing import frozen
@@ -153,7 +155,8 @@ class Node:
         _run_waiting(origin)
         frame, read = origin.open(steps)
         names = [origin.name, *(step.name for step in steps)]
-        return frame, Pipeline(read, [step.apply for step in steps], names)
+        context: Any = frame.sparkSession.sparkContext
+        return frame, Pipeline(read, [step.apply for step in steps], names, {**context._properties})
 
     def store(self, write: Write, name: str) -> Written:
         """Runs a stage that hands each partition's records to a writer."""
@@ -198,10 +201,13 @@ class Pipeline:
     read: Read
     steps: list[Apply]
     names: list[str]
+    # Those of `setLocalProperty`.
+    properties: dict[str, str]
     only: Container[int] | None = None
 
     def records(self, task: Task) -> Iterable[Any]:
         _insight.name_stage(self.names)
+        TaskContext._getOrCreate()._localProperties = self.properties
         records = self.read(task)
         for apply in self.steps:
             records = apply(task.index, iter(records))

@@ -113,7 +113,7 @@ class _Sampler(ChunkWriter):
 
     def _take(self, piece: list[Any]) -> None:
         super()._take(piece)
-        self._keys += [key for key, _ in piece[-self._seen % self._stride :: self._stride]]
+        self._keys += map(itemgetter(0), piece[-self._seen % self._stride :: self._stride])
         self._seen += len(piece)
         self._weight += len(piece) * mean_weight(piece)
         most = min(2 * self._size, max(2, PIECE_BYTES // mean_weight(self._keys)))
@@ -169,8 +169,10 @@ class _RangeWriter(Writer):
         self._weight = self._count = 0
 
     def _take(self, piece: list[Pair]) -> None:
-        pairs, keyfunc = as_tuples(piece), self._order.keyfunc
-        keys = [keyfunc(key) for key, _ in pairs] if keyfunc else map(itemgetter(0), pairs)
+        # Spark leaves the records of a single partition as they are, whatever their length.
+        pairs = as_tuples(piece) if self._route.partitions > 1 else piece
+        keyfunc = self._order.keyfunc
+        keys = [keyfunc(pair[0]) for pair in pairs] if keyfunc else map(itemgetter(0), pairs)
         held = self._held if self._order.ascending else self._held[::-1]
         for at, pair in zip(map(self._place, keys), pairs, strict=True):
             held[at].append(pair)

@@ -10,8 +10,11 @@ from typing import Any
 import pyarrow as pa
 from pyspark.sql import types
 from pyspark.sql.conversion import LocalDataToArrowConversion
-from pyspark.sql.pandas.types import to_arrow_type
+from pyspark.sql.pandas.types import to_arrow_schema, to_arrow_type
 from pyspark.sql.types import DataType, StructField, StructType
+
+from keyfold._fitting import fitter
+from keyfold._versions import call_with_known
 
 # The one Python type that each of these takes as it is.
 _PLAIN: dict[DataType, type] = {
@@ -36,7 +39,12 @@ def inferred(schema: StructType, records: list[Any]) -> pa.Table:
 
 
 def _converted(schema: StructType, records: list[Any]) -> pa.Table:
-    return LocalDataToArrowConversion.convert(records, schema, False)
+    if not types._has_type(schema, types.DecimalType):
+        return LocalDataToArrowConversion.convert(records, schema, False)
+    # That would round a half to even, and Spark rounds it up for an RDD.
+    fit, fields = fitter(schema), call_with_known(to_arrow_schema, schema, timezone="UTC")
+    rows = pa.array([fit(schema.toInternal(record)) for record in records], pa.struct(fields))
+    return pa.Table.from_arrays(rows.flatten(), schema=fields)
 
 
 def _verified(schema: StructType, records: list[Any]) -> pa.Table:

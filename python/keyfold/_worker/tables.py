@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
+import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from typing import Any
 
 from keyfold._worker import checks, kinds
@@ -16,7 +18,7 @@ def generate(channel: Channel) -> None:
     (call,), (field,) = channel.calls, channel.result_schema
     handler, dialect, pace = call.function(), kinds.dialect(channel, call), Pace()
     evaluate = dataclasses.replace(call, function=handler.eval).positional()
-    width = len(field.type.value_type)
+    shaped = functools.partial(_shaped, len(field.type.value_type), call.eval_type)
     pending: list[list[Any]] = []
 
     def send(results: list[list[Any]]) -> None:
@@ -32,39 +34,44 @@ def generate(channel: Channel) -> None:
                 if len(pending) >= pace.rows:
                     send(pending)
                     pending = []
-                pending.append(_rows("eval", evaluate, row, width))
+                pending.append(_rows("eval", evaluate, row, shaped))
         if hasattr(handler, "terminate"):
-            pending[-1] += _rows("terminate", handler.terminate, (), width)
+            pending[-1] += _rows("terminate", handler.terminate, (), shaped)
         send(pending)
     finally:
         if hasattr(handler, "cleanup"):
             handler.cleanup()
 
 
-def _rows(name: str, method: Callable[..., Any], arguments: Any, width: int) -> list[Any]:
+def _rows(
+    name: str, method: Callable[..., Any], arguments: Any, shaped: Callable[[str, Any], Any]
+) -> list[Any]:
     try:
-        result = method(*arguments)
-        rows = [_copied(row) for row in result] if hasattr(result, "__iter__") else result
+        rows = method(*arguments)
+        if hasattr(rows, "__iter__"):
+            # A generator may change a row to make the next.
+            rows = [row if isinstance(row, tuple) else copy.copy(row) for row in rows]
     except Exception as error:
         raise checks.failure("UDTF_EXEC_ERROR", method_name=name, error=error) from error
     if rows is None:
         return []
     if not isinstance(rows, list):
         raise checks.failure("UDTF_RETURN_NOT_ITERABLE", type=type(rows).__name__, func=name)
-    for number, row in enumerate(rows):
-        if type(row) is tuple and len(row) == width:
-            continue
-        if width == 1 and not isinstance(row, tuple):
-            row = (row,)
-        elif row is None:
-            row = (None,) * width
-        if isinstance(row, tuple | list) and len(row) != width:
-            problem = "UDTF_RETURN_SCHEMA_MISMATCH"
-            raise checks.failure(problem, expected=width, actual=len(row), func=name)
-        rows[number] = tuple(row) if isinstance(row, list) else row
-    return rows
+    return [shaped(name, row) for row in rows]
 
 
-def _copied(row: Any) -> Any:
-    """A generator may fill the same list or dictionary again for its next row."""
-    return row.copy() if type(row) in (list, dict) else row
+def _shaped(width: int, eval_type: int, name: str, row: Any) -> Any:
+    """With Arrow, what is not a tuple is the value of a lone column. Without, it is a row."""
+    if type(row) is tuple and len(row) == width:
+        return row
+    if row is None:
+        return (None,) * width
+    is_pickled = eval_type == kinds.PICKLED_TABLE
+    if width == 1 and not is_pickled and not isinstance(row, tuple):
+        return (row,)
+    if isinstance(row, Sized if is_pickled else tuple | list) and len(row) != width:
+        problem = "UDTF_RETURN_SCHEMA_MISMATCH"
+        raise checks.failure(problem, expected=width, actual=len(row), func=name)
+    if is_pickled and not (isinstance(row, tuple | list | dict) or hasattr(row, "__dict__")):
+        raise checks.failure("UDTF_INVALID_OUTPUT_ROW_TYPE", type=type(row).__name__, func=name)
+    return tuple(row) if isinstance(row, list) else row
