@@ -15,8 +15,9 @@ use tokio::time::timeout;
 
 use crate::turns::Turns;
 
-/// A plan is large if fewer than this many such would fill the budget.
-const SMALL_PLANS: usize = 32;
+/// A plan is large if fewer than this many such would fill the budget. Each request that waits may
+/// hold as much.
+const SMALL_PLANS: usize = 100;
 
 /// A query that has not worked for this long may be waiting for the very client that asks for room,
 /// as an iterator does for a query in its loop.

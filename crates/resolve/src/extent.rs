@@ -25,7 +25,7 @@ const COLUMN_BYTES: usize = 200;
 const VALUE_BYTES: usize = 1_000;
 const CALL_BYTES: usize = 1_500;
 const STEP_BYTES: usize = 2_000;
-const ID_BYTES: usize = 800;
+pub(crate) const ID_BYTES: usize = 800;
 
 #[derive(Default)]
 pub(crate) struct Extent {

@@ -54,7 +54,7 @@ impl Resolver<'_> {
         let mut rows = match may_be_cached.then(|| self.catalog.cached(plan)).flatten() {
             Some(cached) => {
                 self.cache = Cache::Used;
-                self.adopt(cached)
+                self.adopt(cached)?
             }
             None => {
                 self.rows_wanted = self.wanted_below(plan.relation(), wanted);

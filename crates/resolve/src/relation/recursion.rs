@@ -50,7 +50,7 @@ impl Resolver<'_> {
                 let condition = "RECURSION_LEVEL_LIMIT_EXCEEDED";
                 return Err(endless(condition, name, most_levels, "levels", LEVEL_LIMIT));
             }
-            let stored = self.adopt(level.clone());
+            let stored = self.adopt(level.clone())?;
             let values = stored.scope.columns.iter().map(|column| column.expr());
             inputs.push((stored.step, values.collect()));
             if total >= wanted {

@@ -80,7 +80,7 @@ impl Resolver<'_> {
         }
         (self.repeats.heavy).insert(identity, Use::Stored(stored.clone()));
         self.repeats.add(MANY);
-        Ok(self.adopt(stored))
+        self.adopt(stored)
     }
 
     fn first_use(

@@ -8,6 +8,7 @@ use keyfold_syntax::{Call, Expr, Name, Options, Plan, Relation};
 use keyfold_types::{DataType, Error, Result, quote, quote_parts};
 
 use crate::expression::{Clause, Site, generator_in};
+use crate::extent::ID_BYTES;
 use crate::resolver::{Resolver, Rows, invalid};
 use crate::scope::{Column, ColumnRef, Scope};
 use crate::steps::{Step, reads};
@@ -26,7 +27,7 @@ pub(crate) struct CommonTable {
 impl Resolver<'_> {
     pub(super) fn source(&mut self, plan: &Plan) -> Result<Rows> {
         let source = self.catalog.source(plan)?;
-        let rows = self.adopt(source);
+        let rows = self.adopt(source)?;
         if let Relation::Read(read) = plan.relation() {
             self.reads.insert(rows.step, read.clone());
         }
@@ -42,7 +43,10 @@ impl Resolver<'_> {
             scope,
             repeats,
         }: Resolved,
-    ) -> Rows {
+    ) -> Result<Rows> {
+        // A query that must wait for room does so before it holds a wide table's columns.
+        let bytes = self.extent.bytes(&self.steps) + schema.len() * ID_BYTES;
+        self.catalog.keep_going(bytes)?;
         self.repeats.add(repeats);
         let columns = schema
             .iter()
@@ -60,13 +64,13 @@ impl Resolver<'_> {
             }
             None => Scope::new(columns),
         };
-        Rows {
+        Ok(Rows {
             step: self.steps.push(Step::Source {
                 plan: plan.into(),
                 ids,
             }),
             scope,
-        }
+        })
     }
 
     pub(super) fn with(&mut self, tables: &[(String, Plan)], input: &Plan) -> Result<Rows> {
@@ -110,7 +114,7 @@ impl Resolver<'_> {
                 } = &self.tables[position];
                 match definition.clone() {
                     View::Query(plan) => self.where_defined(&plan, position, *depth)?,
-                    View::Fixed(rows) => self.adopt(rows),
+                    View::Fixed(rows) => self.adopt(rows)?,
                 }
             }
             None => self.view(name)?,
@@ -134,7 +138,7 @@ impl Resolver<'_> {
     fn view(&mut self, name: &Name) -> Result<Rows> {
         let quoted = quote_parts(name);
         match self.catalog.view(name)? {
-            Some(View::Fixed(resolved)) => Ok(self.adopt(resolved)),
+            Some(View::Fixed(resolved)) => self.adopt(resolved),
             Some(View::Query(_)) if self.open_views.contains(name) => Err(invalid(
                 "RECURSIVE_VIEW",
                 format!("The view {quoted} is defined in terms of itself."),
