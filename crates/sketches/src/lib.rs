@@ -42,6 +42,13 @@ pub fn merged(mut sketch: impl Sketch, left: &[u8], right: &[u8]) -> Result<Vec<
     sketch.to_bytes()
 }
 
+/// What `hash` makes of the fewest bytes that hold a number with its sign, which is how Spark
+/// hashes a decimal of more than 18 digits.
+pub fn hash_big_integer<T>(number: i128, hash: impl FnOnce(&[u8]) -> T) -> T {
+    let spare = ((number ^ number >> 127).leading_zeros() as usize - 1) / 8;
+    hash(&number.to_be_bytes()[spare..])
+}
+
 fn unreadable(condition: &'static str, family: &str, why: impl Display) -> Error {
     let message = format!("The bytes are not a {family} sketch: {why}.");
     Error::new(ErrorKind::Runtime, condition, message)

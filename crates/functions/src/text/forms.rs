@@ -195,7 +195,7 @@ impl Forms {
             (DataType::TimestampNtz, _) => {
                 timestamps(&self.timestamp_ntz, "yyyy-MM-dd'T'HH:mm:ss.SSS", Zone::UTC)
             }
-            _ => text::to_text(array, data_type, Style::Cast, &self.semantics),
+            _ => text::to_text(array, data_type, Style::LegacyCast, &self.semantics),
         }
     }
 }

@@ -16,7 +16,7 @@ use crate::kernel::{Lists, Values, integers};
 pub enum Style {
     /// A null stays null, and is `null` inside an array, map or struct. Binary is read as UTF-8.
     Cast,
-    /// As `Cast` outside ANSI mode, where a tiny decimal is like `1.5E-7`.
+    /// As `Cast`, but a tiny decimal is like `1.5E-7`: outside ANSI mode, and in CSV and JSON.
     LegacyCast,
     /// A null is `NULL`, and binary is like `[61 62]`.
     Show,

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, Int64Array};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::DataType;
+use keyfold_sketches::hash_big_integer;
 use keyfold_types::{Result, normalize};
 use twox_hash::XxHash64;
 
@@ -56,7 +57,11 @@ fn hashes(column: &ArrayRef) -> Result<Vec<u64>> {
     let column = normalize(column)?;
     let width = match column.data_type() {
         DataType::Boolean => Some(4),
-        data_type @ DataType::Decimal128(..) => (!is_wide(data_type)).then_some(8),
+        data_type @ DataType::Decimal128(..) if is_wide(data_type) => {
+            let hash = |&number| hash_big_integer(number, |bytes| XxHash64::oneshot(SEED, bytes));
+            return Ok(i128::column(&column)?.iter().map(hash).collect());
+        }
+        DataType::Decimal128(..) => Some(8),
         data_type => data_type.primitive_width().filter(|&width| width <= 8),
     };
     let Some(width) = width else {

@@ -2,7 +2,7 @@
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::IntervalMonthDayNano;
-use keyfold_sketches::murmur3;
+use keyfold_sketches::{hash_big_integer, murmur3};
 use keyfold_types::{DataType, Result};
 use sha2::Digest;
 
@@ -117,12 +117,7 @@ fn hasher(array: &ArrayRef, data_type: &DataType, mix: impl Mix) -> Hasher {
             let values = Values::<i128>::of(array);
             Box::new(move |row, seed| match values[row] {
                 small if precision <= 18 => mix(&(small as i64).to_le_bytes(), seed),
-                // The fewest bytes that hold it with its sign, as Java's big integers give them.
-                large => mix(
-                    &large.to_be_bytes()
-                        [((large ^ large >> 127).leading_zeros() as usize - 1) / 8..],
-                    seed,
-                ),
+                large => hash_big_integer(large, |bytes| mix(bytes, seed)),
             })
         }
         DataType::CalendarInterval => {

@@ -119,7 +119,7 @@ fn format(a: &Args) -> Result<ArrayRef> {
     let argument = |index: usize| {
         let (array, data_type) = (&a.values[index], &a.types[index]);
         Ok(Argument {
-            text: writer(array, data_type, Style::Cast, a.zone)?,
+            text: writer(array, data_type, Style::LegacyCast, a.zone)?,
             integer: data_type.is_integral().then(|| {
                 (
                     a.longs(index),
