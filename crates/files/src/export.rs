@@ -49,7 +49,7 @@ impl Export {
             notation,
             schema: schema.clone(),
             json: Renderer {
-                forms: Forms::new(option, false, semantics)?,
+                forms: Forms::new(option, false, semantics)?.with_plain_decimals(),
                 skips_nulls: false,
             },
             semantics: semantics.clone(),

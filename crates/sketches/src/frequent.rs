@@ -76,7 +76,7 @@ impl Counts {
 pub fn checked_count(count: i32) -> Result<i32> {
     let condition = match count {
         ..=0 => "APPROX_TOP_K_NON_POSITIVE_ARG",
-        ..=MOST_TRACKED => return Ok(count),
+        1..=MOST_TRACKED => return Ok(count),
         _ => "APPROX_TOP_K_MAX_ITEMS_TRACKED_EXCEEDS_LIMIT",
     };
     let message = format!("A state of frequent values cannot hold {count} of them.");

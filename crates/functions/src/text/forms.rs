@@ -18,6 +18,7 @@ const TIMESTAMP: &str = "yyyy-MM-dd'T'HH:mm:ss.SSSXXX";
 
 /// The options that say how numbers, dates and times are written.
 pub struct Forms {
+    style: Style,
     /// The texts of NaN, infinity and negative infinity.
     specials: [(String, f64); 3],
     date: Option<Pattern>,
@@ -39,6 +40,7 @@ impl Forms {
         let text = |name, default| option(name).unwrap_or(default).to_owned();
         let pattern = |name| option(name).map(Pattern::compile).transpose();
         Ok(Self {
+            style: Style::LegacyCast,
             specials: [
                 (text("nanValue", "NaN"), f64::NAN),
                 (text("positiveInf", "Inf"), f64::INFINITY),
@@ -51,6 +53,12 @@ impl Forms {
             zone: Zone::parse(option("timeZone").unwrap_or(&semantics.time_zone))?,
             semantics: semantics.clone(),
         })
+    }
+
+    /// Writes even a tiny decimal without an exponent, so that it can be told from a float.
+    pub fn with_plain_decimals(self) -> Self {
+        let style = Style::Cast;
+        Self { style, ..self }
     }
 
     /// As [`Self::new`], but with Spark 2's patterns if the session asks for them.
@@ -195,7 +203,7 @@ impl Forms {
             (DataType::TimestampNtz, _) => {
                 timestamps(&self.timestamp_ntz, "yyyy-MM-dd'T'HH:mm:ss.SSS", Zone::UTC)
             }
-            _ => text::to_text(array, data_type, Style::LegacyCast, &self.semantics),
+            _ => text::to_text(array, data_type, self.style, &self.semantics),
         }
     }
 }
