@@ -162,6 +162,24 @@ def test_a_query_that_is_stopped_before_its_rows_are_fetched_says_so(spark, monk
         spark.range(1 << 40).toArrow()
 
 
+def test_ctrl_c_during_a_fetch_stops_the_query_and_spoils_no_other(spark, monkeypatch):
+    def interrupted(*_, **__):
+        patch.undo()
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        fetch = Hatch.fetch
+
+        def fetch_until_the_call(hatch, client, *rest):
+            patch.setattr(client, "_retrying", interrupted)
+            return fetch(hatch, client, *rest)
+
+        patch.setattr(Hatch, "fetch", fetch_until_the_call)
+        spark.range(1 << 40).toArrow()
+    wait_until(lambda: "RUNNING" not in states(spark).values())
+    assert spark.range(ROWS).toArrow()["id"] == numbers()["n"]
+
+
 def test_an_iterator_that_is_dropped_stops_its_query(spark):
     rows = spark.range(1 << 40).toLocalIterator()
     assert next(rows).id == 0

@@ -10,7 +10,7 @@ from typing import Any
 
 PROTOCOL = 1
 
-TASK, PICKLE, ROWS, ENDS, END = b"T", b"P", b"R", b"G", b"E"
+ROWS, ENDS, END = b"R", b"G", b"E"
 WANT, REPORT, DONE, FAILURE = b"W", b"I", b"D", b"F"
 
 _HEADER = struct.Struct("<cQ")
