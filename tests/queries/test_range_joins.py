@@ -27,6 +27,8 @@ CONDITIONS = [
     "a.k = b.k and a.long > b.long and a.long <= b.long_end",
     "a.k = b.k and a.v - 3 < b.v and b.v < a.v + 3 and a.id % 5 = b.id % 5 + 1 - a.k * 0",
     "a.text = b.text or a.real = b.real_end",
+    "a.day is not distinct from b.day or a.long = b.long_end",
+    "coalesce(a.day = b.day, true) and coalesce(a.k = b.k, true)",
     "a.id < b.id and (a.day = b.day or a.wide between b.wide and b.wide_end)",
 ]
 
@@ -124,6 +126,8 @@ def test_an_operand_may_fail_for_rows_that_another_term_keeps_out(spark):
         "b.k = a.k and a.real >= b.real",
         "b.day < a.day",
         "b.k = a.k and b.v > 90 and b.day > a.day and b.id <> a.id",
+        "b.k = a.k and b.day > a.day and b.real > a.real",
+        "b.k = a.k and b.v <> a.v",
         "b.v = a.v and a.k > 3",
         "b.v > 0 and 100 / b.v = a.v + 1",
     ],

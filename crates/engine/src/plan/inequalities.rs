@@ -95,7 +95,7 @@ fn compared<'a>(term: &'a Expr, sides: [&DFSchema; 2]) -> Option<Compared<'a>> {
     };
     let (is_greater, is_strict) = match operator {
         Operator::Lt => (false, true),
-        Operator::LtEq | Operator::Eq => (false, false),
+        Operator::LtEq | Operator::Eq | Operator::IsNotDistinctFrom => (false, false),
         Operator::Gt => (true, true),
         Operator::GtEq => (true, false),
         _ => return None,
@@ -103,7 +103,8 @@ fn compared<'a>(term: &'a Expr, sides: [&DFSchema; 2]) -> Option<Compared<'a>> {
     let comparison = Comparison {
         is_greater,
         is_strict: is_strict && is_whole,
-        is_hashed: operator == Operator::Eq,
+        is_hashed: matches!(operator, Operator::Eq | Operator::IsNotDistinctFrom),
+        nulls_pass: operator == Operator::IsNotDistinctFrom,
     };
     (operands[1].get_type(sides[1]).ok()? == data_type).then_some(Compared {
         operands,
@@ -114,6 +115,13 @@ fn compared<'a>(term: &'a Expr, sides: [&DFSchema; 2]) -> Option<Compared<'a>> {
 fn operation(term: &Expr) -> Option<(&Expr, Operator, &Expr)> {
     match term {
         Expr::BinaryExpr(test) => Some((&test.left, test.op, &test.right)),
+        // So `NOT IN` compares. Its limits are those of `<=>`, since both let any null through.
+        Expr::ScalarFunction(call) if call.name() == "coalesce" => {
+            match operation(&call.args[0])? {
+                (left, Operator::Eq, right) => Some((left, Operator::IsNotDistinctFrom, right)),
+                _ => None,
+            }
+        }
         // Floats are compared by a call, with a bit each for less, equal and greater.
         Expr::ScalarFunction(call) if call.name() == "ordered" => {
             let [

@@ -99,6 +99,10 @@ impl Planner<'_> {
                 });
                 bounds.push(set.try_collect()?);
             }
+            // Even with no bounds, a held row that has its match need not be met again.
+            if bounds.is_empty() && only_asks(join) {
+                bounds.push(Vec::new());
+            }
         }
 
         let mut needs = [need; 2];
@@ -147,16 +151,18 @@ fn columns_read<'a>(
     )?)
 }
 
+fn only_asks(join: &logical_expr::Join) -> bool {
+    use JoinType::*;
+    matches!(join.join_type, LeftSemi | LeftAnti | LeftMark)
+}
+
 /// A join that only asks whether a row has a match needs each right key once. A long right side
 /// that is to be held may so come to fit, whatever its hot keys. Beside one inequality, it needs
 /// the key's extreme value.
 fn with_distinct_keys(join: &logical_expr::Join) -> Result<logical_expr::Join> {
     const LONG_ROWS: f64 = 1e6;
     let mut join = join.clone();
-    if !matches!(
-        join.join_type,
-        JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark
-    ) {
+    if !only_asks(&join) {
         return Ok(join);
     }
     let (left, right) = (rows(&join.left), rows(&join.right));

@@ -8,7 +8,8 @@ use arrow::buffer::{BooleanBuffer, NullBuffer};
 use keyfold_fold::{Entry, Finder, rows_where};
 use keyfold_types::Result;
 
-use super::sieve::{LONG_LIST, Ordinals, sift};
+use super::search::Search;
+use super::sieve::LONG_LIST;
 use super::{Held, Origin, Picks, Which};
 use crate::BATCH_ROWS;
 use crate::heavy::fitting;
@@ -25,11 +26,7 @@ pub struct Matching {
     has_match: bool,
     /// What a copy of each streamed row takes, if some take much and may be repeated.
     heavy: Option<Vec<u32>>,
-    /// For each sieve.
-    ordinals: Vec<Ordinals>,
-    /// The streamed row that was last sifted, and whether that left its candidates in `found`.
-    sifted: Option<(usize, bool)>,
-    found: Vec<u32>,
+    search: Search,
 }
 
 /// Streamed rows, and beside each a held one.
@@ -49,9 +46,7 @@ impl Matching {
             next: (0, 0),
             has_match: false,
             heavy: None,
-            ordinals: Vec::new(),
-            sifted: None,
-            found: Vec::new(),
+            search: Search::default(),
         }
     }
 
@@ -65,35 +60,53 @@ impl Matching {
         let repeats = !held.index.is_unique() && !self.is_one_for_one();
         let heavy = || held.spec.heavy_rows(Origin::Streamed, &self.columns, rows);
         self.heavy = repeats.then(heavy).flatten();
-        self.ordinals = held.ordinals(&self.columns, rows);
-        (self.next, self.sifted) = ((0, 0), None);
-        let is_light = self.heavy.is_none() && held.heavy.is_none();
-        if held.has_long_lists && is_light && held.spec.one_match_settles() {
+        self.next = (0, 0);
+        if !held.has_long_lists {
+            return Ok(());
+        }
+        self.search.begin(held, &self.columns, &self.entries);
+        if self.is_light() && held.spec.one_match_settles() {
             self.try_first_candidates()?;
         }
         Ok(())
+    }
+
+    /// Whether a full batch of any pairs is small enough.
+    fn is_light(&self) -> bool {
+        self.heavy.is_none() && self.held.heavy.is_none()
     }
 
     /// Tests a few rows of each long list. A streamed row with many matches is so left with one
     /// candidate, and does not fill a batch with them.
     fn try_first_candidates(&mut self) -> Result<()> {
         const FEW: usize = 2;
-        let (held, mut pairs) = (self.held.as_ref(), Pairs::default());
-        for (row, entry) in self.entries.iter().enumerate() {
-            let list = held.index.rows(entry);
-            if list.len() >= LONG_LIST {
-                pairs.held.extend(&list[..FEW]);
-                for (sieve, ordinals) in held.sieves.iter().zip(&self.ordinals) {
-                    pairs
-                        .held
-                        .extend(sieve.within(list, ordinals, row).take(FEW));
+        const TRIALS: usize = 4;
+        let (held, mut tried) = (self.held.as_ref(), 0);
+        let mut width = FEW;
+        for _ in 0..TRIALS {
+            let (mut pairs, mut open) = (Pairs::default(), 0);
+            for (row, entry) in self.entries.iter().enumerate() {
+                let list = held.index.rows(entry);
+                if list.len() >= LONG_LIST {
+                    pairs.held.extend(list.iter().skip(tried).take(width));
+                    if tried == 0 {
+                        self.search.some(row, FEW, &mut pairs.held);
+                    }
+                    pairs.streamed.resize(pairs.held.len(), row as u32);
+                    open += 1;
                 }
-                pairs.streamed.resize(pairs.held.len(), row as u32);
             }
-        }
-        let matches = self.matches(pairs)?;
-        for (row, held) in matches.streamed.into_iter().zip(matches.held) {
-            self.entries[row as usize] = Entry::of_row(held);
+            let matches = self.matches(pairs)?;
+            let settled = matches.streamed.chunk_by(u32::eq).count();
+            for (row, held) in matches.streamed.into_iter().zip(matches.held) {
+                self.entries[row as usize] = Entry::of_row(held);
+            }
+            if settled == 0 || settled == open {
+                break;
+            }
+            // The fewer rows are left, the more can be tried for each.
+            tried += width;
+            width = (BATCH_ROWS / (open - settled)).clamp(FEW, 4 * width);
         }
         Ok(())
     }
@@ -228,7 +241,7 @@ impl Matching {
 
     /// The next pairs of rows with equal keys, but for those that a sieve rules out.
     fn candidates(&mut self) -> Pairs {
-        let Held { index, sieves, .. } = self.held.as_ref();
+        let index = &self.held.index;
         let (mut row, mut done) = self.next;
         if self.has_match && self.held.spec.one_match_settles() {
             done = index.rows(&self.entries[row]).len();
@@ -246,15 +259,7 @@ impl Matching {
                 streamed[count..][..few.len()].fill(row as u32);
                 count += all;
             } else {
-                let mut list = index.rows(entry);
-                if all >= LONG_LIST && !sieves.is_empty() {
-                    self.sifted.take_if(|(sifted, _)| *sifted != row);
-                    let sieves = (&sieves[..], &self.ordinals[..]);
-                    let anew = || (row, sift(sieves, list, row, &mut self.found));
-                    if self.sifted.get_or_insert_with(anew).1 {
-                        list = &self.found;
-                    }
-                }
+                let list = self.search.candidates(index.rows(entry), row);
                 let all = list.len();
                 let rest = &list[done.min(all)..all.min(done + room)];
                 held[count..][..rest.len()].copy_from_slice(rest);
@@ -269,13 +274,17 @@ impl Matching {
         self.next = (row, done);
         streamed.truncate(count);
         held.truncate(count);
+        // Candidates that are to come again must come in the same places.
+        if self.is_light() {
+            self.search.note(&self.held, &self.entries, &held);
+        }
         Pairs { streamed, held }
     }
 
     /// As many of `pairs` as make a batch. They followed the `done` candidates of row `first`, and
     /// the others will come again.
     fn fitting(&mut self, mut pairs: Pairs, (first, done): (usize, usize)) -> Pairs {
-        if self.heavy.is_none() && self.held.heavy.is_none() {
+        if self.is_light() {
             return pairs;
         }
         let bytes = |heavy: &Option<Vec<u32>>, row| heavy.as_ref().map_or(0, |it| it[row as usize]);

@@ -5,6 +5,7 @@
 //! stay so.
 
 mod matching;
+mod search;
 mod sieve;
 
 use std::ops::Range;
@@ -18,6 +19,7 @@ use arrow::compute::take;
 use arrow::datatypes::{DataType, SchemaRef};
 use keyfold_fold::{Index, by_few_values, coded, in_form, joined, look_up};
 use keyfold_types::{Error, Result};
+use parking_lot::Mutex;
 
 pub use matching::Matching;
 pub use sieve::{Comparison, Limit, Sieve};
@@ -71,7 +73,7 @@ pub struct Spec {
     pub streamed_keys: Vec<usize>,
     /// What else a pair of rows with equal keys needs to be a match, tested in turn.
     pub conditions: Vec<(Columns, Test)>,
-    /// Sets of one or two limits that the conditions imply. A match is within all of some set.
+    /// Sets of up to two limits that the conditions imply. A match is within all of some set.
     pub limits: Vec<Vec<Limit>>,
     /// Whether the result has a row for each match. Lone rows are then the unmatched, or none.
     pub pairs: bool,
@@ -85,6 +87,11 @@ impl Spec {
     /// Whether nothing is asked but whether each streamed row has a match.
     pub fn one_match_settles(&self) -> bool {
         !self.pairs && self.lone_held == Which::None
+    }
+
+    /// Whether nothing is asked but whether each held row has one.
+    fn only_marks(&self) -> bool {
+        !self.pairs && self.lone_streamed == Which::None
     }
 
     /// The [heavy rows](heavy_rows) of one side, by the columns that a pair copies.
@@ -110,8 +117,8 @@ pub struct Held {
     index: Index,
     /// Whether some key has many rows, which the conditions then tell apart.
     has_long_lists: bool,
-    /// If so, one for each set of limits.
-    sieves: Vec<Sieve>,
+    /// If so, one for each set of limits. They lose the rows of which all is known.
+    sieves: Mutex<Arc<[Sieve]>>,
     /// By row, if the result depends on it.
     matched: Vec<AtomicBool>,
     /// What a copy of each row takes, if some take much.
@@ -136,7 +143,7 @@ impl Held {
         };
         let mut held = Self {
             has_long_lists: false,
-            sieves: Vec::new(),
+            sieves: Mutex::default(),
             matched: (0..watched).map(|_| AtomicBool::new(false)).collect(),
             heavy: spec.heavy_rows(Origin::Held, &columns, rows),
             spec,
@@ -145,13 +152,13 @@ impl Held {
             index,
         };
         if !held.spec.conditions.is_empty() {
-            (held.has_long_lists, held.sieves) = held.sieves();
+            (held.has_long_lists, *held.sieves.get_mut()) = held.new_sieves();
         }
         held
     }
 
     /// Whether there are long lists, and their sieves.
-    fn sieves(&self) -> (bool, Vec<Sieve>) {
+    fn new_sieves(&self) -> (bool, Arc<[Sieve]>) {
         let lists = Vec::from_iter(self.index.long_lists(LONG_LIST));
         let evaluate = |(columns, value): &(Columns, Test), rows: Range<usize>| {
             let picks = UInt32Array::from_iter_values(rows.start as u32..rows.end as u32);
@@ -161,19 +168,23 @@ impl Held {
         let sieve = |limits: &Vec<Limit>| {
             Sieve::new(&lists, &Ordinals::new(limits, true, self.rows, &evaluate))
         };
-        let sets = self.spec.limits.iter().filter(|_| !lists.is_empty());
+        let helps = |limits: &&Vec<Limit>| !limits.is_empty() || self.spec.only_marks();
+        let sets = self
+            .spec
+            .limits
+            .iter()
+            .filter(|_| !lists.is_empty())
+            .filter(helps);
         (!lists.is_empty(), sets.map(sieve).collect())
     }
 
-    /// For each sieve, the numbers of some streamed rows.
-    fn ordinals(&self, streamed: &[ArrayRef], rows: usize) -> Vec<Ordinals> {
-        let evaluate = |(columns, value): &(Columns, Test), rows: Range<usize>| {
-            let picks = [Picks::From(rows.start), Picks::Absent];
-            value(&self.assemble(columns, streamed, &picks, None, rows.len())?)
-        };
-        let sets = self.spec.limits.iter().take(self.sieves.len());
-        sets.map(|limits| Ordinals::new(limits, false, rows, &evaluate))
-            .collect()
+    /// Takes the marked rows out of the sieves, unless another thread has replaced the `old` ones.
+    fn thin(&self, old: &Arc<[Sieve]>) {
+        let mut sieves = self.sieves.lock();
+        if Arc::ptr_eq(&sieves, old) {
+            let thinned = |sieve: &Sieve| sieve.thinned(|row| !self.is_marked(row));
+            *sieves = old.iter().map(thinned).collect();
+        }
     }
 
     /// One column of all `blocks`. Text that is no key is coded if it has few values, which makes
@@ -215,7 +226,9 @@ impl Held {
     pub fn bytes(&self) -> usize {
         let columns = self.columns.iter().map(Array::get_array_memory_size);
         let heavy = self.heavy.as_deref().map_or(0, size_of_val);
-        let sieves: usize = self.sieves.iter().map(Sieve::bytes).sum();
+        // One that is being thinned is there twice.
+        let copies = 1 + usize::from(self.spec.only_marks());
+        let sieves = copies * self.sieves.lock().iter().map(Sieve::bytes).sum::<usize>();
         columns.sum::<usize>() + self.index.bytes() + sieves + self.matched.len() + heavy
     }
 
@@ -228,7 +241,7 @@ impl Held {
                 Some(bytes) => fitting(bytes[rest.clone()].iter().copied()),
                 None => rest.len().min(BATCH_ROWS),
             };
-            let is_matched = |row: usize| self.matched[row].load(Ordering::Relaxed);
+            let is_matched = |row: usize| self.is_marked(row as u32);
             let rows = (rest.start..first).filter(|&row| self.spec.lone_held.has(is_matched(row)));
             let rows = UInt32Array::from_iter_values(rows.map(|row| row as u32));
             let marks = rows.values().iter().map(|&row| is_matched(row as usize));
@@ -236,6 +249,11 @@ impl Held {
             let picks = [Picks::Absent, Picks::Each(rows)];
             Some(self.assemble(&self.spec.result, &[], &picks, Some(marks), count))
         })
+    }
+
+    #[inline]
+    fn is_marked(&self, row: u32) -> bool {
+        self.matched[row as usize].load(Ordering::Relaxed)
     }
 
     /// Returns whether it was marked already.

@@ -5,6 +5,7 @@
 //! So each row within both limits is found in a time logarithmic in the list's length, however
 //! intervals nest. What is found may include other rows: the conditions are still tested.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -21,9 +22,6 @@ use crate::sort::Spread;
 /// Fewer rows with one key are tested sooner than searched.
 pub(super) const LONG_LIST: usize = 32;
 
-/// Finding a row and putting it back in order costs about as much as testing this many.
-const TESTS_TO_A_FIND: usize = 8;
-
 /// A comparison that every match meets. Its operands have one type, and each reads one side.
 pub struct Limit {
     pub held: (Columns, Test),
@@ -39,6 +37,8 @@ pub struct Comparison {
     pub is_strict: bool,
     /// Whether hashes stand for the values, which must be equal.
     pub is_hashed: bool,
+    /// Whether a null may match any value. If not, it matches none.
+    pub nulls_pass: bool,
 }
 
 /// Gives an operand's values for some rows of its side.
@@ -74,6 +74,7 @@ impl Limit {
             is_greater,
             is_strict,
             is_hashed,
+            nulls_pass,
         } = self.comparison;
         let values = match is_hashed {
             true => {
@@ -84,8 +85,8 @@ impl Limit {
             }
             false => values,
         };
-        // A null is at the end at which it meets nothing.
-        let mut ordinals = prefixes(&values, SortOptions::new(is_greater, !is_held))?;
+        let nulls_first = is_held == nulls_pass;
+        let mut ordinals = prefixes(&values, SortOptions::new(is_greater, nulls_first))?;
         if is_strict && !is_held {
             (ordinals.iter_mut()).for_each(|ordinal| *ordinal = ordinal.saturating_sub(1));
         }
@@ -93,10 +94,10 @@ impl Limit {
     }
 }
 
-/// The long lists of held rows, arranged for one or two limits.
+/// The long lists of held rows, arranged for up to two limits.
 pub struct Sieve {
-    /// Where each list starts, by its first row.
-    starts: HashMap<u32, usize>,
+    /// The places of each list, by its first row.
+    lists: HashMap<u32, Range<usize>>,
     /// Each row's number for the first limit. They ascend within a list.
     firsts: Vec<u64>,
     /// Beside those. Place 0 is in no list, and is within any limit.
@@ -120,27 +121,49 @@ impl Sieve {
     pub const BYTES_PER_ROW: usize = size_of::<u64>() + size_of::<Link>();
 
     pub(super) fn new(lists: &[&[u32]], Ordinals([firsts, seconds]): &Ordinals) -> Self {
-        let places = 1 + lists.iter().map(|list| list.len()).sum::<usize>();
-        let mut sieve = Self {
-            starts: HashMap::with_capacity(lists.len()),
-            firsts: Vec::with_capacity(places),
-            links: Vec::with_capacity(places),
-        };
-        sieve.firsts.push(0);
-        sieve.links.push(Link::default());
+        let mut sieve = Self::with_room(lists.iter().map(|list| list.len()).sum());
         let mut sorted = Vec::new();
         for list in lists {
-            let start = sieve.links.len();
-            sieve.starts.insert(list[0], start);
             sorted.clear();
             sorted.extend(list.iter().map(|&row| (firsts[row as usize], row)));
             sorted.sort_unstable_by_key(|&(first, _)| first);
-            for &(first, row) in &sorted {
-                sieve.firsts.push(first);
-                sieve.link(start, row, seconds[row as usize]);
-            }
+            let whole = |&(first, row): &(u64, u32)| (first, seconds[row as usize], row);
+            sieve.add_list(list[0], sorted.iter().map(whole));
         }
         sieve
+    }
+
+    /// The same sieve, with only the rows that are still wanted.
+    pub(super) fn thinned(&self, is_wanted: impl Fn(u32) -> bool) -> Self {
+        let mut sieve = Self::with_room(self.rows());
+        for (&list, places) in &self.lists {
+            let rows = places
+                .clone()
+                .map(|at| (self.firsts[at], self.links[at].second, self.links[at].row));
+            sieve.add_list(list, rows.filter(|&(.., row)| is_wanted(row)));
+        }
+        sieve
+    }
+
+    fn with_room(rows: usize) -> Self {
+        let mut sieve = Self {
+            lists: HashMap::new(),
+            firsts: Vec::with_capacity(1 + rows),
+            links: Vec::with_capacity(1 + rows),
+        };
+        sieve.firsts.push(0);
+        sieve.links.push(Link::default());
+        sieve
+    }
+
+    /// Each of `rows` comes after its two numbers.
+    fn add_list(&mut self, first_row: u32, rows: impl Iterator<Item = (u64, u64, u32)>) {
+        let start = self.links.len();
+        for (first, second, row) in rows {
+            self.firsts.push(first);
+            self.link(start, row, second);
+        }
+        self.lists.insert(first_row, start..self.links.len());
     }
 
     /// Adds a row to the list that began at `start`.
@@ -163,21 +186,70 @@ impl Sieve {
         });
     }
 
-    pub(super) fn bytes(&self) -> usize {
-        self.links.len() * Self::BYTES_PER_ROW + self.starts.allocation_size()
+    pub(super) fn rows(&self) -> usize {
+        self.links.len() - 1
     }
 
-    /// The rows of a long `list` that are within the limits of streamed row `row`, in no order.
+    /// What it costs to go through it once.
+    pub(super) fn steps(&self) -> usize {
+        self.rows() + self.lists.len()
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.links.len() * Self::BYTES_PER_ROW + self.lists.allocation_size()
+    }
+
+    /// For each streamed row, the places of its list that are within its first limit. There are
+    /// none for a short list.
+    pub(super) fn reaches<'a>(
+        &self,
+        lists: impl Iterator<Item = &'a [u32]>,
+        Ordinals([firsts, seconds]): &Ordinals,
+    ) -> Vec<Range<usize>> {
+        /// So many binary searches go in step, and wait for the memory together.
+        const TOGETHER: usize = 16;
+        let places = |list: &[u32]| match list.len() >= LONG_LIST {
+            true => Some(self.lists[&list[0]].clone()).filter(|places| !places.is_empty()),
+            false => None,
+        };
+        let mut all = Vec::from_iter(lists.map(|list| places(list).unwrap_or(1..1)));
+        for (group, firsts) in all.chunks_mut(TOGETHER).zip(firsts.chunks(TOGETHER)) {
+            // Each has the last place known to be within its limit, and how far on the last may be.
+            let mut searches = [(0, 0); TOGETHER];
+            for (search, places) in searches.iter_mut().zip(&*group) {
+                *search = (places.start - 1, places.len() + 1);
+            }
+            let mut longest = group.iter().map(Range::len).fold(0, usize::max) + 1;
+            while longest > 1 {
+                for ((last, open), &first) in searches.iter_mut().zip(firsts) {
+                    let middle = *last + *open / 2;
+                    *last = select_unpredictable(self.firsts[middle] <= first, middle, *last);
+                    *open -= *open / 2;
+                }
+                longest -= longest / 2;
+            }
+            for (places, (last, _)) in group.iter_mut().zip(searches) {
+                places.end = last + 1;
+            }
+        }
+        // The first step of each walk is taken here, where no branch waits for it.
+        for (places, &second) in all.iter_mut().zip(seconds) {
+            let link = &self.links[places.end - 1];
+            let next = places.start.max(link.lesser as usize + 1);
+            places.end = select_unpredictable(link.second <= second, places.end, next);
+        }
+        all
+    }
+
+    /// The rows in the reach of streamed row `row` that are within its second limit too.
     #[inline]
     pub(super) fn within(
         &self,
-        list: &[u32],
-        Ordinals([firsts, seconds]): &Ordinals,
+        reach: Range<usize>,
+        Ordinals([_, seconds]): &Ordinals,
         row: usize,
     ) -> impl Iterator<Item = u32> {
-        let (start, first, second) = (self.starts[&list[0]], firsts[row], seconds[row]);
-        let own = &self.firsts[start..][..list.len()];
-        let mut place = start - 1 + own.partition_point(|&held| held <= first);
+        let (start, mut place, second) = (reach.start, reach.end - 1, seconds[row]);
         std::iter::from_fn(move || {
             while place >= start {
                 let link = &self.links[place];
@@ -191,30 +263,4 @@ impl Sieve {
             None
         })
     }
-}
-
-/// Fills `found` with the rows of a long `list` that any of the sieves lets through for streamed
-/// row `row`, in their order. Returns false instead if they are too many to be worth it.
-#[inline]
-pub(super) fn sift(
-    (sieves, ordinals): (&[Sieve], &[Ordinals]),
-    list: &[u32],
-    row: usize,
-    found: &mut Vec<u32>,
-) -> bool {
-    found.clear();
-    let most = list.len() / TESTS_TO_A_FIND;
-    for (sieve, ordinals) in sieves.iter().zip(ordinals) {
-        for held in sieve.within(list, ordinals, row) {
-            if found.len() == most {
-                return false;
-            }
-            found.push(held);
-        }
-    }
-    if found.len() > 1 {
-        found.sort_unstable();
-        found.dedup();
-    }
-    true
 }

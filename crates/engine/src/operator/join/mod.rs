@@ -76,7 +76,7 @@ pub(crate) struct Join {
     /// What else two rows with equal keys need to match. Each sees only the pairs that those
     /// before it let through.
     pub(crate) conditions: Vec<Formula>,
-    /// Sets of one or two. A match is within all the bounds of some set.
+    /// Sets of up to two. A match is within all the bounds of some set.
     pub(crate) bounds: Vec<Vec<Bound>>,
     pub(crate) join_type: JoinType,
     pub(crate) nulls_match: bool,
