@@ -51,6 +51,12 @@ impl Page {
         self.starts[partitions.start]..self.starts[partitions.end]
     }
 
+    /// What it takes beside its store, which is much if it has few rows.
+    fn index_bytes(&self) -> usize {
+        let texts = self.lanes.iter().filter(|lane| lane.text.is_some());
+        size_of_val(&*self.starts) * (1 + texts.count()) + size_of_val(&*self.lanes)
+    }
+
     fn text_bytes(&self, partitions: &Range<usize>) -> u64 {
         let texts = self.lanes.iter().filter_map(|lane| lane.text.as_ref());
         texts

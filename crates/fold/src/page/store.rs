@@ -42,6 +42,8 @@ impl Sink for MutableBuffer {
 /// Bytes in frames, paid for from the budget.
 pub(super) struct Frames {
     frames: Vec<Frame>,
+    /// Stands in for them while the bytes are few, since a fold may have thousands of piles.
+    few: Vec<u8>,
     /// The logarithm of a frame's size.
     shift: u32,
     len: u64,
@@ -53,6 +55,7 @@ impl Frames {
     pub fn new(memory: &Arc<Memory>) -> Self {
         Self {
             frames: Vec::new(),
+            few: Vec::new(),
             shift: memory.frame_bytes().ilog2(),
             len: 0,
             memory: Arc::clone(memory),
@@ -73,9 +76,32 @@ impl Frames {
         ((offset >> self.shift) as usize, within as usize)
     }
 
+    /// Pays for `bytes` that are kept elsewhere, until it is cleared.
+    pub fn charge(&mut self, bytes: usize) {
+        self.claim.resize(self.claim.bytes() + bytes);
+    }
+
     /// Returns where the bytes start.
-    pub fn append(&mut self, mut bytes: &[u8]) -> Result<u64> {
+    pub fn append(&mut self, bytes: &[u8]) -> Result<u64> {
         let start = self.len;
+        if self.frames.is_empty() {
+            let paid = self.claim.bytes() - self.few.capacity();
+            if self.few.len() + bytes.len() <= self.memory.frame_bytes() / 4 {
+                self.few.extend_from_slice(bytes);
+                self.claim.resize(paid + self.few.capacity());
+                self.len += bytes.len() as u64;
+                return Ok(start);
+            }
+            let few = std::mem::take(&mut self.few);
+            self.claim.resize(paid);
+            self.len = 0;
+            self.fill(&few)?;
+        }
+        self.fill(bytes)?;
+        Ok(start)
+    }
+
+    fn fill(&mut self, mut bytes: &[u8]) -> Result<()> {
         while !bytes.is_empty() {
             let (frame, within) = self.locate(self.len);
             if frame == self.frames.len() {
@@ -87,11 +113,14 @@ impl Frames {
             self.len += now.len() as u64;
             bytes = later;
         }
-        Ok(start)
+        Ok(())
     }
 
     #[inline]
     pub fn read(&self, mut offset: u64, mut len: usize, out: &mut impl Sink) {
+        if self.frames.is_empty() && len > 0 {
+            return out.append(&self.few[offset as usize..][..len]);
+        }
         while len > 0 {
             let (frame, within) = self.locate(offset);
             let stretch = &self.frames[frame][within..];
@@ -115,6 +144,7 @@ impl Frames {
     pub fn clear(&mut self) {
         self.claim.resize(0);
         self.memory.recycle(&mut self.frames);
+        self.few = Vec::new();
         self.len = 0;
     }
 }

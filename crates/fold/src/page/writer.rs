@@ -111,7 +111,9 @@ impl Writer {
             let parts: Vec<&Lane> = staged.batches.iter().map(|batch| &batch[lane]).collect();
             lanes.push(self.write_lane(shape, &parts, &staged.partitions, &places)?);
         }
-        self.pile.pages.push(Page { starts, lanes });
+        let page = Page { starts, lanes };
+        self.pile.frames.charge(page.index_bytes());
+        self.pile.pages.push(page);
         self.staged.partitions.reserve(places.len());
         Ok(())
     }

@@ -206,6 +206,8 @@ impl Finisher {
         });
         let sources = 0..plan.feeds_of.len();
         let states = sources.map(|source| (source, None, unit.read_states(&plan, source)));
+        let mut of_sources = vec![0; plan.feeds_of.len()];
+        let mut bytes = 0;
         for (source, feed, blocks) in rows.chain(states) {
             for lanes in blocks {
                 let lanes = lanes?;
@@ -222,7 +224,9 @@ impl Finisher {
                         }
                     }
                 }
-                if self.bytes(table) > plan.sizes.unit && table.len() > 1 && unit.can_split() {
+                let own = plan.state_bytes(source, &self.states);
+                bytes = bytes + own - std::mem::replace(&mut of_sources[source], own);
+                if table.bytes() + bytes > plan.sizes.unit && table.len() > 1 && unit.can_split() {
                     return Ok(false);
                 }
             }
@@ -231,13 +235,8 @@ impl Finisher {
     }
 
     fn bytes(&self, table: &Table) -> usize {
-        table.bytes()
-            + self
-                .states
-                .iter()
-                .flatten()
-                .map(|states| states.bytes())
-                .sum::<usize>()
+        let states = self.states.iter().flatten().map(|states| states.bytes());
+        table.bytes() + states.sum::<usize>()
     }
 
     /// The next groups that go in one batch. A whale has one to itself.

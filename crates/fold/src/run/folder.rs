@@ -31,6 +31,8 @@ pub struct Folder {
     sealed: Vec<Vec<Pile>>,
     ending: Ending,
     rows: i64,
+    /// The distinct values folded since the budget was checked.
+    unchecked_rows: usize,
     claim: Reservation,
     /// Attached with the first rows, when the folder is on its own task.
     probe: Option<Probe>,
@@ -79,6 +81,7 @@ impl Folder {
             sealed: Vec::new(),
             ending: Ending::Open,
             rows: 0,
+            unchecked_rows: 0,
             claim: plan.memory.reservation(),
             probe: None,
         }
@@ -230,14 +233,16 @@ impl Folder {
             .resize(sides.iter().map(|side| side.working_bytes()).sum());
         let mut piles: Vec<&mut Pile> = sides.into_iter().flat_map(Side::piles).collect();
         let share = self.plan.sizes.held;
-        loop {
-            let held: usize = piles.iter().map(|pile| pile.held()).sum();
-            let too_much = held > share || held > share / 8 && self.plan.memory.is_crowded();
-            match piles.iter_mut().max_by_key(|pile| pile.held()) {
-                Some(largest) if too_much => largest.spill()?,
-                _ => return Ok(()),
-            }
+        let mut held: usize = piles.iter().map(|pile| pile.held()).sum();
+        let is_too_much = |held| held > share || held > share / 8 && self.plan.memory.is_crowded();
+        if is_too_much(held) {
+            piles.sort_unstable_by_key(|pile| pile.held());
         }
+        while let Some(largest) = piles.pop_if(|_| is_too_much(held)) {
+            held -= largest.held();
+            largest.spill()?;
+        }
+        Ok(())
     }
 
     /// Does a bounded piece of the work that follows the input. Returns false when there is no more
@@ -275,7 +280,12 @@ impl Folder {
                 self.late_probe().update(found);
                 let keys = finished.columns[..self.plan.keys.len()].to_vec();
                 self.route(source, &keys, finished.columns, finished.rows)?;
-                self.keep_within_budget()?;
+                // The check looks at the piles of every source, so it waits for as many rows.
+                self.unchecked_rows += finished.rows;
+                if self.unchecked_rows >= self.plan.feeds.len() {
+                    self.unchecked_rows = 0;
+                    self.keep_within_budget()?;
+                }
             }
             None => self.distinct.truncate(source - 1),
         }

@@ -259,6 +259,12 @@ impl Plan {
         members.map(|member| member.aggregate)
     }
 
+    /// What those of `states` take.
+    pub fn state_bytes(&self, source: usize, states: &[Option<Box<dyn States>>]) -> usize {
+        let own = self.merged(source).flat_map(|aggregate| &states[aggregate]);
+        own.map(|states| states.bytes()).sum()
+    }
+
     /// The rows that some aggregate of a holistic feed sees, if they are few. The others need not
     /// cross the exchange, provided that a mergeable aggregate keeps their groups in being.
     pub fn few_rows_seen(&self, feed: &Feed, columns: &[ArrayRef]) -> Option<UInt32Array> {

@@ -220,9 +220,7 @@ impl Side {
     }
 
     fn table_bytes(&self) -> usize {
-        let states = self.plan.merged(self.source);
-        let states = states.flat_map(|aggregate| &self.sink.states[aggregate]);
-        let states: usize = states.map(|states| states.bytes()).sum();
+        let states = self.plan.state_bytes(self.source, &self.sink.states);
         let gates = self.plan.feeds_of[self.source].iter();
         let gates: usize = gates
             .flat_map(|&feed| &self.sink.gates[feed])
