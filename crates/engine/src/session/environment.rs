@@ -1,6 +1,6 @@
 //! A session as the resolver sees it, and a record of what a plan turned out to read.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -8,6 +8,7 @@ use arrow::array::{RecordBatch, StringViewArray};
 use datafusion::catalog::TableProvider;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
+use futures::FutureExt;
 use keyfold_functions::Typed;
 use keyfold_resolve::{Catalog, Defined, Resolved, View};
 use keyfold_syntax::{Plan, Read, Relation};
@@ -59,24 +60,35 @@ fn fixed_prefix(path: &str) -> PathBuf {
 
 /// Resolves on a thread that may block, since the resolver waits for files and for small queries.
 pub(super) async fn resolve(session: &Session, plan: &Plan) -> Result<(Resolved, Reads)> {
-    let (session, plan) = (session.clone(), plan.clone());
     let cancellation = CancellationToken::new();
     let _cancel_on_drop = cancellation.clone().drop_guard();
-    let task = tokio::task::spawn_blocking(move || {
-        let semantics = session.settings().semantics();
-        let environment = Environment {
-            session,
-            semantics,
-            cancellation,
-            reads: RefCell::default(),
-            tables: RefCell::default(),
-            renewed: RefCell::default(),
-        };
-        let resolved = keyfold_resolve::resolve(&plan, &environment)
-            .map_err(|error| files::explain_missing(error, &environment.tables.borrow()))?;
-        Ok((resolved, environment.reads.into_inner()))
-    });
-    task.await.map_err(Error::internal)?
+    loop {
+        let (own, plan, cancellation) = (session.clone(), plan.clone(), cancellation.clone());
+        let task = tokio::task::spawn_blocking(move || {
+            let environment = Environment {
+                semantics: own.settings().semantics(),
+                session: own,
+                cancellation,
+                reads: RefCell::default(),
+                tables: RefCell::default(),
+                renewed: RefCell::default(),
+                has_run: Cell::new(false),
+                lacking: Cell::new(None),
+            };
+            let resolved = keyfold_resolve::resolve(&plan, &environment)
+                .map_err(|error| files::explain_missing(error, &environment.tables.borrow()));
+            if environment.session.2.is_making() {
+                // This thread may now be idle, and would keep all that it has freed.
+                environment.session.0.engine.resources.memory.trim();
+            }
+            let reads = environment.reads.into_inner();
+            (resolved, reads, environment.lacking.get())
+        });
+        match task.await.map_err(Error::internal)? {
+            (_, _, Some(bytes)) => session.claim_for_plan(bytes).await?,
+            (resolved, reads, None) => return Ok((resolved?, reads)),
+        }
+    }
 }
 
 struct Environment {
@@ -87,6 +99,10 @@ struct Environment {
     /// The files that have been opened.
     tables: RefCell<Vec<Arc<dyn TableProvider>>>,
     renewed: RefCell<Renewed>,
+    /// Whether it has run a query, which must not be done twice.
+    has_run: Cell<bool>,
+    /// The bytes to wait for before starting again. Waiting here would hold a thread, and its heap.
+    lacking: Cell<Option<usize>>,
 }
 
 impl Catalog for Environment {
@@ -214,10 +230,12 @@ impl Catalog for Environment {
     }
 
     fn collect(&self, plan: LogicalPlan) -> Result<Vec<RecordBatch>> {
+        self.has_run.set(true);
         self.wait_for(self.session.query()?.collect(plan))
     }
 
     fn store(&self, rows: Resolved) -> Result<(Resolved, usize)> {
+        self.has_run.set(true);
         let cached = Cached::new(rows.plan, true);
         self.wait_for(self.session.query()?.fill(&cached))?;
         let count = cached.rows();
@@ -233,14 +251,21 @@ impl Catalog for Environment {
     }
 
     fn keep_going(&self, plan_bytes: usize) -> Result<()> {
-        if self.cancellation.is_cancelled() {
+        if self.cancellation.is_cancelled() || self.lacking.get().is_some() {
             return Err(crate::interrupted());
         }
         check_plan_bytes(plan_bytes)?;
-        match self.session.2.lacks(plan_bytes) {
-            true => self.wait_for(self.session.claim_for_plan(plan_bytes)),
-            false => Ok(()),
+        let claim = &self.session.2;
+        if !claim.lacks(plan_bytes) {
+            return Ok(());
         }
+        if claim.is_making() || self.has_run.get() {
+            return self.wait_for(claim.grow(plan_bytes));
+        }
+        claim.grow(plan_bytes).now_or_never().unwrap_or_else(|| {
+            self.lacking.set(Some(plan_bytes));
+            Err(crate::interrupted())
+        })
     }
 
     fn remember(&self, pivot: &Plan, values: &RecordBatch) {
