@@ -157,6 +157,13 @@ def test_a_list_is_sorted_and_changed_in_pieces(rows, use, ends):
     assert str(list(found)) == ends
 
 
+def test_the_few_different_elements_of_many_arrays_are_found(rows):
+    tags = lists(rows, F.array(F.col("id") % 3, F.col("id") % 5 * -1.0))
+    whale, minnow = by_key(tags.select("key", F.array_distinct(F.flatten("items"))))
+    assert whale == ([1, -1, 2, -2, 0, -3, -4],)
+    assert minnow == ([1, 0, 2],)
+
+
 def test_a_list_is_searched_in_pieces(rows):
     tests = [
         f"array_contains(items, {ROWS - 1})",
@@ -309,6 +316,7 @@ def test_one_element_of_a_list_is_read_without_the_rest(rows):
         "items",
         "size(array_distinct(items))",
         "array_join(items, ',')",
+        "size(flatten(transform(items, item -> if(item LIKE '%7', NULL, array(item)))))",
         "size(transform(items, (item, place) -> place))",
         "size(filter(items, item -> size(items) > 0 AND array_position(items, item) > 0))",
     ],

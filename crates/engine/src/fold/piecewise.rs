@@ -9,6 +9,7 @@ use datafusion::physical_expr::expressions::LambdaExpr;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{HigherOrderFunctionExpr, PhysicalExprRef, ScalarFunctionExpr};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
+use itertools::Itertools;
 use keyfold_fold::{Elements, Whale};
 use keyfold_types::Result;
 
@@ -23,6 +24,8 @@ const MAPS: &[&str] = &[
     "filter",
     "array_remove",
     "array_compact",
+    "normalize",
+    "flatten",
 ];
 
 const ORDERS: &[&str] = &["sort_array", "sort_nulls_last", "reverse_array"];
@@ -47,6 +50,24 @@ impl Call {
         let pieces = self.whale.values();
         pieces.map(move |piece| self.on(&list_of(piece?)))
     }
+
+    /// The lists that it gives for the pieces, end to end.
+    fn joined(self) -> Whale {
+        let (whale, no_values) = (self.whale.clone(), elements(&self.placeholder));
+        whale.derived(no_values, move || -> Result<Elements> {
+            let lists = self.clone().on_each_piece();
+            Ok(Box::new(lists.map(|list| Ok(elements(&list?)))))
+        })
+    }
+}
+
+fn elements(list: &ArrayRef) -> ArrayRef {
+    list.as_list::<i32>().value(0)
+}
+
+fn has_null(whale: &Whale) -> Result<bool> {
+    let pieces = whale.values();
+    pieces.process_results(|mut pieces| pieces.any(|piece| piece.null_count() > 0))
 }
 
 fn on_list(row: &WhaleRow, call: &PhysicalExprRef, list: &ArrayRef) -> Result<ArrayRef> {
@@ -66,8 +87,7 @@ impl WhaleRow {
             return Ok(None);
         };
         let (placeholder, whale) = (call.placeholder.clone(), call.whale.clone());
-        let elements = |list: ArrayRef| list.as_list::<i32>().value(0);
-        let no_values = elements(placeholder.clone());
+        let no_values = elements(&placeholder);
         let whale = match call.name {
             "sort_array" if self.holds(expression.children()[1])? => {
                 reordered(&whale, Order::Rising, no_values)
@@ -75,12 +95,19 @@ impl WhaleRow {
             "sort_array" => reordered(&whale, Order::Falling, no_values),
             "sort_nulls_last" => reordered(&whale, Order::RisingThenNulls, no_values),
             "reverse_array" => reordered(&whale, Order::Reversed, no_values),
-            _ => whale.derived(no_values, move || -> Result<Elements> {
-                let lists = call.clone().on_each_piece();
-                Ok(Box::new(lists.map(move |list| list.map(elements))))
-            }),
+            // One null among the arrays makes all of the result null.
+            "flatten" if has_null(&whale)? => return Ok(None),
+            _ => call.joined(),
         };
         Ok(Some((placeholder, LongList::Values(whale))))
+    }
+
+    /// The value of `expression`, if it drops the repeats from a whale's list. What is left of the
+    /// pieces has to fit.
+    pub(super) fn without_repeats(&self, expression: &PhysicalExprRef) -> Result<Option<ArrayRef>> {
+        let call = self.call(expression, &["array_distinct"])?;
+        call.map(|call| call.on(&call.clone().joined().whole()?))
+            .transpose()
     }
 
     /// The value of `expression`, if it asks about any or all of the elements of a whale's list.

@@ -188,6 +188,9 @@ impl WhaleRow {
         if let Some(verdict) = self.verdict(part)? {
             return Ok(Some(verdict));
         }
+        if let Some(list) = self.without_repeats(part)? {
+            return Ok(Some(list));
+        }
         self.as_whale(part)?
             .map(|(_, whale)| whale.whole())
             .transpose()
