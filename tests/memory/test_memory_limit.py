@@ -44,6 +44,14 @@ def join(frame):
     return intact(joined, F.col("other").endswith(F.col("shuffled").cast("string")))
 
 
+def range_join(frame):
+    """Each key has thousands of rows on both sides, of which one is in range."""
+    other = frame.select(F.col("id").alias("low"), (F.col("id") % 999).alias("band"))
+    is_within = F.col("shuffled").between(F.col("low"), F.col("low") + 1)
+    joined = frame.join(other, (F.col("shuffled") % 999 == F.col("band")) & is_within)
+    return intact(joined, F.col("id") >= 0)
+
+
 def window(frame):
     by_key = Window.partitionBy("key")
     running = by_key.orderBy("shuffled")
@@ -57,7 +65,7 @@ def cache(frame):
     return intact(frame, F.col("shuffled") >= 0)
 
 
-@pytest.mark.parametrize("query", [sort, join, window, cache])
+@pytest.mark.parametrize("query", [sort, join, range_join, window, cache])
 def test_twice_the_limit_passes_through(start_server, tmp_path, query):
     server = start_server(f"--memory-limit={LIMIT_MIB}MiB", f"--spill-dir={tmp_path}")
     assert query(wide_rows(server.session())) == ROWS
