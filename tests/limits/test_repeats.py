@@ -14,6 +14,7 @@ FIRST = "SELECT id % 3 AS k, id AS v FROM range(12)"
 STEP = (
     "SELECT k, (v + m) % 1009 AS v FROM {0} JOIN (SELECT k, max(v) m FROM {0} GROUP BY k) USING (k)"
 )
+DOUBLE = "TABLE {0} UNION ALL TABLE {0}"
 
 
 def expected(steps):
@@ -69,12 +70,13 @@ def test_steps_are_stored_on_a_cluster_too(tmp_path, capsys):
         assert rows(frame) == expected(8)
         frame.explain()
         assert "Reused" in capsys.readouterr().out
+        check_that_only_wanted_values_fail(spark, 6)
 
 
 @pytest.mark.parametrize(
     "step",
     [
-        "TABLE {0} UNION ALL TABLE {0}",
+        DOUBLE,
         " UNION ALL ".join(["(TABLE {0} UNION ALL SELECT 0, 0 WHERE false)"] * 2),
     ],
     ids=["side by side", "each in a union"],
@@ -112,16 +114,36 @@ def test_a_view_stores_no_rows_from_one_query_to_the_next(spark, tmp_path):
         frame.collect()
 
 
-@pytest.mark.parametrize("steps", [6, 7])
-def test_a_value_that_no_reader_wants_fails_nothing(spark, steps):
+def check_that_only_wanted_values_fail(spark, steps):
     def read(last):
         first = "SELECT id % 3 AS k, 10 DIV (id % 3) AS v FROM range(3)"
-        return rows(with_tables(spark, steps, "TABLE {0} UNION ALL TABLE {0}", first, last))
+        return rows(with_tables(spark, steps, DOUBLE, first, last))
 
     assert read("SELECT sum(v) FROM {0} WHERE k > 0") == [(15 * 2**steps,)]
     assert read("SELECT sum(k) FROM {0}") == [(3 * 2**steps,)]
     with pytest.raises(PySparkException, match="DIVIDE_BY_ZERO"):
         read("SELECT sum(v) FROM {0}")
+
+
+@pytest.mark.parametrize("steps", [6, 7, 14])
+def test_a_value_that_no_reader_wants_fails_nothing(spark, steps):
+    check_that_only_wanted_values_fail(spark, steps)
+
+
+def test_a_long_loop_of_joins_computes_only_the_keys_that_are_read(spark):
+    first = "SELECT id % 3 AS k, id + 0 DIV (id % 3) AS v FROM range(12)"
+    frame = with_tables(spark, 20, first=first).where("k > 0")
+    assert rows(frame) == [pair for pair in expected(20) if pair[0] > 0]
+
+
+def test_a_malformed_field_that_no_reader_wants_fails_nothing(spark, tmp_path):
+    (tmp_path / "rows.csv").write_text("1,2\n3,many\n")
+    source = spark.read.csv(f"{tmp_path}/rows.csv", "k int, v int", mode="FAILFAST")
+    source.createOrReplaceTempView("source")
+    frame = with_tables(spark, 7, DOUBLE, "TABLE source")
+    assert rows(frame.agg(F.sum("k"))) == [(4 * 2**7,)]
+    with pytest.raises(PySparkException, match=r"MALFORMED_RECORD|FAILED_READ_FILE"):
+        frame.agg(F.sum("v")).collect()
 
 
 def test_a_long_loop_reports_the_failure_of_its_first_step(spark):
