@@ -58,8 +58,8 @@ impl Pile {
         order_of(columns, self.rows, limit)
     }
 
-    /// The rows before some mark, in the order in which they came, if a sample gives a mark that has
-    /// `limit` rows before it or a few more. That costs far less than to sort them.
+    /// The rows before some mark, in the order in which they came, if a sample gives a mark that
+    /// has `limit` rows before it or a few more. That costs far less than to sort them.
     pub fn rough_leaders(
         &mut self,
         order: &[SortKey],
