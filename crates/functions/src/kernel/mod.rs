@@ -29,7 +29,7 @@ use keyfold_types::{DataType, Error, MAX_DECIMAL_PRECISION, Result, Semantics};
 pub(crate) use args::{Args, Fill};
 pub(crate) use column::{Blobs, Texts, Values, integers, narrowed, primitive, with_nulls};
 pub(crate) use nested::{
-    Gathered, Keys, Lists, Pick, make_lists, make_struct_array, pairs, picked, taken,
+    Gathered, Keys, Lists, Pick, Sought, make_lists, make_struct_array, pairs, picked, taken,
 };
 pub use recipe::Recipe;
 

@@ -7,13 +7,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, ListArray, MapArray, StringViewBuilder, StructArray, UInt32Array,
-    new_null_array,
+    Array, ArrayRef, AsArray, ListArray, MapArray, Scalar, StringViewBuilder, StructArray,
+    UInt32Array, new_null_array,
 };
-use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
+use arrow::compute::kernels::cmp::not_distinct;
 use arrow::datatypes::DataType as ArrowType;
 use arrow::row::{RowConverter, Rows, SortField};
-use keyfold_types::{Error, Result};
+use keyfold_types::{Error, Result, normalize};
 
 use super::column::mask_for;
 use super::{Args, Fill};
@@ -265,14 +266,49 @@ pub struct Keys(Rows);
 impl Keys {
     pub fn of(array: &ArrayRef) -> Result<Self> {
         let converter = RowConverter::new(vec![SortField::new(array.data_type().clone())])?;
-        Ok(Self(
-            converter.convert_columns(&[keyfold_types::normalize(array)?])?,
-        ))
+        Ok(Self(converter.convert_columns(&[normalize(array)?])?))
     }
 
     #[inline]
     pub fn at(&self, index: usize) -> &[u8] {
         self.0.row(index).data()
+    }
+}
+
+/// Tells which elements are the value that an argument has in a row. Nulls are equal.
+pub enum Sought {
+    /// For one flat value, all of them are compared at once.
+    Everywhere(BooleanBuffer),
+    ByRow {
+        elements: Keys,
+        values: Keys,
+        mask: usize,
+    },
+}
+
+impl Sought {
+    pub fn among(elements: &ArrayRef, values: &ArrayRef) -> Result<Self> {
+        if values.len() != 1 || elements.data_type().is_nested() || elements.data_type().is_null() {
+            return Ok(Self::ByRow {
+                elements: Keys::of(elements)?,
+                values: Keys::of(values)?,
+                mask: mask_for(values.len()),
+            });
+        }
+        let equal = not_distinct(&normalize(elements)?, &Scalar::new(normalize(values)?))?;
+        Ok(Self::Everywhere(equal.into_parts().0))
+    }
+
+    #[inline]
+    pub fn is(&self, row: usize, element: usize) -> bool {
+        match self {
+            Self::Everywhere(equal) => equal.value(element),
+            Self::ByRow {
+                elements,
+                values,
+                mask,
+            } => elements.at(element) == values.at(row & mask),
+        }
     }
 }
 

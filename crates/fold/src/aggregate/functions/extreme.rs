@@ -1,8 +1,10 @@
 //! The least and the greatest value. NaN is greater than every other number.
 
 use std::cmp::Ordering;
+use std::marker::PhantomData;
 
 use arrow::datatypes::DataType;
+use bytemuck::Pod;
 use keyfold_types::Result;
 
 use super::sum::is_wide;
@@ -10,6 +12,7 @@ use crate::aggregate::choice::Choice;
 use crate::aggregate::reduction::Reduction;
 use crate::aggregate::registry::Function;
 use crate::aggregate::{Aggregate, Call};
+use crate::column::Number;
 
 pub const FUNCTIONS: &[Function] = &[
     Function::new(&["min"], 1..=1, "The least value.", extreme::<false>),
@@ -30,8 +33,10 @@ pub(super) fn of_type<const GREATEST: bool>(call: &Call, data_type: DataType) ->
         let narrow = Narrow::<GREATEST>.bind(call, &inputs, data_type.clone());
         Aggregate {
             narrow: Some(narrow.method),
-            ..Integer::<GREATEST>.bind(call, &inputs, data_type)
+            ..Integer::<GREATEST, i64>(PhantomData).bind(call, &inputs, data_type)
         }
+    } else if let DataType::Decimal128(..) = data_type {
+        Integer::<GREATEST, i128>(PhantomData).bind(call, &inputs, data_type)
     } else {
         let choice = Choice {
             by: vec![(0, false)],
@@ -48,26 +53,38 @@ pub(super) fn of_type<const GREATEST: bool>(call: &Call, data_type: DataType) ->
     Ok(aggregate)
 }
 
+trait Whole: Number + Ord + Pod {
+    const RANGE: [Self; 2];
+}
+
+impl Whole for i64 {
+    const RANGE: [Self; 2] = [Self::MIN, Self::MAX];
+}
+
+impl Whole for i128 {
+    const RANGE: [Self; 2] = [Self::MIN, Self::MAX];
+}
+
 #[derive(Clone)]
-struct Integer<const GREATEST: bool>;
+struct Integer<const GREATEST: bool, T = i64>(PhantomData<fn() -> T>);
 
-impl<const GREATEST: bool> Reduction for Integer<GREATEST> {
-    type Value = (i64,);
-    type State = i64;
-    type Result = i64;
+impl<const GREATEST: bool, T: Whole> Reduction for Integer<GREATEST, T> {
+    type Value = (T,);
+    type State = T;
+    type Result = T;
 
-    const EMPTY: i64 = if GREATEST { i64::MIN } else { i64::MAX };
+    const EMPTY: T = T::RANGE[!GREATEST as usize];
     const NULL_IF_EMPTY: bool = true;
 
-    fn fold(best: &mut i64, (value,): (i64,)) {
+    fn fold(best: &mut T, (value,): (T,)) {
         *best = better::<GREATEST, _>(*best, value);
     }
 
-    fn merge(best: &mut i64, other: &i64) {
+    fn merge(best: &mut T, other: &T) {
         Self::fold(best, (*other,));
     }
 
-    fn finish(&self, best: &i64) -> Result<Option<i64>> {
+    fn finish(&self, best: &T) -> Result<Option<T>> {
         Ok(Some(*best))
     }
 }

@@ -11,7 +11,7 @@ use crate::Typed;
 use crate::binding::Call;
 use crate::binding::Omitted::True;
 use crate::binding::Param::{Any, Array, Bool};
-use crate::kernel::{Args, Keys, Lists, Pick};
+use crate::kernel::{Args, Keys, Lists, Pick, Sought};
 use crate::library::comparison::normalize_all;
 use crate::registry::{Function, function, internal};
 
@@ -28,10 +28,12 @@ pub(crate) const FUNCTIONS: &[Function] = &[
     })
     .runs(|a| {
         let (lists, is_sought) = search(a)?;
+        let may_have_nulls = lists.elements.is_nullable();
         a.each_test(&mut |row| {
+            let found = lists.range(row).any(|at| is_sought(row, at));
             Ok(found_or_unknown(
-                lists.range(row).any(|at| is_sought(row, at)),
-                has_null(&lists, row),
+                found,
+                may_have_nulls && has_null(&lists, row),
             ))
         })
     }),
@@ -168,10 +170,8 @@ fn bind_sets(c: &mut Call, contains_null: fn(bool, bool) -> bool) -> Result<Type
 /// The arrays, and a test of whether the element at an index is the value sought in a row.
 fn search(a: &Args) -> Result<(Lists, impl Fn(usize, usize) -> bool)> {
     let lists = a.lists(0);
-    let (elements, sought) = (Keys::of(&lists.elements)?, Keys::of(&a.values[1])?);
-    Ok((lists, move |row, element| {
-        elements.at(element) == sought.at(a.position(1, row))
-    }))
+    let sought = Sought::among(&lists.elements, &a.values[1])?;
+    Ok((lists, move |row, element| sought.is(row, element)))
 }
 
 fn has_null(lists: &Lists, row: usize) -> bool {

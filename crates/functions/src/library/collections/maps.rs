@@ -11,7 +11,7 @@ use crate::binding::Call;
 use crate::binding::Omitted::Word;
 use crate::binding::Param::{Any, Array as List, Map, Text};
 use crate::failure::runtime;
-use crate::kernel::{Args, Fill, Keys, Lists, make_lists, pairs, picked, taken};
+use crate::kernel::{Args, Fill, Keys, Lists, Sought, make_lists, pairs, picked, taken};
 use crate::library::strings::regex::Regex;
 use crate::registry::{Function, function, internal};
 use crate::text::{Style, to_text};
@@ -121,11 +121,9 @@ pub(crate) const FUNCTIONS: &[Function] = &[
         .binds(bind_value)
         .runs(|a| {
             let maps = a.lists(0);
-            let (keys, wanted) = (Keys::of(maps.keys())?, Keys::of(&a.values[1])?);
+            let sought = Sought::among(maps.keys(), &a.values[1])?;
             a.each_element(maps.values(), &mut |row| {
-                Ok(maps
-                    .range(row)
-                    .find(|entry| keys.at(*entry) == wanted.at(a.position(1, row))))
+                Ok(maps.range(row).find(|entry| sought.is(row, *entry)))
             })
         }),
 ];
