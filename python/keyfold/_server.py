@@ -96,8 +96,8 @@ class PrivateServer:
         try:
             self.address = self._await_address()
         except BaseException:
-            self._has_said_all.set()
-            self.stop()
+            self.disown()
+            self._process.wait()
             self._output.close()
             raise
         threading.Thread(target=self._watch, args=[on_death], name="keyfold", daemon=True).start()
@@ -159,6 +159,8 @@ class PrivateServer:
         if self._lifeline.closed:
             return
         self.disown()
+        # A child that a library forked behind Python's back may still hold the pipe open.
+        self._process.terminate()
         self._process.wait()
         self._has_said_all.wait(_LAST_WORDS_SECONDS)
 

@@ -163,6 +163,21 @@ def test_run_keeps_its_server_when_a_forked_child_ends(start):
     assert finish(start(body))[:2] == (0, "3\n")
 
 
+def test_run_ends_though_a_child_that_a_library_forked_lives_on(start):
+    body = """
+        import ctypes
+        libc = ctypes.PyDLL(None)
+        if libc.fork() == 0:
+            libc.sleep(600)
+            libc._exit(0)
+    """
+    job = start(body)
+    try:
+        assert job.wait(60) == 0
+    finally:
+        os.killpg(job.pid, signal.SIGKILL)
+
+
 def test_run_has_stopped_its_server_by_the_time_it_exits(start, scratch):
     job = start("print(spark.range(5).count(), flush=True); input()")
     server = server_of(job)
