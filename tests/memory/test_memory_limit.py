@@ -73,6 +73,16 @@ def test_twice_the_limit_passes_through(start_server, tmp_path, query):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_a_distinct_count_of_each_of_many_columns_spills_within_the_limit(start_server):
+    server = start_server("--memory-limit=192MiB")
+    moduli = range(20_000, 20_600)
+    text = [F.count_distinct((F.col("id") % n).cast("string")) for n in moduli[:100]]
+    numbers = [F.count_distinct(F.nullif(F.col("id") % n, F.lit(0))) for n in moduli]
+    counts = server.session().range(30_000).agg(*text, *numbers).first()
+    assert list(counts) == [*moduli[:100], *(n - 1 for n in moduli)]
+    assert peak_mib(server.process.pid) <= 192
+
+
 def test_a_long_list_on_every_row_comes_a_few_rows_at_a_time(start_server):
     server = start_server(f"--memory-limit={LIMIT_MIB}MiB")
     everything = F.collect_list("id").over(Window.partitionBy(F.col("id") < 5000))

@@ -51,6 +51,19 @@ impl Page {
         self.starts[partitions.start]..self.starts[partitions.end]
     }
 
+    /// Follows its bytes, of which the one that was at `from` is now at `to`.
+    fn relocate(&mut self, from: u64, to: u64) {
+        for lane in &mut self.lanes {
+            let text = lane.text.iter_mut().flatten();
+            let offsets = lane
+                .validity
+                .iter_mut()
+                .chain([&mut lane.cells])
+                .chain(text);
+            offsets.for_each(|offset| *offset = *offset - from + to);
+        }
+    }
+
     /// What it takes beside its store, which is much if it has few rows.
     fn index_bytes(&self) -> usize {
         let texts = self.lanes.iter().filter(|lane| lane.text.is_some());

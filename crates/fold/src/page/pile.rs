@@ -12,8 +12,8 @@ use crate::memory::Memory;
 pub(crate) struct Pile {
     pub(super) shapes: Arc<[Shape]>,
     pub(super) pages: Vec<Page>,
-    /// How many of the pages, from the first, are in `spill`. The others are in `frames`.
-    spilled_pages: usize,
+    /// Where in `spill` each of the first pages starts. The others are in `frames`.
+    spilled: Vec<u64>,
     pub(super) frames: Frames,
     spill: Option<Spill>,
 }
@@ -23,7 +23,7 @@ impl Pile {
         Self {
             shapes,
             pages: Vec::new(),
-            spilled_pages: 0,
+            spilled: Vec::new(),
             frames: Frames::new(memory),
             spill: None,
         }
@@ -64,7 +64,7 @@ impl Pile {
         len: usize,
         out: &mut impl Sink,
     ) -> Result<()> {
-        match self.spill.as_ref().filter(|_| page < self.spilled_pages) {
+        match self.spill.as_ref().filter(|_| page < self.spilled.len()) {
             Some(spill) => spill.read(offset, len, out),
             None => {
                 self.frames.read(offset, len, out);
@@ -75,31 +75,42 @@ impl Pile {
 
     #[inline]
     pub(super) fn prefetch(&self, page: usize, offset: u64, len: usize) {
-        if page >= self.spilled_pages {
+        if page >= self.spilled.len() {
             self.frames.prefetch(offset, len);
         }
     }
 
     /// Merges the pages in memory into one on disk.
     pub fn spill(&mut self) -> Result<()> {
-        if self.pages.len() == self.spilled_pages {
+        if self.pages.len() == self.spilled.len() {
             return Ok(());
         }
         let spill = match &mut self.spill {
             Some(spill) => spill,
             none => none.insert(Spill::new(self.frames.memory())?),
         };
+        // A page's index stays in memory, and each reader seeks to it. So small pages, as a fold
+        // with many piles spills them, are merged again each time that this doubles them.
+        let small = 2 * self.frames.memory().frame_bytes() as u64;
+        while let Some(start) = self
+            .spilled
+            .pop_if(|start| spill.len() - *start <= small.min(self.frames.len()))
+        {
+            let moved = self.frames.append(&spill.split_off(start)?)?;
+            self.pages[self.spilled.len()].relocate(start, moved);
+        }
+        let start = spill.len();
         let mut merger = Merger {
-            pages: &self.pages[self.spilled_pages..],
+            pages: &self.pages[self.spilled.len()..],
             frames: &self.frames,
             spill,
         };
         let page = merger.merge(&self.shapes)?;
         spill.flush()?;
         spill.pending = Vec::new();
-        self.pages.truncate(self.spilled_pages);
+        self.pages.truncate(self.spilled.len());
         self.pages.push(page);
-        self.spilled_pages += 1;
+        self.spilled.push(start);
         self.frames.clear();
         Ok(())
     }

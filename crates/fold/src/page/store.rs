@@ -1,4 +1,4 @@
-//! The two places that pages live in. Each is a sequence of bytes that only grows at its end.
+//! The two places that pages live in. Each is a sequence of bytes that only changes at its end.
 
 use std::sync::Arc;
 
@@ -65,6 +65,10 @@ impl Frames {
 
     pub fn memory(&self) -> &Arc<Memory> {
         &self.memory
+    }
+
+    pub fn len(&self) -> u64 {
+        self.len
     }
 
     pub fn held(&self) -> usize {
@@ -192,6 +196,14 @@ impl Spill {
         self.flushed = self.len();
         self.pending.clear();
         Ok(())
+    }
+
+    /// Takes the bytes from `start` on, which must be flushed. Later ones are written in their place.
+    pub fn split_off(&mut self, start: u64) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.read(start, (self.flushed - start) as usize, &mut bytes)?;
+        self.flushed = start;
+        Ok(bytes)
     }
 
     pub fn read(&self, offset: u64, len: usize, out: &mut impl Sink) -> Result<()> {

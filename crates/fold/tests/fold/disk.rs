@@ -72,7 +72,9 @@ impl SpillFile for File {
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         self.disk.attempt(Operation::Write)?;
         let mut file = self.bytes.lock().unwrap();
-        assert_eq!(offset as usize, file.len(), "a file only grows at its end");
+        assert!(offset as usize <= file.len(), "a file has no holes");
+        // What a pile writes over, it must never read again.
+        file.truncate(offset as usize);
         file.extend_from_slice(bytes);
         Ok(())
     }
