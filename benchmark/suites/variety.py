@@ -38,6 +38,38 @@ def _polars_rollup(pl: Any, table: Any) -> Any:
     return pl.concat(levels, how="diagonal")
 
 
+def _time_window() -> Query:
+    sql = "SELECT {} AS start, count(*) AS n, sum(amount) AS total FROM {{table}} GROUP BY {}"
+    return Query(
+        "time_window",
+        "events",
+        sql.format("unix_seconds(window.start)", "window(ts, '1 hour')"),
+        lambda pl, t: t.group_by(pl.col("ts").dt.epoch("s") // 3600 * 3600).agg(
+            pl.len(), pl.sum("amount")
+        ),
+        forms={
+            "duckdb": [sql.format("epoch_us(ts) // 3600000000 * 3600", 1)],
+            "clickhouse": [sql.format("toInt64(toStartOfHour(ts))", 1)],
+            "datafusion": [sql.format("CAST(ts AS BIGINT) / 3600000000 * 3600", 1)],
+        },
+    )
+
+
+def _end_of_list() -> Query:
+    sql = "SELECT shop, {} AS fifth FROM {{table}} GROUP BY shop"
+    return Query(
+        "end_of_list",
+        "mixed",
+        sql.format("try_element_at(sort_array(collect_list(amount)), 5)"),
+        lambda pl, t: t.group_by("shop").agg(pl.col("amount").bottom_k(5).max()),
+        forms={
+            "duckdb": [sql.format("min(amount, 5)[5]")],
+            "clickhouse": [sql.format("groupArraySorted(5)(amount)[5]")],
+            "datafusion": [sql.format("array_sort(array_agg(amount))[5]")],
+        },
+    )
+
+
 def _filtered(name: str, most: int) -> Query:
     query = _totals(name, "mixed", "shop")
     return Query(
@@ -65,6 +97,7 @@ KEYS = [
         ),
         keys=2,
     ),
+    _time_window(),
 ]
 
 AGGREGATES = [
@@ -97,6 +130,7 @@ AGGREGATES = [
         },
     ),
     _approximate_count(),
+    _end_of_list(),
     Query(
         "rollup",
         "mixed",
