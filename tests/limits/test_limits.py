@@ -10,6 +10,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql.connect import proto
 
 from tests.fuzz.target import SERVICE, field, varint
+from tests.resident import needs_linux, peak_mib
 
 ROOT = Path(__file__).parents[2]
 RANGE = proto.Relation(range={"end": 2, "step": 1}).SerializeToString()
@@ -164,6 +165,22 @@ def test_sql_past_a_limit_is_refused(start_server, name):
         spark.sql(text).collect()
     assert condition in refusal.value.getCondition()
     assert spark.range(3).count() == 3
+
+
+UNKNOWN_NAMES = {
+    "parts": ("SELECT " + "a." * 300_000 + "a FROM range(1)", "UNRESOLVED_COLUMN"),
+    "column": (f"SELECT {'a' * 20_000} FROM (SELECT 1 AS {'b' * 20_000})", "UNRESOLVED_COLUMN"),
+    "function": (f"SELECT {'a' * 2_000_000}(1)", "UNRESOLVED_ROUTINE"),
+}
+
+
+@needs_linux
+@pytest.mark.parametrize("name", UNKNOWN_NAMES)
+def test_a_long_unknown_name_is_refused_within_the_memory_limit(start_server, name):
+    server, (text, condition) = start_server("--memory-limit=1GiB"), UNKNOWN_NAMES[name]
+    with pytest.raises(PySparkException, match=condition):
+        server.session().sql(text).collect()
+    assert peak_mib(server.process.pid) < 1024
 
 
 def test_the_manual_gives_each_limit():

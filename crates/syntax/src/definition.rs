@@ -66,7 +66,8 @@ pub enum FunctionBody {
 
 /// The last part of a name, if the others put it in the session.
 pub fn in_session(name: &[String]) -> Option<&str> {
-    let (last, qualifier) = name.split_last()?;
+    // Each beginning of a long name is asked about, so those are not spelled out.
+    let (last, qualifier) = name.split_last().filter(|_| name.len() <= 3)?;
     let qualifier = qualifier.join(".").to_lowercase();
     matches!(qualifier.as_str(), "" | "session" | "system.session").then_some(last)
 }

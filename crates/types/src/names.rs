@@ -35,12 +35,19 @@ pub fn quote_parts(parts: &[impl AsRef<str>]) -> String {
     quoted.join(".")
 }
 
+/// As much of a name as is compared for likeness, which takes the product of two lengths in time
+/// and in memory.
+fn likeness_key(name: &str) -> String {
+    const MOST_LETTERS: usize = 128;
+    String::from_iter(name.chars().take(MOST_LETTERS)).to_lowercase()
+}
+
 /// Up to five candidates, the most like `name` first.
 pub fn nearest_names<T: AsRef<str>>(name: &str, candidates: impl IntoIterator<Item = T>) -> Vec<T> {
-    let name = name.to_lowercase();
+    let name = likeness_key(name);
     let mut candidates: Vec<_> = candidates.into_iter().collect();
     candidates.sort_by_cached_key(|candidate| {
-        strsim::damerau_levenshtein(&name, &candidate.as_ref().to_lowercase())
+        strsim::damerau_levenshtein(&name, &likeness_key(candidate.as_ref()))
     });
     candidates.truncate(5);
     candidates
@@ -55,7 +62,7 @@ pub fn did_you_mean<T: AsRef<str>>(
         .into_iter()
         .next()
         .filter(|nearest| {
-            let (name, nearest) = (name.to_lowercase(), nearest.as_ref().to_lowercase());
+            let (name, nearest) = (likeness_key(name), likeness_key(nearest.as_ref()));
             strsim::normalized_damerau_levenshtein(&name, &nearest) >= 0.6
         })
 }
