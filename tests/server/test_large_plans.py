@@ -65,3 +65,26 @@ def test_a_plan_that_waits_for_room_holds_up_no_small_one_and_can_be_interrupted
     (tmp_path / "go").touch()
     assert held.result(PATIENCE_SECONDS) == [(2,)]
     assert listed(other.range(3), 60_000).collect() == [(2,)]
+
+
+def test_a_plan_that_does_not_fit_beside_a_stalled_one_is_refused_on_a_busy_server(
+    server, tmp_path
+):
+    def trickle(batches):
+        import time
+
+        for batch in batches:
+            time.sleep(0.1)
+            yield batch
+
+    spark, other, busy = server.session(), server.session(), server.session()
+    # The cache's own small plan is made first, and must not stand for the whole.
+    held = in_background(listed(gated(spark, tmp_path, rows=3).cache(), 60_000).collect)
+    wait_until(lambda: calls(tmp_path))
+    in_background(busy.range(10**15, numPartitions=1).mapInArrow(trickle, "id long").count)
+    wait_until(lambda: states(busy))
+    waiting = in_background(listed(other.range(3), 60_000).collect)
+    assert waiting.exception(PATIENCE_SECONDS).getCondition() == "QUERY_TOO_LARGE.MEMORY"
+    busy.interruptAll()
+    (tmp_path / "go").touch()
+    assert held.result(PATIENCE_SECONDS) == [(2,)]

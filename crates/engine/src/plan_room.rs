@@ -55,7 +55,7 @@ impl PlanRoom {
         let most = self.memory.limit().saturating_sub(bytes);
         let mut running = self.running.subscribe();
         while (timeout(PATIENCE, running.wait_for(|&held| held <= most)).await).is_err() {
-            if self.turns.is_quiet(PATIENCE) {
+            if self.turns.are_large_plans_stalled(PATIENCE) {
                 return Err(Error::analysis(
                     "QUERY_TOO_LARGE.MEMORY",
                     "The query's plan does not fit beside those of other queries, which are \
@@ -123,6 +123,10 @@ impl PlanClaim {
             reservation.resize(wanted.min(room.memory.limit() / 2));
         }
         Ok(())
+    }
+
+    pub fn is_large(&self) -> bool {
+        (self.0.as_ref()).is_some_and(|it| !matches!(*it.stage.lock(), Stage::Small))
     }
 
     pub fn is_making(&self) -> bool {

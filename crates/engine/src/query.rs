@@ -151,7 +151,8 @@ impl Query {
     fn enter(&self, plan: &LogicalPlan, only_reads: bool) -> Arc<Ticket> {
         self.engine.trim_when_idle();
         let (limit, recording) = (self.resources.limits.memory, self.recording.clone());
-        self.engine.turns.enter(plan, only_reads, limit, recording)
+        let (turns, is_large) = (&self.engine.turns, self.claim.is_large());
+        turns.enter(plan, only_reads, is_large, limit, recording)
     }
 
     /// Tells the profile what only the job's own plan shows.

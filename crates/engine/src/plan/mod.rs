@@ -28,6 +28,7 @@ mod window;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use datafusion::common::tree_node::TreeNode;
@@ -86,6 +87,8 @@ pub(crate) struct Planner<'a> {
     claim: Mutex<Option<Reservation>>,
     /// Is told when the plan is made.
     request: PlanClaim,
+    /// Of all its plans. That of a cache which is filled on the way is the first to be made.
+    bytes: AtomicUsize,
     /// When it began, or last gave way.
     resumed: Mutex<Instant>,
 }
@@ -100,6 +103,7 @@ impl<'a> Planner<'a> {
             spelled_out: Mutex::default(),
             claim: Mutex::default(),
             request: PlanClaim::default(),
+            bytes: AtomicUsize::new(0),
             resumed: Mutex::new(Instant::now()),
         }
     }
@@ -124,13 +128,14 @@ impl<'a> Planner<'a> {
         async move {
             let (plan, bytes) = optimize_apart(plan, &self.resources.state).await?;
             if bytes > 0 {
+                let all = bytes + self.bytes.fetch_add(bytes, Relaxed);
                 let (memory, mut claim) = (&self.resources.memory, self.claim.lock());
                 let claim = claim.get_or_insert_with(|| memory.reservation());
                 // The operators must be left room to work in.
-                claim.resize((claim.bytes() + bytes).min(memory.limit() / 2));
+                claim.resize(all.min(memory.limit() / 2));
             }
             let plan = self.node(&plan, need).await?;
-            self.request.made(bytes);
+            self.request.made(self.bytes.load(Relaxed));
             Ok(plan)
         }
         .boxed()

@@ -85,6 +85,7 @@ struct Entry {
     demand: Demand,
     /// Its session's.
     memory_limit: usize,
+    has_large_plan: bool,
     arrived: Instant,
     place: Place,
     /// When it came to its place.
@@ -188,18 +189,31 @@ impl Line {
         self.entries.iter().all(|entry| entry.is_idle(now, time))
     }
 
+    pub fn are_large_plans_stalled(&self, time: Duration) -> bool {
+        let now = Instant::now();
+        let mut large = self.entries.iter().filter(|entry| entry.has_large_plan);
+        large.all(|entry| entry.place != Place::Waiting && entry.is_idle(now, time))
+    }
+
     /// What the sessions of the queries allow them together, if there are any.
     pub fn memory_limit(&self) -> Option<usize> {
         let limits = self.entries.iter().map(|entry| entry.memory_limit);
         limits.reduce(usize::saturating_add)
     }
 
-    pub fn enter(&mut self, activity: Arc<Activity>, demand: Demand, memory_limit: usize) {
+    pub fn enter(
+        &mut self,
+        activity: Arc<Activity>,
+        demand: Demand,
+        memory_limit: usize,
+        has_large_plan: bool,
+    ) {
         let now = Instant::now();
         self.entries.push(Entry {
             activity,
             demand,
             memory_limit,
+            has_large_plan,
             arrived: now,
             place: Place::Waiting,
             since: now,

@@ -78,6 +78,7 @@ impl Turns {
         self: &Arc<Self>,
         plan: &LogicalPlan,
         only_reads: bool,
+        has_large_plan: bool,
         memory_limit: usize,
         recording: Option<Arc<Recording>>,
     ) -> Arc<Ticket> {
@@ -89,7 +90,7 @@ impl Turns {
             demand = Demand::of(plan, only_reads, self.memory_limit);
             line = self.line.lock();
         }
-        line.enter(activity.clone(), demand, memory_limit);
+        line.enter(activity.clone(), demand, memory_limit, has_large_plan);
         self.is_contended.store(line.len() > 1, Ordering::Relaxed);
         if (line.len() == 2 || memory_limit < self.memory_limit)
             && let Some(reviewer) = self.reviewer.get()
@@ -133,6 +134,11 @@ impl Turns {
     /// Whether no query that is under way has worked for `time`.
     pub fn is_quiet(&self, time: Duration) -> bool {
         self.line.lock().is_quiet(time)
+    }
+
+    /// Whether each query with a large plan has waited `time` for its reader or for Python.
+    pub fn are_large_plans_stalled(&self, time: Duration) -> bool {
+        self.line.lock().are_large_plans_stalled(time)
     }
 }
 
