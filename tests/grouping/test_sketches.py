@@ -1,6 +1,7 @@
 """Sketches merge to the same result however their rows were split, and cost little when small."""
 
 import pytest
+from pyspark.errors import PySparkException
 from pyspark.sql import functions as F
 
 USERS = 30_000
@@ -42,3 +43,8 @@ def test_the_union_of_a_whales_arrays_needs_room_only_for_itself(spark):
     tags = spark.range(500_000).selectExpr("array(id % 5, id % 7 + 10) AS tags")
     union = tags.select(F.sort_array(F.collect_union("tags"))).first()[0]
     assert union == [*range(5), *range(10, 17)]
+
+
+def test_a_count_min_sketch_needs_a_finite_error(spark):
+    with pytest.raises(PySparkException, match="a finite error"):
+        spark.range(3).selectExpr("count_min_sketch(id, double('inf'), 0.5D, 1)").collect()

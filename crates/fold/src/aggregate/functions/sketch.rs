@@ -202,8 +202,8 @@ fn has_doubles(call: &Call) -> bool {
 
 fn count_min(call: &Call) -> Result<Aggregate> {
     let key = key(call, false)?;
-    let Some(error) = call.number(1)?.filter(|&it| it > 0.0) else {
-        return Err(call.out_of_range(1, "an error above 0"));
+    let Some(error) = call.number(1)?.filter(|&it| it > 0.0 && it.is_finite()) else {
+        return Err(call.out_of_range(1, "a finite error above 0"));
     };
     let Some(confidence) = call.number(2)?.filter(|&it| it > 0.0 && it < 1.0) else {
         return Err(call.out_of_range(2, "a confidence between 0 and 1"));
