@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int32Array, UInt32Array, new_empty_array};
-use arrow::compute::take_arrays;
 use keyfold_types::{DataType, Result};
 
 use super::arrays::{from, push};
+use super::captures::apply;
 use super::maps::{checked_maps, finish_map};
 use crate::Typed;
 use crate::binding::Call;
@@ -163,26 +163,6 @@ fn rows_of<T>(visits: &[(usize, T)]) -> UInt32Array {
 
 pub(crate) fn visited(elements: &ArrayRef, visits: &[Visit]) -> Result<ArrayRef> {
     taken(elements, visits.iter().map(|(_, element)| Some(*element)))
-}
-
-/// Runs a lambda on arrays of its parameters. `rows` tells which row's columns each call sees.
-pub(crate) fn apply(
-    a: &Args,
-    lambda: usize,
-    parameters: &[ArrayRef],
-    rows: UInt32Array,
-) -> Result<ArrayRef> {
-    let getters: Vec<_> = parameters
-        .iter()
-        .map(|parameter| || Ok(parameter.clone()))
-        .collect();
-    let getters: Vec<_> = getters
-        .iter()
-        .map(|getter| getter as &dyn Fn() -> _)
-        .collect();
-    let result =
-        a.lambdas[lambda].evaluate(&getters, |columns| Ok(take_arrays(columns, &rows, None)?))?;
-    Ok(result.into_array(rows.len())?)
 }
 
 /// Runs the lambda on each element and its index, or on each entry's key and value.

@@ -2,6 +2,7 @@
 
 pub(super) mod array_order;
 pub(super) mod arrays;
+mod captures;
 pub(super) mod elements;
 pub(super) mod lambdas;
 pub(super) mod maps;

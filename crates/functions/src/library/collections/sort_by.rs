@@ -4,7 +4,8 @@ use arrow::array::{Array, ArrayRef};
 use keyfold_types::{DataType, Result};
 
 use super::arrays::push;
-use super::lambdas::{apply, visited};
+use super::captures::apply;
+use super::lambdas::visited;
 use crate::Typed;
 use crate::binding::Call;
 use crate::binding::Param::Array as List;
