@@ -60,11 +60,16 @@ class Hatch:
 
     @contextlib.contextmanager
     def _slot(self) -> Iterator[_Slot]:
-        """After a failure it is never lent again, since the server may yet write to it."""
+        """After a failure it is emptied and never lent again, as the server may yet write to it."""
         with self._room:
             with self._growing:
                 slot = self._free.pop() if self._free else self._new_slot()
-            yield slot
+            try:
+                yield slot
+            except BaseException:
+                with contextlib.suppress(OSError):
+                    slot.memory.madvise(mmap.MADV_REMOVE)
+                raise
             self._free.append(slot)
 
     def _new_slot(self) -> _Slot:

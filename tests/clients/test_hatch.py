@@ -180,6 +180,19 @@ def test_ctrl_c_during_a_fetch_stops_the_query_and_spoils_no_other(spark, monkey
     assert spark.range(ROWS).toArrow()["id"] == numbers()["n"]
 
 
+def test_uploads_that_fail_leave_no_memory_behind(spark, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    hatch = hatch_of(spark.client)
+    before = os.fstat(hatch.descriptor).st_blocks
+    monkeypatch.setattr(spark.client._artifact_manager, "_retrieve_responses", interrupted)
+    for _ in range(8):
+        with pytest.raises(KeyboardInterrupt):
+            hatch.send(spark.client, numbers().slice(0, 100_000), 100_000)
+    assert os.fstat(hatch.descriptor).st_blocks <= before
+
+
 def test_an_iterator_that_is_dropped_stops_its_query(spark):
     rows = spark.range(1 << 40).toLocalIterator()
     assert next(rows).id == 0
