@@ -336,3 +336,36 @@ def records_that_are_longer_than_pairs(sc, spark):
     left, right = sc.parallelize([(2, "b", 0), (1, "a", 0)], 2), sc.parallelize([[1, "x", 0]], 1)
     joined = [left.fullOuterJoin(right, 1), left.subtractByKey(right, 1), left.sortByKey(True, 1)]
     return [rdd.collect() for rdd in joined]
+
+
+@job
+def objects_that_are_yielded_again(sc, spark):
+    def in_one_dict(numbers):
+        record = {}
+        for number in numbers:
+            record["n"] = number
+            yield number % 3, record
+
+    def in_one_pair(numbers):
+        pair = [None, None]
+        for number in numbers:
+            pair[:] = number % 3, number
+            yield pair
+
+    def add(total, record):
+        return total + record["n"]
+
+    numbers = sc.parallelize(range(20_000), 2)
+    records, pairs = numbers.mapPartitions(in_one_dict), numbers.mapPartitions(in_one_pair)
+    totals = [
+        records.aggregateByKey(0, add, operator.add, 2),
+        records.combineByKey(operator.itemgetter("n"), add, operator.add, 2),
+        pairs.reduceByKey(operator.add, 2),
+        pairs.foldByKey(0, operator.add, 2),
+        pairs.groupByKey(2).mapValues(sum),
+        pairs.groupByKey(2).mapValues(lambda values: sum(values)),
+        pairs.partitionBy(2).reduceByKey(operator.add, 2),
+        pairs.cogroup(records, 2).mapValues(lambda sides: sum(sides[0])),
+    ]
+    locally = pairs.reduceByKeyLocally(operator.add)
+    return [sorted(total.collect()) for total in totals], sorted(locally.items())

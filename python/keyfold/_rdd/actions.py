@@ -7,7 +7,7 @@ import functools
 import heapq
 import random
 import sys
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import Any, TypeVar
@@ -163,8 +163,8 @@ class Actions(Pairs[T]):
     def reduceByKeyLocally(self, func: Binary) -> dict[Any, Any]:
         def reduced(pairs: Iterator[Any]) -> Iterator[Any]:
             states: dict[Any, Any] = {}
-            for piece in pieces(pairs):
-                Pairwise(None, func, func).fold(states, piece)
+            fold = functools.partial(Pairwise(None, func, func).fold, states)
+            deque(pieces(pairs, fold), maxlen=0)
             yield from states.items()
 
         return dict(reduced(iter(self._gather("reduceByKeyLocally", reduced))))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice, tee
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from pyspark import resultiterable
@@ -27,10 +29,14 @@ from keyfold._shuffle import (
 )
 from keyfold._shuffle.combine import FAN_IN
 from keyfold._shuffle.groups import Cogroup
+from keyfold._shuffle.sizes import mean_weight, piece_length, sample
 from keyfold._shuffle.writer import Pair
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
+
+# As many as an estimate of weight looks at.
+_WEIGHED_PAIRS = 5
 
 
 def route_of(partitioner: Partitioner) -> Route:
@@ -59,13 +65,16 @@ class Pairwise:
     add: Callable[[Any, Any], Any]
     combine: Callable[[Any, Any], Any]
 
-    def fold(self, states: dict[Any, Any], pairs: list[Pair]) -> None:
-        create, add = self.create, self.add
+    def fold(self, states: dict[Any, Any], pairs: Iterable[Pair]) -> list[Any]:
+        """Gives the key of each pair."""
+        create, add, keys = self.create, self.add, []
         for key, value in pairs:
             if key in states:
                 states[key] = add(states[key], value)
             else:
                 states[key] = create(value) if create else value
+            keys.append(key)
+        return keys
 
     def merge(self, states: dict[Any, Any], keys: list[Any], others: list[Any]) -> None:
         combine = self.combine
@@ -90,8 +99,31 @@ class Combined(Staged):
         return exchange([rows], route.partitions), partial(read_combined, combiner=combiner)
 
 
+class _PromptWriter(CombineWriter):
+    """As in Spark, a pair is folded before the next is made, so a job may reuse its objects."""
+
+    _combiner: Pairwise
+
+    def write_all(self, records: Iterable[Pair]) -> Iterator[None]:
+        """Only the first few pairs of a piece are kept, to be weighed."""
+        source, length, fold = iter(records), 1, self._combiner.fold
+        while True:
+            first, again = tee(islice(source, min(length, _WEIGHED_PAIRS)))
+            if not (keys := fold(self._states, first)):
+                return
+            pairs = list(again)
+            length = min(8 * length, piece_length(mean_weight(pairs)))
+            others = fold(self._states, islice(source, length - min(length, len(pairs))))
+            if self.meter:
+                self._measure(self.meter, pairs)
+                self.meter.saw(others, lambda key: key)
+            self._taken += len(keys) + len(others)
+            self._bound([*sample(others or keys)])
+            yield
+
+
 def _combining(name: str, route: Route, combiner: Pairwise, task: Task) -> CombineWriter:
-    writer = CombineWriter(task, route, combiner)
+    writer = _PromptWriter(task, route, combiner)
     writer.meter = ShuffleMeter("rdd", name, combines=True)
     return writer
 
@@ -99,9 +131,8 @@ def _combining(name: str, route: Route, combiner: Pairwise, task: Task) -> Combi
 class _SideWriter(GroupWriter):
     """For a side of a join. As in Spark, only the first two fields of a longer record count."""
 
-    def write(self, piece: list[Any]) -> None:
-        are_pairs = set(map(len, piece)) == {2}
-        super().write(piece if are_pairs else [(record[0], record[1]) for record in piece])
+    def _draw(self, records: Iterator[Any]) -> list[Pair]:
+        return list(map(itemgetter(0, 1), records))
 
 
 def _grouping(

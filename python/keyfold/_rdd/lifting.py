@@ -107,6 +107,8 @@ class _Kinds(NamedTuple):
 class _Choosing(Writer):
     """Combines while the values are of one suitable kind, and then groups."""
 
+    _takes_pairs = True
+
     def __init__(self, route: Route, lift: Lift, task: Task) -> None:
         super().__init__(task, route)
         self._lift = lift

@@ -22,7 +22,7 @@ from pyspark import TaskContext
 from keyfold import _insight
 from keyfold._rdd.accumulators import Shipment
 from keyfold._rdd.freezing import frozen
-from keyfold._shuffle import ChunkWriter, Route, Stored, Task, exchange, pieces, run, stream
+from keyfold._shuffle import ChunkWriter, Route, Stored, Task, exchange, run, stream
 from keyfold._shuffle.writer import Writer
 
 if TYPE_CHECKING:
@@ -216,9 +216,7 @@ class Pipeline:
     def write(self, write: Write, task: Task) -> Iterator[None]:
         if self.only is None or task.index in self.only:
             writer = write(task)
-            for piece in pieces(self.records(task)):
-                writer.write(piece)
-                yield
+            yield from writer.write_all(self.records(task))
             writer.close()
 
 

@@ -30,7 +30,7 @@ FAN_IN = 64
 class Combiner(Protocol):
     """Works on a table of states by key, many records at a time, so the loops are its own."""
 
-    def fold(self, states: dict[Any, Any], pairs: list[Pair]) -> None:
+    def fold(self, states: dict[Any, Any], pairs: list[Pair]) -> object:
         """Folds each value into its key's state, which it makes if there is none."""
 
     def merge(self, states: dict[Any, Any], keys: list[Any], others: list[Any]) -> None:

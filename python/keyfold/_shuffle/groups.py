@@ -32,6 +32,8 @@ _LARGE_SHARE = 256
 class GroupWriter(Writer):
     """Takes pairs. Keys that repeat are grouped here, so that each travels once."""
 
+    _takes_pairs = True
+
     def __init__(self, task: Task, route: Route, budget: int = TABLE_BYTES) -> None:
         super().__init__(task, route, budget)
         self._reset()

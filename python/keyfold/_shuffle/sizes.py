@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -71,9 +71,11 @@ def piece_length(weight: int) -> int:
     return max(1, min(_PIECE_RECORDS, PIECE_BYTES // weight))
 
 
-def pieces(records: Iterable[T]) -> Iterator[list[T]]:
+def pieces(
+    records: Iterable[T], draw: Callable[[Iterator[T]], list[T]] = list
+) -> Iterator[list[T]]:
     """The records in lists of bounded weight, none of them empty."""
     source, length = iter(records), 1
-    while piece := list(islice(source, length)):
+    while piece := draw(islice(source, length)):
         length = min(8 * length, piece_length(mean_weight(piece)))
         yield piece

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from operator import itemgetter
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 from keyfold._insight import ShuffleMeter
 from keyfold._shuffle.chunks import Keyed
 from keyfold._shuffle.route import Numbers, Route, by_target, objects
-from keyfold._shuffle.sizes import PIECE_BYTES, TABLE_BYTES, mean_weight, piece_length
+from keyfold._shuffle.sizes import PIECE_BYTES, TABLE_BYTES, mean_weight, piece_length, pieces
 from keyfold._shuffle.task import Task
 
 Pair = tuple[Any, Any]
@@ -37,6 +37,8 @@ class Writer(ABC):
 
     # If it is set, it tells the profile of the pairs that came and the keyed chunks that left.
     meter: ShuffleMeter | None = None
+    # Whether its records are pairs. Spark unpacks each at once, so a job may refill one list.
+    _takes_pairs = False
 
     def __init__(self, task: Task, route: Route, budget: int = TABLE_BYTES) -> None:
         self._task, self._route, self._budget = task, route, budget
@@ -51,6 +53,19 @@ class Writer(ABC):
         if len(added) >= self._room:
             self._room = min(8 * self._room, piece_length(mean_weight(added)))
             self._write_added()
+
+    def write_all(self, records: Iterable[Any]) -> Iterator[None]:
+        """Yields after each piece."""
+        for piece in pieces(records, self._draw):
+            self.write(piece)
+            yield
+
+    def _draw(self, records: Iterator[Any]) -> list[Any]:
+        piece = list(islice(records, 1))
+        if self._takes_pairs and piece and not isinstance(piece[0], tuple):
+            return [(key, value) for key, value in chain(piece, records)]
+        piece += records
+        return piece
 
     def write(self, piece: list[Any]) -> None:
         """Takes a list of bounded weight, such as one of `pieces`."""
@@ -195,6 +210,8 @@ class ChunkWriter(Writer):
 
 class PairWriter(Writer):
     """Pairs, each to its key's partition, in order and not grouped. Read as a `ChunkWriter`'s."""
+
+    _takes_pairs = True
 
     def __init__(self, task: Task, route: Route, budget: int = TABLE_BYTES) -> None:
         super().__init__(task, route, budget)
