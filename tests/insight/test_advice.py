@@ -75,6 +75,16 @@ def test_advice_leaves_a_gap_where_a_text_and_a_column_look_alike(watched):
     assert 'groupBy(F.expr("…"))' in advice["code"]
 
 
+@pytest.mark.parametrize(
+    "key", ["struct(upper(userId))", "window(t, '1 hour')", "window(t, '1 hour', '30 minutes')"]
+)
+def test_advice_leaves_a_gap_for_a_key_that_planning_took_apart(watched, key):
+    events = watched.events().withColumn("t", F.timestamp_seconds(F.col("at") % 2))
+    lists = events.localCheckpoint().groupBy("userId", F.expr(key)).agg(F.collect_list("shop"))
+    (advice,) = watched.drain(lists)["advice"]
+    assert 'groupBy("userId", F.expr("…"))' in advice["code"]
+
+
 def test_a_set_that_grows_with_one_key(watched):
     events = watched.events().withColumnRenamed("at", "time")
     (advice,) = watched.drain(events.groupBy("userId").agg(F.collect_set("time")))["advice"]

@@ -14,8 +14,8 @@ use super::{Over, Site, without_alias};
 use crate::resolver::{Resolver, invalid};
 use crate::steps::Step;
 
-/// What a profile calls the key that stands for a window.
-const START: &str = "window.start";
+/// What a profile calls the key that stands for a window. Advice leaves a gap for such a name.
+const START: &str = "window(…).start";
 
 /// A row's windows are spelled out in the plan if they are at most this many.
 const MAX_COPIES: i64 = 64;

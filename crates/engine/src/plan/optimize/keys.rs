@@ -109,8 +109,9 @@ fn into(part: &Expr) -> TreeNodeRecursion {
     }
 }
 
-/// The id of a part's column, under a number that the resolver never reaches.
+/// The id of a part's column, under a number that the resolver never reaches. Advice leaves a
+/// gap for a name with an ellipsis.
 fn name_of(place: usize, part: &Expr) -> String {
     let name = part.try_as_col().map(|column| column_name(&column.name));
-    column_id(name.as_deref().unwrap_or("field"), usize::MAX - place)
+    column_id(name.as_deref().unwrap_or("field(…)"), usize::MAX - place)
 }
