@@ -1,7 +1,8 @@
-"""Finds each user's last three pages in two ways, when a crawler has nine visits in ten.
+"""Finds the last three pages of each user who has three, when a crawler has nine visits in ten.
 
-Both give the same answer. The first keeps every visit until the end, so its state grows with the
-crawler. The second ranks and filters, and keyfold then keeps three rows for each user.
+All three ways give the same answer. The first measures the whole list, so its state grows with the
+crawler. The second ranks and filters, and the third reads only one end of the sorted list. For
+those, keyfold keeps three rows for each user.
 
     keyfold run examples/bounded_state.py [VISITS]
 """
@@ -11,17 +12,22 @@ import sys
 from pyspark.sql import DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 
-VISIT = F.struct("time", "page")
+LATEST_FIRST = F.sort_array(F.collect_list(F.struct("time", "page")), asc=False)
 
 
-def keep_all_then_cut(visits: DataFrame) -> DataFrame:
-    latest_first = F.sort_array(F.collect_list(VISIT), asc=False)
-    return visits.groupBy("user").agg(F.slice(latest_first, 1, 3).alias("last"))
+def keep_all(visits: DataFrame) -> DataFrame:
+    histories = visits.groupBy("user").agg(LATEST_FIRST.alias("history"))
+    return histories.where("size(history) >= 3").withColumn("last", F.slice("history", 1, 3))
 
 
-def keep_three(visits: DataFrame) -> DataFrame:
+def rank_first(visits: DataFrame) -> DataFrame:
     place = F.row_number().over(Window.partitionBy("user").orderBy(F.desc("time")))
-    return keep_all_then_cut(visits.withColumn("place", place).where("place <= 3"))
+    return keep_all(visits.withColumn("place", place).where("place <= 3"))
+
+
+def cut_first(visits: DataFrame) -> DataFrame:
+    latest = visits.groupBy("user").agg(F.slice(LATEST_FIRST, 1, 3).alias("last"))
+    return latest.where("size(last) = 3")
 
 
 def main(count: int) -> None:
@@ -33,7 +39,7 @@ def main(count: int) -> None:
         number.alias("time"),
         (number % 7).alias("page"),
     )
-    for way in (keep_all_then_cut, keep_three):
+    for way in (keep_all, rank_first, cut_first):
         print(way.__name__)
         pages = way(visits).select("user", F.col("last.page").alias("pages"))
         pages.explain()

@@ -35,11 +35,12 @@ def test_whale_example_finishes_a_list_that_outgrows_its_budget(run):
 
 
 def test_bounded_state_example_gives_the_same_pages_from_three_rows_a_user(run):
-    growing, bounded = run("bounded_state.py", 1000).split("keep_three")
-    for printed in (growing, bounded):
+    growing, ranked, cut = re.split("rank_first|cut_first", run("bounded_state.py", 1000))
+    for printed in (growing, ranked, cut):
         assert f"|crawler|{[time % 7 for time in (999, 998, 997)]}|" in printed
         assert f"|  user0|{[time % 7 for time in (990, 960, 930)]}|" in printed
-    assert "the leading 3 rows a group" in bounded and "leading" not in growing
+    assert "the leading 3 rows a group" in ranked and "the leading 3 rows a group" in cut
+    assert "leading" not in growing
 
 
 def test_sketches_example_merges_what_cannot_be_added(run):
