@@ -1,5 +1,6 @@
 """Runs `keyfold sql` as a user would."""
 
+import contextlib
 import json
 import os
 import pty
@@ -38,8 +39,12 @@ class Command:
         ours, theirs = pty.openpty()
         subprocess.run([*self.start, *arguments], cwd=self.folder, stdout=theirs, check=True)
         os.close(theirs)
-        with os.fdopen(ours, "rb", buffering=0) as terminal:
-            return terminal.read(4096).decode().replace("\r\n", "\n")
+        shown = b""
+        # The text may come in pieces, and on Linux its end is an error.
+        with os.fdopen(ours, "rb", buffering=0) as terminal, contextlib.suppress(OSError):
+            while piece := terminal.read(4096):
+                shown += piece
+        return shown.decode().replace("\r\n", "\n")
 
 
 @pytest.fixture

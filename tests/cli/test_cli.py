@@ -153,9 +153,16 @@ def test_run_does_not_reach_its_server_through_a_proxy(start):
 def test_run_keeps_its_server_when_a_forked_child_ends(start):
     body = """
         import multiprocessing
-        child = multiprocessing.get_context("fork").Process(target=time.sleep, args=[60])
+        forking = multiprocessing.get_context("fork")
+        begun = forking.Event()
+        def idle():
+            begun.set()
+            for _ in range(600):
+                time.sleep(0.1)
+        child = forking.Process(target=idle)
         child.start()
-        time.sleep(0.2)
+        # Python drops a signal that comes while it is still setting the child up.
+        begun.wait()
         child.terminate()
         child.join()
         print(spark.range(3).count())

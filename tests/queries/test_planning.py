@@ -1,7 +1,5 @@
 """What a plan pays for, and the order and layout that a job can observe."""
 
-import time
-
 import pytest
 from pyspark.sql import functions as F
 
@@ -100,15 +98,6 @@ def test_repartition_gives_the_layout_that_was_asked_for(spark):
 def test_an_error_in_a_late_partition_fails_the_query(spark):
     with pytest.raises(Exception, match="DIVIDE_BY_ZERO"):
         spark.range(MANY).select(1 / (F.col("id") - (MANY - 1))).toArrow()
-
-
-def test_a_long_chain_of_columns_is_planned_in_linear_time(spark):
-    frame = spark.range(3).withColumn("n", F.col("id"))
-    for _ in range(400):
-        frame = frame.withColumn("n", F.col("n") + 1)
-    start = time.monotonic()
-    assert frame.where("id = 2").collect() == [(2, 402)]
-    assert time.monotonic() - start < 5
 
 
 def test_a_pivot_keeps_the_values_that_it_has_found(spark, tmp_path):

@@ -7,6 +7,9 @@ import pytest
 from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import functions as F
 
+from tests.server.operations import in_background
+from tests.waiting import PATIENCE_SECONDS
+
 
 @pytest.fixture
 def deep_recursion():
@@ -120,6 +123,14 @@ def test_a_column_replaced_a_thousand_times(spark, deep_recursion):
     for _ in range(1000):
         frame = frame.withColumn("id", F.when(F.col("id") < 2000, F.col("id") + 1))
     assert frame.first().id == 1000
+
+
+def test_a_filter_on_a_long_chain_of_columns_is_answered(spark, deep_recursion):
+    """So long that a planner which took cubic time would outlast the test's patience."""
+    frame = spark.range(3).withColumn("n", F.col("id"))
+    for _ in range(1500):
+        frame = frame.withColumn("n", F.col("n") + 1)
+    assert in_background(frame.where("id = 2").collect).result(PATIENCE_SECONDS) == [(2, 1502)]
 
 
 def test_five_thousand_aggregates(spark):
