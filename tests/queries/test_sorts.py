@@ -160,10 +160,8 @@ def test_a_total_is_of_the_same_random_rows_that_it_is_given_to(frame):
     drawn = frame.select("flag", F.rand().alias("x"), F.expr("uuid()").alias("u")).where("x < 0.5")
     over = Window.partitionBy("flag")
     totals = drawn.select("*", F.count("*").over(over).alias("n"), F.max("u").over(over).alias("m"))
-    checks = totals.groupBy("flag").agg(
-        (F.max("n") == F.count("*")) & (F.max("m") == F.max("u")).alias("agrees")
-    )
-    assert all(row[1] for row in checks.collect())
+    checks = totals.groupBy("flag").agg((F.max("n") == F.count("*")) & (F.max("m") == F.max("u")))
+    assert {agrees for _, agrees in checks.collect()} == {True}
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -64,8 +64,11 @@ def test_mergeable_aggregates(spark, path, frame, memory):
 def test_a_sketch_of_a_frame_is_that_of_its_rows(spark):
     rows, sketch = spark.range(130_000), F.approx_count_distinct("id", 0.05)
     moving = rows.select("id", sketch.over(Window.orderBy("id").rowsBetween(-100_000, 0)))
-    for last, found in moving.where("id in (90000, 114687, 114688, 129999)").collect():
-        assert (found,) == rows.where(F.col("id").between(last - 100_000, last)).agg(sketch).first()
+    expected = {
+        last: rows.where(F.col("id").between(last - 100_000, last)).agg(sketch).first()[0]
+        for last in (90_000, 114_687, 114_688, 129_999)
+    }
+    assert dict(moving.where(F.col("id").isin(*expected)).collect()) == expected
 
 
 def test_an_aggregate_that_takes_the_first_row_knows_their_order(spark):

@@ -304,12 +304,12 @@ def test_keys_that_hold_none_hash_alike_on_every_machine():
 
 
 def test_only_the_columns_that_functions_pick_are_computed(sc, spark):
-    rows = spark.range(4).select("id", F.lit("x").alias("tag"), F.raise_error("read")).rdd
+    rows = spark.range(4).select("id", F.lit("x").alias("tag"), F.raise_error("computed!")).rdd
     odd = rows.filter(lambda row: row.id % 2)
     assert odd.map(lambda row: row["tag"]).collect() == ["x", "x"]
     assert rows.flatMap(lambda row: row[1] * row[0]).count() == 6
     for whole in (odd, odd.map(lambda row: (row.id, row)), rows.filter(len).map(lambda r: r.id)):
-        with pytest.raises(PySparkException, match="read"):
+        with pytest.raises(PySparkException, match="computed!"):
             whole.collect()
 
 

@@ -18,11 +18,6 @@ def failure(action):
     return caught.value.getCondition(), str(caught.value)
 
 
-def plan_of(frame, capsys):
-    frame.explain()
-    return capsys.readouterr().out
-
-
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_a_large_csv_gives_each_line_once_and_in_order(spark, tmp_path, line_end):
     rows = 300_000
@@ -136,9 +131,7 @@ def test_a_rewritten_file_is_read_afresh(spark, tmp_path):
         ("n < 0", 0, 0),
     ],
 )
-def test_row_groups_are_skipped_only_if_no_row_can_pass(
-    spark, tmp_path, capsys, condition, rows, pieces
-):
+def test_row_groups_are_skipped_only_if_no_row_can_pass(spark, tmp_path, condition, rows, pieces):
     numbers = range(40)
     columns = {
         "n": numbers,
@@ -155,7 +148,7 @@ def test_row_groups_are_skipped_only_if_no_row_can_pass(
     pq.write_table(pa.table(columns), tmp_path / "a.parquet", row_group_size=10)
     frame = spark.read.parquet(str(tmp_path)).where(condition)
     assert len(frame.collect()) == rows
-    assert f"pieces={pieces}," in plan_of(frame, capsys)
+    assert f"pieces={pieces}," in frame._explain_string()
 
 
 def test_a_filtered_partition_is_never_opened(spark, tmp_path):

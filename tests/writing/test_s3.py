@@ -11,7 +11,7 @@ import pytest
 from pyspark.errors import PySparkException
 from pyspark.sql import functions as F
 
-from tests.resident import peak_mib
+from tests.resident import needs_linux, peak_mib
 from tests.s3_server import KEY_ID, SECRET
 
 TOKEN = "a-session-token-of-the-tests"
@@ -159,6 +159,7 @@ def test_a_large_file_goes_up_in_parts_and_comes_back_once(spark, s3, bucket, ki
     assert sum(last - first for first, last in ranges(s3)) < size * 1.1
 
 
+@needs_linux
 def test_a_whale_is_written_within_the_limit(s3, start_server, bucket):
     server = start_server("--memory-limit=192MiB", env=s3.env)
     events = server.session().range(30_000_000).selectExpr("id % 1000 as n")
@@ -315,7 +316,7 @@ def test_an_object_that_changes_is_not_half_read(spark, s3, bucket):
     s3.interfere("GET .*a.parquet", status=412)
     with pytest.raises(PySparkException, match=r"a\.parquet: it was changed"):
         spark.read.parquet(f"s3a://{bucket}/a.parquet").collect()
-    assert all("if-match" in headers for _, headers in s3.requests() if "range" in headers)
+    assert {"if-match" in headers for _, headers in s3.requests() if "range" in headers} == {True}
 
 
 @pytest.mark.parametrize("prefix", ["spark.hadoop.fs.s3a.", "fs.s3a.", "fs.s3a.bucket.{}."])
