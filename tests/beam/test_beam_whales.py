@@ -1,6 +1,6 @@
 """One key whose values would not fit in a worker as a list.
 
-Set `WHALE_VALUES` to run it larger: 50000000 takes a few minutes.
+Set `KEYFOLD_WHALE_VALUES` to run it larger: 50000000 takes a few minutes.
 """
 
 import os
@@ -15,7 +15,7 @@ from tests.resident import needs_linux, peak_mib
 
 pytestmark = needs_linux
 
-VALUES = int(os.getenv("WHALE_VALUES", "4000000"))
+VALUES = int(os.getenv("KEYFOLD_WHALE_VALUES", "4000000"))
 PARTS = 8
 
 

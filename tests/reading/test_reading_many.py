@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 from pyspark.errors import PySparkException
 
-from tests.resident import peak_mib
+from tests.resident import needs_linux, peak_mib
 
 LIMIT_MIB = 192
 
@@ -20,6 +20,7 @@ def small_server(start_server):
     assert peak_mib(server.process.pid) <= LIMIT_MIB
 
 
+@needs_linux
 def test_many_small_files_are_read_within_the_limit(small_server, tmp_path):
     files, kinds = 10_000, 10
     for kind in range(kinds):
@@ -37,6 +38,7 @@ def test_many_small_files_are_read_within_the_limit(small_server, tmp_path):
     assert chosen.selectExpr("count(*)", "sum(n)").first() == (2 * each, 5 * each)
 
 
+@needs_linux
 @pytest.mark.parametrize("gap", ["", "\n  "])
 def test_a_json_array_larger_than_memory_is_read(small_server, tmp_path, gap):
     thousand = "".join(f'{gap}{{"n": {n},{gap}"text": "{"}é" * 66}"}},' for n in range(1000))
@@ -56,6 +58,7 @@ def test_a_long_json_document_that_cannot_be_read_is_named(spark, tmp_path, star
         spark.read.json(str(path), multiLine=True).count()
 
 
+@needs_linux
 @pytest.mark.parametrize("schema", [None, "all array<long>"])
 @pytest.mark.parametrize("options", [{"multiLine": True}, {}], ids=["document", "line"])
 def test_a_long_json_object_is_read_within_the_limit_or_refused(
@@ -73,6 +76,7 @@ def test_a_long_json_object_is_read_within_the_limit_or_refused(
     assert outcomes == {1, "refused"}
 
 
+@needs_linux
 @pytest.mark.parametrize("kind", ["csv", "text"])
 def test_a_line_that_outgrows_the_limit_is_refused(small_server, tmp_path, kind):
     (path := tmp_path / "long.gz").write_bytes(gzip.compress(b"x" * (200 << 20), 1))

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import random
 import subprocess
 from pathlib import Path
@@ -11,7 +12,9 @@ import pyarrow.parquet as pq
 import pytest
 from pyspark.errors import AnalysisException, PySparkException
 
-PARQUET_TESTING = Path(__file__).parents[3] / "shared" / "parquet-testing"
+# A folder of files that Spark and pyarrow both read, such as from apache/parquet-testing.
+PARQUET_SAMPLES = os.getenv("KEYFOLD_PARQUET_SAMPLES")
+SAMPLES = sorted(Path(PARQUET_SAMPLES).glob("*.parquet")) if PARQUET_SAMPLES else []
 
 
 def number_texts(generator):
@@ -103,8 +106,8 @@ def test_a_missing_column_points_at_the_separator_or_header(
     assert words in str(caught.value)
 
 
-@pytest.mark.skipif(not PARQUET_TESTING.is_dir(), reason=f"needs the files in {PARQUET_TESTING}")
-@pytest.mark.parametrize("path", sorted(PARQUET_TESTING.glob("*.parquet")), ids=lambda p: p.stem)
+@pytest.mark.skipif(not SAMPLES, reason="set KEYFOLD_PARQUET_SAMPLES to a folder of Parquet files")
+@pytest.mark.parametrize("path", SAMPLES, ids=[path.stem for path in SAMPLES])
 def test_other_writers_parquet_has_the_values_that_pyarrow_reads(spark, path):
     ours = spark.read.parquet(str(path)).toArrow()
     theirs = pq.read_table(path, coerce_int96_timestamp_unit="us")

@@ -1,10 +1,13 @@
 """Asks real Spark for the answers that the files lack. It needs the full `pyspark` and Java."""
 
+import os
+
 from expressions import ANSWERS, Case, create_table, evaluate, read
 from pyspark.sql import SparkSession
 
 
 def main():
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
     spark = (
         SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false").getOrCreate()
     )

@@ -13,7 +13,7 @@ import pytest
 from pyspark.errors import PySparkException
 from pyspark.sql import functions as F
 
-from tests.resident import peak_mib
+from tests.resident import needs_linux, peak_mib
 
 
 def contents(folder):
@@ -202,6 +202,7 @@ def test_of_concurrent_writes_to_a_new_path_one_wins(start_server, tmp_path):
     assert ids_in(tmp_path / "out") == list(range(200_000))
 
 
+@needs_linux
 def test_ten_thousand_partitions_get_a_file_each_within_the_limit(start_server, tmp_path):
     server = start_server("--memory-limit=192MiB")
     rows = server.session().range(0, 2_000_000, 1, 1)
