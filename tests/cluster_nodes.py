@@ -27,7 +27,7 @@ class Node:
 
     def shuffle_files(self):
         # Not `glob`, which fails if a folder goes meanwhile.
-        return [name for _, _, names in os.walk(self.folder) for name in names]
+        return [Path(path, name) for path, _, names in os.walk(self.folder) for name in names]
 
     def peak_bytes(self):
         return peak_mib(self.process.pid) * 2**20
@@ -77,9 +77,11 @@ class Cluster:
             timeout=PATIENCE_SECONDS,
         )
 
+    def living_executors(self):
+        return [node for node in self.executors if node.process.poll() is None]
+
     def shuffle_files(self):
-        living = (node for node in self.executors if node.process.poll() is None)
-        return [name for node in living for name in node.shuffle_files()]
+        return [path for node in self.living_executors() for path in node.shuffle_files()]
 
     def __enter__(self):
         return self

@@ -5,7 +5,6 @@ import stat
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import psutil
@@ -16,7 +15,7 @@ from pyspark.sql import functions as F
 
 import keyfold
 from keyfold._hatch import Hatch, hatch_of
-from tests.resident import needs_linux
+from tests.resident import needs_linux, open_file_sizes
 from tests.server.operations import states, wait_for_states
 from tests.waiting import wait_until
 
@@ -66,17 +65,6 @@ def numbers(start=0, rows=ROWS):
     return pa.table({"n": values, "text": texts})
 
 
-def files_of(pid, prefix):
-    sizes = []
-    for path in Path(f"/proc/{pid}/fd").iterdir():
-        try:
-            if os.readlink(path).startswith(str(prefix)):
-                sizes.append(path.stat().st_size)
-        except FileNotFoundError:
-            continue
-    return sizes
-
-
 def test_rows_go_in_and_come_out_whole_and_in_order(spark, passed):
     given = numbers()
     frame = spark.createDataFrame(given)
@@ -115,21 +103,21 @@ def test_frames_that_share_rows_can_be_used_in_any_order_and_in_a_clone(spark):
 
 def test_the_same_rows_are_kept_once_and_go_with_their_session(private):
     owner, server, spill = private
-    wait_until(lambda: not files_of(server.pid, spill))
+    wait_until(lambda: not open_file_sizes(server.pid, spill))
     given = pa.table({"x": np.random.default_rng(1).random(2_000_000)})
     with owner.newSession() as spark:
         unused = [spark.createDataFrame(given) for _ in range(8)]
         assert {frame.count() for frame in unused} == {given.num_rows}
         assert {spark.createDataFrame(given).count() for _ in range(8)} == {given.num_rows}
-        assert sum(files_of(server.pid, spill)) <= 2 * given.nbytes
-    wait_until(lambda: not files_of(server.pid, spill))
+        assert sum(open_file_sizes(server.pid, spill)) <= 2 * given.nbytes
+    wait_until(lambda: not open_file_sizes(server.pid, spill))
 
 
 def test_rows_beyond_the_memory_limit_wait_on_disk(private, spark):
     _, server, spill = private
     values = np.random.default_rng(1).integers(1 << 40, size=12_000_000)
     frame = spark.createDataFrame(pa.table({"n": values}))
-    assert sum(files_of(server.pid, spill)) > values.nbytes // 4
+    assert sum(open_file_sizes(server.pid, spill)) > values.nbytes // 4
     assert frame.agg(F.bit_xor("n")).first()[0] == np.bitwise_xor.reduce(values)
 
 
@@ -211,7 +199,7 @@ def test_a_place_outside_the_memory_is_refused(spark, place):
 
 def test_only_the_job_and_its_server_hold_the_memory(private, spark):
     worker = spark.range(1).select(F.udf(lambda _: os.getpid(), "int")("id")).first()[0]
-    held = [len(files_of(pid, "/memfd:keyfold")) for pid in (private[1].pid, worker)]
+    held = [len(open_file_sizes(pid, "/memfd:keyfold")) for pid in (private[1].pid, worker)]
     assert held == [1, 0]
     assert stat.S_IMODE(os.fstat(hatch_of(spark.client).descriptor).st_mode) == 0o600
 

@@ -13,6 +13,7 @@ from pyspark.sql import functions as F
 
 from keyfold._server import find_binary
 from tests.cluster_nodes import Cluster
+from tests.resident import needs_linux
 
 # An HTTP/2 client's opening, which a server that talks to it answers with its settings.
 GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, 4, 0, 0, 0, 0, 0])
@@ -85,7 +86,7 @@ def test_the_token_of_spark_connect_will_do(cluster):
     assert "5050" in ended.stdout
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+@needs_linux
 def test_a_function_finds_the_token_in_no_environment_of_a_node(cluster):
     nodes = [cluster.scheduler.process.pid, cluster.executors[0].process.pid]
 

@@ -1,6 +1,6 @@
 """Caches and checkpoints lose executors: a query gets the rows that the first got, or an error."""
 
-import os
+import contextlib
 import random
 
 import pyarrow as pa
@@ -9,7 +9,6 @@ import pytest
 from pyspark.errors import PySparkException
 from pyspark.sql import functions as F
 
-from tests.cluster_nodes import Cluster
 from tests.server.operations import calls, gated, in_background
 from tests.waiting import PATIENCE_SECONDS, wait_until
 
@@ -18,28 +17,23 @@ IRRECOVERABLE = "CHECKPOINT_RDD_BLOCK_ID_NOT_FOUND"
 
 
 @pytest.fixture
-def cluster(tmp_path):
-    with Cluster(tmp_path) as cluster:
-        yield cluster
-
-
-@pytest.fixture
 def spark(cluster):
     return cluster.server().session()
 
 
-def living(cluster):
-    return [node for node in cluster.executors if node.process.poll() is None]
-
-
 def lose_one(cluster):
-    max(living(cluster), key=lambda node: len(node.shuffle_files())).kill()
+    max(cluster.living_executors(), key=lambda node: len(node.shuffle_files())).kill()
 
 
 def lose_all(cluster):
-    for node in living(cluster):
+    for node in cluster.living_executors():
         node.kill()
     cluster.add_executor()
+
+
+def parts(holder):
+    """The files of rows that an executor has, or a whole cluster."""
+    return {path for path in holder.shuffle_files() if path.name == "data.arrow"}
 
 
 def digest(frame):
@@ -117,12 +111,7 @@ def test_rows_come_back_with_their_ids_draws_clock_and_partitions(cluster, spark
 def test_only_the_lost_partitions_are_computed_again(cluster, spark):
     cached = spark.range(0, 8 * ROWS, 1, 8).selectExpr("id", "sha1(string(id)) AS text").cache()
     before = digest(cached)
-
-    def parts(node):
-        folders = os.walk(node.folder)
-        return {path for path, _, names in folders if "data.arrow" in names}
-
-    wait_until(lambda: sum(map(len, map(parts, cluster.executors))) == 8, "only the cache is left")
+    wait_until(lambda: len(parts(cluster)) == 8, "only the cache is left")
     survivor, victim = sorted(cluster.executors, key=lambda node: len(parts(node)), reverse=True)
     held = parts(survivor)
     victim.kill()
@@ -134,7 +123,8 @@ def test_only_the_lost_partitions_are_computed_again(cluster, spark):
 def test_a_cache_whose_files_were_removed_under_its_executors_is_computed_again(cluster, spark):
     cached = spark.range(0, ROWS, 1, 4).cache()
     before = digest(cached)
-    for path in list(cluster.folder.glob("executor-*/*/*/*/*/data.arrow")):
+    assert len(parts(cluster)) >= 4
+    for path in parts(cluster):
         path.unlink(missing_ok=True)
     assert len(cached.collect()) == ROWS
     assert digest(cached) == before
@@ -152,12 +142,13 @@ def test_a_large_local_frame_is_sent_once_and_again_if_it_is_lost(cluster, spark
     frame = spark.createDataFrame(pa.table({"id": pa.array(range(10 * ROWS))}))
     assert frame.select(F.sum("id")).first()[0] == sum(range(10 * ROWS))
     before = digest(frame)
-
-    def stored():
-        sizes = (path.stat().st_size for path in cluster.folder.glob("executor-*/*/*/*/*/*.arrow"))
-        return sum(size for size in sizes if size > 1 << 16)
-
-    assert 3 < stored() / (10 * ROWS) < 5, "four bytes hold each id"
+    sizes = []
+    for path in parts(cluster):
+        # The small files of the last query may go meanwhile.
+        with contextlib.suppress(FileNotFoundError):
+            sizes.append(path.stat().st_size)
+    stored = sum(size for size in sizes if size > 1 << 16)
+    assert 3 < stored / (10 * ROWS) < 5, "four bytes hold each id"
     lose_one(cluster)
     assert digest(frame) == before
     assert frame.toArrow()["id"].to_pylist() == list(range(10 * ROWS))

@@ -16,17 +16,11 @@ import pytest
 from pyspark.errors import PySparkException
 from pyspark.sql import functions as F
 
-from tests.cluster_nodes import Cluster
+from tests.resident import cpu_ticks
 from tests.waiting import wait_until
 
 ROWS, KEYS = 12_000_000, 1_000_000
 SUM = ROWS * (ROWS - 1) // 2
-
-
-@pytest.fixture
-def cluster(tmp_path):
-    with Cluster(tmp_path) as cluster:
-        yield cluster
 
 
 @pytest.fixture
@@ -81,16 +75,9 @@ def finished_tasks(node, stage):
     return sum(len(names) >= 2 and path.split("/")[-2] == stage for path, _, names in folders)
 
 
-def cpu_ticks(node):
-    with open(f"/proc/{node.process.pid}/stat") as stat:
-        return sum(map(int, stat.read().rpartition(")")[2].split()[11:13]))
-
-
 def all_busy(cluster):
-    before = [cpu_ticks(node) for node in cluster.executors]
-    return lambda: all(
-        cpu_ticks(n) > t + 20 for n, t in zip(cluster.executors, before, strict=True)
-    )
+    before = {node.process.pid: cpu_ticks(node.process.pid) for node in cluster.executors}
+    return lambda: all(cpu_ticks(pid) > ticks + 20 for pid, ticks in before.items())
 
 
 # The victim writes about twelve tasks' files before the exchange, and then some after it.

@@ -301,7 +301,7 @@ def test_run_sends_rdds_and_sql_writes_one_file(cluster, tmp_path):
     )
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+@needs_linux
 def test_an_rdds_records_are_parsed_with_no_shared_folder(cluster, tmp_path, monkeypatch):
     (tmp_path / "job.py").write_text(
         "from pyspark.sql import SparkSession\n"

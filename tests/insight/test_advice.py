@@ -135,7 +135,7 @@ def test_a_hot_keys_distinct_values_dominate_only_if_they_are_many(watched):
 
 
 @pytest.mark.parametrize(("width", "expected"), [(800, ["wide_pivot"]), (12, [])])
-def test_a_wide_pivot(watched, width, expected):
+def test_only_a_wide_pivot_gets_advice(watched, width, expected):
     visits = watched.events(20_000).withColumn("page", F.col("at") % width)
     profile = watched.drain(visits.groupBy("shop").pivot("page").count())
     assert kinds(profile) == expected
@@ -145,7 +145,7 @@ def test_a_wide_pivot(watched, width, expected):
 @pytest.mark.parametrize(
     "salt", [(F.rand() * 8).cast("int"), F.pmod(F.xxhash64("at"), F.lit(8))], ids=["random", "hash"]
 )
-def test_salting(watched, salt):
+def test_salting_is_called_needless(watched, salt):
     events = watched.events()
     halves = (
         events.withColumn("part", salt).groupBy("userId", "part").agg(F.sum("at").alias("some"))

@@ -97,7 +97,7 @@ def test_the_history_is_bounded_and_brief_queries_do_not_push_out_a_failure(watc
 def test_a_secret_in_a_query_reaches_no_profile(watched):
     with pytest.raises(Exception, match="PARSE_SYNTAX_ERROR"):
         watched.spark.sql("select 'fs.s3a.secret.key', 'hunter2' from from (")
-    assert "hunter2" not in json.dumps(watched.last()["origin"])
+    assert "hunter2" not in json.dumps(watched.last())
 
 
 def test_progress_handlers_get_sparks_messages(spark, tmp_path):

@@ -9,7 +9,7 @@ import pytest
 from pyspark.sql import Window
 from pyspark.sql import functions as F
 
-from tests.resident import needs_linux, peak_mib, resident_mib
+from tests.resident import needs_linux, open_file_sizes, peak_mib, resident_mib
 from tests.waiting import wait_until
 
 pytestmark = needs_linux
@@ -68,8 +68,11 @@ def cache(frame):
 @pytest.mark.parametrize("query", [sort, join, range_join, window, cache])
 def test_twice_the_limit_passes_through(start_server, tmp_path, query):
     server = start_server(f"--memory-limit={LIMIT_MIB}MiB", f"--spill-dir={tmp_path}")
-    assert query(wide_rows(server.session())) == ROWS
+    spark = server.session()
+    assert query(wide_rows(spark)) == ROWS
     assert peak_mib(server.process.pid) <= LIMIT_MIB
+    spark.catalog.clearCache()
+    wait_until(lambda: not open_file_sizes(server.process.pid, tmp_path), "its files are closed")
     assert list(tmp_path.iterdir()) == []
 
 
@@ -102,7 +105,7 @@ def test_long_computed_strings_come_a_few_rows_at_a_time(start_server, tmp_path)
     assert peak_mib(server.process.pid) <= LIMIT_MIB
 
 
-def test_so_do_those_computed_beside_sorted_lists(start_server):
+def test_long_strings_computed_beside_sorted_lists_come_a_few_rows_at_a_time(start_server):
     server = start_server(f"--memory-limit={LIMIT_MIB}MiB")
     lists = server.session().range(9000).groupBy("id").agg(F.collect_list("id").alias("ids"))
     long = F.repeat(F.lpad(F.col("id").cast("string"), 5, "0"), 9000)

@@ -74,7 +74,7 @@ def test_the_files_of_a_sort_are_in_order(spark, lists, groups, tmp_path, arrang
 
 
 @pytest.mark.parametrize(("skip", "rows"), [(0, 2), (3, 40), (5, 9999)])
-def test_the_longest_lists(lists, groups, tmp_path, skip, rows):
+def test_the_longest_lists_are_written_in_order(lists, groups, tmp_path, skip, rows):
     longest = lists.orderBy(F.size("items").desc(), "key").offset(skip).limit(rows)
     longest.write.parquet(str(tmp_path / "out"))
     expected = sorted(groups.items(), key=lambda row: (-len(row[1]), by_key(row)))

@@ -14,7 +14,8 @@ from pyspark.errors import ArithmeticException
 from pyspark.sql import Observation, Window
 from pyspark.sql import functions as F
 
-from tests.resident import needs_linux, peak_mib
+from tests.resident import needs_linux, open_file_sizes, peak_mib
+from tests.waiting import wait_until
 
 pytestmark = needs_linux
 
@@ -50,6 +51,7 @@ def rows(start_server, path, tmp_path):
     server = start_server(f"--memory-limit={LIMIT_MIB}MiB", f"--spill-dir={tmp_path / 'spill'}")
     yield server.session().read.parquet(str(path))
     assert peak_mib(server.process.pid) <= LIMIT_MIB
+    wait_until(lambda: not open_file_sizes(server.process.pid, tmp_path / "spill"), "files close")
     assert list((tmp_path / "spill").iterdir()) == []
 
 
@@ -232,7 +234,7 @@ def test_the_noop_writer_takes_a_whale(rows):
     assert groups.get == {"keys": 101, "items": ROWS}
 
 
-def test_several_distinct_counts(rows):
+def test_several_distinct_counts_are_exact(rows):
     counts = rows.groupBy("key").agg(
         F.countDistinct("text"),
         F.countDistinct(F.col("score") % 1_000_003),

@@ -1,13 +1,11 @@
 """What a server holds, as Linux counts it."""
 
-import contextlib
 import os
-from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
-from tests.resident import resident_mib
+from tests.resident import open_file_sizes, resident_mib
 
 
 class Holdings(NamedTuple):
@@ -20,17 +18,11 @@ class Holdings(NamedTuple):
 
     @classmethod
     def of(cls, pid, spill_folder):
-        """A spill file has no name, and shows only among the open files."""
-        targets = []
-        for descriptor in Path(f"/proc/{pid}/fd").iterdir():
-            with contextlib.suppress(FileNotFoundError):
-                targets.append(os.readlink(descriptor))
-        unnamed = sum(target.startswith(str(spill_folder)) for target in targets)
         process = psutil.Process(pid)
         return cls(
             heap_mib=round(resident_mib(pid, "RssAnon")),
-            open_files=len(targets),
-            spill_files=unnamed + len(os.listdir(spill_folder)),
+            open_files=process.num_fds(),
+            spill_files=len(open_file_sizes(pid, spill_folder)) + len(os.listdir(spill_folder)),
             workers=len(process.children(recursive=True)),
             threads=process.num_threads(),
         )

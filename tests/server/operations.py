@@ -7,6 +7,7 @@ from concurrent.futures import Future
 import grpc
 import pyarrow as pa
 import pytest
+from pyspark.errors import PySparkException
 from pyspark.sql import functions as F
 from pyspark.sql.connect import proto
 
@@ -49,6 +50,12 @@ def ids_in(responses):
 def assert_fails(responses, condition):
     with pytest.raises(grpc.RpcError, match=condition):
         list(responses)
+
+
+def condition_of(action):
+    with pytest.raises(PySparkException) as failure:
+        action()
+    return failure.value.getCondition()
 
 
 def wide_rows(spark, mebibytes):

@@ -46,13 +46,14 @@ def watch(start_server, tmp_path):
 
 
 JOB = """
-import sys, time
+import sys
 from pyspark.sql import SparkSession, functions as F
 spark = SparkSession.builder.remote(sys.argv[1]).create()
 rows = spark.range(4_000_000).select(F.lpad(F.xxhash64("id").cast("string"), 40, "x").alias("n"))
 iterator = rows.orderBy("n").toLocalIterator()
 next(iterator)
-print(flush=True)
+spark.conf.set("spark.connect.progress.reportInterval", "100ms")
+spark.registerProgressHandler(lambda **_: print(flush=True))
 spark.range(10**15).groupBy(F.xxhash64("id")).count().collect()
 """
 
@@ -63,7 +64,7 @@ def test_a_killed_client_loses_its_running_and_its_half_read_query(watch, tmp_pa
     command = [sys.executable, tmp_path / "job.py", watched.server.address]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as client:
         try:
-            assert client.stdout.readline()
+            assert client.stdout.readline(), "the second query did not begin"
             watched.wait_for_spill()
         finally:
             client.kill()

@@ -15,6 +15,8 @@ from pyspark.sql import Row, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.connect import proto
 
+from tests.server.operations import condition_of
+
 EVERY_TYPE = {
     "boolean": True,
     "tinyint": -128,
@@ -197,12 +199,6 @@ def test_sql_runs_commands_at_once_and_queries_lazily(spark):
     assert condition_of(lambda: spark.sql("SELECT nope FROM odd")).startswith("UNRESOLVED_COLUMN")
     lazy = spark.sql("SELECT 1 / (id - 1) FROM odd")
     assert condition_of(lazy.collect) == "DIVIDE_BY_ZERO"
-
-
-def condition_of(action):
-    with pytest.raises(errors.PySparkException) as failure:
-        action()
-    return failure.value.getCondition()
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from pyspark.sql.connect.client.core import RpcDeadlines
 
 from tests.conftest import new_session
 from tests.resident import needs_linux
+from tests.server.clock import NO_PINGS
 from tests.server.operations import (
     Operation,
     assert_fails,
@@ -52,6 +53,24 @@ def test_a_quiet_stream_ends_and_its_query_goes_on(spark, tmp_path):
     spark.conf.set(LONGEST_STREAM, "100ms")
     operation = Operation(gated(spark, tmp_path, rows=3))
     assert list(operation.execute()) == list(operation.reattach()) == []
+    (tmp_path / "go").touch()
+    assert wait_until(lambda: ids_in(operation.reattach())) == [0, 1, 2]
+    assert calls(tmp_path) == 1
+
+
+@needs_linux
+def test_by_default_a_stream_ends_within_ten_minutes_and_its_query_outlasts_them(
+    start_server, clock, tmp_path
+):
+    spark = start_server(NO_PINGS, env=clock.env).session()
+    spark.conf.set("spark.connect.progress.reportInterval", "0")
+    operation = Operation(gated(spark, tmp_path, rows=3))
+    stream = operation.execute()
+    stream.initial_metadata()
+    wait_until(lambda: calls(tmp_path), "the query begins")
+    clock.advance(minutes=9)
+    assert list(stream) == []
+    clock.advance(minutes=9)
     (tmp_path / "go").touch()
     assert wait_until(lambda: ids_in(operation.reattach())) == [0, 1, 2]
     assert calls(tmp_path) == 1

@@ -2,14 +2,9 @@
 
 import pyarrow.parquet as pq
 import pytest
-from pyspark.errors import PySparkException
 from pyspark.sql import functions as F
 
-
-def condition_of(action):
-    with pytest.raises(PySparkException) as raised:
-        action()
-    return raised.value.getCondition()
+from tests.server.operations import condition_of
 
 
 def test_defaults_are_sparks_and_return_after_unset(spark):

@@ -3,17 +3,15 @@
 import contextlib
 import itertools
 import json
-import os
 import shutil
 import time
-from pathlib import Path
 
 import pytest
 from pyspark.errors import PythonException
 from pyspark.sql import functions as F
 
 from tests.insight.watched import fetch
-from tests.resident import needs_linux
+from tests.resident import needs_linux, open_file_sizes
 from tests.server.clock import NO_PINGS
 from tests.server.operations import UI_LINK, Operation, endless, wait_for_states, wide_rows
 from tests.waiting import wait_until
@@ -57,12 +55,7 @@ class Shared:
         return query["summary"]["state"]
 
     def disk(self):
-        size = 0
-        for descriptor in Path(f"/proc/{self.server.process.pid}/fd").iterdir():
-            with contextlib.suppress(FileNotFoundError):
-                if os.readlink(descriptor).startswith(str(self.spill)):
-                    size += descriptor.stat().st_size
-        return size
+        return sum(open_file_sizes(self.server.process.pid, self.spill))
 
 
 @pytest.fixture
@@ -79,7 +72,7 @@ def test_a_stalled_query_gives_up_its_state_beside_a_large_one_and_loses_no_row(
     wait_until(lambda: shared.disk() == 0, "its files are gone")
 
 
-def test_a_query_that_is_alone_does_so_after_a_while(start_server, clock, tmp_path):
+def test_a_lone_stalled_query_gives_up_its_state_after_a_while(start_server, clock, tmp_path):
     shared = Shared(start_server, tmp_path, clock.env)
     _ids = shared.stall(shared.sorted)
     clock.advance_until(lambda: shared.held() == 0, seconds=1)
