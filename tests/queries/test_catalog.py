@@ -1,7 +1,7 @@
 """Temporary views, and what `spark.catalog` and SQL say about them."""
 
 import pytest
-from pyspark.errors import AnalysisException
+from pyspark.errors import AnalysisException, PySparkException
 
 
 def test_a_view_is_listed_described_and_dropped(spark):
@@ -61,3 +61,18 @@ def test_there_is_one_database(spark):
 def test_functions_of_both_kinds_exist(spark):
     exists = [spark.catalog.functionExists(name) for name in ("upper", "median", "uper")]
     assert exists == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("statement", "hint"),
+    [
+        ("CREATE DATABASE other", "CREATE TEMPORARY VIEW"),
+        ("TRUNCATE TABLE t", "as a new table"),
+        ("ANALYZE TABLE t COMPUTE STATISTICS", "Leave it out"),
+        ("SHOW PARTITIONS t", "lists what is supported"),
+        ("SELECT * FROM read_csv('a.csv')", "FROM 'path'"),
+    ],
+)
+def test_a_refused_statement_gets_a_hint_that_fits_it(spark, statement, hint):
+    with pytest.raises(PySparkException, match=hint):
+        spark.sql(statement).collect()

@@ -137,6 +137,7 @@ impl From<ParquetError> for Failure {
                 Ok(error) => Self::Io(*error),
                 Err(cause) => Self::damaged(cause),
             },
+            ParquetError::General(what) => Self::Damaged(what),
             other => Self::damaged(other),
         }
     }

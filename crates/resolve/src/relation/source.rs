@@ -285,7 +285,8 @@ impl Resolver<'_> {
             return Err(invalid(
                 "UNRESOLVABLE_TABLE_VALUED_FUNCTION",
                 format!("{} is not a function that gives a table.", quote(name)),
-                "Those are range, explode, posexplode, inline, stack and json_tuple.",
+                "Those are range, explode, posexplode, inline, stack and json_tuple. To read a \
+                 file, write FROM 'path'.",
             ));
         };
         let mut site = Site::new(rows, Clause::Other("FROM"));

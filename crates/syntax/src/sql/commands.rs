@@ -128,13 +128,19 @@ impl Parser<'_> {
         let words: Vec<_> = (0..length)
             .map(|ahead| self.peek_at(ahead).value.to_uppercase())
             .collect();
-        Err(
-            Error::unsupported(format_args!("the statement {}", words.join(" ").trim_end()))
-                .with_hint(
-                    "Name a query with CREATE TEMPORARY VIEW, and store its rows with CREATE \
-                     TABLE ... AS or DataFrame.write.",
-                ),
-        )
+        let error =
+            Error::unsupported(format_args!("the statement {}", words.join(" ").trim_end()));
+        Err(match words[0].as_str() {
+            "CREATE" | "REPLACE" => error.with_hint(
+                "Name a query with CREATE TEMPORARY VIEW, and store its rows with CREATE TABLE ... \
+                 AS or DataFrame.write.",
+            ),
+            "ALTER" | "DELETE" | "MERGE" | "TRUNCATE" | "UPDATE" => error.with_hint(
+                "A table is not changed in place. Write the rows that you want as a new table.",
+            ),
+            "ANALYZE" => error.with_hint("Leave it out. keyfold keeps no statistics of tables."),
+            _ => error,
+        })
     }
 
     fn create_view(&mut self) -> Result<Option<Command>> {
