@@ -218,7 +218,6 @@ SETS = [
 SUITE = Suite(
     [*JOINS, *WINDOWS, *PIVOTS, *SORTS, *SETS],
     runs=3,
-    enough_seconds=0.3,
     together=True,
     engines={"polars": "polars:EitherEngine"},
     peers=["duckdb", "clickhouse", "polars", "datafusion", "spark"],
