@@ -2,6 +2,8 @@
 
 import time
 
+import psutil
+
 PATIENCE_SECONDS = 120
 
 
@@ -12,3 +14,10 @@ def wait_until(look, what="the condition holds"):
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
         time.sleep(0.01)
     return seen
+
+
+def has_ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

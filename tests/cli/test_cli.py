@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 import keyfold
-from tests.waiting import wait_until
+from tests.waiting import has_ended, wait_until
 
 PRELUDE = """\
 import os, signal, sys, time
@@ -21,13 +21,6 @@ from pyspark.sql import SparkSession
 """
 SESSION = 'spark = SparkSession.builder.appName("job").master("local[*]").getOrCreate()\n'
 ENDLESS_QUERY = "spark.range(10**15).selectExpr('max(id % 7)').collect()"
-
-
-def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 @pytest.fixture
@@ -204,8 +197,8 @@ def test_a_signal_ends_run_and_its_busy_server(start, scratch, send, number):
     send(job.pid, number)
     assert job.wait(60) == -number
     if number == signal.SIGKILL:
-        wait_until(lambda: is_gone(server))
-    assert is_gone(server)
+        wait_until(lambda: has_ended(server.pid))
+    assert has_ended(server.pid)
     assert not list(scratch.iterdir())
 
 
@@ -218,7 +211,7 @@ def test_a_signal_leaves_nothing_of_a_write(start, tmp_path, number):
     wait_until(lambda: any(folder.rglob("*.parquet")))
     os.killpg(job.pid, number)
     assert job.wait(60) == -number
-    assert is_gone(server)
+    assert has_ended(server.pid)
     assert not list(folder.iterdir())
 
 

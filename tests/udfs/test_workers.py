@@ -20,7 +20,7 @@ from pyspark.errors import PySparkException, PythonException
 from pyspark.sql import functions as F
 from pyspark.sql.types import CharType
 
-from tests.waiting import wait_until
+from tests.waiting import has_ended, wait_until
 
 cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
@@ -28,13 +28,6 @@ cloudpickle.register_pickle_by_value(sys.modules[__name__])
 def one(spark, function, kind="string"):
     """What a function of no arguments gives in a worker."""
     return spark.range(1).select(F.udf(function, kind)()).collect()[0][0]
-
-
-def has_ended(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def start_hanging(spark, folder):

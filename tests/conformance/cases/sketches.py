@@ -129,6 +129,25 @@ def tuple_summaries_in_each_mode(spark, tmp):
     return _visits(spark).selectExpr(*doubles, *integers)
 
 
+def tuple_sketches_of_each_day_merged(spark, tmp):
+    daily = (
+        _visits(spark, rows=250)
+        .groupBy("day")
+        .agg(
+            F.expr("tuple_sketch_agg_double(user, spend) AS double"),
+            F.expr("tuple_sketch_agg_integer(user, CAST(spend AS int)) AS integer"),
+        )
+    )
+    return daily.selectExpr(
+        *(
+            f"tuple_sketch_{what}_{kind}(tuple_{merge}_agg_{kind}(`{kind}`))"
+            for kind in ["double", "integer"]
+            for merge in ["union", "intersection"]
+            for what in ["estimate", "summary"]
+        )
+    )
+
+
 def tuple_set_algebra(spark, tmp):
     sets = _visits(spark).selectExpr(
         "tuple_sketch_agg_double(user, spend) FILTER (WHERE spend < 3) AS a",

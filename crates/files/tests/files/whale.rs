@@ -95,6 +95,7 @@ fn streamed_lists_become_one_row() {
     let row = batches.next().unwrap().unwrap();
     assert_eq!(row.num_rows(), 1);
     assert_eq!(source.schema().names().last(), Some("key"));
+    assert!(folder.path().join("key=7").is_dir());
     for (column, arrays) in row.columns().iter().zip(&lists[..2]) {
         let expected = concat(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>()).unwrap();
         assert!(column.as_list::<i32>().value(0) == expected);

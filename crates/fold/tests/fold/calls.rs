@@ -192,7 +192,7 @@ fn calls_of(name: &'static str) -> Vec<Spec> {
         "tuple_sketch_agg_double" => vec![call(name, &["few", "y"])],
         "tuple_sketch_agg_integer" => vec![call(name, &["few", "int"])],
         "kll_sketch_agg_float" => each(&["float"]),
-        // They share the states of those above. tests/grouping gives them sketches to merge.
+        // They share the states of those above. The Python tests give them sketches to merge.
         _ if ["_union_agg", "_intersection_agg", "_merge_agg", "bitmap_"]
             .iter()
             .any(|part| name.contains(part)) =>

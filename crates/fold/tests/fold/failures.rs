@@ -17,16 +17,18 @@ fn fail_each_operation(table: &Table, specs: &[Spec]) -> Outcome {
     let outcome = case.run(TIGHT, &sound).unwrap();
     for operation in [Operation::Create, Operation::Write, Operation::Read] {
         println!("{operation:?}: {}", sound.count(operation));
-        assert!(sound.count(operation) > 0);
+        let mut failures = 0;
         for number in 1..=sound.count(operation) {
             match case.run(TIGHT, &TestDisk::failing(operation, number)) {
                 Ok(other) => assert!(other.groups == outcome.groups, "{operation:?} {number}"),
                 Err(error) => {
                     assert_eq!(error.condition(), "SPILL_FAILED", "{operation:?} {number}");
                     assert!(error.hint().unwrap().contains("--spill-dir"));
+                    failures += 1;
                 }
             }
         }
+        assert!(failures > 0, "{operation:?}");
     }
     outcome
 }

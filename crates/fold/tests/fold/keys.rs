@@ -46,7 +46,8 @@ fn several_keys_of_any_types() {
     for turn in 0..3 * Kind::ALL.len() {
         let (mut table, names) = (numbered(2000), &names[..2 + turn % 4]);
         for (place, name) in names.iter().enumerate() {
-            let kind = Kind::ALL[(turn + place * (1 + turn / 19)) % Kind::ALL.len()];
+            let stride = 1 + turn / Kind::ALL.len();
+            let kind = Kind::ALL[(turn + place * stride) % Kind::ALL.len()];
             print!("{kind:?} ");
             table = table.with(name, kind, Skew::Uniform(8));
         }

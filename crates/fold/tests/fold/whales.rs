@@ -110,7 +110,7 @@ fn a_whale_is_given_whole_if_the_budget_has_room() {
 }
 
 #[test]
-fn otherwise_the_error_names_its_key() {
+fn a_whale_that_cannot_be_given_whole_is_named_by_its_key() {
     for (keys, named) in [
         (&["name", "age"][..], "the key (moby, NULL)"),
         (&[], "all rows"),
