@@ -61,7 +61,7 @@ impl Error {
     pub fn unsupported(what: impl fmt::Display) -> Self {
         let message = format!("keyfold does not support {what}.");
         Self::new(ErrorKind::Unsupported, "UNSUPPORTED_FEATURE", message)
-            .with_hint("docs/compatibility.md lists what is supported.")
+            .with_hint("In keyfold's repository, docs/compatibility.md lists what is supported.")
     }
 
     /// A broken invariant: keyfold's fault, never the user's.
