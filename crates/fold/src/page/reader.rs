@@ -12,7 +12,7 @@ use crate::column::{Lane, Shape, Texts};
 
 /// The pages of one kind of row, from every thread. They can be read any number of times.
 pub(crate) struct Stream {
-    piles: Vec<Pile>,
+    pub(super) piles: Vec<Pile>,
     /// Each page, as its pile and its index there.
     pages: Vec<(usize, usize)>,
     /// What a row takes once it is read, its text aside.

@@ -6,9 +6,9 @@
 use std::sync::Arc;
 
 use foldhash::HashSet;
-use keyfold_types::Result;
+use keyfold_types::{Error, Result};
 
-use super::{PARTITIONS, Page, Pile, Tracks};
+use super::{PARTITIONS, Page, Pile, Stream, Tracks};
 use crate::column::{Lane, Shape, bytes_of, copy_bytes, string_of};
 use crate::key::{Keys, mix};
 use crate::memory::Memory;
@@ -93,6 +93,20 @@ impl Writer {
         staged.retained = retained;
         staged.buffers.extend(lane.buffers().map(address));
         lane
+    }
+
+    /// The rows so far, to be read. The writer goes on from none.
+    pub fn take_stream(&mut self) -> Result<Arc<Stream>> {
+        self.write_page()?;
+        let empty = Pile::new(Arc::clone(&self.pile.shapes), self.pile.frames.memory());
+        Ok(Stream::new(vec![std::mem::replace(&mut self.pile, empty)]))
+    }
+
+    /// Undoes [`Self::take_stream`], before any more rows are added.
+    pub fn put_back(&mut self, stream: Arc<Stream>) -> Result<()> {
+        let pile = Arc::into_inner(stream).and_then(|mut stream| stream.piles.pop());
+        self.pile = pile.ok_or_else(|| Error::internal("pages are still being read"))?;
+        Ok(())
     }
 
     pub fn finish(mut self) -> Result<Pile> {

@@ -13,6 +13,7 @@ use super::aligned::Aligned;
 use super::gather::{Gathered, gather};
 use super::plan::Plan;
 use super::sizes::BATCH_ROWS;
+use super::states;
 use super::unit::Unit;
 use super::whale::Whale;
 use crate::aggregate::States;
@@ -211,19 +212,9 @@ impl Finisher {
         for (source, feed, blocks) in rows.chain(states) {
             for lanes in blocks {
                 let lanes = lanes?;
-                let (keys, mut values) = Keys::split_off(unit.form, &lanes)?;
+                let (keys, values) = Keys::split_off(unit.form, &lanes)?;
                 let groups = table.insert(&keys, &mut of_rows)?;
-                match feed {
-                    Some(feed) => feed.fold(&mut self.states, groups, &feed.decode(values)?)?,
-                    None => {
-                        for aggregate in plan.merged(source) {
-                            if let Some(states) = &mut self.states[aggregate] {
-                                let own = values.split_off(..states.shapes().len());
-                                states.merge(groups, own.unwrap_or_default())?;
-                            }
-                        }
-                    }
-                }
+                states::absorb(&plan, source, &mut self.states, (groups, values), feed)?;
                 let own = plan.state_bytes(source, &self.states);
                 bytes = bytes + own - std::mem::replace(&mut of_sources[source], own);
                 if table.bytes() + bytes > plan.sizes.unit && table.len() > 1 && unit.can_split() {

@@ -224,11 +224,12 @@ impl Folder {
         Ok(())
     }
 
-    /// Spills the largest piles until this thread holds no more than its share, or a fraction of it
-    /// when others need the memory too.
+    /// Condenses the piles that are worth it. Then spills the largest until this thread holds no
+    /// more than its share, or a fraction of it when others need the memory too.
     fn keep_within_budget(&mut self) -> Result<()> {
         let inner = self.inner.iter_mut().flat_map(|inner| &mut inner.sides);
-        let sides: Vec<&mut Side> = self.sides.iter_mut().chain(inner).collect();
+        let mut sides: Vec<&mut Side> = self.sides.iter_mut().chain(inner).collect();
+        sides.iter_mut().try_for_each(|side| side.condense())?;
         self.claim
             .resize(sides.iter().map(|side| side.working_bytes()).sum());
         let mut piles: Vec<&mut Pile> = sides.into_iter().flat_map(Side::piles).collect();

@@ -7,6 +7,7 @@
 //! ```
 
 mod aligned;
+mod condense;
 mod crossing;
 mod feed;
 mod finisher;
@@ -17,6 +18,7 @@ mod pace;
 mod plan;
 mod side;
 mod sizes;
+mod states;
 mod unit;
 mod whale;
 

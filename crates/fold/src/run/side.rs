@@ -8,11 +8,12 @@ use arrow::datatypes::UInt32Type;
 use keyfold_types::{Error, Result};
 
 use super::aligned::Part;
+use super::condense::Condenser;
 use super::feed::{Feed, Kind};
 use super::gate::Gate;
 use super::pace::Pace;
 use super::plan::Plan;
-use super::sizes::BATCH_ROWS;
+use super::states;
 use crate::aggregate::{Aggregate, States};
 use crate::column::Shape;
 use crate::key::{Digits, Form, Keys, Packing};
@@ -31,12 +32,14 @@ pub(super) struct Batch<'a> {
 
 pub(super) struct Side {
     plan: Arc<Plan>,
+    form: Form,
     /// Groups are numbered by one of these two at a time.
     table: Table,
     direct: Direct,
     /// Stands in front of the table.
     known: KnownCodes,
     pace: Pace,
+    condenser: Condenser,
     /// The source whose rows the groups have had.
     source: usize,
     sink: Sink,
@@ -69,10 +72,12 @@ impl Side {
             .sum();
         Self {
             plan: Arc::clone(plan),
+            form,
             table: Table::new(form),
             direct: Direct::new((plan.sizes.direct / 4 * 3 / (group_bytes + 8)).max(1)),
             known: KnownCodes::default(),
             pace: Pace::default(),
+            condenser: Condenser::default(),
             source: 0,
             sink: Sink {
                 states: plan.states(),
@@ -191,6 +196,18 @@ impl Side {
             self.evict()?;
         }
         Ok(())
+    }
+
+    /// Folds the pages of the current source, if that frees most of them.
+    pub fn condense(&mut self) -> Result<()> {
+        let (plan, feeds) = (&self.plan, &self.plan.feeds);
+        let mut own = plan.feeds_of[self.source].iter().copied();
+        let Some(feed) = own.find(|&feed| feeds[feed].is_combined()) else {
+            return Ok(());
+        };
+        let (of_rows, of_states) = self.sink.writers.split_at_mut(feeds.len());
+        let writers = [&mut of_rows[feed], &mut of_states[self.source]];
+        self.condenser.look(plan, self.form, &feeds[feed], writers)
     }
 
     /// There are at least this many groups.
@@ -325,20 +342,7 @@ impl Sink {
     /// Pages the states that `source` gave `groups`, whose keys are `keys`, and forgets all.
     fn evict(&mut self, plan: &Plan, source: usize, groups: &[u32], keys: &Keys) -> Result<()> {
         let writer = &mut self.writers[plan.feeds.len() + source];
-        for (chunk, groups) in groups.chunks(BATCH_ROWS).enumerate() {
-            let mut lanes = Vec::new();
-            for aggregate in plan.merged(source) {
-                if let Some(states) = &mut self.states[aggregate] {
-                    lanes.extend(states.export(groups)?);
-                }
-            }
-            writer.push(&keys.slice(chunk * BATCH_ROWS, groups.len()), lanes)?;
-        }
-        for aggregate in plan.merged(source) {
-            self.states[aggregate]
-                .iter_mut()
-                .for_each(|states| states.clear());
-        }
+        states::page(plan, source, &mut self.states, (groups, keys), writer)?;
         for &feed in &plan.feeds_of[source] {
             self.gates[feed].iter_mut().for_each(Gate::clear);
         }

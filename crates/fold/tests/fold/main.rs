@@ -13,6 +13,7 @@ mod value;
 mod aggregates;
 mod failures;
 mod frames;
+mod growth;
 mod index;
 mod keys;
 mod sketches;
