@@ -13,19 +13,21 @@ use super::plan::Plan;
 use super::states;
 use crate::aggregate::States;
 use crate::key::{Form, Keys};
+use crate::memory::Reservation;
 use crate::page::{PARTITIONS, Reader, Stream, Writer};
 use crate::table::Table;
 
-/// Pages that hold less are not worth a look.
+/// Below this, the cache holds a table of the groups that condensing could pay for.
 const FIRST_LOOK: usize = 64 << 20;
 
-/// The pages must be this many times as large as a table of their groups.
+/// The pages must be this many times as large as a table of their groups. Paging the states then
+/// costs about a tenth more time.
 const GAIN: usize = 4;
 
 #[derive(Default)]
 pub(super) struct Condenser {
     /// What the pages held after the last look.
-    held: usize,
+    left: usize,
 }
 
 impl Condenser {
@@ -42,7 +44,7 @@ impl Condenser {
             writers.iter_mut().map(|it| it.pile().held()).sum()
         };
         let before = held(&mut writers);
-        if before < FIRST_LOOK.max(2 * self.held)
+        if before < FIRST_LOOK.max(2 * self.left)
             || writers.iter_mut().any(|it| it.pile().spilled_bytes() > 0)
             || plan.memory.is_crowded()
         {
@@ -56,6 +58,7 @@ impl Condenser {
             streams: [rows.take_stream()?, paged.take_stream()?],
             table: Table::new(form),
             states: plan.states(),
+            claim: plan.memory.reservation(),
         };
         if pages.fold_sample(before / GAIN / PARTITIONS)? {
             pages.fold_rest(paged)?;
@@ -64,7 +67,7 @@ impl Condenser {
                 writer.put_back(stream)?;
             }
         }
-        self.held = held(&mut writers);
+        self.left = held(&mut writers);
         Ok(())
     }
 }
@@ -77,6 +80,7 @@ struct Pages<'a> {
     streams: [Arc<Stream>; 2],
     table: Table,
     states: Vec<Option<Box<dyn States>>>,
+    claim: Reservation,
 }
 
 impl Pages<'_> {
@@ -115,6 +119,7 @@ impl Pages<'_> {
                 let (keys, values) = Keys::split_off(self.form, &lanes)?;
                 let groups = self.table.insert(&keys, &mut of_rows)?;
                 states::absorb(plan, source, &mut self.states, (groups, values), feed)?;
+                self.claim.resize(self.bytes());
                 if !goes_on(self)? {
                     return Ok(false);
                 }
@@ -136,6 +141,11 @@ impl Pages<'_> {
             &mut self.states,
             (&groups, &keys),
             writer,
-        )
+        )?;
+        // The sample can miss a few groups whose states are far larger than their rows.
+        if writer.pile().held() > self.plan.sizes.unit {
+            writer.pile().spill()?;
+        }
+        Ok(())
     }
 }

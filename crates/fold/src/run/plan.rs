@@ -249,8 +249,12 @@ impl Plan {
 
     /// The feed of a source's mergeable aggregates.
     pub fn combined(&self, source: usize) -> Option<&Feed> {
-        let mut feeds = self.feeds_of[source].iter().map(|&feed| &self.feeds[feed]);
-        feeds.find(|feed| feed.is_combined())
+        self.combined_index(source).map(|feed| &self.feeds[feed])
+    }
+
+    pub fn combined_index(&self, source: usize) -> Option<usize> {
+        let mut feeds = self.feeds_of[source].iter().copied();
+        feeds.find(|&feed| self.feeds[feed].is_combined())
     }
 
     /// The aggregates whose states cross the exchange together, since one source feeds them.

@@ -95,6 +95,7 @@ impl Side {
         if self.source != batch.source {
             self.evict()?;
             self.source = batch.source;
+            self.condenser = Condenser::default();
         }
         let has_use = |&feed: &usize| !matches!(self.plan.feeds[feed].kind, Kind::Whole);
         Ok(self.pace.uses_table() && self.plan.feeds_of[self.source].iter().any(has_use))
@@ -201,8 +202,7 @@ impl Side {
     /// Folds the pages of the current source, if that frees most of them.
     pub fn condense(&mut self) -> Result<()> {
         let (plan, feeds) = (&self.plan, &self.plan.feeds);
-        let mut own = plan.feeds_of[self.source].iter().copied();
-        let Some(feed) = own.find(|&feed| feeds[feed].is_combined()) else {
+        let Some(feed) = plan.combined_index(self.source) else {
             return Ok(());
         };
         let (of_rows, of_states) = self.sink.writers.split_at_mut(feeds.len());

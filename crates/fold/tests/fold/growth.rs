@@ -65,7 +65,7 @@ fn more_rows_of_the_same_groups_take_no_more_memory() {
 }
 
 #[test]
-fn rows_that_have_too_many_groups_to_condense_stay_whole() {
+fn rows_of_too_many_groups_are_not_held_twice() {
     let peak = peak_of(800_000, 1_200_000);
-    assert!(peak > 1_200_000 * KEY_BYTES, "{peak} bytes");
+    assert!(peak < 1_200_000 * (KEY_BYTES + 60), "{peak} bytes");
 }
