@@ -251,3 +251,13 @@ def test_one_long_value_is_repeated_a_few_rows_at_a_time(
     sizes = spark.sql(f"select {measure} n from {source}")
     assert sizes.agg(F.sum("n")).first()[0] == 9000 * 48_000
     assert peak_mib(server.process.pid) <= LIMIT_MIB
+
+
+def test_large_sketches_of_small_groups_come_a_few_at_a_time(start_server):
+    server = start_server(f"--memory-limit={LIMIT_MIB}MiB")
+    sketch = F.expr("count_min_sketch(id, 0.001d, 0.99d, 1)").alias("sketch")
+    sketches = server.session().range(8000).groupBy(F.xxhash64("id")).agg(sketch)
+    # Seven rows of 2,000 counters, a seed for each row, and a header.
+    size = 7 * 2000 * 8 + 7 * 8 + 20
+    assert sketches.agg(F.sum(F.length("sketch"))).first()[0] == 8000 * size
+    assert peak_mib(server.process.pid) <= LIMIT_MIB

@@ -104,6 +104,8 @@ pub struct Aggregate {
     pub(crate) distinct: bool,
     pub(crate) diet: Diet,
     pub(crate) method: Method,
+    /// What a result takes even for a group of one row, where that can be far more than its state.
+    pub(crate) least_result_bytes: usize,
     /// A cheaper method for an integer input that is stored in 32 bits or fewer.
     narrow: Option<Method>,
     end: Option<End>,
@@ -126,6 +128,7 @@ impl Aggregate {
             distinct: call.distinct,
             diet: Diet::Values,
             method,
+            least_result_bytes: 0,
             narrow: None,
             end: None,
         }

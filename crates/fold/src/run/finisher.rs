@@ -23,7 +23,8 @@ use crate::observe::{WhaleSeen, key_text};
 use crate::page::Pile;
 use crate::table::Table;
 
-/// The most values that results of a fixed width, such as a pivot's, put in one batch.
+/// The most values that results of a fixed width, such as a pivot's, put in one batch. Eight bytes
+/// of a sketch count as one.
 const BATCH_CELLS: usize = 1 << 19;
 
 /// Some groups.
@@ -237,6 +238,8 @@ impl Finisher {
         let width = members
             .filter_map(|m| self.plan.holistic(m))
             .map(|h| h.result_width());
+        let sketches = self.plan.aggregates.iter();
+        let width = width.chain(sketches.map(|it| it.least_result_bytes / size_of::<u64>()));
         let most = (BATCH_CELLS / width.sum::<usize>().max(1)).clamp(1, BATCH_ROWS);
         match ready
             .gathered

@@ -159,7 +159,7 @@ fn sketch<S: Sketch + 'static>(
         return Err(call.wrong_type(0, "binary"));
     }
     // A bad size fails the query even if it has no rows.
-    start()?;
+    let least_result_bytes = start()?.size();
     let recipe = Recipe {
         start: Arc::new(move || Ok(Box::new(start()?))),
         merges: values.is_none(),
@@ -168,7 +168,10 @@ fn sketch<S: Sketch + 'static>(
     let (inputs, given) = (values.unwrap_or(&[BinaryView]), call.plain().len());
     let omitted = defaults.get(given - inputs.len()..).unwrap_or_default();
     let method = Method::Mergeable(Arc::new(states));
-    let aggregate = Aggregate::new(call, inputs, BinaryView, method).never_null();
+    let aggregate = Aggregate {
+        least_result_bytes,
+        ..Aggregate::new(call, inputs, BinaryView, method).never_null()
+    };
     Ok(aggregate.titled(call.title(&call.name, given, omitted)))
 }
 
